@@ -1,0 +1,216 @@
+//! What the user wants: the validated content of an inventory.
+
+use std::{collections::BTreeMap, collections::BTreeSet, net::IpAddr, path::PathBuf, time::Duration};
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    etcd::{Source, Version},
+    host::{Address, HostName},
+    ssh::{Login, Target},
+};
+
+#[derive(Clone)]
+pub struct Cluster {
+    /// Safe as a folder's name.
+    pub name: String,
+    /// The folder that the inventory is in.
+    pub folder: PathBuf,
+    /// In the inventory's order. Each has a role, and at least one the role etcd.
+    pub hosts: Vec<Host>,
+    /// The settings for all hosts, which also reach a member that the inventory no longer lists.
+    pub login: Login,
+    pub etcd: Etcd,
+    pub pki: Pki,
+    pub calico: Calico,
+    pub kubernetes: Kubernetes,
+    pub preflight: Preflight,
+    pub warnings: Vec<String>,
+}
+
+impl Cluster {
+    pub fn host(&self, name: &HostName) -> Option<&Host> {
+        self.hosts.iter().find(|host| host.name == *name)
+    }
+
+    pub fn hosts_with(&self, role: Role) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(move |host| host.has(role))
+    }
+
+    /// The control-plane and worker hosts, unless Calico is off.
+    pub fn calico_hosts(&self) -> impl Iterator<Item = &Host> {
+        let on = self.calico.mode != CalicoMode::Off;
+        self.hosts.iter().filter(move |host| on && (host.has(Role::ControlPlane) || host.has(Role::Worker)))
+    }
+
+    pub fn calico_uses_etcd(&self) -> bool {
+        self.calico.mode != CalicoMode::Off && self.calico.datastore == Datastore::Etcd
+    }
+}
+
+#[derive(Clone)]
+pub struct Host {
+    pub name: HostName,
+    pub roles: BTreeSet<Role>,
+    /// Where SSH goes, if not to the name.
+    pub address: Option<String>,
+    /// What etcd binds.
+    pub ip: Option<IpAddr>,
+    /// What others dial.
+    pub advertise: Option<Address>,
+    /// Its name in etcd, if not the host's. Has the characters of a `HostName`.
+    pub member_name: Option<String>,
+    /// The settings for all hosts, overlaid with its own.
+    pub login: Login,
+}
+
+impl Host {
+    pub fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+
+    pub fn target(&self) -> Target {
+        let name = self.name.to_string();
+        Target { address: self.address.clone().unwrap_or_else(|| name.clone()), name, login: self.login.clone() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Etcd,
+    ControlPlane,
+    Worker,
+}
+
+#[derive(Debug, Clone)]
+pub struct Etcd {
+    pub version: Option<Version>,
+    pub source: Source,
+    /// Absolute, normalised, not a system folder, and of letters, digits and `/._-+@` only.
+    pub data_dir: String,
+    pub client_port: u16,
+    pub peer_port: u16,
+    pub metrics_port: Option<u16>,
+    pub auth: Option<bool>,
+    /// Further keys of etcd's config file, none of them reserved.
+    pub config: BTreeMap<String, serde_json::Value>,
+    pub backup: Option<Backup>,
+}
+
+impl Default for Etcd {
+    fn default() -> Self {
+        Self {
+            version: None,
+            source: Source::Official,
+            data_dir: "/var/lib/etcd".into(),
+            client_port: 2379,
+            peer_port: 2380,
+            metrics_port: None,
+            auth: None,
+            config: BTreeMap::new(),
+            backup: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Backup {
+    pub every: Duration,
+    pub keep: u32,
+    /// As strict as `Etcd::data_dir`.
+    pub dir: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Pki {
+    pub own_ca: Option<OwnCa>,
+    pub wait: Duration,
+    pub sans: Vec<Address>,
+}
+
+#[derive(Debug, Clone)]
+pub struct OwnCa {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Debug, Clone)]
+pub struct Calico {
+    /// Off when no host has the role control-plane or worker.
+    pub mode: CalicoMode,
+    /// Three numbers, without a `v`.
+    pub version: String,
+    pub datastore: Datastore,
+    pub pod_cidr: IpNet,
+    pub encapsulation: Encapsulation,
+    pub kubeconfig: Option<PathBuf>,
+    pub source: Option<PathBuf>,
+    pub registry: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CalicoMode {
+    Kubernetes,
+    Host,
+    Off,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Datastore {
+    Etcd,
+    Kubernetes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Encapsulation {
+    Vxlan,
+    Ipip,
+    None,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Kubernetes {
+    /// `host` or `host:port`.
+    pub endpoint: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Preflight {
+    pub ignore: Vec<Ignore>,
+    pub flows: Vec<Flow>,
+}
+
+/// `CHECK` or `CHECK:HOST`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ignore {
+    pub check: String,
+    pub host: Option<HostName>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Flow {
+    pub from: Hosts,
+    pub to: Hosts,
+    pub port: u16,
+    pub protocol: Protocol,
+}
+
+/// One end of a flow.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Hosts {
+    Role(Role),
+    One(HostName),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    #[default]
+    Tcp,
+    Udp,
+}

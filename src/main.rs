@@ -1,0 +1,18 @@
+//! quorate takes bare-metal machines to a healthy TLS etcd cluster over SSH.
+//!
+//! Data flows one way, and a module uses only those to its left or in the row below:
+//!
+//! ```text
+//! inventory -> observe -> preflight -> plan -> apply -> cli        what to do
+//! ssh   host   etcd   pki   calico   state   report                how to do it
+//! ```
+
+mod error;
+mod etcd;
+mod host;
+mod inventory;
+mod report;
+mod secret;
+mod ssh;
+
+fn main() {}
