@@ -11,8 +11,10 @@ mod error;
 mod etcd;
 mod host;
 mod inventory;
+mod pki;
 mod report;
 mod secret;
 mod ssh;
+mod state;
 
 fn main() {}

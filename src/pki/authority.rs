@@ -1,0 +1,198 @@
+//! A CA with its key: making one, accepting the user's, and signing with it.
+
+use std::{collections::BTreeSet, fmt::Display};
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyIdMethod,
+    KeyUsagePurpose, SanType,
+};
+use time::{OffsetDateTime, format_description::well_known::Rfc3339};
+use x509_parser::extensions::ParsedExtension;
+
+use super::{Certificate, Identity, issuer_name, key, random, random_hex, tls};
+use crate::{
+    error::{Error, Result},
+    host::Address,
+    secret::Secret,
+};
+
+const DAY: i64 = 86_400;
+const CA_LIFE: i64 = 3_653 * DAY;
+const LEAF_LIFE: i64 = 365 * DAY;
+/// A host whose clock is behind the controller's must still accept a new certificate.
+const BACKDATING: i64 = 3_600;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Usage {
+    Client,
+    /// etcd dials itself and its peers with the certificates that it serves with.
+    ServerAndClient,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Request {
+    pub common_name: String,
+    pub sans: BTreeSet<Address>,
+    pub usage: Usage,
+}
+
+#[derive(Clone)]
+pub struct Authority {
+    certificate: Certificate,
+    /// The intermediates above it, nearest first. Their root is left out: trusting it would let in all that it signs.
+    above: Vec<Certificate>,
+    key: Secret,
+}
+
+impl Authority {
+    /// A new root. Its name gets a random suffix, so that the two CAs of a rotation can be told apart.
+    pub fn generate(common_name: &str, now: i64) -> Result<Self> {
+        let key = key::generate()?;
+        let mut params = params(&format!("{common_name} {}", random_hex(4)?), now, now.saturating_add(CA_LIFE))?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages =
+            vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let signed = params.self_signed(&key::pair(&key)?).map_err(cannot_sign)?;
+        Self::load(&signed.pem(), &key, now)
+    }
+
+    /// A root or an intermediate. `cert_pem` may hold its chain too, in any order.
+    pub fn load(cert_pem: &str, key_pem: &Secret, now: i64) -> Result<Self> {
+        let bundle = Certificate::parse_all(cert_pem);
+        if bundle.is_empty() {
+            return Err(Error::usage("ca", "the CA's certificate file holds no certificate in PEM")
+                .help("it needs a block that starts with `-----BEGIN CERTIFICATE-----`"));
+        }
+        key::pair(key_pem).map_err(|error| Error { id: "ca", ..error })?;
+        // A CA that was renewed with the same key may be in the bundle twice.
+        let matching = bundle.iter().filter(|cert| cert.matches(key_pem));
+        let certificate = matching.max_by_key(|cert| (cert.not_before <= now, cert.not_after)).ok_or_else(|| {
+            Error::usage("ca", "the CA's key does not belong to its certificate")
+                .help("give the key that the certificate was made for")
+        })?;
+        check_may_sign(certificate)?;
+        check_valid(certificate, now)?;
+        Ok(Self { certificate: certificate.clone(), above: issuers(certificate, &bundle), key: key_pem.clone() })
+    }
+
+    pub fn certificate(&self) -> &Certificate {
+        &self.certificate
+    }
+
+    /// What `load` needs to make this CA again.
+    pub fn identity(&self) -> Identity {
+        Identity { cert: self.chain().map(Certificate::pem).collect(), key: self.key.clone() }
+    }
+
+    /// Certifies `key`, or a new key, for a year or as long as the CA lasts.
+    pub fn issue(&self, request: &Request, key: Option<&Secret>, now: i64) -> Result<Identity> {
+        check_valid(&self.certificate, now)?;
+        let key = key.cloned().map_or_else(key::generate, Ok)?;
+        let not_after = now.saturating_add(LEAF_LIFE).min(self.certificate.not_after);
+        let mut params = params(&request.common_name, now, not_after)?;
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.use_authority_key_identifier_extension = true;
+        params.subject_alt_names = request.sans.iter().map(san).collect::<Result<_>>()?;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];
+        params.extended_key_usages = match request.usage {
+            Usage::Client => vec![ExtendedKeyUsagePurpose::ClientAuth],
+            Usage::ServerAndClient => vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth],
+        };
+        let leaf = self.sign(&params, &key)?;
+        // Otherwise a CA's name constraints would first show as failed handshakes on the hosts.
+        tls::verify(&leaf, &self.certificate, now).map_err(|error| {
+            Error::usage("ca", format!("the CA cannot vouch for {:?}", request.common_name))
+                .detail("names", request.sans.iter().map(Address::to_string).collect::<Vec<_>>().join(", "))
+                .detail("reason", error.to_string())
+                .help("use a CA whose constraints allow these names")
+        })?;
+        let chain = self.chain().filter(|ca| !ca.is_root());
+        Ok(Identity { cert: [&leaf].into_iter().chain(chain).map(Certificate::pem).collect(), key })
+    }
+
+    fn chain(&self) -> impl Iterator<Item = &Certificate> {
+        [&self.certificate].into_iter().chain(&self.above)
+    }
+
+    fn sign(&self, params: &CertificateParams, key: &Secret) -> Result<Certificate> {
+        let ca = self.certificate.x509().ok_or_else(|| cannot_sign("the CA's certificate does not parse"))?;
+        let ca_key = key::pair(&self.key)?;
+        let mut issuer = CertificateParams::default();
+        for extension in ca.extensions() {
+            if let ParsedExtension::SubjectKeyIdentifier(id) = extension.parsed_extension() {
+                issuer.key_identifier_method = KeyIdMethod::PreSpecified(id.0.to_vec());
+            }
+        }
+        let draft = params.signed_by(&key::pair(key)?, &Issuer::new(issuer, &ca_key)).map_err(cannot_sign)?;
+        issuer_name::replace(draft.der(), ca.subject().as_raw(), &ca_key)
+            .and_then(Certificate::from_der)
+            .ok_or_else(|| cannot_sign("the CA's name cannot be written as the issuer"))
+    }
+}
+
+/// What CAs and leaves share.
+fn params(common_name: &str, now: i64, not_after: i64) -> Result<CertificateParams> {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    // rcgen derives its serial from the key, and so would repeat it at a renewal.
+    params.serial_number = Some(random(16)?.into());
+    params.not_before = OffsetDateTime::from_unix_timestamp(now.saturating_sub(BACKDATING)).map_err(cannot_sign)?;
+    params.not_after = OffsetDateTime::from_unix_timestamp(not_after).map_err(cannot_sign)?;
+    Ok(params)
+}
+
+fn san(address: &Address) -> Result<SanType> {
+    match address {
+        Address::Ip(ip) => Ok(SanType::IpAddress(*ip)),
+        Address::Name(name) => name.as_str().try_into().map(SanType::DnsName).map_err(cannot_sign),
+    }
+}
+
+/// The intermediates of `bundle` that lead from `certificate` toward its root.
+fn issuers(certificate: &Certificate, bundle: &[Certificate]) -> Vec<Certificate> {
+    let mut unused: Vec<_> = bundle.iter().filter(|ca| *ca != certificate && !ca.is_root()).collect();
+    let mut found = Vec::new();
+    while let Some(index) = unused.iter().position(|ca| found.last().unwrap_or(certificate).is_signed_by(ca)) {
+        found.push(unused.remove(index).clone());
+    }
+    found
+}
+
+fn check_may_sign(ca: &Certificate) -> Result<()> {
+    let may_sign = ca
+        .x509()
+        .is_some_and(|x509| x509.key_usage().is_ok_and(|usage| usage.is_none_or(|usage| usage.value.key_cert_sign())));
+    let (problem, needed) = if !ca.is_ca {
+        ("is not a CA", "basicConstraints CA:TRUE")
+    } else if !may_sign {
+        ("may not sign certificates", "keyCertSign in its keyUsage")
+    } else if !(ca.server_auth && ca.client_auth) {
+        // Go holds a leaf to the extended usages of its whole chain.
+        ("may not vouch for both servers and clients", "serverAuth and clientAuth, or no extendedKeyUsage")
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage("ca", format!("the certificate {:?} {problem}", ca.common_name))
+        .help(format!("use a CA certificate with {needed}")))
+}
+
+fn check_valid(ca: &Certificate, now: i64) -> Result<()> {
+    let (problem, help) = if now < ca.not_before {
+        (format!("is not valid until {}", date(ca.not_before)), "check this machine's clock")
+    } else if now >= ca.not_after {
+        (format!("expired at {}", date(ca.not_after)), "move to a new CA with `quorate certs rotate-ca`")
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage("ca", format!("the CA {:?} {problem}", ca.common_name)).help(help))
+}
+
+fn date(seconds: i64) -> String {
+    let time = OffsetDateTime::from_unix_timestamp(seconds).ok();
+    time.and_then(|time| time.format(&Rfc3339).ok()).unwrap_or_else(|| format!("unix time {seconds}"))
+}
+
+fn cannot_sign(reason: impl Display) -> Error {
+    Error::failed("certificate", format!("cannot sign a certificate: {reason}"))
+}

@@ -1,0 +1,260 @@
+//! The folder that holds a cluster's keys, record, backups and logs.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{ErrorKind, Write},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use time::{OffsetDateTime, macros::format_description};
+
+use super::{PendingFile, cannot, pending};
+use crate::{
+    error::{Error, Result},
+    pki::{Certificate, Identity},
+    secret::Secret,
+};
+
+const LOGS_KEPT: usize = 50;
+/// How a log's name starts, with 0 for any digit. Names of this shape sort by age.
+const LOG_SHAPE: &str = "00000000T000000.000000Z-";
+const OWN_NAMES: &[&str] = &[".gitignore", "state.json", "pki", "handoff", "backups", "logs"];
+
+/// Nothing is created until something is written.
+#[derive(Debug, Clone)]
+pub struct Folder {
+    root: PathBuf,
+}
+
+impl Folder {
+    pub fn new(path: PathBuf) -> Self {
+        Self { root: std::path::absolute(&path).unwrap_or(path) }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.root.join(relative)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.root.is_dir()
+    }
+
+    pub fn read(&self, relative: &str) -> Result<Option<String>> {
+        let path = self.path(relative);
+        match fs::read_to_string(&path) {
+            Ok(text) => Ok(Some(text)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(cannot("read", &path, &error)),
+        }
+    }
+
+    /// Replaces the file atomically. Returns false, and touches nothing, when the content is there already.
+    pub fn write(&self, relative: &str, content: &[u8]) -> Result<bool> {
+        let path = self.path(relative);
+        if fs::read(&path).is_ok_and(|existing| existing == content) {
+            return Ok(false);
+        }
+        self.prepare(relative)?;
+        replace(&path, content)?;
+        Ok(true)
+    }
+
+    /// Starts a file that is too large for `write`.
+    pub fn create(&self, relative: &str) -> Result<PendingFile> {
+        self.prepare(relative)?;
+        PendingFile::create(&self.path(relative))
+    }
+
+    /// Removes a file, if it is there.
+    pub fn remove(&self, relative: &str) -> Result<()> {
+        let path = self.path(relative);
+        match fs::remove_file(&path) {
+            Ok(()) => pending::sync_parent(&path),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(cannot("remove", &path, &error)),
+        }
+        Ok(())
+    }
+
+    /// `pki/NAME.crt` with `pki/NAME.key`. A pair that does not match, as after a kill between the two, is absent.
+    pub fn identity(&self, name: &str) -> Result<Option<Identity>> {
+        let cert = self.read(&format!("pki/{name}.crt"))?;
+        let key = self.read(&format!("pki/{name}.key"))?.map(Secret::new);
+        let pair = cert.zip(key).map(|(cert, key)| Identity { cert, key });
+        Ok(pair.filter(|pair| Certificate::parse_all(&pair.cert).iter().any(|cert| cert.matches(&pair.key))))
+    }
+
+    pub fn save_identity(&self, name: &str, identity: &Identity) -> Result<()> {
+        self.write(&format!("pki/{name}.key"), identity.key.expose().as_bytes())?;
+        self.write(&format!("pki/{name}.crt"), identity.cert.as_bytes())?;
+        Ok(())
+    }
+
+    /// Opens `logs/TIME-COMMAND.log`, and removes the oldest logs.
+    pub fn new_log(&self, command: &str) -> Result<File> {
+        let time = OffsetDateTime::now_utc()
+            .format(format_description!("[year][month][day]T[hour][minute][second].[subsecond digits:6]Z"))
+            .map_err(|error| Error::failed("file", format!("cannot name the log: {error}")))?;
+        let relative = format!("logs/{time}-{}.log", command.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
+        self.prepare(&relative)?;
+        let logs = self.path("logs");
+        let mut older: Vec<_> = names(&logs).unwrap_or_default().into_iter().filter(|name| is_log(name)).collect();
+        older.sort();
+        for name in older.iter().rev().skip(LOGS_KEPT - 1) {
+            let _ = fs::remove_file(logs.join(name));
+        }
+        let path = self.path(&relative);
+        File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(&path)
+            .map_err(|error| cannot("write", &path, &error))
+    }
+
+    /// Makes the folders that `relative` needs, private and ignored by git.
+    ///
+    /// `--state-dir` may name a folder that holds other things. That one is left as it is, and the folders that we add
+    /// to it are protected instead.
+    fn prepare(&self, relative: &str) -> Result<()> {
+        make(&self.root)?;
+        let ours = self.is_ours();
+        if ours {
+            protect(&self.root)?;
+        }
+        if let Some((top, _)) = relative.split_once('/') {
+            let top = self.path(top);
+            make(&top)?;
+            if !ours && names(&top).is_some_and(|names| names.is_empty()) {
+                protect(&top)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the folder is empty, or holds a cluster's state and nothing else.
+    fn is_ours(&self) -> bool {
+        let Some(names) = names(&self.root) else { return false };
+        let marked = self.path("state.json").exists() || fs::read(self.path(".gitignore")).is_ok_and(|it| it == b"*\n");
+        names.is_empty() || marked && names.iter().all(|name| OWN_NAMES.contains(&name.as_str()))
+    }
+}
+
+fn make(folder: &Path) -> Result<()> {
+    pending::make_folders(folder).map_err(|error| cannot("make the folder", folder, &error))
+}
+
+fn protect(folder: &Path) -> Result<()> {
+    // A folder of another owner, or on a file system without modes, is still usable: each file is private by itself.
+    let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+    let ignore = folder.join(".gitignore");
+    if ignore.exists() { Ok(()) } else { replace(&ignore, b"*\n") }
+}
+
+fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    let mut file = PendingFile::create(path)?;
+    file.write_all(content).map_err(|error| cannot("write", path, &error))?;
+    file.commit()
+}
+
+/// What a folder holds, but for temporary files.
+fn names(folder: &Path) -> Option<Vec<String>> {
+    let names = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
+    Some(names.filter(|name| !pending::is_temporary(name)).collect())
+}
+
+fn is_log(name: &str) -> bool {
+    name.replace(|c: char| c.is_ascii_digit(), "0").starts_with(LOG_SHAPE) && name.ends_with(".log")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+    use crate::pki::Authority;
+
+    fn folder() -> (tempfile::TempDir, Folder) {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = Folder::new(dir.path().join(".quorate/prod"));
+        (dir, folder)
+    }
+
+    fn mode(folder: &Folder, relative: &str) -> u32 {
+        fs::metadata(folder.path(relative)).unwrap().mode() & 0o777
+    }
+
+    #[test]
+    fn reading_creates_nothing() {
+        let (dir, folder) = folder();
+        assert_eq!(folder.read("state.json"), Ok(None));
+        assert!(folder.identity("ca").unwrap().is_none());
+        folder.remove("state.json").unwrap();
+        assert!(!folder.exists() && fs::read_dir(dir.path()).unwrap().count() == 0);
+    }
+
+    #[test]
+    fn what_is_written_is_private_and_ignored_by_git() {
+        let (_dir, folder) = folder();
+        folder.write("handoff/calico/key", b"secret").unwrap();
+        let modes = ["", "handoff", "handoff/calico", "handoff/calico/key"].map(|path| mode(&folder, path));
+        assert_eq!(modes, [0o700, 0o700, 0o700, 0o600]);
+        assert_eq!(folder.read(".gitignore").unwrap().unwrap(), "*\n");
+    }
+
+    #[test]
+    fn the_same_content_is_not_written_again() {
+        let (_dir, folder) = folder();
+        let inode = || fs::metadata(folder.path("state.json")).unwrap().ino();
+        assert!(folder.write("state.json", b"1").unwrap());
+        let first = inode();
+        assert!(!folder.write("state.json", b"1").unwrap());
+        assert_eq!(inode(), first);
+        assert!(folder.write("state.json", b"2").unwrap());
+        assert_eq!(folder.read("state.json").unwrap().unwrap(), "2");
+    }
+
+    #[test]
+    fn a_folder_with_other_things_in_it_keeps_its_mode_and_stays_in_git() {
+        let (_dir, folder) = folder();
+        fs::create_dir_all(folder.path("logs")).unwrap();
+        fs::write(folder.path("logs/app.log"), "").unwrap();
+        fs::write(folder.path("inventory.yaml"), "").unwrap();
+        fs::set_permissions(folder.root(), Permissions::from_mode(0o755)).unwrap();
+        folder.write("state.json", b"{}").unwrap();
+        folder.write("pki/ca.key", b"secret").unwrap();
+        folder.new_log("up").unwrap();
+        assert_eq!([mode(&folder, ""), mode(&folder, "pki")], [0o755, 0o700]);
+        let ignored = [".gitignore", "logs/.gitignore", "pki/.gitignore"].map(|path| folder.path(path).exists());
+        assert_eq!(ignored, [false, false, true]);
+    }
+
+    #[test]
+    fn a_pair_that_a_kill_left_mismatched_is_absent() {
+        let (_dir, folder) = folder();
+        let [old, new] = [(); 2].map(|()| Authority::generate("prod", 1_800_000_000).unwrap().identity());
+        folder.save_identity("ca", &old).unwrap();
+        assert_eq!(folder.identity("ca").unwrap().unwrap().cert, old.cert);
+        folder.write("pki/ca.key", new.key.expose().as_bytes()).unwrap();
+        assert!(folder.identity("ca").unwrap().is_none());
+    }
+
+    #[test]
+    fn only_our_oldest_logs_are_removed() {
+        let (_dir, folder) = folder();
+        folder.write("logs/0-notes.log", b"mine").unwrap();
+        for run in 0..52 {
+            folder.new_log(&format!("member add {run}")).unwrap();
+        }
+        let mut logs = names(&folder.path("logs")).unwrap();
+        logs.sort();
+        assert_eq!((logs.len(), logs[0].as_str()), (51, "0-notes.log"));
+        assert!(logs[1].ends_with("Z-member-add-2.log"), "{logs:?}");
+        assert_eq!(mode(&folder, &format!("logs/{}", logs[50])), 0o600);
+    }
+}

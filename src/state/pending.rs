@@ -1,0 +1,146 @@
+//! A private file that appears under its name only when it is whole.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tempfile::NamedTempFile;
+
+use super::cannot;
+use crate::error::{Error, Result};
+
+const PREFIX: &str = ".quorate-";
+const SUFFIX: &str = ".partial";
+/// Covers the moment between a temporary file's creation and its lock.
+const GRACE: Duration = Duration::from_secs(60);
+
+/// Has mode 0600, and is removed when dropped without `commit`.
+pub struct PendingFile {
+    file: NamedTempFile,
+    target: PathBuf,
+}
+
+impl PendingFile {
+    /// Missing folders are made, with mode 0700. A symbolic link is written through.
+    pub fn create(path: &Path) -> Result<Self> {
+        let failed = |error| cannot("write", path, &error);
+        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failed)?;
+        // A rename would replace even a device.
+        let replaceable = fs::metadata(&target).ok().is_none_or(|existing| existing.is_file());
+        let names_folder = target.as_os_str().as_encoded_bytes().ends_with(b"/");
+        let Some(folder) = target.parent().filter(|_| replaceable && !names_folder) else {
+            return Err(Error::usage("file", format!("cannot write {}: it is not a regular file", path.display()))
+                .help("name a file"));
+        };
+        make_folders(folder).map_err(failed)?;
+        remove_abandoned(folder);
+        let file = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).tempfile_in(folder).map_err(failed)?;
+        // Marks the file as in use. Where locks do not work, nothing is taken for abandoned either.
+        let _ = file.as_file().try_lock();
+        Ok(Self { file, target })
+    }
+
+    /// Where what has been written so far can be read.
+    pub fn temporary_path(&self) -> &Path {
+        self.file.path()
+    }
+
+    pub fn commit(self) -> Result<()> {
+        let failed = |error| cannot("write", &self.target, &error);
+        self.file.as_file().sync_all().map_err(failed)?;
+        self.file.persist(&self.target).map_err(|error| failed(error.error))?;
+        sync_parent(&self.target);
+        Ok(())
+    }
+}
+
+impl Write for PendingFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.as_file_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.as_file_mut().flush()
+    }
+}
+
+/// Makes the folder and those above it that are missing, private and durable.
+pub(super) fn make_folders(folder: &Path) -> io::Result<()> {
+    let missing: Vec<_> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    missing.into_iter().for_each(sync_parent);
+    Ok(())
+}
+
+/// Makes a new name durable, on the file systems that can sync a folder.
+pub(super) fn sync_parent(path: &Path) {
+    let _ = path.parent().map(|folder| File::open(folder)?.sync_all());
+}
+
+pub(super) fn is_temporary(name: &str) -> bool {
+    name.starts_with(PREFIX) && name.ends_with(SUFFIX)
+}
+
+/// A killed run leaves its temporary file behind, which may be gigabytes of snapshot.
+fn remove_abandoned(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let is_old = |file: fs::Metadata| {
+            file.is_file() && file.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > GRACE))
+        };
+        if is_temporary(&entry.file_name().to_string_lossy())
+            && entry.metadata().is_ok_and(is_old)
+            && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
+        {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{os::unix::fs::PermissionsExt, time::UNIX_EPOCH};
+
+    use super::*;
+
+    #[test]
+    fn the_old_content_stays_until_the_commit() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("snapshot.db");
+        fs::write(&path, "old").unwrap();
+        let [mut dropped, mut kept] = [(); 2].map(|()| PendingFile::create(&path).unwrap());
+        dropped.write_all(b"half").unwrap();
+        kept.write_all(b"new").unwrap();
+        drop(dropped);
+        assert_eq!(fs::read(&path).unwrap(), b"old");
+        assert_eq!(fs::read(kept.temporary_path()).unwrap(), b"new");
+        kept.commit().unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"new");
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn only_regular_files_are_replaced() {
+        let dir = tempfile::tempdir().unwrap();
+        let _socket = std::os::unix::net::UnixListener::bind(dir.path().join("socket")).unwrap();
+        for name in [".", "socket", "new/"] {
+            assert!(PendingFile::create(&dir.path().join(name)).is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn what_a_killed_run_left_is_removed_but_not_what_is_in_use() {
+        let dir = tempfile::tempdir().unwrap();
+        let stalled = PendingFile::create(&dir.path().join("a")).unwrap();
+        let [left, foreign] = [".quorate-left.partial", "video.partial"].map(|name| dir.path().join(name));
+        for path in [&left, &foreign, stalled.temporary_path()] {
+            File::create(path).unwrap().set_modified(UNIX_EPOCH).unwrap();
+        }
+        PendingFile::create(&dir.path().join("b")).unwrap();
+        assert!(!left.exists() && foreign.exists() && stalled.temporary_path().exists());
+    }
+}
