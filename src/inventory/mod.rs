@@ -1,5 +1,51 @@
 //! Files to a validated `Cluster`: what the user wants.
 
 mod cluster;
+mod file;
+mod findings;
+mod limits;
+mod native;
+mod node;
+mod roster;
+mod values;
+mod words;
+mod yaml;
+
+use std::{io, path::Path};
 
 pub use cluster::*;
+use file::File;
+use findings::Findings;
+
+use crate::error::{Error, Result};
+
+/// Reads an inventory. The error holds every mistake in it.
+pub fn load(path: &Path) -> Result<Cluster> {
+    let file = File::read(path).map_err(|error| unreadable(path, &error))?;
+    let findings = Findings::default();
+    let cluster = yaml::parse(&file, &findings).map(|document| {
+        document.repeats.iter().for_each(|(place, text)| findings.error(place, text));
+        native::read(&document.root, default_name(path), &file.folder(), &findings)
+    });
+    match cluster {
+        Some(cluster) if !findings.has_errors() => Ok(Cluster { warnings: findings.into_warnings(), ..cluster }),
+        _ => Err(findings.into_error(path)),
+    }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::NotFound => Error::usage("inventory", format!("there is no inventory at {}", path.display()))
+            .help("write one with `quorate init`, or name yours with -i PATH"),
+        _ => Error::usage("inventory", format!("cannot read {}: {error}", path.display()))
+            .help("name a readable inventory with -i PATH"),
+    }
+}
+
+/// The file's name without its extension, made safe as a folder's name.
+fn default_name(path: &Path) -> String {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let safe = stem.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "-");
+    let name: String = safe.trim_start_matches(['.', '-']).chars().take(63).collect();
+    if name.is_empty() { "inventory".into() } else { name }
+}

@@ -1,0 +1,56 @@
+//! `quorate init`: writes an inventory to start from.
+
+use std::{
+    fs,
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use serde_json::json;
+
+use crate::{
+    error::{Error, Result},
+    report::Report,
+};
+
+const TEMPLATE: &str = include_str!("../../templates/inventory.yaml");
+
+pub fn run(path: &Path, report: &Report, dry_run: bool) -> Result<()> {
+    let shown = path.display();
+    report.set("changed", false);
+    report.set("steps", json!([]));
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::refused("exists", format!("{shown} exists, and init never overwrites"))
+            .help("edit it, or name another file with -i PATH"));
+    }
+    report.set("steps", json!([{ "host": null, "action": format!("write {shown}") }]));
+    if dry_run {
+        report.print(format!("Would write {shown}."));
+        return Ok(());
+    }
+    write_new(path).map_err(|error| {
+        Error::usage("inventory", format!("cannot write {shown}: {error}")).help("name another file with -i PATH")
+    })?;
+    report.set("changed", true);
+    let option = match path.to_string_lossy() {
+        name if name == "inventory.yaml" => String::new(),
+        name => format!(" -i {}", shlex::try_quote(&name).unwrap_or_default()),
+    };
+    report.print(format!(
+        "Wrote {shown}. Put your hosts in it, then check them and build the cluster:\n  \
+         quorate preflight{option}\n  quorate up{option}"
+    ));
+    Ok(())
+}
+
+/// The file appears whole or not at all, and never in the place of another.
+fn write_new(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(TEMPLATE.as_bytes())?;
+    file.persist_noclobber(&path)?;
+    Ok(())
+}

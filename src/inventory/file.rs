@@ -1,0 +1,131 @@
+//! An inventory's files as clean text, and places in them.
+
+use std::{
+    fmt, fs,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::limits;
+
+#[derive(Debug)]
+pub struct File {
+    pub path: PathBuf,
+    /// Without a byte order mark, and with `\n` alone ending each line.
+    pub text: String,
+}
+
+impl File {
+    pub fn read(path: &Path) -> io::Result<Arc<Self>> {
+        let mut bytes = Vec::new();
+        fs::File::open(path)?.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > limits::FILE_BYTES {
+            return Err(io::Error::other(format!("it is larger than the limit of {} MiB", limits::FILE_BYTES >> 20)));
+        }
+        let text = decode(&bytes);
+        if text.contains('\0') {
+            return Err(io::Error::other("it is not text: save it as UTF-8"));
+        }
+        Ok(Self::new(path, &text))
+    }
+
+    pub fn new(path: &Path, text: &str) -> Arc<Self> {
+        // Files that were joined with `cat` have a mark at the start of a later line too.
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        Arc::new(Self { path: path.to_owned(), text: text.replace("\n\u{feff}", "\n") })
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        let path = absolute(&self.path);
+        path.parent().map_or_else(|| path.clone(), Path::to_owned)
+    }
+
+    pub fn at(self: &Arc<Self>, line: usize) -> Place {
+        Place { file: Arc::clone(self), line }
+    }
+
+    /// The file as a whole.
+    pub fn whole(self: &Arc<Self>) -> Place {
+        self.at(0)
+    }
+}
+
+pub fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// Bytes that are not UTF-8 become U+FFFD: harmless in a comment, and refused in any value that is used.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Place {
+    pub file: Arc<File>,
+    /// From 1, or 0 for the whole file.
+    pub line: usize,
+}
+
+impl Place {
+    /// The line's text, short enough for a message and without its secrets.
+    pub fn excerpt(&self) -> Option<String> {
+        const WIDTH: usize = 160;
+        let line = self.file.text.lines().nth(self.line.checked_sub(1)?)?.trim();
+        let mut shown: String = before_secret(line).chars().take(WIDTH).collect();
+        if shown.len() < line.len() {
+            shown.push('…');
+        }
+        (!line.is_empty()).then_some(shown)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => write!(f, "{}", self.file.path.display()),
+            line => write!(f, "{}:{line}", self.file.path.display()),
+        }
+    }
+}
+
+/// A line is shown because it is broken, so where a secret in it ends is unknown: all after its name is dropped.
+fn before_secret(line: &str) -> &str {
+    let lower = line.to_ascii_lowercase();
+    let after_name = |start: usize| {
+        let rest = line.get(start..).unwrap_or_default();
+        line.len() - rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_-".contains(c)).len()
+    };
+    let named = ["pass", "pw", "secret", "token", "vault"].iter().filter_map(|word| lower.find(word)).map(after_name);
+    let in_url = line.find("://").filter(|&start| line.rfind('@') > Some(start)).map(|start| start + "://".len());
+    named.chain(in_url).min().and_then(|end| line.get(..end)).unwrap_or(line)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn excerpt(line: &str) -> String {
+        File::new(Path::new("hosts"), line).at(1).excerpt().unwrap()
+    }
+
+    #[test]
+    fn an_excerpt_stops_before_a_secret() {
+        assert_eq!(excerpt("oak ip=x ansible_become_pass='two words"), "oak ip=x ansible_become_pass…");
+        assert_eq!(excerpt("  source: https://me:hush@mirror/etcd"), "source: https://…");
+        assert_eq!(excerpt("  bastion: gate@jump"), "bastion: gate@jump");
+    }
+
+    #[test]
+    fn utf16_from_windows_is_read() {
+        assert_eq!(decode(b"\xff\xfea\0:\0"), "a:");
+        assert_eq!(decode(b"\xfe\xff\0a\0:"), "a:");
+    }
+}

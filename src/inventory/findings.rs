@@ -1,0 +1,107 @@
+//! Collects what is wrong with an inventory, so that one run reports all of it.
+
+use std::{
+    cell::RefCell,
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
+
+use super::file::Place;
+use crate::{
+    error::{Error, Result},
+    report::count,
+};
+
+/// More than this many errors, or warnings, are counted but not listed.
+const LISTED: usize = 100;
+
+#[derive(Default)]
+pub struct Findings {
+    errors: RefCell<List>,
+    warnings: RefCell<List>,
+}
+
+#[derive(Default)]
+struct List {
+    listed: Vec<(Place, String)>,
+    /// A group's variable is read once for each of its hosts, but is one mistake.
+    seen: HashSet<(PathBuf, usize, String)>,
+}
+
+impl List {
+    fn add(&mut self, place: &Place, text: String) {
+        let text = shortened(text);
+        if self.seen.insert((place.file.path.clone(), place.line, text.clone())) && self.listed.len() < LISTED {
+            self.listed.push((place.clone(), text));
+        }
+    }
+
+    fn in_reading_order(mut self) -> (Vec<(Place, String)>, Option<String>) {
+        self.listed.sort_by(|(a, _), (b, _)| (&a.file.path, a.line).cmp(&(&b.file.path, b.line)));
+        let unlisted = self.seen.len() - self.listed.len();
+        (self.listed, (unlisted > 0).then(|| format!("and {unlisted} more")))
+    }
+}
+
+/// A message quotes the value, which can be of any size, and ends with the advice.
+fn shortened(text: String) -> String {
+    const END: usize = 200;
+    if text.len() <= 3 * END {
+        return text;
+    }
+    let head = text.get(..text.floor_char_boundary(END)).unwrap_or_default();
+    let tail = text.get(text.floor_char_boundary(text.len() - END)..).unwrap_or_default();
+    format!("{head}…{tail}")
+}
+
+impl Findings {
+    pub fn error(&self, place: &Place, text: impl Into<String>) {
+        self.errors.borrow_mut().add(place, text.into());
+    }
+
+    pub fn warn(&self, place: &Place, text: impl Into<String>) {
+        self.warnings.borrow_mut().add(place, text.into());
+    }
+
+    /// Records the error of `result` as one in the value called `label`.
+    pub fn check<T>(&self, place: &Place, label: &str, result: Result<T, String>) -> Option<T> {
+        result.map_err(|why| self.error(place, format!("{label}: {why}"))).ok()
+    }
+
+    pub fn has_errors(&self) -> bool {
+        !self.errors.borrow().seen.is_empty()
+    }
+
+    pub fn into_warnings(self) -> Vec<String> {
+        let (listed, more) = self.warnings.into_inner().in_reading_order();
+        listed.iter().map(|(place, text)| format!("{place}: {text}")).chain(more).collect()
+    }
+
+    pub fn into_error(self, inventory: &Path) -> Error {
+        let errors = self.errors.into_inner();
+        let message = format!("{} has {}", inventory.display(), count(errors.seen.len(), "error"));
+        let mut error = Error::usage("inventory", message);
+        let (listed, more) = errors.in_reading_order();
+        for (place, text) in listed {
+            error = error.detail(&place, text);
+            error.details.extend(place.excerpt().map(|line| (String::new(), format!("| {line}"))));
+        }
+        error.details.extend(more.map(|more| (String::new(), more)));
+        error.help("correct the inventory; `quorate inventory` shows how it is read, and touches no host")
+    }
+}
+
+/// The candidate that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word: String = word.to_lowercase().chars().take(64).collect();
+    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
+    scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// What to write instead of `word`.
+pub fn advice(word: &str, valid: &[&str]) -> String {
+    match nearest(word, valid.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("use one of {}", valid.join(", ")),
+    }
+}

@@ -1,0 +1,51 @@
+//! The key `preflight`.
+
+use std::collections::BTreeMap;
+
+use super::section::Section;
+use crate::{
+    host::HostName,
+    inventory::{Flow, Host, Hosts, Ignore, Preflight, findings::nearest, node::Node, values},
+};
+
+type Names<'a> = BTreeMap<&'a str, &'a HostName>;
+
+pub fn read(top: &Section, hosts: &[Host]) -> Preflight {
+    let section = top.section("preflight", &["ignore", "flows"]);
+    let names: Names = hosts.iter().map(|host| (host.name.as_str(), &host.name)).collect();
+    Preflight {
+        ignore: section.list("ignore", |text| ignore(text, &names)),
+        flows: section.items("flows").iter().filter_map(|node| flow(&section, node, &names)).collect(),
+    }
+}
+
+fn ignore(text: &str, names: &Names) -> Result<Ignore, String> {
+    let ignore: Ignore = text.parse()?;
+    match ignore.host.as_ref().map(HostName::as_str) {
+        Some(host) if !names.contains_key(host) => Err(format!("there is no host {host}{}", hint(host, &[], names))),
+        _ => Ok(ignore),
+    }
+}
+
+fn flow(parent: &Section, node: &Node, names: &Names) -> Option<Flow> {
+    let section = Section::open(node, "preflight.flows".into(), &["from", "to", "port", "protocol"], parent.findings);
+    node.entries().ok()?;
+    let [from, to] = ["from", "to"].map(|key| section.require(key, |text| end(text, names)));
+    let port = section.require("port", values::port);
+    let protocol = section.get("protocol", str::parse).unwrap_or_default();
+    Some(Flow { from: from?, to: to?, port: port?, protocol })
+}
+
+/// A role wins over a host of the same name.
+fn end(text: &str, names: &Names) -> Result<Hosts, String> {
+    let host = || names.get(text).map(|&name| Hosts::One(name.clone()));
+    let unknown = || hint(text, &["etcd", "control-plane", "worker"], names);
+    let hosts = text.parse().ok().map(Hosts::Role).or_else(host);
+    hosts.ok_or_else(|| format!("{text:?} is neither a role nor a host{}", unknown()))
+}
+
+fn hint(word: &str, roles: &[&str], names: &Names) -> String {
+    // Each comparison costs, and a hint is a courtesy: a large fleet gets it from its first hosts.
+    let candidates = roles.iter().chain(names.keys().take(200)).copied();
+    nearest(word, candidates).map(|name| format!(": did you mean `{name}`?")).unwrap_or_default()
+}

@@ -1,0 +1,183 @@
+//! YAML and JSON to `Node`s, with aliases and merge keys resolved.
+
+use std::{collections::HashMap, sync::Arc};
+
+use granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
+
+use super::{
+    file::{File, Place},
+    findings::Findings,
+    limits,
+    node::{Entry, Node, Value},
+};
+
+pub struct Document {
+    pub root: Node,
+    /// Each later use of a key within one mapping, with a message about it. The last value is the one kept.
+    pub repeats: Vec<(Place, String)>,
+}
+
+/// A syntax error ends the reading: what follows it has no certain meaning.
+pub fn parse(file: &Arc<File>, findings: &Findings) -> Option<Document> {
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    let parser = Parser::new_from_str_with_options(&file.text, options);
+    let mut reader = Reader { file, parser, anchors: HashMap::new(), repeats: Vec::new(), aliased: 0 };
+    match reader.document() {
+        Ok(root) => Some(Document { root, repeats: reader.repeats }),
+        Err((place, text)) => {
+            findings.error(&place, text);
+            None
+        }
+    }
+}
+
+type Parsed<T> = Result<T, (Place, String)>;
+
+/// A node, and how large it is with its aliases written out.
+#[derive(Clone)]
+struct Measured {
+    node: Node,
+    size: usize,
+    height: usize,
+}
+
+struct Reader<'a> {
+    file: &'a Arc<File>,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Measured>,
+    repeats: Vec<(Place, String)>,
+    aliased: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Parsed<Option<(Event<'a>, Place)>> {
+        match self.parser.next().transpose() {
+            Ok(next) => Ok(next.map(|(event, span)| (event, self.file.at(span.start.line())))),
+            Err(error) => Err(self.explain(&error)),
+        }
+    }
+
+    fn explain(&self, error: &ScanError) -> (Place, String) {
+        let line = error.marker().line().min(self.file.text.lines().count());
+        let text = self.file.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+        let cause = match text.trim_start_matches(' ').chars().next() {
+            Some('\t') => "it is indented with a tab: use spaces".into(),
+            Some('\u{a0}') => "it is indented with no-break spaces: use plain ones".into(),
+            _ => error.info(),
+        };
+        (self.file.at(line), format!("not valid YAML: {cause}"))
+    }
+
+    fn document(&mut self) -> Parsed<Node> {
+        let mut root = Node { value: Value::Null, place: self.file.whole() };
+        while let Some((event, place)) = self.next()? {
+            if event.is_node() {
+                let node = self.node(event, place, 0)?.node;
+                match (root.is_null(), node.is_null()) {
+                    (_, true) => {}
+                    (true, false) => root.value = node.value,
+                    (false, false) => return Err((node.place, "a second YAML document: remove its `---`".into())),
+                }
+            }
+        }
+        Ok(root)
+    }
+
+    fn node(&mut self, event: Event<'a>, place: Place, depth: usize) -> Parsed<Measured> {
+        let anchor = event.anchor_id();
+        let measured = match event {
+            Event::Scalar { value, style, tag, .. } => {
+                let node = Node { value: scalar(&value, style, tag.as_deref()), place };
+                Measured { node, size: 1 + value.len() / 32, height: 0 }
+            }
+            Event::Alias { anchor_id, .. } => self.alias(anchor_id, place, depth)?,
+            _ if depth >= limits::NESTING => return Err(too_deep(place)),
+            Event::MappingStart { .. } => self.collection(place, depth, Self::mapping)?,
+            _ => self.collection(place, depth, |_, items| Ok(Value::List(items.into())))?,
+        };
+        if let Some(anchor) = anchor {
+            self.anchors.insert(anchor, measured.clone());
+        }
+        Ok(measured)
+    }
+
+    fn alias(&mut self, anchor: usize, place: Place, depth: usize) -> Parsed<Measured> {
+        let Some(measured) = self.anchors.get(&anchor) else {
+            return Err((place, "this alias refers to a value that contains it".into()));
+        };
+        self.aliased += measured.size;
+        if self.aliased > limits::EXPANSION {
+            return Err((place, format!("aliases expand to more than the limit of {} values", limits::EXPANSION)));
+        }
+        if depth + measured.height > limits::NESTING {
+            return Err(too_deep(place));
+        }
+        Ok(measured.clone())
+    }
+
+    fn collection(
+        &mut self,
+        place: Place,
+        depth: usize,
+        build: fn(&mut Self, Vec<Node>) -> Parsed<Value>,
+    ) -> Parsed<Measured> {
+        let (mut items, mut size, mut height) = (Vec::new(), 1, 1);
+        while let Some((event, place)) = self.next()?.filter(|(event, _)| event.is_node()) {
+            let item = self.node(event, place, depth + 1)?;
+            size += item.size;
+            height = height.max(item.height + 1);
+            items.push(item.node);
+        }
+        Ok(Measured { node: Node { value: build(self, items)?, place }, size, height })
+    }
+
+    /// As in Ansible, merged keys come first, wherever `<<` stands, and the mapping's own values win.
+    fn mapping(&mut self, items: Vec<Node>) -> Parsed<Value> {
+        let (mut merged, mut own) = (Vec::new(), Vec::new());
+        for [key, value] in items.as_chunks().0 {
+            let node = Node { value: value.value.clone(), place: key.place.clone() };
+            match &key.value {
+                Value::Plain(key) if **key == *"<<" => {
+                    for source in node.items().iter().rev() {
+                        let entries = source.entries().map_err(|why| (node.place.clone(), format!("<<: {why}")))?;
+                        merged.extend_from_slice(entries);
+                    }
+                }
+                Value::Plain(key) | Value::Quoted(key) => own.push(Entry { key: Arc::clone(key), node }),
+                _ => return Err((node.place, "a key must be a name; put a value with `{{` in quotes".into())),
+            }
+        }
+        let mut entries: Vec<Entry> = Vec::new();
+        let mut seen: HashMap<Arc<str>, (usize, bool)> = HashMap::new();
+        for (entry, is_own) in merged.into_iter().map(|e| (e, false)).chain(own.into_iter().map(|e| (e, true))) {
+            let (index, was_own) = seen.entry(Arc::clone(&entry.key)).or_insert((entries.len(), false));
+            let repeated = std::mem::replace(was_own, is_own);
+            match entries.get_mut(*index) {
+                Some(earlier) => {
+                    if repeated {
+                        let text = format!("{:?} is already given on line {}", entry.key, earlier.node.place.line);
+                        self.repeats.push((entry.node.place.clone(), text));
+                    }
+                    *earlier = entry;
+                }
+                None => entries.push(entry),
+            }
+        }
+        Ok(Value::Map(entries.into()))
+    }
+}
+
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
+    match tag.map(Tag::suffix) {
+        Some("vault" | "vault-encrypted") => Value::Vaulted,
+        Some("str") => Value::Quoted(text.into()),
+        _ if !matches!(style, ScalarStyle::Plain { .. }) => Value::Quoted(text.into()),
+        _ if matches!(text, "" | "~" | "null" | "Null" | "NULL") => Value::Null,
+        _ => Value::Plain(text.into()),
+    }
+}
+
+fn too_deep(place: Place) -> (Place, String) {
+    (place, format!("values are nested deeper than the limit of {}", limits::NESTING))
+}
