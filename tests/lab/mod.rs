@@ -1,0 +1,181 @@
+//! Throwaway hosts with real systemd, sshd and sudo, and a controller that can reach nothing else.
+//!
+//! `lab.sh` makes them; this module gives tests a handle on them. See CONTRIBUTING.md.
+
+mod capacity;
+mod controller;
+pub mod etcd;
+pub mod fingerprint;
+mod host;
+mod release;
+mod run;
+pub mod writer;
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use release::Etcd;
+pub use run::{Run, Running};
+pub use writer::Writer;
+
+/// The binary under test.
+pub const QUORATE: &str = env!("CARGO_BIN_EXE_quorate");
+/// The login and sudo password of the user `pw`.
+pub const PASSWORD: &str = "s3cret pw";
+/// The command line of the lab.
+pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/lab.sh");
+
+/// Ends the test here, and says why in cargo's output.
+macro_rules! skip {
+    ($($why:tt)+) => {{
+        $crate::lab::announce_skip(&format!($($why)+));
+        return;
+    }};
+}
+
+pub fn announce_skip(why: &str) {
+    let line = format!("SKIPPED {}: {why}\n", thread::current().name().unwrap_or("a test"));
+    // The harness captures `eprintln!` and shows it only on failure.
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+/// Waits until `check` holds, and fails the test if it has not within 90 s.
+#[track_caller]
+pub fn eventually(what: &str, mut check: impl FnMut() -> bool) {
+    eventually_some(what, || check().then_some(()));
+}
+
+/// Waits until `find` has a value, and fails the test if it has none within 90 s.
+#[track_caller]
+pub fn eventually_some<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = find() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(90), "waited in vain until {what}");
+        thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_millis(500)));
+    }
+}
+
+/// Running hosts and their controller. All of it is removed on drop, or when the test process dies.
+pub struct Lab {
+    name: String,
+    folder: PathBuf,
+    /// Names and addresses.
+    hosts: Vec<(String, String)>,
+    /// Removes the lab when its standard input closes.
+    holder: Child,
+    _room: capacity::Room,
+}
+
+#[derive(Default)]
+pub struct Builder {
+    hosts: Vec<(String, String)>,
+}
+
+impl Builder {
+    /// Adds a host with an address in 192.0.2.0/24 or 2001:db8::/64. The controller has the first address of each.
+    pub fn host(mut self, name: &str, address: &str) -> Self {
+        self.hosts.push((name.to_owned(), address.to_owned()));
+        self
+    }
+
+    /// Adds node1 at 192.0.2.11, and so on.
+    pub fn nodes(self, count: usize) -> Self {
+        self.numbered(count, "192.0.2.")
+    }
+
+    /// Adds node1 at 2001:db8::11, and so on, without IPv4.
+    pub fn ipv6_nodes(self, count: usize) -> Self {
+        self.numbered(count, "2001:db8::")
+    }
+
+    fn numbered(self, count: usize, prefix: &str) -> Self {
+        let first = self.hosts.len() + 1;
+        (first..first + count).fold(self, |lab, n| lab.host(&format!("node{n}"), &format!("{prefix}{}", 10 + n)))
+    }
+
+    /// Returns once every host accepts logins.
+    pub fn boot(self) -> Lab {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        release::prepare();
+        let room = capacity::wait_for_room(self.hosts.len());
+        let name = format!("test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let mut holder = Command::new(SCRIPT)
+            .args(["hold", &name])
+            .args(self.hosts.iter().map(|(host, address)| format!("{host}={address}")))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            // A signal to the tests' process group must leave the holder alive to clean up.
+            .process_group(0)
+            .spawn()
+            .expect("lab.sh starts");
+        let mut folder = String::new();
+        BufReader::new(holder.stdout.take().unwrap()).read_line(&mut folder).unwrap();
+        let lab = Lab { name, folder: folder.trim_end().into(), hosts: self.hosts, holder, _room: room };
+        assert!(!folder.is_empty(), "the lab did not boot: the reason is printed above");
+        lab
+    }
+}
+
+impl Lab {
+    /// Boots node1 at 192.0.2.11, and so on.
+    pub fn new(hosts: usize) -> Self {
+        Self::builder().nodes(hosts).boot()
+    }
+
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub fn hosts(&self) -> Vec<&str> {
+        self.hosts.iter().map(|(name, _)| name.as_str()).collect()
+    }
+
+    #[track_caller]
+    pub fn ip(&self, host: &str) -> &str {
+        let found = self.hosts.iter().find(|(name, _)| name == host);
+        &found.expect("the lab has a host of this name").1
+    }
+
+    /// The folder that holds all of this lab.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    fn script(&self, action: &str) -> Command {
+        let mut command = Command::new(SCRIPT);
+        command.args([action, &self.name]);
+        command
+    }
+
+    /// The hosts are about to vanish, and with them the usual explanation of a failure.
+    fn print_etcd_journals(&self) {
+        for host in self.hosts().into_iter().take(7) {
+            let mut journal = self.host(host, "journalctl");
+            if let Ok(output) = journal.args(["--quiet", "--unit=etcd", "--lines=12", "--output=cat"]).output()
+                && !output.stdout.is_empty()
+            {
+                eprintln!("--- the end of etcd's journal on {host}");
+                String::from_utf8_lossy(&output.stdout).lines().for_each(|line| eprintln!("{line:.300}"));
+            }
+        }
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.print_etcd_journals();
+        }
+        // Waiting closes the holder's standard input first.
+        let removed = self.holder.wait().is_ok_and(|status| status.success());
+        assert!(removed || thread::panicking(), "the lab {} was not removed cleanly", self.name);
+    }
+}

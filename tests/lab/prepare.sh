@@ -1,0 +1,73 @@
+#!/bin/sh
+# Fills the lab's cache with what is missing from it, and prints the layers of the hosts' disk, topmost first.
+set -eu
+
+here=$(dirname "$(readlink -f "$0")")
+cache=${QUORATE_LAB_CACHE:-/var/cache/quorate-lab}
+mirror=${QUORATE_LAB_MIRROR:-http://deb.debian.org/debian}
+keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
+digest() { cat "$@" | sha256sum | cut -c1-12; }
+debian=$cache/debian-$(digest "$here/packages.txt")
+settings=$cache/settings-$(digest "$here/packages.txt" "$here/settings.sh")
+
+# ensure FOLDER BUILDER [ARG]: the folder gets its name only once it is complete, and one process builds at a time.
+ensure() {
+    [ ! -d "$1" ] || return 0
+    # Closed to other users: the image holds set-uid programs that get no updates.
+    install -d -m 700 "$cache"
+    (
+        flock 9
+        [ ! -d "$1" ] || exit 0
+        echo "lab: building $1 (once)" >&2
+        rm -rf --one-file-system "$cache/partial"
+        mkdir -p "$cache/partial/out"
+        "$2" "$cache/partial" "${3:-}" >&2
+        sync -f "$cache/partial"
+        mv "$cache/partial/out" "$1"
+        rm -rf --one-file-system "$cache/partial"
+    ) 9>"$cache/lock"
+}
+
+# Builders mount things in a namespace of their own, so that a killed one leaves no mount behind.
+build_debian() {
+    unshare --mount mmdebstrap --quiet --mode=root --variant=minbase --keyring="$keyring" \
+        --include="$(paste -sd, "$here/packages.txt")" \
+        --dpkgopt=force-unsafe-io \
+        --dpkgopt='path-exclude=/usr/share/doc/*' \
+        --dpkgopt='path-exclude=/usr/share/man/*' \
+        --dpkgopt='path-exclude=/usr/share/locale/*' \
+        bookworm "$1/out" "deb $mirror bookworm main"
+}
+
+build_settings() {
+    mkdir "$1/work" "$1/root"
+    # shellcheck disable=SC2016 # The inner shell expands these.
+    unshare --mount sh -ec '
+        mount -t overlay overlay -o "lowerdir=$2,upperdir=$1/out,workdir=$1/work" "$1/root"
+        env -i PATH=/usr/sbin:/usr/bin chroot "$1/root" sh -s' - "$1" "$debian" <"$here/settings.sh"
+}
+
+# apt verifies the packages with the image's keyring: the machine's own may be too old for the newest suite.
+unpack_etcd() {
+    mkdir -p "$1/lists/partial" "$1/archives/partial"
+    echo "deb [signed-by=$debian$keyring] $mirror $2 main" >"$1/sources.list"
+    cd "$1"
+    for action in update 'download etcd-server etcd-client'; do
+        # shellcheck disable=SC2086 # The action is several words.
+        apt-get -qq -o Dir::Etc::SourceList="$1/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$1/lists" \
+            -o Dir::State::Status=/dev/null -o Dir::Cache="$1" -o Acquire::Languages=none -o Acquire::Retries=3 \
+            -o APT::Sandbox::User=root -o APT::Update::Error-Mode=any $action
+    done
+    for package in ./*.deb; do dpkg-deb --extract "$package" files; done
+    mv files/usr/bin/etcd* out/
+    out/etcd --version | sed 1q
+}
+
+umask 022
+ensure "$debian" build_debian
+ensure "$settings" build_settings
+for suite in bookworm trixie forky; do
+    ensure "$cache/etcd-$suite" unpack_etcd "$suite"
+done
+echo "$settings:$debian"
