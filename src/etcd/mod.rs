@@ -1,10 +1,12 @@
 //! etcd itself: its API, releases and configuration.
 
+mod release;
 mod source;
 mod version;
 
+pub use release::Release;
 pub use source::Source;
-pub use version::Version;
+pub use version::{Fault, Version};
 
 /// Keys of etcd's config file that quorate sets or forbids, and `etcd.config` therefore cannot.
 pub const RESERVED_KEYS: &[&str] = &[

@@ -1,0 +1,265 @@
+//! Releases packed by tar, summed by sha256sum and served on loopback.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    process::Command,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
+
+use super::{http::Url, remote::Download, *};
+use crate::error::Exit;
+
+const V: Version = Version::v3(5, 33);
+const BUILD: Build = Build { version: V, arch: Arch::Arm64 };
+const TARBALL: &str = "etcd-v3.5.33-linux-arm64.tar.gz";
+
+/// A folder for sources, with a cache of its own.
+struct Site {
+    dir: tempfile::TempDir,
+    cache: Cache,
+}
+
+impl Site {
+    fn new() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        Self { cache: Cache { root: dir.path().join("cache") }, dir }
+    }
+
+    fn sh(&self, script: &str) {
+        assert!(Command::new("sh").args(["-ec", script]).current_dir(&self.dir).status().unwrap().success());
+    }
+
+    /// Files that begin as Go programs do, and cannot run.
+    fn programs(&self, folder: &str, arch: Arch, version: &str) {
+        let mut program = b"\x7fELF\x02\x01".to_vec();
+        program.resize(32, 0);
+        program[18] = if arch == Arch::Amd64 { 62 } else { 183 };
+        program.extend(b"\xff Go buildinf:");
+        program.extend(format!("\ndep\tgo.etcd.io/etcd/api/v3\t{version}\n").bytes());
+        let folder = self.dir.path().join(folder);
+        fs::create_dir_all(&folder).unwrap();
+        PROGRAMS.iter().for_each(|name| fs::write(folder.join(name), &program).unwrap());
+    }
+
+    /// Publishes `v3.5.33/TARBALL` with its sums, whatever it really holds.
+    fn publish(&self, arch: Arch, version: &str) {
+        self.programs("top", arch, version);
+        self.sh(&format!(
+            "mkdir -p v{V} top/docs/etcd; tar czf v{V}/{TARBALL} top; cd v{V}; sha256sum ./{TARBALL} >SHA256SUMS"
+        ));
+    }
+
+    /// Serves the folder, and gives its URL and the requests so far.
+    fn serve(&self) -> (String, Arc<Mutex<Vec<String>>>) {
+        let (root, requests) = (self.dir.path().to_owned(), Arc::new(Mutex::new(Vec::new())));
+        let seen = Arc::clone(&requests);
+        let url = listen(move |request, stream| {
+            let file = fs::read(root.join(&request.split([' ', '?']).nth(1).unwrap()[1..]));
+            seen.lock().unwrap().push(request);
+            let (status, body) = file.map_or((404, Vec::new()), |body| (200, body));
+            let head = format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
+            let _ = stream.write_all(&[head.into_bytes(), body].concat());
+        });
+        (url, requests)
+    }
+
+    fn local(&self, path: &str) -> Source {
+        Source::parse(path, self.dir.path())
+    }
+
+    fn obtain(&self, source: &str, build: Build) -> Result<Release> {
+        obtain(&self.local(source), build, &self.cache, &Report::new(false, false))
+    }
+
+    fn version(&self, source: &str) -> Result<Option<Version>> {
+        version(&self.local(source), &self.cache)
+    }
+}
+
+fn listen(answer: impl Fn(String, &mut TcpStream) + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let head = head.collect::<Vec<_>>().join("\n");
+            answer(head, &mut stream);
+        }
+    });
+    url
+}
+
+#[track_caller]
+fn assert_fails<T: std::fmt::Debug>(result: Result<T>, exit: Exit, id: &str, words: &str) {
+    let error = result.unwrap_err();
+    assert!((error.exit, error.id) == (exit, id) && error.message.contains(words), "{error:?}");
+}
+
+#[track_caller]
+fn assert_lacks<T: std::fmt::Debug>(result: Result<T>, words: &str) {
+    assert_fails(result, Exit::Usage, "etcd-source", words);
+}
+
+#[test]
+fn overlapping_runs_download_once_and_later_ones_not_at_all() {
+    let site = Site::new();
+    site.publish(Arch::Arm64, "v3.5.33");
+    let (url, requests) = site.serve();
+    let releases = thread::scope(|scope| {
+        [(); 4].map(|()| scope.spawn(|| site.obtain(&url, BUILD).unwrap())).map(|run| run.join().unwrap())
+    });
+    let release = site.obtain(&url, BUILD).unwrap();
+    assert!(releases.iter().all(|other| *other == release));
+    assert_eq!(requests.lock().unwrap().len(), 2);
+    assert_eq!(release.programs.iter().map(|(name, _)| name).collect::<Vec<_>>(), PROGRAMS);
+
+    let etcdutl = &release.programs[2].1;
+    fs::remove_file(etcdutl).unwrap();
+    assert_eq!(site.obtain(&url, BUILD).unwrap(), release);
+    assert_eq!(fs::read(etcdutl).unwrap(), fs::read(site.dir.path().join("top/etcdutl")).unwrap());
+    assert_ne!(site.obtain(&site.serve().0, BUILD).unwrap(), release, "another mirror has its own entry");
+}
+
+#[test]
+fn nothing_of_a_bad_mirror_is_kept() {
+    let site = Site::new();
+    let (url, _) = site.serve();
+    assert_lacks(site.obtain(&url, BUILD), "there is no etcd 3.5.33 for arm64");
+    site.publish(Arch::Amd64, "v3.5.33");
+    assert_lacks(site.obtain(&url, BUILD), "built for amd64");
+    site.publish(Arch::Arm64, "v3.5.32");
+    assert_lacks(site.obtain(&url, BUILD), "holds etcd 3.5.32");
+    for (damage, words) in [
+        (format!("echo >>{TARBALL}"), "wrong SHA-256"),
+        ("echo '<html>' >SHA256SUMS".into(), "has no SHA-256"),
+        ("rm SHA256SUMS".into(), "cannot be verified"),
+    ] {
+        site.sh(&format!("cd v{V}; {damage}"));
+        assert_fails(site.obtain(&url, BUILD), Exit::Refused, "checksum", words);
+    }
+    assert!(fs::read_dir(&site.cache.root).unwrap().all(|entry| entry.unwrap().metadata().unwrap().len() == 0));
+    site.publish(Arch::Arm64, "v3.5.33");
+    site.obtain(&url, BUILD).unwrap();
+}
+
+#[test]
+fn the_default_release_is_pinned_and_a_pin_outranks_the_servers_sums() {
+    let default = Build { version: Version::DEFAULT, arch: Arch::Amd64 };
+    let official = Download::official(default).unwrap();
+    assert!(official.url.to_string().ends_with("/releases/download/v3.6.14/etcd-v3.6.14-linux-amd64.tar.gz"));
+    assert!(Download::official(Build { arch: Arch::Arm64, ..default }).unwrap().pinned.is_some());
+
+    let site = Site::new();
+    site.publish(Arch::Arm64, "v3.5.33");
+    let (url, _) = site.serve();
+    assert_eq!(Download::mirrored(&url, default).unwrap().pinned, None);
+    let download = Download { pinned: official.pinned, ..Download::mirrored(&url, BUILD).unwrap() };
+    assert_fails(download.obtain(&site.cache, &Report::new(false, false)), Exit::Refused, "checksum", "wrong");
+}
+
+#[test]
+fn a_url_may_name_the_tarball() {
+    let site = Site::new();
+    site.publish(Arch::Arm64, "v3.5.33");
+    let (mirror, _) = site.serve();
+    let url = format!("{mirror}/v{V}/{TARBALL}?token=1");
+    assert_eq!([site.version(&mirror), site.version(&url)], [Ok(None), Ok(Some(V))]);
+    site.obtain(&url, BUILD).unwrap();
+    assert_lacks(site.obtain(&url, Build { version: Version::DEFAULT, ..BUILD }), "holds etcd 3.5.33");
+}
+
+#[test]
+fn credentials_are_sent_and_never_shown() {
+    let site = Site::new();
+    let (url, requests) = site.serve();
+    for login in ["ops:hush%2F@", "ops:hush/hush@", "ops:1/hush@", "ops:hush#@", "ops:hush?@"] {
+        let url = url.replace("//", &format!("//{login}")) + "/etcd?token=hush";
+        let error = site.obtain(&url, BUILD).unwrap_err();
+        assert!(!format!("{error:?}").contains("hush"), "{error:?}");
+    }
+    let requests = requests.lock().unwrap();
+    assert_eq!(requests.len(), 2);
+    assert!(requests.iter().all(|head| head.contains("Basic b3BzOmh1c2gv") && head.contains("?token=hush ")));
+}
+
+#[test]
+fn a_download_that_breaks_off_or_stalls_is_a_failed_download() {
+    let site = Site::new();
+    for answer in ["", "HTTP/1.1 503 X\r\n\r\n", "HTTP/1.1 200 X\r\nContent-Length: 9\r\n\r\nhalf"] {
+        let url = listen(move |_, stream| stream.write_all(answer.as_bytes()).unwrap());
+        assert_fails(site.obtain(&url, BUILD), Exit::Preflight, "download", "cannot download");
+    }
+    let stalling = listen(|_, stream| {
+        stream.write_all(b"HTTP/1.1 200 X\r\nContent-Length: 9\r\n\r\nhalf").unwrap();
+        let _ = stream.read(&mut [0]);
+    });
+    let body = Url::parse(&stalling).unwrap().get(Duration::from_millis(200));
+    let read = body.map(|body| std::io::read_to_string(body.unwrap().reader).unwrap_err().to_string());
+    assert!(read.unwrap_or_else(|error| error.message).contains("timeout"));
+}
+
+#[test]
+fn a_local_tarball_is_held_to_the_sums_beside_it_on_every_run() {
+    let site = Site::new();
+    site.publish(Arch::Arm64, "v3.5.33");
+    let tarball = format!("v{V}/{TARBALL}");
+    site.obtain(&tarball, BUILD).unwrap();
+    site.sh(&format!("head -c -4 {tarball} >cut; mv cut {tarball}"));
+    assert_fails(site.obtain(&tarball, BUILD), Exit::Refused, "checksum", "wrong SHA-256");
+    site.sh("rm v*/SHA256SUMS");
+    assert_lacks(site.obtain(&tarball, BUILD), "cannot unpack");
+}
+
+#[test]
+fn only_regular_files_come_out_of_a_tarball() {
+    let site = Site::new();
+    site.programs("top", Arch::Arm64, "v3.5.33");
+    site.sh("ln -sf etcd top/etcdutl; touch top/README; tar czf linked.tgz top; tar czf half.tgz top/etcd");
+    let release = site.obtain("linked.tgz", BUILD).unwrap();
+    assert_eq!(release.programs.len(), 2);
+    assert!(!release.programs[0].1.with_file_name("README").exists());
+    assert_lacks(site.obtain("half.tgz", BUILD), "holds no etcdctl");
+}
+
+#[test]
+fn the_version_is_told_without_running_the_programs() {
+    let site = Site::new();
+    site.programs("built", Arch::Arm64, "v3.5.33");
+    site.programs("etcd-3.5.33/arm64", Arch::Arm64, "(devel)");
+    site.programs("unknown", Arch::Arm64, "(devel)");
+    site.sh(&format!("tar czf a.tgz built; tar czf b.tgz etcd-3.5.33; tar czf {TARBALL} unknown"));
+    for source in ["built", "etcd-3.5.33", "a.tgz", "b.tgz", TARBALL, "."] {
+        assert_eq!(site.version(source), Ok(Some(V)), "{source}");
+        site.obtain(source, BUILD).unwrap();
+        assert_lacks(site.obtain(source, Build { version: Version::DEFAULT, ..BUILD }), "3.5.33");
+    }
+    assert!(site.version("unknown").unwrap_err().help.unwrap().contains("set etcd.version"));
+    site.obtain("unknown", BUILD).unwrap();
+
+    site.programs("built", Arch::Arm64, "v3.6.1");
+    assert_eq!(site.version("built"), Ok(Some(Version::v3(6, 1))), "a replaced program is looked at again");
+    site.sh("touch etcd-v3.6.1-linux-arm64.tar.gz");
+    assert_lacks(site.version("."), "3.5.33 and 3.6.1");
+}
+
+#[test]
+fn a_folder_gives_each_processor_its_own_programs_in_place() {
+    let site = Site::new();
+    let amd64 = Build { arch: Arch::Amd64, ..BUILD };
+    site.programs("both/arm64", Arch::Arm64, "v3.5.33");
+    assert_lacks(site.obtain("both", amd64), "no etcd for amd64");
+    assert_lacks(site.obtain("both/arm64", amd64), "built for arm64");
+    site.programs("both/amd64", Arch::Amd64, "v3.5.33");
+    for build in [BUILD, amd64] {
+        let etcd = site.dir.path().join(format!("both/{}/etcd", build.arch));
+        assert_eq!(site.obtain("both", build).unwrap().programs[0].1, etcd);
+    }
+    site.sh("echo '#!/bin/sh' >both/amd64/etcdctl; mkdir empty");
+    assert_lacks(site.obtain("both", amd64), "not a Linux program");
+    assert_lacks(site.obtain("empty", amd64), "neither etcd nor a tarball");
+    assert_lacks(site.version("missing"), "cannot read");
+}
