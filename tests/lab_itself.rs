@@ -99,6 +99,13 @@ fn the_writer_sees_a_pause_and_a_lost_write() {
     assert!(check.unwrap_err().downcast_ref::<String>().unwrap().contains("node1 lost 1 of"));
 }
 
+#[test]
+fn debian_supplies_three_etcd_releases_that_run_here() {
+    let [old, middle, new] = [Etcd::Bookworm, Etcd::Trixie, Etcd::Forky].map(Etcd::version);
+    assert!(old.starts_with("3.4.") && middle.starts_with("3.5.") && new.starts_with("3.5."), "{old} {middle} {new}");
+    assert_ne!(middle, new);
+}
+
 /// Not a test: the process that `nothing_is_left_of_a_killed_test` kills.
 fn hold_a_lab_until_killed() {
     let lab = Lab::new(1);

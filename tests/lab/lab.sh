@@ -87,7 +87,8 @@ describe_hosts() {
 # OpenSSH takes the home folder from passwd and not from $HOME, so the controller has a passwd of its own.
 start_controller() {
     awk -F: -v OFS=: -v home="$lab/home" '$3 == 0 { $6 = home } 1' /etc/passwd >"$lab/etc/passwd"
-    printf '%s\n' "HOME=$lab/home" "XDG_CACHE_HOME=$lab/home/.cache" "PATH=$path" USER=root LANG=C.UTF-8 >"$lab/environment"
+    printf '%s\n' "HOME=$lab/home" "XDG_CACHE_HOME=$lab/home/.cache" "PATH=$lab/home/bin:$path" USER=root LANG=C.UTF-8 \
+        >"$lab/environment"
     controller=$(
         (
             join controller
@@ -223,7 +224,7 @@ enter_controller() {
 }
 
 here=$(dirname "$(readlink -f "$0")")
-labs=${QUORATE_LAB_DIR:-/var/lib/quorate-lab}
+labs=$(readlink -m "${QUORATE_LAB_DIR:-/var/lib/quorate-lab}")
 path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 # Where cgroups v1 and v2 are both mounted, systemd-nspawn needs a place in each.
 if [ -d /sys/fs/cgroup/unified ]; then
@@ -262,7 +263,7 @@ controller:*)
     find_controller
     [ $# -gt 0 ] || set -- bash
     while read -r variable; do set -- "$variable" "$@"; done <"$lab/environment"
-    enter_controller env -i "TERM=${TERM:-dumb}" "$@"
+    enter_controller env -i "TERM=${TERM:-dumb}" ${NO_COLOR:+"NO_COLOR=$NO_COLOR"} "$@"
     ;;
 host:*)
     select_host "$1"

@@ -3,8 +3,7 @@
 set -eu
 
 here=$(dirname "$(readlink -f "$0")")
-cache=${QUORATE_LAB_CACHE:-/var/cache/quorate-lab}
-mirror=${QUORATE_LAB_MIRROR:-http://deb.debian.org/debian}
+cache=$(readlink -m "${QUORATE_LAB_CACHE:-/var/cache/quorate-lab}")
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
 digest() { cat "$@" | sha256sum | cut -c1-12; }
@@ -15,7 +14,7 @@ settings=$cache/settings-$(digest "$here/packages.txt" "$here/settings.sh")
 ensure() {
     [ ! -d "$1" ] || return 0
     # Closed to other users: the image holds set-uid programs that get no updates.
-    install -d -m 700 "$cache"
+    [ -d "$cache" ] || install -d -m 700 "$cache"
     (
         flock 9
         [ ! -d "$1" ] || exit 0
@@ -37,7 +36,7 @@ build_debian() {
         --dpkgopt='path-exclude=/usr/share/doc/*' \
         --dpkgopt='path-exclude=/usr/share/man/*' \
         --dpkgopt='path-exclude=/usr/share/locale/*' \
-        bookworm "$1/out" "deb $mirror bookworm main"
+        bookworm "$1/out" ${QUORATE_LAB_MIRROR:+"deb $QUORATE_LAB_MIRROR bookworm main"}
 }
 
 build_settings() {
@@ -51,6 +50,7 @@ build_settings() {
 # apt verifies the packages with the image's keyring: the machine's own may be too old for the newest suite.
 unpack_etcd() {
     mkdir -p "$1/lists/partial" "$1/archives/partial"
+    mirror=${QUORATE_LAB_MIRROR:-$(awk '{ print $(NF - 2); exit }' "$debian/etc/apt/sources.list")}
     echo "deb [signed-by=$debian$keyring] $mirror $2 main" >"$1/sources.list"
     cd "$1"
     for action in update 'download etcd-server etcd-client'; do

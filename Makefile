@@ -1,0 +1,46 @@
+# Each target installs what it needs on Debian or Ubuntu, as root or through sudo.
+
+CARGO := scripts/cargo.sh
+LAB := scripts/as-root.sh tests/lab/lab.sh
+# Tests on hosts spend about half of their time waiting.
+THREADS ?= $(shell echo $$((2 * $$(nproc))))
+FILTER ?=
+
+BUILD_PACKAGES := ca-certificates curl gcc libc6-dev libprotobuf-dev protobuf-compiler
+LAB_PACKAGES := debian-archive-keyring gpg iproute2 mmdebstrap mount nftables openssh-client openssl systemd-container
+LINT_PACKAGES := shellcheck
+
+.PHONY: help build demo demo-shell demo-down test lint image packages
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
+
+build: packages ## Build target/debug/quorate
+	@$(CARGO) build --locked
+
+demo: build image ## Boot three hosts on this machine and make them an etcd cluster
+	@scripts/as-root.sh scripts/demo.sh "$(or $(CARGO_TARGET_DIR),target)/debug/quorate"
+
+demo-shell: ## Open a shell on the demo's controller
+	@$(LAB) controller demo
+
+demo-down: ## Remove the demo
+	@$(LAB) down demo
+
+test: packages image ## Run every test, or those that match FILTER=text
+	$(CARGO) test --locked --bins -- $(FILTER)
+	$(CARGO) test --locked --test hosts --config 'target."cfg(unix)".runner="scripts/as-root.sh"' \
+		-- --test-threads=$(THREADS) $(FILTER)
+
+lint: packages ## Run rustfmt, clippy and shellcheck
+	$(CARGO) fmt --check
+	$(CARGO) clippy --locked --all-targets -- --deny warnings
+	scripts/shellcheck.sh
+
+image: packages ## Build the disk image of the lab's hosts, and fetch Debian's etcd
+	@scripts/as-root.sh tests/lab/prepare.sh >/dev/null
+
+packages:
+	@scripts/install-packages.sh $(BUILD_PACKAGES) \
+		$(if $(filter-out build lint,$(MAKECMDGOALS)),$(LAB_PACKAGES)) \
+		$(if $(filter lint,$(MAKECMDGOALS)),$(LINT_PACKAGES))
