@@ -37,6 +37,21 @@ fn labs_run_side_by_side_and_reach_nothing_else() {
 }
 
 #[test]
+fn extra_yaml_is_merged_into_the_inventory() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], "{ssh: null, etcd: {peer_port: 7001}, hosts: {node1: {roles: [etcd, worker]}}}");
+    let source = Etcd::Default.folder();
+    assert_eq!(
+        serde_yaml::from_str::<serde_json::Value>(&lab.controller_sh("cat inventory.yaml")).unwrap(),
+        serde_json::json!({
+            "name": "lab",
+            "hosts": { "node1": { "address": "192.0.2.11", "roles": ["etcd", "worker"] } },
+            "etcd": { "source": source, "peer_port": 7001 },
+        })
+    );
+}
+
+#[test]
 fn a_host_can_be_broken_rebooted_and_wiped() {
     let lab = Lab::new(1);
     let fresh = lab.fingerprint("node1");

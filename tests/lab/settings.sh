@@ -15,6 +15,8 @@ done
 # Each host gets one key of its own. OpenSSH 9.2's post-quantum exchange costs more CPU than the rest of a login.
 rm /etc/ssh/ssh_host_*
 echo 'KexAlgorithms -sntrup761x25519-sha512*' >/etc/ssh/sshd_config.d/90-lab.conf
+# Without its re-execution, sshd spends a third less on a login.
+echo SSHD_OPTS=-r >/etc/default/ssh
 sed -i '/pam_systemd\|pam_motd\|pam_mail/d' /etc/pam.d/common-session /etc/pam.d/sshd
 : >/etc/resolv.conf
 echo LANG=C.UTF-8 >/etc/default/locale
