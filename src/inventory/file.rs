@@ -36,6 +36,10 @@ impl File {
         Arc::new(Self { path: path.to_owned(), text: text.replace("\n\u{feff}", "\n") })
     }
 
+    pub fn is_vaulted(&self) -> bool {
+        self.text.starts_with("$ANSIBLE_VAULT;")
+    }
+
     pub fn folder(&self) -> PathBuf {
         let path = absolute(&self.path);
         path.parent().map_or_else(|| path.clone(), Path::to_owned)
@@ -89,9 +93,12 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let here = std::env::current_dir().unwrap_or_default();
+        let path = self.file.path.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty());
+        let path = path.unwrap_or(&self.file.path).display();
         match self.line {
-            0 => write!(f, "{}", self.file.path.display()),
-            line => write!(f, "{}:{line}", self.file.path.display()),
+            0 => write!(f, "{path}"),
+            line => write!(f, "{path}:{line}"),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Files to a validated `Cluster`: what the user wants.
 
+mod ansible;
 mod cluster;
 mod file;
 mod findings;
+mod input;
 mod limits;
 mod native;
 mod node;
@@ -14,18 +16,20 @@ mod yaml;
 use std::{io, path::Path};
 
 pub use cluster::*;
-use file::File;
 use findings::Findings;
+use input::Input;
 
 use crate::error::{Error, Result};
 
 /// Reads an inventory. The error holds every mistake in it.
 pub fn load(path: &Path) -> Result<Cluster> {
-    let file = File::read(path).map_err(|error| unreadable(path, &error))?;
     let findings = Findings::default();
-    let cluster = yaml::parse(&file, &findings).map(|document| {
-        document.repeats.iter().for_each(|(place, text)| findings.error(place, text));
-        native::read(&document.root, default_name(path), &file.folder(), &findings)
+    let cluster = input::open(path, &findings).map_err(|error| unreadable(path, &error))?.map(|input| {
+        let name = default_name(input.path());
+        match input {
+            Input::Native(root) => native::read(&root, name, &findings),
+            Input::Ansible(sources) => native::around(&sources, name, &findings),
+        }
     });
     match cluster {
         Some(cluster) if !findings.has_errors() => Ok(Cluster { warnings: findings.into_warnings(), ..cluster }),
@@ -42,9 +46,10 @@ fn unreadable(path: &Path, error: &io::Error) -> Error {
     }
 }
 
-/// The file's name without its extension, made safe as a folder's name.
+/// The file's name without its extension, or the folder's, made safe as a folder's name.
 fn default_name(path: &Path) -> String {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let folder = path.canonicalize().ok().filter(|real| real.is_dir());
+    let stem = folder.as_deref().map_or(path.file_stem(), Path::file_name).unwrap_or_default().to_string_lossy();
     let safe = stem.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "-");
     let name: String = safe.trim_start_matches(['.', '-']).chars().take(63).collect();
     if name.is_empty() { "inventory".into() } else { name }

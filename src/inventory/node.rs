@@ -16,6 +16,8 @@ pub enum Value {
     Null,
     Plain(Arc<str>),
     Quoted(Arc<str>),
+    /// Tagged `!unsafe`, so never a template.
+    Verbatim(Arc<str>),
     /// Encrypted by ansible-vault.
     Vaulted,
     List(Arc<[Node]>),
@@ -36,7 +38,7 @@ impl Node {
 
     pub fn text(&self) -> Result<&str, String> {
         match &self.value {
-            Value::Plain(text) | Value::Quoted(text) => Ok(text),
+            Value::Plain(text) | Value::Quoted(text) | Value::Verbatim(text) => Ok(text),
             _ => Err(format!("expected a single value, found {}", self.kind())),
         }
     }
@@ -66,7 +68,7 @@ impl Node {
     fn kind(&self) -> &'static str {
         match self.value {
             Value::Null => "nothing",
-            Value::Plain(_) | Value::Quoted(_) => "a single value",
+            Value::Plain(_) | Value::Quoted(_) | Value::Verbatim(_) => "a single value",
             Value::Vaulted => "a vaulted value, which quorate cannot read",
             Value::List(_) => "a list",
             Value::Map(_) => "`key: value` pairs",

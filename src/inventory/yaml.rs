@@ -17,6 +17,13 @@ pub struct Document {
     pub repeats: Vec<(Place, String)>,
 }
 
+impl Document {
+    /// Ansible allows a repeated key.
+    pub fn warn_of_repeats(&self, findings: &Findings) {
+        self.repeats.iter().for_each(|(place, text)| findings.warn(place, format!("{text}; this later one is used")));
+    }
+}
+
 /// A syntax error ends the reading: what follows it has no certain meaning.
 pub fn parse(file: &Arc<File>, findings: &Findings) -> Option<Document> {
     let mut options = Options::default();
@@ -171,6 +178,7 @@ impl<'a> Reader<'a> {
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
     match tag.map(Tag::suffix) {
         Some("vault" | "vault-encrypted") => Value::Vaulted,
+        Some("unsafe") => Value::Verbatim(text.into()),
         Some("str") => Value::Quoted(text.into()),
         _ if !matches!(style, ScalarStyle::Plain { .. }) => Value::Quoted(text.into()),
         _ if matches!(text, "" | "~" | "null" | "Null" | "NULL") => Value::Null,

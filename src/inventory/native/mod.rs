@@ -8,21 +8,60 @@ mod section;
 
 use std::path::Path;
 
-use super::{Cluster, Kubernetes, findings::Findings, node::Node, roster::Roster, values};
+use super::{
+    Cluster, Kubernetes,
+    ansible::{self, Sources},
+    findings::Findings,
+    input::{self, Input},
+    node::{Node, Value},
+    roster::Roster,
+    values,
+};
 use crate::ssh::Login;
 use section::Section;
 
 const KEYS: &[&str] = &["name", "ssh", "hosts", "hosts_from", "etcd", "pki", "calico", "kubernetes", "preflight"];
 
-pub fn read(root: &Node, default_name: String, folder: &Path, findings: &Findings) -> Cluster {
+pub fn read(root: &Node, default_name: String, findings: &Findings) -> Cluster {
+    let folder = root.place.file.folder();
     let top = Section::open(root, String::new(), KEYS, findings);
-    let login = hosts::login(&top, &Login::default(), folder);
-    let hosts = top.node("hosts").map(|hosts| hosts::read(hosts, &login, folder, findings));
-    if hosts.is_none() {
-        top.error("hosts", "list the hosts here, or name an Ansible inventory in `hosts_from`");
+    let login = hosts::login(&top, &Login::default(), &folder);
+    let roster = match (top.node("hosts"), top.has("hosts_from")) {
+        (Some(hosts), false) => {
+            Roster { hosts: hosts::read(hosts, &login, &folder, findings), login, settings: Vec::new() }
+        }
+        (None, true) => {
+            let is_written = |path: &str| path.split('.').try_fold(root, Node::get).is_some_and(|node| !node.is_null());
+            let sources = top.get("hosts_from", |text| ansible_sources(text, &folder, findings)).flatten();
+            sources.map(|sources| ansible::read(&sources, &login, &is_written, findings)).unwrap_or_default()
+        }
+        (hosts, _) => {
+            let not_both = if hosts.is_some() { ", but not both" } else { "" };
+            top.error("hosts", format!("list the hosts here, or name an Ansible inventory in `hosts_from`{not_both}"));
+            Roster::default()
+        }
+    };
+    cluster(top, roster, default_name, &folder)
+}
+
+/// An Ansible inventory alone means what a native one would that held only `hosts_from`.
+pub fn around(sources: &Sources, name: String, findings: &Findings) -> Cluster {
+    let root = Node { value: Value::Null, place: sources.whole.clone() };
+    let roster = ansible::read(sources, &Login::default(), &|_| false, findings);
+    cluster(Section::open(&root, String::new(), KEYS, findings), roster, name, &sources.folder)
+}
+
+fn ansible_sources(text: &str, folder: &Path, findings: &Findings) -> Result<Option<Sources>, String> {
+    let path = values::local_path(text, folder)?;
+    match input::open(&path, findings).map_err(|error| format!("cannot read {}: {error}", path.display()))? {
+        Some(Input::Native(_)) => Err(format!("{} is not an Ansible inventory", path.display())),
+        Some(Input::Ansible(sources)) => Ok(Some(sources)),
+        None => Ok(None),
     }
-    let roster = Roster { hosts: hosts.unwrap_or_default(), login, settings: Vec::new() };
-    roster.check(&root.place, findings);
+}
+
+fn cluster(top: Section, roster: Roster, default_name: String, folder: &Path) -> Cluster {
+    roster.check(top.place("hosts"), top.findings);
     let top = top.inheriting(&roster.settings);
     let hosts: Vec<_> = roster.hosts.into_iter().map(|listed| listed.host).collect();
     Cluster {

@@ -1,0 +1,123 @@
+//! The variables as one host sees them, with Ansible's precedence.
+
+use std::{
+    collections::BTreeSet,
+    fmt,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use super::{
+    groups::{ALL, Groups, Host, HostId},
+    kubespray::ROLE_GROUPS,
+    template::{Unknown, render},
+    vars::Vars,
+};
+use crate::inventory::{Role, file::Place, findings::Findings, node::Node};
+
+pub struct Inventory {
+    pub groups: Groups,
+    pub folder: PathBuf,
+    /// Each group's hosts as templates see them, made on first use.
+    pub member_lists: Vec<OnceLock<minijinja::Value>>,
+    /// Stands for an etcd member that is no longer listed: it has no name, and only its groups' variables.
+    unlisted: Host,
+}
+
+impl Inventory {
+    pub fn new(groups: Groups, folder: PathBuf) -> Self {
+        let mut unlisted = Host::new("", &groups.groups[ALL].place);
+        unlisted.groups = std::iter::once(ALL).chain(groups.group_id("etcd")).collect();
+        Self { member_lists: vec![OnceLock::new(); groups.groups.len()], groups, folder, unlisted }
+    }
+
+    pub fn scopes(self: &Arc<Self>) -> impl Iterator<Item = Scope> {
+        (0..self.groups.hosts.len()).map(|host| Scope { inventory: Arc::clone(self), host: Some(host) })
+    }
+
+    pub fn scope(self: &Arc<Self>, name: &str) -> Option<Scope> {
+        Some(Scope { inventory: Arc::clone(self), host: Some(self.groups.host_id(name)?) })
+    }
+
+    pub fn unlisted(self: &Arc<Self>) -> Scope {
+        Scope { inventory: Arc::clone(self), host: None }
+    }
+}
+
+#[derive(Clone)]
+pub struct Scope {
+    pub inventory: Arc<Inventory>,
+    host: Option<HostId>,
+}
+
+/// A variable that is set, with its templates rendered.
+pub struct Variable<'a> {
+    pub name: &'static str,
+    pub place: &'a Place,
+    pub text: Result<String, Unknown>,
+}
+
+impl Scope {
+    pub fn host(&self) -> &Host {
+        self.host.map_or(&self.inventory.unlisted, |id| &self.inventory.groups.hosts[id])
+    }
+
+    pub fn group_names(&self) -> impl Iterator<Item = &str> {
+        self.host().groups.iter().map(|&id| &*self.inventory.groups.groups[id].name)
+    }
+
+    pub fn roles(&self) -> BTreeSet<Role> {
+        let role = |name| ROLE_GROUPS.iter().find(|(group, _)| *group == name).map(|(_, role)| *role);
+        self.group_names().filter_map(role).collect()
+    }
+
+    /// The strongest first.
+    fn group_vars(&self) -> impl Iterator<Item = &Vars> {
+        self.host().groups.iter().rev().map(|&id| &self.inventory.groups.groups[id].vars)
+    }
+
+    /// Any file in `group_vars` beats any group's variables in the inventory itself.
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        let own = &self.host().vars;
+        (own.filed.get(name).or_else(|| own.inline.get(name)))
+            .or_else(|| self.group_vars().find_map(|vars| vars.filed.get(name)))
+            .or_else(|| self.group_vars().find_map(|vars| vars.inline.get(name)))
+    }
+
+    /// Whether an encrypted file may define what seems undefined.
+    pub fn has_vault(&self) -> bool {
+        self.host().vars.vaulted || self.group_vars().any(|vars| vars.vaulted)
+    }
+
+    /// The first of `names` that is set to more than nothing.
+    pub fn variable(&self, names: &[&'static str]) -> Option<Variable<'_>> {
+        names.iter().find_map(|&name| {
+            let node = self.node(name)?;
+            let text = render(self, node);
+            (!text.as_ref().is_ok_and(String::is_empty)).then_some(Variable { name, place: &node.place, text })
+        })
+    }
+
+    pub fn get<T>(
+        &self,
+        names: &[&'static str],
+        parse: impl Fn(&str) -> Result<T, String>,
+        findings: &Findings,
+    ) -> Option<T> {
+        self.variable(names)?.read(parse, findings)
+    }
+}
+
+impl Variable<'_> {
+    pub fn read<T>(&self, parse: impl Fn(&str) -> Result<T, String>, findings: &Findings) -> Option<T> {
+        let text = self.text.as_ref().map_err(ToString::to_string);
+        findings.check(self.place, self.name, text.and_then(|text| parse(text.trim())))
+    }
+}
+
+/// Shows no variable: any may be a password.
+impl fmt::Debug for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.host().name)
+    }
+}

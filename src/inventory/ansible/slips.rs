@@ -1,0 +1,73 @@
+//! Mistakes that Ansible accepts without a word.
+
+use std::sync::Arc;
+
+use super::{
+    groups::{ALL, Group, UNGROUPED},
+    hosts::{ADDRESS, BASTION},
+    kubespray::ROLE_GROUPS,
+    scope::{Inventory, Scope},
+};
+use crate::inventory::{Role, file::Place, findings::Findings};
+
+pub fn check(inventory: &Arc<Inventory>, whole: &Place, findings: &Findings) {
+    let scopes: Vec<Scope> = inventory.scopes().collect();
+    let groups = &inventory.groups;
+    for (id, group) in groups.groups.iter().enumerate() {
+        if ROLE_GROUPS.iter().any(|(name, _)| **name == *group.name) {
+            for (host, place) in &group.repeats {
+                let text = format!("{} is listed twice in {}, and counts once", groups.hosts[*host].name, group.name);
+                findings.warn(place, text);
+            }
+        } else if let Some((meant, role)) = resembled(&group.name)
+            && groups.members(id).iter().any(|&host| !scopes[host].roles().contains(&role))
+        {
+            misnamed(group, meant, role, findings);
+        }
+    }
+    scopes.iter().for_each(|scope| check_host(scope, findings));
+    if let Some(group) = groups.group_id(BASTION).map(|id| &groups.groups[id])
+        && !group.hosts.is_empty()
+        && groups.host_id(BASTION).is_none()
+        && scopes.iter().all(|scope| scope.node("ansible_ssh_common_args").is_none())
+    {
+        findings.warn(&group.place, "this group is not used: as in kubespray, the host itself must be named bastion");
+    }
+    if !findings.has_errors() && !scopes.iter().any(|scope| scope.roles().contains(&Role::Etcd)) {
+        let is_meant = |group: &&Group| resembled(&group.name).is_some_and(|(_, role)| role == Role::Etcd);
+        let place = groups.groups.iter().find(is_meant).map_or(whole, |group| &group.place);
+        findings.error(place, "no host is in a group named exactly `etcd`: put one, three, five or seven in it");
+    }
+}
+
+/// The role's group that `name` is a slip or two away from.
+fn resembled(name: &str) -> Option<(&'static str, Role)> {
+    let plain = |name: &str| name.to_ascii_lowercase().replace('-', "_");
+    let is_near = |role: &str| name.len() < 32 && strsim::osa_distance(&plain(name), &plain(role)) <= 1;
+    // `etcd1` and `kube_node2` are parts of a fleet, not slips.
+    ROLE_GROUPS.into_iter().find(|(role, _)| !name.ends_with(|c: char| c.is_ascii_digit()) && is_near(role))
+}
+
+fn misnamed(Group { name, place, .. }: &Group, meant: &str, role: Role, findings: &Findings) {
+    let text = format!("the group {name} gives no role: for the role {role}, name it exactly `{meant}`");
+    if name.eq_ignore_ascii_case(meant) {
+        findings.error(place, text);
+    } else {
+        findings.warn(place, text);
+    }
+}
+
+fn check_host(scope: &Scope, findings: &Findings) {
+    let host = scope.host();
+    let name = &*host.name;
+    if host.groups.iter().all(|group| [ALL, UNGROUPED].contains(group)) && ![BASTION, "localhost"].contains(&name) {
+        findings.warn(&host.place, format!("{name} is in no group, so it is left out: is it named otherwise there?"));
+    }
+    if let Some((ip, place)) = &host.commented_ip
+        && scope.node("ip").is_none()
+        && !scope.roles().is_empty()
+        && !scope.variable(ADDRESS).is_some_and(|address| address.text.is_ok_and(|address| address == *ip))
+    {
+        findings.warn(place, format!("the ip= of {name} is after a `#`, so its address is found on the host instead"));
+    }
+}

@@ -1,0 +1,97 @@
+//! The variables of a host or a group, and the folders `group_vars` and `host_vars`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::groups::Groups;
+use crate::inventory::{
+    file::File,
+    findings::Findings,
+    node::{Entry, Node},
+    yaml,
+};
+
+/// In the order in which Ansible tries them. It reads only the first that exists.
+const ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
+
+#[derive(Default)]
+pub struct Vars {
+    /// From the inventory's own files.
+    pub inline: BTreeMap<Arc<str>, Node>,
+    /// From `group_vars` or `host_vars`.
+    pub filed: BTreeMap<Arc<str>, Node>,
+    /// One of those files is encrypted, and may hold any variable.
+    pub vaulted: bool,
+}
+
+impl Vars {
+    pub fn set_inline(&mut self, entries: &[Entry]) {
+        self.inline.extend(entries.iter().map(|entry| (Arc::clone(&entry.key), entry.node.clone())));
+    }
+}
+
+pub fn load(folder: &Path, groups: &mut Groups, findings: &Findings) {
+    let group_vars = groups.groups.iter_mut().map(|group| (&*group.name, &mut group.vars));
+    load_each(&folder.join("group_vars"), group_vars, findings);
+    let host_vars = groups.hosts.iter_mut().map(|host| (&*host.name, &mut host.vars));
+    load_each(&folder.join("host_vars"), host_vars, findings);
+}
+
+fn load_each<'a>(folder: &Path, owners: impl Iterator<Item = (&'a str, &'a mut Vars)>, findings: &Findings) {
+    if !folder.is_dir() {
+        return;
+    }
+    let present = readable(folder, names_in(folder), findings).unwrap_or_default();
+    for (owner, vars) in owners {
+        let mut names = ENDINGS.iter().map(|ending| format!("{owner}{ending}")).filter(|name| present.contains(name));
+        let Some(first) = names.next() else { continue };
+        load_path(&folder.join(&first), vars, &mut BTreeSet::new(), findings);
+        for hidden in names {
+            let place = File::new(&folder.join(hidden), "").whole();
+            findings.warn(&place, format!("ignored, as in Ansible, because {first} is beside it"));
+        }
+    }
+}
+
+/// `entered` keeps a link to a folder above from being followed for ever.
+fn load_path(path: &Path, vars: &mut Vars, entered: &mut BTreeSet<PathBuf>, findings: &Findings) {
+    if !path.is_dir() {
+        return load_file(path, vars, findings);
+    }
+    if !readable(path, path.canonicalize(), findings).is_some_and(|real| entered.insert(real)) {
+        return;
+    }
+    for name in readable(path, names_in(path), findings).unwrap_or_default() {
+        let path = path.join(&name);
+        let ending = name.rfind('.').and_then(|dot| name.get(dot..)).unwrap_or_default();
+        let wanted = if path.is_dir() { ending.is_empty() } else { path.is_file() && ENDINGS.contains(&ending) };
+        if wanted && !name.starts_with('.') && !name.ends_with('~') {
+            load_path(&path, vars, entered, findings);
+        }
+    }
+}
+
+fn load_file(path: &Path, vars: &mut Vars, findings: &Findings) {
+    let Some(file) = readable(path, File::read(path), findings) else { return };
+    if file.is_vaulted() {
+        vars.vaulted = true;
+        let text = "this vault is not read: a password in it is asked for if it is needed, and all else is ignored";
+        return findings.warn(&file.whole(), text);
+    }
+    let Some(document) = yaml::parse(&file, findings) else { return };
+    document.warn_of_repeats(findings);
+    let entries = findings.check(&file.whole(), "variables", document.root.entries()).unwrap_or_default();
+    vars.filed.extend(entries.iter().map(|entry| (Arc::clone(&entry.key), entry.node.clone())));
+}
+
+fn names_in(folder: &Path) -> io::Result<BTreeSet<String>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+}
+
+fn readable<T>(path: &Path, result: io::Result<T>, findings: &Findings) -> Option<T> {
+    result.map_err(|error| findings.error(&File::new(path, "").whole(), format!("cannot read it: {error}"))).ok()
+}
