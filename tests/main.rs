@@ -4,4 +4,5 @@
 #[macro_use]
 mod lab;
 
+mod inventory;
 mod lab_itself;

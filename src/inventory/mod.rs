@@ -4,6 +4,8 @@ mod ansible;
 mod cluster;
 mod file;
 mod findings;
+#[cfg(test)]
+mod fuzz;
 mod input;
 mod limits;
 mod native;

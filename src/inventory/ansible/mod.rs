@@ -11,6 +11,8 @@ mod scope;
 mod settings;
 mod slips;
 mod template;
+#[cfg(test)]
+mod tests;
 mod vars;
 
 use std::{path::PathBuf, sync::Arc};

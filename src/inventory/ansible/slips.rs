@@ -35,8 +35,13 @@ pub fn check(inventory: &Arc<Inventory>, whole: &Place, findings: &Findings) {
     }
     if !findings.has_errors() && !scopes.iter().any(|scope| scope.roles().contains(&Role::Etcd)) {
         let is_meant = |group: &&Group| resembled(&group.name).is_some_and(|(_, role)| role == Role::Etcd);
-        let place = groups.groups.iter().find(is_meant).map_or(whole, |group| &group.place);
-        findings.error(place, "no host is in a group named exactly `etcd`: put one, three, five or seven in it");
+        match groups.groups.iter().find(is_meant) {
+            Some(group) if *group.name != *"etcd" => findings.error(&group.place, "name this group exactly `etcd`"),
+            group => {
+                let place = group.map_or(whole, |group| &group.place);
+                findings.error(place, "no host is in the group etcd: put one, three, five or seven in it");
+            }
+        }
     }
 }
 

@@ -12,6 +12,10 @@ type Names<'a> = BTreeMap<&'a str, &'a HostName>;
 
 pub fn read(top: &Section, hosts: &[Host]) -> Preflight {
     let section = top.section("preflight", &["ignore", "flows"]);
+    // The hosts could not be read, so every name would seem wrong.
+    if hosts.is_empty() {
+        return Preflight::default();
+    }
     let names: Names = hosts.iter().map(|host| (host.name.as_str(), &host.name)).collect();
     Preflight {
         ignore: section.list("ignore", |text| ignore(text, &names)),

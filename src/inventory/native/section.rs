@@ -22,8 +22,11 @@ impl<'a> Section<'a> {
         let label = if path.is_empty() { "the inventory" } else { &path };
         let entries = findings.check(&node.place, label, node.entries()).unwrap_or_default();
         for Entry { key, node } in entries.iter().filter(|entry| !keys.contains(&&*entry.key)) {
-            let advice = if key.contains(':') { "put a space after the colon".into() } else { advice(key, keys) };
-            findings.error(&node.place, format!("unknown key {key:?} in {label}: {advice}"));
+            let text = match key.split_once(':') {
+                Some((key, _)) => format!("put a space after the colon of {key:?}"),
+                None => format!("unknown key {key:?} in {label}: {}", advice(key, keys)),
+            };
+            findings.error(&node.place, text);
         }
         Self { path, entries, inherited: &[], place: &node.place, findings }
     }
