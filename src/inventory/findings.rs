@@ -26,19 +26,28 @@ struct List {
     listed: Vec<(Place, String)>,
     /// A group's variable is read once for each of its hosts, but is one mistake.
     seen: HashSet<(PathBuf, usize, String)>,
+    total: usize,
 }
 
 impl List {
     fn add(&mut self, place: &Place, text: String) {
-        let text = shortened(text);
-        if self.seen.insert((place.file.path.clone(), place.line, text.clone())) && self.listed.len() < LISTED {
-            self.listed.push((place.clone(), text));
+        let key = (place.file.path.clone(), place.line, shortened(text));
+        if self.seen.contains(&key) {
+            return;
+        }
+        self.total += 1;
+        if self.listed.len() < LISTED {
+            self.listed.push((place.clone(), key.2.clone()));
+        }
+        // A large file that is no inventory at all must not fill the memory.
+        if self.seen.len() < 100 * LISTED {
+            self.seen.insert(key);
         }
     }
 
     fn in_reading_order(mut self) -> (Vec<(Place, String)>, Option<String>) {
         self.listed.sort_by(|(a, _), (b, _)| (&a.file.path, a.line).cmp(&(&b.file.path, b.line)));
-        let unlisted = self.seen.len() - self.listed.len();
+        let unlisted = self.total - self.listed.len();
         (self.listed, (unlisted > 0).then(|| format!("and {unlisted} more")))
     }
 }
@@ -69,7 +78,7 @@ impl Findings {
     }
 
     pub fn has_errors(&self) -> bool {
-        !self.errors.borrow().seen.is_empty()
+        self.errors.borrow().total > 0
     }
 
     pub fn into_warnings(self) -> Vec<String> {
@@ -79,7 +88,7 @@ impl Findings {
 
     pub fn into_error(self, inventory: &Path) -> Error {
         let errors = self.errors.into_inner();
-        let message = format!("{} has {}", inventory.display(), count(errors.seen.len(), "error"));
+        let message = format!("{} has {}", inventory.display(), count(errors.total, "error"));
         let mut error = Error::usage("inventory", message);
         let (listed, more) = errors.in_reading_order();
         for (place, text) in listed {

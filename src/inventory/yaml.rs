@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::{
     file::{File, Place},
@@ -65,14 +65,16 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The parser's own words rarely name what an editor or a paste did, and it often stops a line late.
     fn explain(&self, error: &ScanError) -> (Place, String) {
         let line = error.marker().line().min(self.file.text.lines().count());
-        let text = self.file.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-        let cause = match text.trim_start_matches(' ').chars().next() {
-            Some('\t') => "it is indented with a tab: use spaces".into(),
-            Some('\u{a0}') => "it is indented with no-break spaces: use plain ones".into(),
-            _ => error.info(),
-        };
+        if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
+            return too_deep(self.file.at(line));
+        }
+        let known = [line, line.saturating_sub(1)]
+            .into_iter()
+            .find_map(|line| Some((line, known_cause(self.file.text.lines().nth(line.checked_sub(1)?)?)?.to_owned())));
+        let (line, cause) = known.unwrap_or_else(|| (line, error.info()));
         (self.file.at(line), format!("not valid YAML: {cause}"))
     }
 
@@ -151,6 +153,10 @@ impl<'a> Reader<'a> {
                         merged.extend_from_slice(entries);
                     }
                 }
+                // Between braces, YAML would make such a comment part of the next line's key.
+                Value::Plain(key) if key.starts_with("// ") => {
+                    return Err((node.place, "not valid YAML: a comment starts with `#`".into()));
+                }
                 Value::Plain(key) | Value::Quoted(key) => own.push(Entry { key: Arc::clone(key), node }),
                 _ => return Err((node.place, "a key must be a name; put a value with `{{` in quotes".into())),
             }
@@ -172,6 +178,18 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(Value::Map(entries.into()))
+    }
+}
+
+fn known_cause(line: &str) -> Option<&'static str> {
+    match line.trim_start_matches(' ') {
+        rest if rest.starts_with('\t') => Some("it is indented with a tab: use spaces"),
+        rest if rest.starts_with('\u{a0}') || rest.contains(":\u{a0}") => {
+            Some("it has a no-break space: use a plain one")
+        }
+        rest if rest.starts_with("```") => Some("this line is Markdown: remove it"),
+        rest if rest.starts_with("//") || rest.starts_with(';') => Some("a comment starts with `#`"),
+        _ => None,
     }
 }
 

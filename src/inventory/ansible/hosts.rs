@@ -31,6 +31,12 @@ const SUDO_PASSWORD: &[&str] =
     &["ansible_sudo_pass", "ansible_become_pass", "ansible_become_password", "ansible_sudo_password"];
 const ARGUMENTS: [&str; 3] = ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"];
 
+/// Every variable that says where a host is or how to log in to it.
+pub fn variable_names() -> Vec<&'static str> {
+    let others = ["ansible_connection", "ip", "ip6", "access_ip", "access_ip6", "etcd_member_name"];
+    [ADDRESS, USER, PORT, KEY, PASSWORD, SUDO_PASSWORD, &ARGUMENTS, &others].concat()
+}
+
 /// kubespray reaches all hosts through the one of this name.
 pub const BASTION: &str = "bastion";
 

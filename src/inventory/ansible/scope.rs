@@ -111,7 +111,12 @@ impl Scope {
 impl Variable<'_> {
     pub fn read<T>(&self, parse: impl Fn(&str) -> Result<T, String>, findings: &Findings) -> Option<T> {
         let text = self.text.as_ref().map_err(ToString::to_string);
-        findings.check(self.place, self.name, text.and_then(|text| parse(text.trim())))
+        let explained = |text: &str, why| match text.contains(" #") || text.contains(" ;") {
+            true => "to Ansible this comment is part of the value: move it to a line of its own".into(),
+            false => why,
+        };
+        let value = text.and_then(|text| parse(text.trim()).map_err(|why| explained(text, why)));
+        findings.check(self.place, self.name, value)
     }
 }
 

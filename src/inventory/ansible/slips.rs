@@ -1,10 +1,10 @@
 //! Mistakes that Ansible accepts without a word.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    groups::{ALL, Group, UNGROUPED},
-    hosts::{ADDRESS, BASTION},
+    groups::{ALL, Group, Groups, UNGROUPED},
+    hosts::{ADDRESS, BASTION, variable_names},
     kubespray::ROLE_GROUPS,
     scope::{Inventory, Scope},
 };
@@ -26,6 +26,7 @@ pub fn check(inventory: &Arc<Inventory>, whole: &Place, findings: &Findings) {
         }
     }
     scopes.iter().for_each(|scope| check_host(scope, findings));
+    check_variable_names(groups, findings);
     if let Some(group) = groups.group_id(BASTION).map(|id| &groups.groups[id])
         && !group.hosts.is_empty()
         && groups.host_id(BASTION).is_none()
@@ -59,6 +60,22 @@ fn misnamed(Group { name, place, .. }: &Group, meant: &str, role: Role, findings
         findings.error(place, text);
     } else {
         findings.warn(place, text);
+    }
+}
+
+fn check_variable_names(groups: &Groups, findings: &Findings) {
+    let valid = variable_names();
+    let mut seen: BTreeSet<&str> = valid.iter().copied().collect();
+    let all = groups.hosts.iter().map(|host| &host.vars).chain(groups.groups.iter().map(|group| &group.vars));
+    for (key, node) in all.flat_map(|vars| vars.inline.iter().chain(&vars.filed)).filter(|(key, _)| seen.insert(key)) {
+        // `{ ansible_user:ops }` is one key, which holds the value.
+        let name = key.split(':').next().unwrap_or_default().to_ascii_lowercase();
+        let may_be_slip = name.starts_with("ansible") && name.len() < 32;
+        let is_meant = |valid: &&&str| **valid == name || may_be_slip && strsim::osa_distance(valid, &name) == 1;
+        if let Some(meant) = valid.iter().find(is_meant) {
+            let advice = if key.contains(':') { "put a space after its colon" } else { "check its spelling and case" };
+            findings.warn(&node.place, format!("a variable much like `{meant}` is ignored: {advice}"));
+        }
     }
 }
 
