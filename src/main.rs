@@ -7,14 +7,22 @@
 //! ssh   host   etcd   pki   calico   state   report                how to do it
 //! ```
 
+mod apply;
+mod cli;
 mod error;
 mod etcd;
 mod host;
 mod inventory;
+mod observe;
 mod pki;
+mod plan;
+mod preflight;
 mod report;
 mod secret;
 mod ssh;
 mod state;
+mod templates;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

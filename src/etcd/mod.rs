@@ -1,33 +1,25 @@
 //! etcd itself: its API, releases and configuration.
 
+mod api;
+mod auth;
+mod config;
+mod dial;
+mod id;
+pub mod journal;
+pub mod layout;
+mod marker;
 mod release;
+mod snapshot;
 mod source;
 mod version;
 
+pub use api::{Api, ApiError, ApiResult, Listed, Metrics, Status, within};
+pub use auth::{Auth, ROOT, User};
+pub use config::{Bootstrap, Config, RESERVED_KEYS, Settings, env_file, etcdctl_env, parse_env_file, tuning};
+pub use dial::Dial;
+pub use id::{ClusterId, MemberId, Url};
+pub use layout::{Door, Doors};
+pub use marker::{Lineage, Marker, Removed};
 pub use release::Release;
 pub use source::Source;
 pub use version::{Fault, Version};
-
-/// Keys of etcd's config file that quorate sets or forbids, and `etcd.config` therefore cannot.
-pub const RESERVED_KEYS: &[&str] = &[
-    "name",
-    "data-dir",
-    "wal-dir",
-    "listen-peer-urls",
-    "listen-client-urls",
-    "listen-metrics-urls",
-    "initial-advertise-peer-urls",
-    "advertise-client-urls",
-    "initial-cluster",
-    "initial-cluster-state",
-    "initial-cluster-token",
-    "client-transport-security",
-    "peer-transport-security",
-    "force-new-cluster",
-    "strict-reconfig-check",
-    "discovery",
-    "discovery-srv",
-    "discovery-token",
-    "discovery-endpoints",
-    "logger",
-];

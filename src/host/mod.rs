@@ -2,8 +2,20 @@
 
 mod address;
 mod arch;
+mod change;
+mod facts;
+mod files;
+mod fleet;
+mod lock;
 mod name;
+mod unit;
 
 pub use address::Address;
 pub use arch::Arch;
+pub use change::{Change, previous};
+pub use facts::{Facts, Interface};
+pub use files::{File, Files};
+pub use fleet::{Fleet, Host, unreachable};
+pub use lock::lock;
 pub use name::HostName;
+pub use unit::{Activity, JournalLine, Unit};

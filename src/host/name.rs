@@ -10,6 +10,11 @@ use serde::{Deserialize, Serialize};
 pub struct HostName(String);
 
 impl HostName {
+    /// A name for something that has only a number.
+    pub fn hex(number: u64) -> Self {
+        Self(format!("{number:x}"))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -4,12 +4,14 @@ mod authority;
 mod certificate;
 mod issuer_name;
 mod key;
+mod leaf;
 #[cfg(test)]
 mod tests;
 mod tls;
 
 pub use authority::{Authority, Request, Usage};
 pub use certificate::Certificate;
+pub use leaf::{CaId, Leaf};
 pub use tls::client_config;
 
 use crate::{

@@ -7,11 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use time::{OffsetDateTime, macros::format_description};
-
 use super::{PendingFile, cannot, pending};
 use crate::{
-    error::{Error, Result},
+    error::Result,
     pki::{Certificate, Identity},
     secret::Secret,
 };
@@ -97,9 +95,7 @@ impl Folder {
 
     /// Opens `logs/TIME-COMMAND.log`, and removes the oldest logs.
     pub fn new_log(&self, command: &str) -> Result<File> {
-        let time = OffsetDateTime::now_utc()
-            .format(format_description!("[year][month][day]T[hour][minute][second].[subsecond digits:6]Z"))
-            .map_err(|error| Error::failed("file", format!("cannot name the log: {error}")))?;
+        let time = super::timestamp();
         let relative = format!("logs/{time}-{}.log", command.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
         self.prepare(&relative)?;
         let logs = self.path("logs");

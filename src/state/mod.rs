@@ -1,14 +1,25 @@
 //! The state folder on the controller, and files that are never seen half-written.
 
 mod folder;
+pub mod format;
+mod keyring;
 mod pending;
+mod record;
 
 pub use folder::Folder;
+pub use keyring::{Keyring, Keys};
 pub use pending::PendingFile;
+pub use record::{KnownLogin, KnownMember, Record};
 
 use std::{io, path::Path};
 
 use crate::error::Error;
+
+/// The time in UTC, for a file's name: it sorts in order, and no two are the same.
+pub fn timestamp() -> String {
+    let format = time::macros::format_description!("[year][month][day]T[hour][minute][second].[subsecond digits:6]Z");
+    time::OffsetDateTime::now_utc().format(format).unwrap_or_default()
+}
 
 /// Words a failure to `verb` a file on the controller.
 fn cannot(verb: &str, path: &Path, error: &io::Error) -> Error {

@@ -1,0 +1,122 @@
+//! Turns an update into files on a host.
+
+use super::Apply;
+use crate::{
+    error::{Error, Result},
+    etcd::{self, Door, layout},
+    host::{Change, File, HostName},
+    observe::Machine,
+    plan::Update,
+    report::{Event, bytes},
+};
+
+impl Apply<'_> {
+    pub(super) async fn write(&self, host: &HostName, update: &Update) -> Result<()> {
+        let mut change = Change::default();
+        self.stage(&mut change, host, update, false)?;
+        self.send(host, change).await
+    }
+
+    pub(super) async fn send(&self, host: &HostName, change: Change) -> Result<()> {
+        let (report, name) = (self.report.clone(), host.clone());
+        let progress = move |sent, total| {
+            if total > 1_000_000 {
+                report.event(Some(name.as_str()), Event::Progressed, format!("{} of {}", bytes(sent), bytes(total)));
+            }
+        };
+        let sent = self.observer.fleet.host(host)?.change(change, progress).await;
+        self.observer.touched(host);
+        sent
+    }
+
+    pub(super) fn machine(&self, host: &HostName) -> Result<Machine> {
+        let missing = || Error::failed("ssh", format!("{host} is not connected"));
+        self.observer.last().hosts.remove(host).ok_or_else(missing)?
+    }
+
+    /// With `revertible`, what could break the member is kept until it has been seen to work without it.
+    pub(super) fn stage(&self, change: &mut Change, host: &HostName, update: &Update, revertible: bool) -> Result<()> {
+        let machine = self.machine(host)?;
+        // First, so that whatever follows is known to be ours.
+        if let Some(marker) = &update.marker {
+            change.file(marker.file()?);
+        }
+        if update.access {
+            let data_dir = update.config.as_ref().map_or(&machine.etcd.data_dir, |config| &config.settings.data_dir);
+            set_access(change, data_dir);
+        }
+        if let Some(endpoints) = &update.endpoints {
+            change.file(etcd::env_file(endpoints)?);
+        }
+        if update.drop_previous {
+            drop_previous(change);
+        }
+        if revertible {
+            change.keep_previous();
+        }
+        self.stage_programs(change, &machine, update)?;
+        if let Some(config) = &update.config {
+            change.file(config.file()?);
+        }
+        self.stage_certificates(change, host, update)?;
+        if let Some(config) = update.config.as_ref().filter(|_| update.settings_differ) {
+            change.file(config.settings.unit_file(machine.facts.arch())?);
+            // systemd finds a unit that is new to it without being told.
+            if machine.etcd.unit.path.is_some() {
+                change.reload_units();
+            }
+        }
+        if update.enable {
+            change.enable(layout::UNIT);
+        }
+        Ok(())
+    }
+
+    fn stage_programs(&self, change: &mut Change, machine: &Machine, update: &Update) -> Result<()> {
+        let Some(version) = update.programs else { return Ok(()) };
+        let release = machine.facts.arch().and_then(|arch| self.releases.get(&(version, arch)));
+        let release =
+            release.ok_or_else(|| Error::failed("os", format!("there is no etcd for {}", machine.facts.machine)))?;
+        // etcd itself goes last: its version is taken for that of all three.
+        let mut programs: Vec<_> = release.programs.iter().collect();
+        programs.sort_by_key(|(name, _)| name == "etcd");
+        for (name, path) in programs {
+            change.upload(path, &format!("{}/{name}", layout::BIN), "root", 0o755)?;
+        }
+        change.require_version(layout::PROGRAMS[0], &version.to_string());
+        Ok(())
+    }
+
+    fn stage_certificates(&self, change: &mut Change, host: &HostName, update: &Update) -> Result<()> {
+        let (keyring, now) = (&self.observer.keyring, self.observer.last().now);
+        for &door in &update.trust {
+            change.file(File::public(door.ca(), keyring.bundle(door)?));
+        }
+        let own = self.observer.credentials(host).unwrap_or_default();
+        for (door, request) in &update.leaves {
+            // etcd reads the two files at each handshake. With the key unchanged, it can never get halves of two pairs.
+            let key = own.get(*door).identity.as_ref().map(|identity| &identity.key);
+            let issued = keyring.signer(*door, now)?.issue(request, key, now)?;
+            if key.is_none() {
+                change.file(File::private(door.key(), layout::USER, issued.key.expose()));
+            }
+            change.file(File::public(door.cert(), issued.cert));
+        }
+        Ok(())
+    }
+}
+
+fn set_access(change: &mut Change, data_dir: &str) {
+    change.user(layout::USER).folder(layout::FOLDER, "root", 0o755).folder(layout::PKI, "root", 0o755);
+    change.folder(data_dir, layout::USER, 0o700).own(&layout::data(data_dir), layout::USER, 0o700);
+    change.own(layout::CONFIG, "root", 0o644);
+    for door in Door::BOTH {
+        change.own(door.key(), layout::USER, 0o600).own(door.cert(), "root", 0o644).own(door.ca(), "root", 0o644);
+    }
+}
+
+pub(super) fn drop_previous(change: &mut Change) {
+    for path in layout::revertible() {
+        change.drop_previous(path);
+    }
+}

@@ -1,0 +1,100 @@
+//! Starts, restarts and retires the etcd on a host.
+
+use super::{Apply, files::drop_previous};
+use crate::{
+    error::Result,
+    etcd::{Url, layout},
+    host::{Activity, Change, File, HostName},
+    observe::Member,
+    plan::Update,
+};
+
+impl Apply<'_> {
+    pub(super) async fn start(&self, host: &HostName, update: &Update, empty: bool) -> Result<()> {
+        let etcd = self.machine(host)?.etcd;
+        let mut change = Change::default();
+        if etcd.unit.activity != Activity::Stopped {
+            change.stop(layout::UNIT);
+        }
+        // Wherever an earlier step has just moved it, an empty member's data folder is the inventory's.
+        let data_dir = &self.observer.cluster.etcd.data_dir;
+        if empty {
+            change.file(File::private(layout::permit(data_dir), "root", ""));
+        }
+        self.stage(&mut change, host, update, !empty && update.settings_differ)?;
+        change.start(layout::UNIT);
+        if empty && !self.observer.last().is_sealed() {
+            change.linger_for(&format!("{}/wal", layout::data(data_dir)));
+        }
+        self.send(host, change).await
+    }
+
+    pub(super) async fn restart(&self, host: &HostName, update: &Update) -> Result<()> {
+        let mut change = self.revertible(host, update)?;
+        change.stop(layout::UNIT).start(layout::UNIT);
+        self.change_and_confirm(host, change).await
+    }
+
+    pub(super) async fn reissue(&self, host: &HostName, update: &Update) -> Result<()> {
+        let change = self.revertible(host, update)?;
+        self.change_and_confirm(host, change).await
+    }
+
+    fn revertible(&self, host: &HostName, update: &Update) -> Result<Change> {
+        let mut change = Change::default();
+        // What a working member has now is better to return to than what a killed run has kept.
+        if self.observer.last().member_on(host).is_some_and(Member::serves) {
+            drop_previous(&mut change);
+        }
+        self.stage(&mut change, host, update, true)?;
+        Ok(change)
+    }
+
+    async fn change_and_confirm(&self, host: &HostName, change: Change) -> Result<()> {
+        self.change_and_await(host, change).await?;
+        let mut change = Change::default();
+        drop_previous(&mut change);
+        self.send(host, change).await
+    }
+
+    /// The member must be back with every link that it had.
+    async fn change_and_await(&self, host: &HostName, change: Change) -> Result<()> {
+        let before = self.observer.last();
+        let own = before.member_on(host);
+        let counts =
+            |other: &&Member| other.host == *host || other.serves() && own.is_some_and(|own| own.is_linked_with(other));
+        let peers: Vec<Url> = before.members.iter().filter(counts).map(|member| member.peer_url.clone()).collect();
+        self.observer.hang_up(host);
+        self.send(host, change).await?;
+        self.await_members(Some(host), &peers).await
+    }
+
+    pub(super) async fn put_back(&self, host: &HostName, restart: bool) -> Result<()> {
+        if !self.machine(host)?.etcd.has_previous {
+            return Ok(());
+        }
+        let mut change = Change::default();
+        for path in layout::revertible() {
+            change.put_back(path);
+        }
+        if restart {
+            change.reload_units().stop(layout::UNIT).start(layout::UNIT);
+        }
+        self.change_and_await(host, change).await
+    }
+
+    pub(super) async fn retire(&self, host: &HostName) -> Result<()> {
+        let data_dir = self.machine(host)?.etcd.data_dir;
+        let mut change = Change::default();
+        change.disable(layout::UNIT).remove(&layout::permit(&data_dir)).stop(layout::UNIT);
+        change.set_aside(&layout::data(&data_dir));
+        drop_previous(&mut change);
+        for path in layout::pki_files() {
+            change.remove(path);
+        }
+        self.observer.hang_up(host);
+        self.send(host, change).await?;
+        // What follows must not take the deleted keys for present.
+        self.observer.look().await.map(drop)
+    }
+}

@@ -1,0 +1,48 @@
+//! `quorate member`: adds, removes and replaces members.
+
+use clap::Subcommand;
+
+use super::{Operation, Options, Outcome, status::summary};
+use crate::{error::Result, etcd::Url, host::HostName, observe::Reach, plan::Intent, report::Report};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Add hosts of the inventory: each as a learner first, and as a voter once it has caught up
+    #[command(after_help = "Example:\n  quorate member add node4 node5")]
+    Add {
+        #[arg(required = true, value_name = "HOST")]
+        hosts: Vec<HostName>,
+    },
+    /// Remove members, dead or alive, and set their data aside
+    #[command(after_help = "Example:\n  quorate member remove node5 --dry-run")]
+    Remove {
+        /// A host, or a member's name or id
+        #[arg(required = true, value_name = "HOST")]
+        hosts: Vec<HostName>,
+    },
+    /// Replace a wiped, corrupt or dead member
+    #[command(after_help = "Examples:\n  quorate member replace node2\n  quorate member replace node2 --with node4")]
+    Replace {
+        /// A host, or a member's name or id
+        host: HostName,
+        /// The host of the inventory that takes its place [default: the same host]
+        #[arg(long, value_name = "NEW")]
+        with: Option<HostName>,
+    },
+}
+
+pub async fn run(command: Command, options: &Options, report: &Report) -> Result<()> {
+    let cluster = options.cluster(report)?;
+    let (command, named, intent) = match command {
+        Command::Add { hosts } => ("member add", vec![], Intent::Add(hosts)),
+        Command::Remove { hosts } => ("member remove", hosts.clone(), Intent::Remove(hosts)),
+        Command::Replace { host, with } => ("member replace", vec![host.clone()], Intent::Replace { old: host, with }),
+    };
+    let operation = Operation { options, report, command, intent, reach: Reach::MembersAnd(named), fix: false };
+    let Some(Outcome { observer, steps }) = operation.run(&cluster).await? else { return Ok(()) };
+    let observed = observer.last();
+    report.set("endpoints", observed.endpoints());
+    let verdict = if steps.is_empty() { "Nothing to change" } else { "Done" };
+    report.print(format!("{verdict}: {}\nEndpoints: {}", summary(&observed), Url::join(&observed.endpoints())));
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! The command line: arguments in, exit code out. One file a command.
+
+mod env;
+mod init;
+mod inventory;
+mod member;
+mod operation;
+mod options;
+mod status;
+mod up;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use operation::{Operation, Outcome};
+use options::Options;
+
+use crate::{
+    error::{Error, Result},
+    report::Report,
+};
+
+/// Takes bare-metal machines to a healthy TLS etcd cluster over SSH, and keeps it that way.
+#[derive(Parser)]
+#[command(name = "quorate", version, after_help = "Example:\n  quorate init && $EDITOR inventory.yaml && quorate up")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a commented inventory to start from
+    #[command(after_help = "Example:\n  quorate init -i prod.yaml")]
+    Init,
+    /// Show how the inventory was read, without using the network
+    #[command(after_help = "Example:\n  quorate inventory -i kubespray/hosts.ini")]
+    Inventory,
+    /// Create the cluster, or bring it in line with the inventory
+    Up(up::Arguments),
+    /// Show the members, the quorum, and the cause of each problem
+    #[command(after_help = "Example:\n  quorate status --json")]
+    Status,
+    /// Add, remove or replace members
+    #[command(subcommand, after_help = "Example:\n  quorate member add node4")]
+    Member(member::Command),
+    /// Print the variables that point etcdctl at the cluster
+    #[command(after_help = "Example:\n  eval \"$(quorate env)\" && etcdctl member list")]
+    Env,
+}
+
+async fn dispatch(command: Command, options: &Options, report: &Report) -> Result<()> {
+    match command {
+        Command::Init => init::run(&options.inventory, report, options.dry_run),
+        Command::Inventory => inventory::run(&options.cluster(report)?, report),
+        Command::Up(arguments) => up::run(arguments, options, report).await,
+        Command::Status => status::run(options, report).await,
+        Command::Member(command) => member::run(command, options, report).await,
+        Command::Env => env::run(options, report),
+    }
+}
+
+pub fn main() -> ExitCode {
+    let (report, outcome) = match Cli::try_parse() {
+        Ok(Cli { command, options }) => {
+            let report = Report::new(options.json, options.verbose > 0);
+            let outcome = block_on(dispatch(command, &options, &report));
+            (report, outcome)
+        }
+        Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
+            let text = error.to_string();
+            let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            (Report::new(true, false), Err(Error::usage("usage", message).help("see `quorate --help`")))
+        }
+        Err(error) => error.exit(),
+    };
+    report.finish(outcome.as_ref().err());
+    ExitCode::from(outcome.map_or_else(|error| error.exit as u8, |()| 0))
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime =
+        tokio::runtime::Runtime::new().map_err(|error| Error::failed("runtime", format!("cannot start: {error}")))?;
+    let outcome = runtime.block_on(work);
+    // A name lookup that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,174 @@
+//! The course of every command that changes a cluster: lock, observe, plan, preflight, ask, apply, verify.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::Options;
+use crate::{
+    apply::Apply,
+    error::{Error, Exit, Result},
+    etcd::Version,
+    host::HostName,
+    inventory::Cluster,
+    observe::{Observed, Observer, Reach, diagnose},
+    pki::random_hex,
+    plan::{self, Given, Intent, Plan, Refusal, Step},
+    preflight,
+    report::{Report, table},
+};
+
+/// Members that were brought back can fail again, but not for ever.
+const MOST_ROUNDS: usize = 3;
+
+pub struct Operation<'a> {
+    pub options: &'a Options,
+    pub report: &'a Report,
+    /// As the user typed it, for the lock and the log.
+    pub command: &'static str,
+    pub intent: Intent,
+    pub reach: Reach,
+    /// Whether preflight mends what it can.
+    pub fix: bool,
+}
+
+pub struct Outcome<'a> {
+    pub observer: Observer<'a>,
+    pub steps: Vec<Step>,
+}
+
+impl Operation<'_> {
+    /// `None` after a dry run.
+    pub async fn run<'c>(&self, cluster: &'c Cluster) -> Result<Option<Outcome<'c>>> {
+        self.report.set("changed", false);
+        self.report.set("steps", json!([]));
+        let holder = (!self.options.dry_run).then(|| self.holder()).transpose()?;
+        let observer = self.options.observer(cluster, &self.reach, holder.as_deref(), self.report).await?;
+        let mut apply = Apply::new(&observer, self.report, self.options.timeout);
+        let mut steps = Vec::new();
+        let outcome = self.rounds(&observer, &mut apply, &mut steps).await;
+        let changed = apply.has_changed();
+        if changed {
+            self.report.set("changed", true);
+        }
+        // The other exit codes promise that nothing has changed.
+        outcome.map_err(|error| if changed { Error { exit: Exit::Failed, ..error } } else { error })?;
+        Ok((!self.options.dry_run).then_some(Outcome { observer, steps }))
+    }
+
+    async fn rounds(&self, observer: &Observer<'_>, apply: &mut Apply<'_>, steps: &mut Vec<Step>) -> Result<()> {
+        for round in 0..MOST_ROUNDS {
+            let plan = self.plan(observer, apply, self.fix && round == 0).await?;
+            steps.extend(plan.steps().cloned());
+            let as_json = |step: &Step| json!({"host": step.host(), "action": step.to_string()});
+            self.report.set("steps", steps.iter().map(as_json).collect::<Vec<_>>());
+            plan.warnings.iter().for_each(|warning| self.report.warn(warning));
+            if self.options.dry_run {
+                self.report.print(describe(&plan));
+                return Ok(());
+            }
+            self.confirm(&plan)?;
+            apply.prepare(&plan).await?;
+            if !apply.has_changed() && plan.steps().any(Step::changes_anything) {
+                observer.fleet.log_to(observer.keyring.folder.new_log(self.command)?);
+            }
+            apply.run(&plan).await?;
+            if !plan.continues {
+                return self.verify(observer, apply).await;
+            }
+            observer.look().await?;
+        }
+        Err(apply
+            .explained(Error::failed("unhealthy", "members keep failing after they are started"), observer.last())
+            .await)
+    }
+
+    async fn plan(&self, observer: &Observer<'_>, apply: &Apply<'_>, fix: bool) -> Result<Plan> {
+        let (cluster, observed) = (observer.cluster, observer.last());
+        let given = Given { version: version_to_install(cluster, &observed).await?, fresh_token: random_hex(16)? };
+        let plan = plan::make(cluster, &observed, &self.intent, &given);
+        let checked: &BTreeSet<HostName> = match &plan {
+            Ok(plan) => &plan.checked,
+            // Preflight finds the same, and all else that is wrong with these hosts.
+            Err(Refusal::Unfit { installed, .. }) => installed,
+            Err(refusal) if refusal.is_about_health() => {
+                return Err(apply.explained(refusal.clone().into(), observed).await);
+            }
+            Err(refusal) => return Err(refusal.clone().into()),
+        };
+        if !checked.is_empty() || fix {
+            let scope = preflight::Scope {
+                blocking: checked.clone(),
+                version: given.version,
+                fix,
+                dry_run: self.options.dry_run,
+            };
+            preflight::require(observer, &scope, self.report).await?;
+        }
+        Ok(plan?)
+    }
+
+    fn confirm(&self, plan: &Plan) -> Result<()> {
+        if !plan.asks {
+            return Ok(());
+        }
+        self.report.note(describe(plan));
+        let refused = |message| {
+            Err(Error::refused("not-confirmed", message).help("run it again with --yes to agree to this plan"))
+        };
+        match self.options.yes.then_some(true).or_else(|| self.report.confirm("Go ahead?")) {
+            Some(true) => Ok(()),
+            Some(false) => refused("the plan was declined"),
+            None => refused("this plan needs your consent, and there is no terminal to ask on"),
+        }
+    }
+
+    /// `up` answers for the whole cluster. The others have waited for what they changed, and only tell of the rest.
+    async fn verify(&self, observer: &Observer<'_>, apply: &Apply<'_>) -> Result<()> {
+        if self.intent == Intent::Up {
+            apply.await_health().await?;
+        }
+        let problems = |observed: &Observed| diagnose(observer.cluster, observed);
+        let mut left = problems(&observer.last());
+        if !left.is_empty() && apply.has_changed() {
+            left = problems(&observer.look().await?);
+        }
+        for problem in left {
+            let place = problem.host.map(|host| format!("{host}: ")).unwrap_or_default();
+            self.report.warn(format!("{place}{}; {}", problem.message, problem.help));
+        }
+        Ok(())
+    }
+
+    /// Tells a second operator who is at work. The random part tells this run from any other.
+    fn holder(&self) -> Result<String> {
+        let user = std::env::var("USER").unwrap_or_else(|_| "somebody".into());
+        let machine = sysinfo::System::host_name().unwrap_or_default();
+        Ok(format!(
+            "{user}@{machine}, `quorate {}` (process {}, run {})",
+            self.command,
+            std::process::id(),
+            random_hex(3)?
+        ))
+    }
+}
+
+/// A cluster keeps its version. A new one gets the inventory's, else what a cut-short creation left, else the source's.
+pub async fn version_to_install(cluster: &Cluster, observed: &Observed) -> Result<Version> {
+    let (running, wanted) = (observed.version(), cluster.etcd.version);
+    match if observed.is_sealed() { running.or(wanted) } else { wanted.or(running) } {
+        Some(version) => Ok(version),
+        None => Ok(cluster.etcd.source.version().await?.unwrap_or(Version::DEFAULT)),
+    }
+}
+
+fn describe(plan: &Plan) -> String {
+    if plan.is_empty() {
+        return "Nothing to change.".into();
+    }
+    let row =
+        |step: &Step| vec![String::new(), step.host().map_or("cluster".into(), HostName::to_string), step.to_string()];
+    let more =
+        if plan.continues { "\nWhat else the inventory asks for is planned once these members answer." } else { "" };
+    format!("Plan:\n{}{more}", table(&plan.steps().map(row).collect::<Vec<_>>()))
+}

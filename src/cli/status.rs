@@ -1,0 +1,114 @@
+//! `quorate status`: the members, the quorum, and the cause of each problem.
+
+use console::style;
+use serde_json::json;
+
+use super::Options;
+use crate::{
+    error::{Error, Result},
+    observe::{Member, Observed, Problem, Reach, State, diagnose},
+    report::{Report, bytes, count, printable, table},
+};
+
+pub async fn run(options: &Options, report: &Report) -> Result<()> {
+    let cluster = options.cluster(report)?;
+    let observer = options.observer(&cluster, &Reach::Members, None, report).await?;
+    let mut observed = observer.last();
+    if !diagnose(&cluster, &observed).iter().all(Problem::is_warning) {
+        observer.explain(&mut observed).await;
+    }
+    let problems = diagnose(&cluster, &observed);
+    let is_healthy = |member: &Member| {
+        member.is_up() && problems.iter().all(|p| p.is_warning() || p.host.as_ref() != Some(&member.host))
+    };
+
+    report.set("quorum", observed.has_quorum());
+    report.set("cluster_id", observed.cluster_id);
+    report.set("can_lose", observed.can_lose());
+    report
+        .set("members", observed.members.iter().map(|m| member_json(&observed, m, is_healthy(m))).collect::<Vec<_>>());
+    report.set("problems", &problems);
+
+    let mut sections = Vec::new();
+    if !observed.members.is_empty() {
+        let head = ["HOST", "ID", "ROLE", "HEALTH", "VERSION", "DATABASE", "ENDPOINT"]
+            .map(|title| style(title).bold().to_string());
+        let rows = observed.members.iter().map(|member| row(&observed, member, is_healthy(member)));
+        sections.push(format!("{}: {}", cluster.name, summary(&observed)));
+        sections.push(table(&[head.to_vec()].into_iter().chain(rows).collect::<Vec<_>>()));
+    }
+    sections.extend(problems.iter().map(paragraph));
+    report.print_styled(&sections.join("\n\n"));
+
+    match problems.iter().filter(|problem| !problem.is_warning()).count() {
+        0 => Ok(()),
+        errors => {
+            Err(Error::failed("unhealthy", format!("{} is not healthy: {}", cluster.name, count(errors, "problem"))))
+        }
+    }
+}
+
+/// The cluster in one line.
+pub fn summary(observed: &Observed) -> String {
+    let (voters, up) = (observed.voters().count(), observed.voters().filter(|voter| voter.serves()).count());
+    let version = observed.version().map(|version| format!(" of etcd {version}")).unwrap_or_default();
+    let members = if up == voters { count(voters, "member") } else { format!("{up} of {}", count(voters, "member")) };
+    match observed.can_lose() {
+        _ if !observed.has_quorum() => format!("{}{version}, no quorum", count(voters, "member")),
+        0 => format!("{members}{version} in quorum, none may fail"),
+        spare => format!("{members}{version} in quorum, {spare} may fail"),
+    }
+}
+
+fn role(observed: &Observed, member: &Member) -> &'static str {
+    match observed.leader() {
+        _ if member.learner => "learner",
+        Some(leader) if leader.id == member.id => "leader",
+        _ => "follower",
+    }
+}
+
+fn member_json(observed: &Observed, member: &Member, healthy: bool) -> serde_json::Value {
+    let status = member.live().map(|live| &live.status);
+    json!({
+        "name": member.name,
+        "host": member.host,
+        "id": member.id,
+        "role": role(observed, member),
+        "healthy": healthy,
+        "version": status.map(|status| status.version),
+        "db_bytes": status.map(|status| status.db_bytes),
+        "peer_url": member.peer_url,
+        "client_url": member.client_url,
+    })
+}
+
+fn row(observed: &Observed, member: &Member, healthy: bool) -> Vec<String> {
+    let health = match member.state {
+        _ if healthy => style("healthy").green(),
+        State::Answers(_) if member.is_up() => style("degraded").yellow(),
+        State::Answers(_) => style("no quorum").red(),
+        State::Stranger(_) => style("other cluster").red(),
+        State::Starting => style("starting").yellow(),
+        State::Down => style("down").red(),
+        State::Unknown(_) => style("unknown").red(),
+    };
+    let status = member.live().map(|live| &live.status);
+    let or_dash = |cell: Option<String>| printable(&cell.unwrap_or("-".into()));
+    vec![
+        member.host.to_string(),
+        or_dash(member.id.map(String::from)),
+        role(observed, member).into(),
+        health.to_string(),
+        or_dash(status.map(|status| status.version.to_string())),
+        or_dash(status.map(|status| bytes(status.db_bytes))),
+        or_dash(member.client_url.as_ref().map(ToString::to_string)),
+    ]
+}
+
+fn paragraph(problem: &Problem) -> String {
+    let mark = if problem.is_warning() { style("warning").yellow() } else { style("problem").red() };
+    let place = problem.host.as_ref().map(|host| format!("{host}: ")).unwrap_or_default();
+    let (message, help) = (printable(&problem.message), printable(&problem.help));
+    format!("{} [{}] {place}{message}\n  {} {help}", mark.bold(), problem.id, style("help:").cyan())
+}

@@ -1,0 +1,101 @@
+//! etcd's users and roles. With auth on, the name in a client's certificate is its user.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use etcd_client::{Permission, UserAddOptions};
+use futures::future::try_join_all;
+
+use super::{
+    Api, ApiError,
+    api::{ApiResult, already},
+};
+use crate::host::HostName;
+
+/// The user of the admin certificate, and the role that may do anything. etcd needs both to turn auth on.
+pub const ROOT: &str = "root";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Auth {
+    pub enabled: bool,
+    /// Each user's roles.
+    pub users: BTreeMap<String, BTreeSet<String>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct User {
+    pub name: String,
+    /// The keys that it may read and write, through a role of its own name. `None` gives it the role root.
+    pub prefix: Option<String>,
+}
+
+impl User {
+    pub fn root(name: impl Into<String>) -> Self {
+        Self { name: name.into(), prefix: None }
+    }
+
+    pub fn member(host: &HostName) -> Self {
+        Self::root(format!("member:{host}"))
+    }
+
+    pub fn role(&self) -> &str {
+        if self.prefix.is_some() { &self.name } else { ROOT }
+    }
+}
+
+impl Auth {
+    pub fn has(&self, user: &User) -> bool {
+        self.users.get(&user.name).is_some_and(|roles| roles.contains(user.role()))
+    }
+}
+
+impl Api {
+    pub async fn auth(&self) -> ApiResult<Auth> {
+        let names = self.client.auth_client().user_list().await?.users().to_vec();
+        let roles = |name: String| async {
+            let user = self.client.auth_client().user_get(name.clone()).await?;
+            Ok::<_, ApiError>((name, user.roles().iter().cloned().collect()))
+        };
+        let may_be_on = names.iter().any(|name| name == ROOT);
+        let enabled = async { if may_be_on { self.auth_is_enabled().await } else { Ok(false) } };
+        let (users, enabled) = futures::try_join!(try_join_all(names.into_iter().map(roles)), enabled)?;
+        Ok(Auth { enabled, users: users.into_iter().collect() })
+    }
+
+    /// 3.4 has no request for this, but every version says so when nobody tries to log in.
+    async fn auth_is_enabled(&self) -> ApiResult<bool> {
+        let login = self.client.auth_client().authenticate(String::new(), String::new()).await;
+        match login.map_err(ApiError::from) {
+            Err(error) if error.0.contains("authentication is not enabled") => Ok(false),
+            Err(error) if !error.0.contains("authentication failed") => Err(error),
+            _ => Ok(true),
+        }
+    }
+
+    /// The role is granted last, so a user that has it is complete.
+    pub async fn grant(&self, user: &User) -> ApiResult<()> {
+        let role = async {
+            let mut auth = self.client.auth_client();
+            already(auth.role_add(user.role()).await.map(drop), &["role name already exists"])?;
+            if let Some(prefix) = &user.prefix {
+                auth.role_grant_permission(user.role(), Permission::read_write(prefix.as_str()).with_prefix()).await?;
+            }
+            Ok(())
+        };
+        let account = async {
+            let added =
+                self.client.auth_client().user_add(&user.name, "", Some(UserAddOptions::new().with_no_pwd())).await;
+            already(added.map(drop), &["user name already exists"])
+        };
+        futures::try_join!(role, account)?;
+        Ok(self.client.auth_client().user_grant_role(&user.name, user.role()).await.map(drop)?)
+    }
+
+    pub async fn revoke(&self, name: &str) -> ApiResult<()> {
+        already(self.client.auth_client().user_delete(name).await.map(drop), &["user name not found"])
+    }
+
+    pub async fn set_auth(&self, on: bool) -> ApiResult<()> {
+        let mut auth = self.client.auth_client();
+        Ok(if on { auth.auth_enable().await.map(drop) } else { auth.auth_disable().await.map(drop) }?)
+    }
+}

@@ -1,0 +1,239 @@
+//! A member's configuration: as a value, and as the files that hold it.
+
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr},
+};
+
+use serde_json::{Value, json};
+
+use super::{Door, Url, layout};
+use crate::{
+    error::Result,
+    host::{Address, Arch, File},
+    templates::render,
+};
+
+/// Keys of etcd's config file that quorate sets or forbids, and `etcd.config` therefore cannot.
+pub const RESERVED_KEYS: &[&str] = &[
+    "name",
+    "data-dir",
+    "wal-dir",
+    "listen-peer-urls",
+    "listen-client-urls",
+    "listen-metrics-urls",
+    "initial-advertise-peer-urls",
+    "advertise-client-urls",
+    "initial-cluster",
+    "initial-cluster-state",
+    "initial-cluster-token",
+    "client-transport-security",
+    "peer-transport-security",
+    "force-new-cluster",
+    "strict-reconfig-check",
+    "discovery",
+    "discovery-srv",
+    "discovery-token",
+    "discovery-endpoints",
+    "logger",
+];
+
+/// What the unit logs when it refuses to start a member that has lost its data.
+pub const NO_DATA: &str = "this member has no data";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Config {
+    pub settings: Settings,
+    pub bootstrap: Bootstrap,
+}
+
+/// What etcd reads at every start. A change needs a restart.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Settings {
+    pub name: String,
+    pub data_dir: String,
+    pub ip: IpAddr,
+    pub advertise: Address,
+    pub client_port: u16,
+    pub peer_port: u16,
+    pub metrics_port: Option<u16>,
+    /// All keys that are not reserved.
+    pub tuning: BTreeMap<String, Value>,
+}
+
+/// What etcd reads only when it starts without data. A change needs no restart.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Bootstrap {
+    /// Each member's name by its peer URL.
+    pub peers: BTreeMap<Url, String>,
+    pub token: String,
+    /// With this, etcd can join a cluster but never found one.
+    pub sealed: bool,
+}
+
+/// The user's `etcd.config` over our defaults, which make 3.4 to 3.7 behave alike and keep the history from growing
+/// without end where no Kubernetes compacts it.
+pub fn tuning(config: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
+    let mut tuning = BTreeMap::from([
+        ("pre-vote".into(), json!(true)),
+        ("enable-grpc-gateway".into(), json!(true)),
+        ("auto-compaction-mode".into(), json!("periodic")),
+        ("auto-compaction-retention".into(), json!("8h")),
+    ]);
+    tuning.extend(config.clone());
+    tuning
+}
+
+impl Settings {
+    pub fn peer_url(&self) -> Url {
+        Url::https(&self.advertise, self.peer_port)
+    }
+
+    pub fn client_url(&self) -> Url {
+        Url::https(&self.advertise, self.client_port)
+    }
+
+    pub fn unit_file(&self, arch: Option<Arch>) -> Result<File> {
+        let values = json!({
+            "data_dir": self.data_dir,
+            "permit": layout::permit(&self.data_dir),
+            "no_data": NO_DATA,
+            "arm64": arch == Some(Arch::Arm64),
+            "low_port": self.client_port.min(self.peer_port).min(self.metrics_port.unwrap_or(u16::MAX)) < 1024,
+            "in_home": self.data_dir.starts_with("/home/") || self.data_dir.starts_with("/root/"),
+        });
+        Ok(File::public(layout::UNIT_FILE, render(include_str!("../../templates/etcd.service"), &values)?))
+    }
+}
+
+impl Config {
+    pub fn file(&self) -> Result<File> {
+        let Self { settings, bootstrap } = self;
+        let (ip, loopback) = (Address::Ip(settings.ip), Address::Ip(Ipv4Addr::LOCALHOST.into()));
+        let mut listen_client =
+            vec![Url::https(&ip, settings.client_port), Url::https(&loopback, settings.client_port)];
+        listen_client.dedup();
+        let peers: Vec<String> = bootstrap.peers.iter().map(|(url, name)| format!("{name}={url}")).collect();
+        let entry = |(key, value): (&String, &Value)| {
+            let plain =
+                key.contains('-') && key.split('-').all(|w| !w.is_empty() && w.bytes().all(|c| c.is_ascii_lowercase()));
+            json!({"key": key, "plain": plain, "value": value})
+        };
+        let values = json!({
+            "name": settings.name,
+            "data_dir": settings.data_dir,
+            "listen_peer": Url::https(&ip, settings.peer_port),
+            "listen_client": Url::join(&listen_client),
+            "listen_metrics": settings.metrics_port.map(|port| format!("http://{}", ip.with_port(port))),
+            "peer_url": settings.peer_url(),
+            "client_url": settings.client_url(),
+            "peers": peers.join(","),
+            "sealed": bootstrap.sealed,
+            "token": bootstrap.token,
+            "tuning": settings.tuning.iter().map(entry).collect::<Vec<_>>(),
+        });
+        Ok(File::public(layout::CONFIG, render(include_str!("../../templates/etcd.yaml"), &values)?))
+    }
+
+    /// Reads back what `file` wrote, and what a hand has made of that, as long as its outline holds.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut keys = keys(text)?;
+        let text = |key: &str| keys.get(key).and_then(Value::as_str);
+        let first_url = |key: &str| Url::verbatim(text(key)?.split(',').next()?).address_and_port();
+        let (advertise, peer_port) = first_url("initial-advertise-peer-urls")?;
+        let peer = |peer: &str| peer.split_once('=').map(|(name, url)| (Url::verbatim(url), name.to_owned()));
+        let bootstrap = Bootstrap {
+            peers: text("initial-cluster")?.split(',').map(peer).collect::<Option<_>>()?,
+            token: text("initial-cluster-token")?.into(),
+            sealed: text("initial-cluster-state")? == "existing",
+        };
+        let settings = Settings {
+            name: text("name")?.into(),
+            data_dir: text("data-dir").filter(|dir| dir.starts_with('/'))?.into(),
+            ip: first_url("listen-peer-urls")?.0.ip()?,
+            advertise,
+            client_port: first_url("advertise-client-urls")?.1,
+            peer_port,
+            metrics_port: first_url("listen-metrics-urls").map(|(_, port)| port),
+            tuning: BTreeMap::new(),
+        };
+        keys.retain(|key, _| !RESERVED_KEYS.contains(&key.as_str()));
+        Some(Self { settings: Settings { tuning: keys, ..settings }, bootstrap })
+    }
+
+    /// Whether `text` says just what this value does. Comments and layout are no matter.
+    pub fn is_all_of(&self, text: &str) -> bool {
+        self.file().is_ok_and(|file| keys(&file.content) == keys(text))
+    }
+}
+
+fn keys(text: &str) -> Option<BTreeMap<String, Value>> {
+    serde_yaml::from_str(text).ok()
+}
+
+/// The lines that point etcdctl at a cluster.
+pub fn etcdctl_env(endpoints: &[Url], ca: &str, cert: &str, key: &str) -> Result<String> {
+    let values = json!({"endpoints": Url::join(endpoints), "ca": ca, "cert": cert, "key": key});
+    render(include_str!("../../templates/etcdctl.env"), &values)
+}
+
+/// The file with which root can use etcdctl on a member.
+pub fn env_file(endpoints: &[Url]) -> Result<File> {
+    let door = Door::Client;
+    Ok(File::public(layout::ENV, etcdctl_env(endpoints, door.ca(), door.cert(), door.key())?))
+}
+
+/// The endpoints of a file that is as `env_file` writes it.
+pub fn parse_env_file(file: &File) -> Option<Vec<Url>> {
+    let words = shlex::split(file.content.lines().next()?)?;
+    let list = words.last()?.strip_prefix("ETCDCTL_ENDPOINTS=")?;
+    let endpoints: Vec<Url> = list.split(',').filter(|url| !url.is_empty()).map(Url::verbatim).collect();
+    (env_file(&endpoints).ok()? == *file).then_some(endpoints)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn config(ip: &str, extra: (String, Value)) -> Config {
+        let ip: IpAddr = ip.parse().unwrap();
+        let settings = Settings {
+            name: "no".into(),
+            data_dir: "/var/lib/etcd".into(),
+            ip,
+            advertise: ip.into(),
+            client_port: 2379,
+            peer_port: 2380,
+            metrics_port: Some(2381),
+            tuning: tuning(&BTreeMap::from([extra])),
+        };
+        let peers = BTreeMap::from([(settings.peer_url(), "no".into())]);
+        Config { settings, bootstrap: Bootstrap { peers, token: "1e3".into(), sealed: true } }
+    }
+
+    #[test]
+    fn ipv6_addresses_get_their_brackets() {
+        let config = config("2001:db8::11", ("quota-backend-bytes".into(), json!(8_589_934_592_u64)));
+        let text = config.file().unwrap().content;
+        assert!(text.contains("initial-cluster: \"no=https://[2001:db8::11]:2380\"\n"), "{text}");
+        assert_eq!(Config::parse(&text), Some(config));
+    }
+
+    #[test]
+    fn an_edit_of_the_tls_settings_is_noticed_and_a_comment_is_not() {
+        let config = config("192.0.2.11", ("log-outputs".into(), json!(["stderr"])));
+        let text = config.file().unwrap().content;
+        assert!(config.is_all_of(&format!("# mine\n{text}")));
+        assert!(!config.is_all_of(&text.replace("client-cert-auth: true", "client-cert-auth: false")));
+    }
+
+    proptest! {
+        #[test]
+        fn any_key_and_text_stay_text(key in "x(?s).{0,12}", text in "(?s).{0,40}") {
+            let config = config("192.0.2.11", (key, json!(text)));
+            prop_assert_eq!(Config::parse(&config.file().unwrap().content), Some(config));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! A TLS connection to one of a member's ports, through an SSH connection.
+
+use std::{io, sync::Arc};
+
+use rustls::{ClientConfig, pki_types::ServerName};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_rustls::{TlsConnector, client::TlsStream};
+
+use crate::{
+    host::Address,
+    ssh::{Session, Stream},
+};
+
+/// Far above the metrics of the busiest member.
+const LARGEST_PAGE: u64 = 16 << 20;
+
+#[derive(Clone)]
+pub struct Dial {
+    /// The host that makes the TCP connection.
+    pub from: Session,
+    pub to: Address,
+    pub port: u16,
+    /// The name that the member's certificate must hold.
+    pub name: Address,
+    pub tls: Arc<ClientConfig>,
+}
+
+impl Dial {
+    pub(super) async fn connect(&self, protocol: &str) -> io::Result<TlsStream<Stream>> {
+        let stream = self.from.tunnel(&self.to.to_string(), self.port).await?;
+        self.handshake(stream, protocol).await
+    }
+
+    async fn handshake(&self, stream: Stream, protocol: &str) -> io::Result<TlsStream<Stream>> {
+        let mut tls = ClientConfig::clone(&self.tls);
+        tls.alpn_protocols = vec![protocol.into()];
+        // A resumed session would hide a certificate that has changed since.
+        tls.resumption = rustls::client::Resumption::disabled();
+        let name = ServerName::try_from(self.name.to_string()).map_err(io::Error::other)?;
+        TlsConnector::from(Arc::new(tls)).connect(name, stream).await
+    }
+
+    /// The body of an HTTP page.
+    pub async fn get(&self, path: &str) -> io::Result<String> {
+        self.get_over(self.from.tunnel(&self.to.to_string(), self.port).await?, path).await
+    }
+
+    /// As `get`, over a TCP connection that is already made.
+    pub async fn get_over(&self, stream: Stream, path: &str) -> io::Result<String> {
+        let mut stream = self.handshake(stream, "http/1.1").await?;
+        // HTTP/1.0 has no chunks: the body is all that follows the head.
+        stream
+            .write_all(format!("GET {path} HTTP/1.0\r\nHost: {}\r\n\r\n", self.name.with_port(self.port)).as_bytes())
+            .await?;
+        stream.flush().await?;
+        let mut page = Vec::new();
+        if let Err(error) = stream.take(LARGEST_PAGE).read_to_end(&mut page).await
+            && page.is_empty()
+        {
+            return Err(error);
+        }
+        match String::from_utf8_lossy(&page).split_once("\r\n\r\n") {
+            Some((head, body)) if head.split(' ').nth(1) == Some("200") => Ok(body.into()),
+            Some((head, _)) => Err(io::Error::other(format!("{path}: {}", head.lines().next().unwrap_or_default()))),
+            None => Err(io::ErrorKind::UnexpectedEof.into()),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Reads causes out of etcd's journal.
+
+use serde_json::Value;
+
+use super::config::NO_DATA;
+use crate::host::JournalLine;
+
+/// A running member repeats its complaints every few seconds, so an older one has passed.
+const RECENT_SECONDS: i64 = 10;
+const LONGEST_REASON: usize = 300;
+
+/// One line, be it etcd's JSON or plain text from Go or systemd.
+struct Entry<'a> {
+    text: &'a str,
+    json: Value,
+}
+
+impl<'a> Entry<'a> {
+    fn new(line: &'a JournalLine) -> Self {
+        Self { text: &line.text, json: serde_json::from_str(&line.text).unwrap_or(Value::Null) }
+    }
+
+    fn field(&self, name: &str) -> &str {
+        self.json.get(name).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    fn is_from_systemd(&self) -> bool {
+        self.text.starts_with("etcd.service: ") || self.text.starts_with("Failed to start")
+    }
+
+    /// How well this line explains an exit.
+    fn weight(&self) -> u8 {
+        match self.field("level") {
+            _ if self.text.contains("permanently removed") || self.text.contains(NO_DATA) => 6,
+            "fatal" | "panic" => 5,
+            "" if self.text.starts_with("panic: ") || self.text.contains("Failed at step") => 4,
+            "error" => 3,
+            "warn" if self.field("msg").starts_with("failed to verify flags") => 3,
+            "" if !self.is_from_systemd() => 2,
+            "" if self.text.contains("process exited") => 1,
+            _ => 0,
+        }
+    }
+
+    fn summary(&self) -> String {
+        let summary = match (self.field("msg"), self.field("error")) {
+            ("", _) => self.text.to_owned(),
+            (message, "") => message.to_owned(),
+            // etcd files every error at start-up under one of these.
+            ("discovery failed" | "failed to verify flags" | "server error", error) => error.to_owned(),
+            (message, error) => format!("{message}: {error}"),
+        };
+        // Of a long one, the end matters too: `member count is unequal` follows the whole member list.
+        let characters: Vec<char> = summary.chars().collect();
+        match characters.len().checked_sub(LONGEST_REASON / 2).filter(|_| characters.len() > LONGEST_REASON) {
+            Some(end) => {
+                characters.iter().take(LONGEST_REASON / 2).chain(&['…']).chain(characters.iter().skip(end)).collect()
+            }
+            None => summary,
+        }
+    }
+}
+
+/// Why etcd last exited, in its own words.
+pub fn exit_reason(journal: &[JournalLine]) -> Option<String> {
+    let is_end = |line: &JournalLine| {
+        ["Failed with result", "Deactivated successfully", "Succeeded."].iter().any(|end| line.text.contains(end))
+    };
+    let end = journal.iter().rposition(is_end).unwrap_or(journal.len());
+    let last_run = journal.iter().take(end).rev().take_while(|line| !line.text.starts_with("Starting etcd"));
+    let entries = last_run.filter(|line| !line.text.starts_with("Started etcd")).map(Entry::new);
+    // Of equals, the earliest wins: what follows is its consequence.
+    entries.filter(|entry| entry.weight() > 0).max_by_key(Entry::weight).map(|entry| entry.summary())
+}
+
+/// Whether it has just met a peer of another cluster.
+pub fn sees_other_cluster(journal: &[JournalLine]) -> bool {
+    recent(journal).any(|entry| entry.text.contains("cluster ID mismatch"))
+}
+
+/// The connections that it has just turned away for their certificate: the source address, and why.
+pub fn rejections(journal: &[JournalLine]) -> impl Iterator<Item = (std::net::IpAddr, String)> {
+    recent(journal).filter(|entry| entry.field("msg").starts_with("rejected connection")).filter_map(|entry| {
+        let source: std::net::SocketAddr = entry.field("remote-addr").parse().ok()?;
+        let why = entry.field("error");
+        (why.contains("x509") || why.contains("does not match")).then(|| (source.ip(), why.to_owned()))
+    })
+}
+
+/// Its latest error in reaching the peer with this address and port.
+pub fn dial_error(journal: &[JournalLine], peer: &str) -> Option<String> {
+    let about_peer = format!("dial tcp {peer}: ");
+    recent(journal).find_map(|entry| entry.field("error").split_once(&about_peer).map(|(_, why)| why.to_owned()))
+}
+
+/// Its latest warning or error, for a member that is stuck for no known cause.
+pub fn last_complaint(journal: &[JournalLine]) -> Option<String> {
+    recent(journal).find(|entry| matches!(entry.field("level"), "warn" | "error")).map(|entry| entry.summary())
+}
+
+/// Newest first.
+fn recent(journal: &[JournalLine]) -> impl Iterator<Item = Entry<'_>> {
+    journal.iter().rev().take_while(|line| line.age <= RECENT_SECONDS).map(Entry::new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn journal(lines: &[&str]) -> Vec<JournalLine> {
+        lines.iter().map(|text| JournalLine { age: 0, text: (*text).into() }).collect()
+    }
+
+    #[test]
+    fn the_reason_comes_from_the_last_run_that_ended() {
+        let journal = journal(&[
+            "Starting etcd.service - etcd...",
+            r#"{"level":"fatal","msg":"discovery failed","error":"an older fault"}"#,
+            "etcd.service: Failed with result 'exit-code'.",
+            "Starting etcd.service - etcd...",
+            r#"{"level":"warn","msg":"check file permission","error":"no matter"}"#,
+            "panic: tocommit(31) is out of range [lastIndex(0)]",
+            "goroutine 1 [running]:",
+            "etcd.service: Main process exited, code=exited, status=2/INVALIDARGUMENT",
+            "etcd.service: Failed with result 'exit-code'.",
+            "Starting etcd.service - etcd...",
+            r#"{"level":"info","msg":"starting an etcd server"}"#,
+        ]);
+        assert_eq!(exit_reason(&journal).unwrap(), "panic: tocommit(31) is out of range [lastIndex(0)]");
+    }
+
+    #[test]
+    fn a_long_reason_keeps_its_end() {
+        let error = format!("error validating peerURLs {}: member count is unequal", "x".repeat(2000));
+        let line = serde_json::json!({"level": "fatal", "msg": "discovery failed", "error": error}).to_string();
+        let reason = exit_reason(&journal(&[&line])).unwrap();
+        assert!(reason.starts_with("error validating") && reason.ends_with("is unequal") && reason.len() < 400);
+    }
+}

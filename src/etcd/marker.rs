@@ -1,0 +1,45 @@
+//! `/etc/etcd/quorate.json`: the mark that quorate installed this etcd, and for which cluster.
+
+use serde::{Deserialize, Serialize};
+
+use super::{MemberId, Url, layout};
+use crate::{
+    error::Result,
+    host::{File, HostName},
+    state::format,
+};
+
+/// One life of a cluster: each creation and each restore begins another.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Lineage {
+    pub generation: u64,
+    /// etcd derives its ids from this. It is never used twice, or an old member could join the new cluster.
+    pub token: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marker {
+    /// The cluster's name, for people.
+    pub cluster: String,
+    #[serde(flatten)]
+    pub lineage: Lineage,
+    /// Who was removed, so that an inventory that still lists them does not let them in again.
+    pub removed: Vec<Removed>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Removed {
+    pub host: HostName,
+    pub id: MemberId,
+    pub peer_url: Url,
+}
+
+impl Marker {
+    pub fn parse(text: &str) -> Result<Self, format::Unreadable> {
+        format::read(text)
+    }
+
+    pub fn file(&self) -> Result<File> {
+        Ok(File::public(layout::MARKER, format::write(self)?))
+    }
+}

@@ -1,0 +1,121 @@
+#!/bin/sh
+# Carries out a list of verbs, each followed by a fixed number of arguments. The contents of files come on stdin.
+
+staged() { new="${1%/*}/.${1##*/}.new"; }
+
+relabel() {
+    if command -v restorecon >/dev/null; then restorecon -- "$@" || :; fi
+}
+
+while [ $# -gt 0 ]; do
+    case $1 in
+    user) # NAME
+        if ! id -u "$2" >/dev/null 2>&1; then
+            systemd-sysusers --inline "u $2 - $2" 2>/dev/null || useradd --system --no-create-home --shell /bin/false "$2"
+        fi
+        shift 2
+        ;;
+    folder) # PATH OWNER MODE
+        install -d -o "$3" -m "00$4" -- "$2"
+        relabel "$2"
+        shift 4
+        ;;
+    own) # PATH OWNER MODE: where it exists; the owner also gets all that is in it
+        if [ -e "$2" ]; then chown -Rh -- "$3:" "$2" && chmod -- "00$4" "$2"; fi
+        shift 4
+        ;;
+    stage) # PATH OWNER MODE BYTES
+        staged "$2"
+        if [ ! -d "${2%/*}" ]; then mkdir -p -- "${2%/*}"; fi
+        if [ -e "$new" ] || [ -L "$new" ]; then rm -f -- "$new"; fi
+        if ! (umask 077 && exec dd of="$new" bs=1M count="$5" iflag=count_bytes,fullblock conv=excl,fsync status=none) ||
+            [ "$(stat -c %s -- "$new")" != "$5" ]; then
+            rm -f -- "$new"
+            echo "$2 did not arrive whole" >&2
+            exit 1
+        fi
+        if [ "$3" != root ]; then chown -- "$3:" "$new"; fi
+        if [ "$4" != 600 ]; then chmod -- "$4" "$new"; fi
+        shift 5
+        ;;
+    try) # PATH TEXT: the staged program must run, and give TEXT as its version
+        staged "$2"
+        said=$("$new" --version 2>&1) || :
+        case "$said " in
+        *" $3"[!0-9]*) ;;
+        *)
+            rm -f -- "$new"
+            echo "$2 does not run as version $3: $said" >&2
+            exit 1
+            ;;
+        esac
+        shift 3
+        ;;
+    keep) # PATH: an earlier copy that is still there is the last one known to work, so it stays
+        if [ -f "$2" ] && [ ! -e "$2.previous" ]; then ln -- "$2" "$2.previous"; fi
+        shift 2
+        ;;
+    commit) # PATH
+        staged "$2"
+        mv -fT -- "$new" "$2"
+        relabel "$2"
+        shift 2
+        ;;
+    put-back) # PATH
+        if [ -e "$2.previous" ]; then
+            if [ "$(stat -c %i -- "$2" 2>/dev/null)" = "$(stat -c %i -- "$2.previous")" ]; then
+                rm -f -- "$2.previous"
+            else
+                mv -fT -- "$2.previous" "$2"
+            fi
+        fi
+        shift 2
+        ;;
+    remove) # PATH
+        if [ -e "$2" ] || [ -L "$2" ]; then rm -f -- "$2"; fi
+        shift 2
+        ;;
+    set-aside) # PATH: renames it within its folder
+        if [ -e "$2" ]; then
+            aside=$(mktemp -d -- "$2.aside-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")
+            mv -T -- "$2" "$aside"
+            sync -- "${2%/*}"
+        fi
+        shift 2
+        ;;
+    sync) # FOLDER
+        sync -- "$2"
+        shift 2
+        ;;
+    reload)
+        systemctl daemon-reload
+        shift
+        ;;
+    enable) # UNIT
+        systemctl --quiet --no-reload enable -- "$2"
+        shift 2
+        ;;
+    disable) # UNIT
+        if systemctl --quiet is-enabled -- "$2" 2>/dev/null; then systemctl --quiet --no-reload disable -- "$2"; fi
+        shift 2
+        ;;
+    start) # UNIT: never blocks, since a member is ready only once there is a quorum
+        systemctl --no-block start -- "$2"
+        shift 2
+        ;;
+    stop) # UNIT: status 5 means that there is no such unit
+        systemctl stop -- "$2" 2>/dev/null || [ $? = 5 ] || systemctl stop -- "$2"
+        systemctl reset-failed -- "$2" 2>/dev/null || :
+        shift 2
+        ;;
+    await) # PATH: gives it about a second to appear
+        tries=0
+        while [ ! -e "$2" ] && [ $((tries += 1)) -le 60 ]; do sleep 0.015; done
+        shift 2
+        ;;
+    *)
+        echo "unknown verb $1" >&2
+        exit 2
+        ;;
+    esac
+done

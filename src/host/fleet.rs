@@ -1,0 +1,79 @@
+//! The hosts of one run, each connected or known to be out of reach.
+
+use std::collections::BTreeMap;
+
+use super::HostName;
+use crate::{
+    error::{Error, Result},
+    ssh::{Client, Failure, Script, Session, Stage, Target},
+};
+
+/// A host with a root shell on it.
+#[derive(Clone)]
+pub struct Host {
+    pub name: HostName,
+    pub session: Session,
+}
+
+impl Host {
+    /// What the script prints. Any other status than 0 is an error that names the host and the script.
+    pub async fn run(&self, script: Script) -> Result<String> {
+        let name = script.name();
+        let output = self.session.run(script).await.map_err(|failure| unreachable(&self.name, &failure))?;
+        if output.status == 0 {
+            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+        }
+        let lines: Vec<&str> = output.stderr.lines().filter(|line| !line.trim().is_empty()).collect();
+        let said = lines.iter().skip(lines.len().saturating_sub(3)).copied().collect::<Vec<_>>().join("; ");
+        let said = if said.is_empty() { format!("status {}", output.status) } else { said };
+        Err(Error::failed("host", format!("{}: cannot {name}: {said}", self.name)))
+    }
+}
+
+/// The error for a host whose SSH connection or sudo failed.
+pub fn unreachable(host: &HostName, failure: &Failure) -> Error {
+    let id = if failure.stage == Stage::Sudo { "sudo" } else { "ssh" };
+    Error { help: failure.help.clone(), ..Error::failed(id, format!("{host}: {failure}")) }
+}
+
+pub struct Fleet {
+    client: Client,
+    hosts: BTreeMap<HostName, Result<Host, Failure>>,
+}
+
+impl Fleet {
+    pub fn new(client: Client) -> Self {
+        Self { client, hosts: BTreeMap::new() }
+    }
+
+    /// Connects, all at once, to those that have not been tried yet, and returns their names.
+    pub async fn connect(&mut self, wanted: BTreeMap<HostName, Target>) -> Vec<HostName> {
+        let (names, targets): (Vec<_>, Vec<_>) =
+            wanted.into_iter().filter(|(name, _)| !self.hosts.contains_key(name)).unzip();
+        for (name, session) in names.iter().zip(self.client.connect_all(&targets).await) {
+            self.hosts.insert(name.clone(), session.map(|session| Host { name: name.clone(), session }));
+        }
+        names
+    }
+
+    /// Every host that was tried, in sorted order.
+    pub fn all(&self) -> impl Iterator<Item = (&HostName, Result<&Host, &Failure>)> {
+        self.hosts.iter().map(|(name, host)| (name, host.as_ref()))
+    }
+
+    pub fn connected(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.values().flatten()
+    }
+
+    pub fn host(&self, name: &HostName) -> Result<&Host> {
+        match self.hosts.get(name) {
+            Some(host) => host.as_ref().map_err(|failure| unreachable(name, failure)),
+            None => Err(Error::failed("ssh", format!("{name}: the inventory does not say how to reach it"))),
+        }
+    }
+
+    /// From here on, and for all that was sent so far, the log of scripts goes to `file`.
+    pub fn log_to(&self, file: std::fs::File) {
+        self.client.log_to(file);
+    }
+}

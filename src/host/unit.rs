@@ -1,0 +1,99 @@
+//! A systemd unit's state and journal.
+
+use std::collections::HashMap;
+
+use super::Host;
+use crate::{error::Result, ssh::Script};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Activity {
+    /// Stopped on purpose, or never started.
+    #[default]
+    Stopped,
+    /// It exited with an error. systemd may be about to try again.
+    Failed,
+    /// On its way up or down: it has a process, or will in a moment, and is not ready.
+    Starting,
+    Ready,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Unit {
+    /// Its unit file. A drop-in alone does not count.
+    pub path: Option<String>,
+    pub masked: bool,
+    pub enabled: bool,
+    pub activity: Activity,
+    /// How often systemd has started it again since somebody last started it.
+    pub restarts: u32,
+    pub pid: Option<u32>,
+}
+
+impl Unit {
+    pub fn is_running(&self) -> bool {
+        matches!(self.activity, Activity::Starting | Activity::Ready)
+    }
+
+    fn parse(output: &str) -> Self {
+        let properties: HashMap<&str, &str> = output.lines().filter_map(|line| line.split_once('=')).collect();
+        let get = |name: &str| properties.get(name).copied().unwrap_or_default();
+        let queued = !matches!(get("Job"), "" | "0");
+        let activity = match (get("ActiveState"), get("SubState")) {
+            ("active" | "reloading", _) => Activity::Ready,
+            (_, sub) if sub.starts_with("auto-restart") => Activity::Failed,
+            ("activating" | "deactivating", _) => Activity::Starting,
+            _ if queued => Activity::Starting,
+            ("failed", _) => Activity::Failed,
+            _ => Activity::Stopped,
+        };
+        Self {
+            path: Some(get("FragmentPath")).filter(|path| !path.is_empty()).map(str::to_owned),
+            masked: get("LoadState") == "masked",
+            enabled: get("UnitFileState") == "enabled",
+            activity,
+            restarts: get("NRestarts").parse().unwrap_or(0),
+            pid: get("MainPID").parse().ok().filter(|&pid| pid != 0),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct JournalLine {
+    /// Seconds before the journal was read.
+    pub age: i64,
+    pub text: String,
+}
+
+impl Host {
+    pub async fn unit(&self, name: &str) -> Result<Unit> {
+        // Without systemd there is no unit, and preflight says what that means.
+        const SHOW: &str = r#"[ ! -d /run/systemd/system ] || exec systemctl show -p "$2" -- "$1""#;
+        const PROPERTIES: &str = "LoadState,ActiveState,SubState,UnitFileState,FragmentPath,NRestarts,MainPID,Job";
+        Ok(Unit::parse(&self.run(Script::new("read a unit", SHOW).arg(name).arg(PROPERTIES)).await?))
+    }
+
+    /// The last lines of this boot, oldest first, with systemd's own about the unit.
+    pub async fn journal(&self, unit: &str, lines: usize) -> Result<Vec<JournalLine>> {
+        const READ: &str = r#"date +%s; exec timeout 3 journalctl -qab --no-pager -o short-unix -n "$2" -u "$1""#;
+        let output = self.run(Script::new("read the journal", READ).arg(unit).arg(lines)).await?;
+        let mut lines = output.lines();
+        let now: i64 = lines.next().and_then(|now| now.parse().ok()).unwrap_or(0);
+        let line = |line: &str| {
+            let time: i64 = line.split_once('.')?.0.parse().ok()?;
+            Some(JournalLine { age: now.saturating_sub(time), text: line.split_once(": ")?.1.to_owned() })
+        };
+        Ok(lines.filter_map(line).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crash_loop_is_failed_and_a_queued_start_is_starting() {
+        assert_eq!(Unit::parse("ActiveState=activating\nSubState=auto-restart\n").activity, Activity::Failed);
+        assert_eq!(Unit::parse("ActiveState=inactive\nSubState=dead\nJob=71\n").activity, Activity::Starting);
+        assert_eq!(Unit::parse("ActiveState=inactive\nSubState=dead\nJob=\n").activity, Activity::Stopped);
+    }
+}

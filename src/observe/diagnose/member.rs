@@ -1,0 +1,158 @@
+//! Why one member does not work.
+
+use super::{Problem, Weight};
+use crate::{
+    error::Error,
+    etcd::{Door, journal},
+    host::{Activity, HostName},
+    inventory::{Cluster, Role},
+    observe::{Installation, Member, Observed, State},
+};
+
+pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<Problem> {
+    let host = &member.host;
+    let home = observed.home(member);
+    let mut problems = Vec::new();
+    if member.learner {
+        let help = match cluster.host(host).filter(|listed| listed.has(Role::Etcd)) {
+            Some(_) => {
+                format!("drop it with `quorate member remove {host}`, or finish with `quorate member add {host}`")
+            }
+            None => format!("run `quorate member remove {host}`"),
+        };
+        let state = if member.started { "was never promoted" } else { "has never started" };
+        let message = format!("the learner at {} {state}, and no other can join meanwhile", member.peer_url);
+        problems.push(Problem::new(Weight::Unsettled, "learner", Some(host), message, help));
+    }
+    let flaws: Vec<Problem> = home.filter(|home| observed.is_ours(home)).map_or(vec![], |home| {
+        Door::BOTH.into_iter().filter_map(|door| certificate(member, &home.etcd, door, home.facts.time)).collect()
+    });
+    let state = match home {
+        Some(home) => at_home(observed, member, &home.etcd),
+        None if member.started => away(observed, member),
+        None => None,
+    };
+    // A bad certificate is the cause, and the silence only its symptom.
+    problems.extend(state.filter(|state| flaws.is_empty() || state.weight > Weight::Unsettled));
+    problems.extend(flaws);
+    problems
+}
+
+pub fn unreachable_host(weight: Weight, host: &HostName, error: &Error) -> Problem {
+    let message = error.message.strip_prefix(&format!("{host}: ")).unwrap_or(&error.message);
+    let help = error.help.as_ref().map(|help| format!("{help}, then ")).unwrap_or_default();
+    Problem::new(weight, error.id, Some(host), message, format!("{help}run `quorate preflight --limit {host}`"))
+}
+
+fn away(observed: &Observed, member: &Member) -> Option<Problem> {
+    let host = &member.host;
+    let error = observed.hosts.get(host).and_then(|machine| machine.as_ref().err());
+    if member.is_up() {
+        return error.map(|error| unreachable_host(Weight::Warning, host, error));
+    }
+    let why = match error {
+        Some(error) => format!("its host is unreachable: {}", unreachable_host(Weight::Warning, host, error).message),
+        None => format!("no host of the inventory is at {}", member.peer_url),
+    };
+    let help = format!("bring it back; if it is gone for good, run `quorate member replace {host} --with NEW`");
+    Some(Problem::new(Weight::Lasting, "unreachable", Some(host), format!("it does not answer, and {why}"), help))
+}
+
+fn at_home(observed: &Observed, member: &Member, etcd: &Installation) -> Option<Problem> {
+    let host = Some(&member.host);
+    let replace = format!("run `quorate member replace {}`", member.host);
+    let look = format!("see `journalctl -u etcd` there, then run `quorate restart {}`", member.host);
+    let complaint =
+        journal::last_complaint(&etcd.journal).map(|text| format!(" (its journal: {text})")).unwrap_or_default();
+    Some(match &member.state {
+        State::Answers(_) if member.is_up() && etcd.has_data => return None,
+        State::Stranger(id) if Some(*id) != observed.cluster_id => {
+            let message =
+                format!("it runs on the data of another cluster (cluster id {id}), and may take writes there");
+            Problem::new(Weight::Certain, "cluster-mismatch", host, message, replace)
+        }
+        State::Stranger(_) => {
+            Problem::new(Weight::Certain, "cluster-mismatch", host, "it runs on another member's data", replace)
+        }
+        _ if observed.has_lost_data(member) || member.is_up() => {
+            let message =
+                format!("its data in {} is gone, so it must not rejoin as the member that it was", etcd.data_dir);
+            Problem::new(Weight::Certain, "lost-data", host, message, replace)
+        }
+        State::Down if etcd.unit.masked => {
+            let help = "run `systemctl unmask etcd` there, then `quorate up`";
+            Problem::new(Weight::Certain, "stopped", host, "etcd.service is masked", help)
+        }
+        State::Down => exited(member, etcd),
+        State::Starting if etcd.unit.restarts > 0 && journal::exit_reason(&etcd.journal).is_some() => {
+            exited(member, etcd)
+        }
+        State::Starting if journal::sees_other_cluster(&etcd.journal) && observed.has_quorum() => {
+            let message = "its data or token is another cluster's: etcd reports a cluster ID mismatch";
+            Problem::new(Weight::Lasting, "cluster-mismatch", host, message, replace)
+        }
+        State::Starting => {
+            Problem::new(Weight::Unsettled, "starting", host, format!("etcd runs, but has not joined{complaint}"), look)
+        }
+        State::Unknown(why) => Problem::new(
+            Weight::Unsettled,
+            "silent",
+            host,
+            format!("etcd runs, but does not answer: {why}{complaint}"),
+            look,
+        ),
+        // Without a quorum this is true of all, and says nothing of this one.
+        State::Answers(_) if !observed.has_quorum() => return None,
+        State::Answers(live) => {
+            let why = live.read.clone().err().filter(|_| !member.learner).unwrap_or("it has no leader".into());
+            Problem::new(Weight::Unsettled, "isolated", host, format!("it is cut off from the quorum: {why}"), look)
+        }
+    })
+}
+
+fn exited(member: &Member, etcd: &Installation) -> Problem {
+    let host = &member.host;
+    let reason = journal::exit_reason(&etcd.journal);
+    let removed = reason.as_ref().is_some_and(|reason| reason.contains("permanently removed"));
+    if etcd.unit.activity == Activity::Stopped && !removed {
+        return Problem::new(Weight::Certain, "stopped", Some(host), "etcd is stopped", "run `quorate up`");
+    }
+    let reason = reason.unwrap_or("its journal does not say why".into());
+    let says = |texts: &[&str]| texts.iter().any(|text| reason.contains(text));
+    let (id, help) = if says(&["address already in use"]) {
+        ("port-in-use", "end the process that `ss -ltnp` shows there on that port, then run `quorate up`".into())
+    } else if says(&["permission denied"]) {
+        ("permissions", "run `quorate up`, which sets owners and modes right".into())
+    } else if says(&["no space left"]) {
+        ("disk", format!("free some space in {}, then run `quorate up`", etcd.data_dir))
+    } else if removed || says(&["already been bootstrapped", "tocommit("]) {
+        ("lost-data", format!("run `quorate member replace {host}`"))
+    } else if says(&[
+        "crc mismatch",
+        "wal:",
+        "WAL",
+        "corrupt",
+        "invalid database",
+        "checksum",
+        "snapshot",
+        "failed to open database",
+        "page",
+    ]) {
+        ("corrupt", format!("run `quorate member replace {host}`"))
+    } else {
+        ("exited", "mend that, in the inventory if it comes from there, then run `quorate up`".into())
+    };
+    Problem::new(Weight::Certain, id, Some(host), format!("etcd exited: {reason}"), help as String)
+}
+
+fn certificate(member: &Member, etcd: &Installation, door: Door, now: i64) -> Option<Problem> {
+    let advertised = etcd.config.as_ref().map(|config| &config.settings.advertise);
+    let lacking =
+        advertised.filter(|address| etcd.leaves.get(door).as_ref().is_some_and(|leaf| !leaf.sans.contains(address)));
+    let flaw = etcd
+        .flaw(door, now)
+        .map(str::to_owned)
+        .or(lacking.map(|address| format!("does not hold its address {address}")))?;
+    let message = format!("its {} certificate {flaw}", door.leaf_name());
+    Some(Problem::new(Weight::Certain, "certificate", Some(&member.host), message, "run `quorate certs renew`"))
+}

@@ -1,0 +1,77 @@
+//! From what was observed to what is wrong, why, and the command that mends it. Pure.
+
+mod cluster;
+mod links;
+mod member;
+mod upkeep;
+
+use serde::Serialize;
+
+use super::Observed;
+use crate::{error::Error, host::HostName, inventory::Cluster};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub id: &'static str,
+    pub host: Option<HostName>,
+    /// For a link, its other end.
+    #[serde(skip)]
+    pub peer: Option<HostName>,
+    pub message: String,
+    pub help: String,
+    #[serde(rename = "severity", serialize_with = "severity")]
+    pub weight: Weight,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weight {
+    /// The cluster is healthy in spite of it.
+    Warning,
+    /// The cluster is not healthy, but may be in a moment.
+    Unsettled,
+    /// It will not pass by itself, if it is still there after a few seconds.
+    Lasting,
+    /// It will not pass by itself.
+    Certain,
+}
+
+fn severity<S: serde::Serializer>(weight: &Weight, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(if *weight == Weight::Warning { "warning" } else { "error" })
+}
+
+impl Problem {
+    fn new(
+        weight: Weight,
+        id: &'static str,
+        host: Option<&HostName>,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self { id, host: host.cloned(), peer: None, message: message.into(), help: help.into(), weight }
+    }
+
+    pub fn is_warning(&self) -> bool {
+        self.weight == Weight::Warning
+    }
+
+    /// `error`, with these problems as its details and the help of the most telling one.
+    pub fn explain<'a>(error: Error, problems: impl IntoIterator<Item = &'a Self>) -> Error {
+        let problems: Vec<&Self> = problems.into_iter().filter(|problem| !problem.is_warning()).collect();
+        let help = problems.iter().rev().max_by_key(|problem| problem.weight).map(|problem| problem.help.clone());
+        let error = problems.iter().fold(error, |error, problem| {
+            error.detail(problem.host.as_ref().map_or("cluster", HostName::as_str), &problem.message)
+        });
+        Error { help: error.help.clone().or(help), ..error }
+    }
+}
+
+/// No problem beyond warnings means healthy: one cluster id and one leader on all members, no alarm, every link up in
+/// both directions, and a linearizable read through each voter.
+pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
+    let mut problems = cluster::problems(cluster, observed);
+    problems.extend(observed.members.iter().flat_map(|m| member::problems(cluster, observed, m)));
+    problems.extend(links::problems(observed));
+    problems.extend(upkeep::problems(cluster, observed));
+    problems.sort_by_key(Problem::is_warning);
+    problems
+}

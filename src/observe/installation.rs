@@ -1,0 +1,202 @@
+//! The etcd on one host: its files, unit and data.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    error::{Error, Result},
+    etcd::{self, Config, Door, Doors, Lineage, Marker, Url, Version, layout},
+    host::{Arch, File, Files, Host, JournalLine, Unit, previous},
+    pki::{CaId, Certificate, Identity, Leaf, Usage},
+    secret::Secret,
+    ssh::Script,
+    state::format::Unreadable,
+};
+
+#[derive(Debug, Clone, Default)]
+pub struct Installation {
+    pub marker: Option<Marker>,
+    /// What shows that an etcd is there that quorate did not install, or cannot read.
+    pub foreign: Option<String>,
+    pub config: Option<Config>,
+    /// Whether the config and unit are just what quorate writes for `config`.
+    pub intact: bool,
+    /// Whether its files and folders have the owners and modes that quorate gives them.
+    pub accessible: bool,
+    /// Those of `etcdctl.env`, if that file is as quorate writes it.
+    pub endpoints: Option<Vec<Url>>,
+    /// That of the programs, if they are all there and run.
+    pub version: Option<Version>,
+    pub trusted: Doors<BTreeSet<CaId>>,
+    pub leaves: Doors<Option<Leaf>>,
+    /// Files from before a change are still kept, since nobody has seen the member work with the new ones.
+    pub has_previous: bool,
+    pub unit: Unit,
+    /// Where the data is: by its config, or else by the inventory.
+    pub data_dir: String,
+    /// Whether there is a raft log to start from.
+    pub has_data: bool,
+    /// The size of `member/`, if that exists, even without a raft log.
+    pub data_bytes: Option<u64>,
+    /// When the raft log was last written, in Unix seconds.
+    pub last_written: u64,
+    pub may_start_empty: bool,
+    /// The free and the total bytes of the file system that holds the data.
+    pub space: Option<(u64, u64)>,
+    pub resident_pages: u64,
+    /// Read only to explain a problem.
+    pub journal: Vec<JournalLine>,
+}
+
+/// A member's own certificates and keys, which stay out of `Observed`.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub trusted: Vec<Certificate>,
+    /// Only if the two match.
+    pub identity: Option<Identity>,
+}
+
+impl Installation {
+    /// A host that has been retired keeps its marker, but no longer belongs to the cluster.
+    pub fn lineage(&self) -> Option<&Lineage> {
+        let in_use = self.data_bytes.is_some() || !self.trusted.client.is_empty() || self.unit.is_running();
+        self.marker.as_ref().filter(|_| in_use).map(|marker| &marker.lineage)
+    }
+
+    pub fn peer_url(&self) -> Option<Url> {
+        self.config.as_ref().map(|config| config.settings.peer_url())
+    }
+
+    /// Whether it has anything left of a membership: a process, a start at boot, data or keys.
+    pub fn needs_retiring(&self) -> bool {
+        self.marker.is_some() && (self.lineage().is_some() || self.unit.enabled || self.may_start_empty)
+    }
+
+    /// Why its certificate for `door` cannot work.
+    pub fn flaw(&self, door: Door, now: i64) -> Option<&'static str> {
+        match self.leaves.get(door) {
+            Some(leaf) => leaf.flaw(Usage::ServerAndClient, self.trusted.get(door), now),
+            None => Some("is missing or unreadable"),
+        }
+    }
+
+    /// `data_dir` is the inventory's. All is asked for at once, in one round trip.
+    pub(super) async fn read(
+        host: &Host,
+        arch: impl Future<Output = Option<Arch>>,
+        data_dir: &str,
+    ) -> Result<(Self, Doors<Credentials>)> {
+        let kept: Vec<String> = layout::revertible().map(previous).collect();
+        let (paths, mut etcd) = (paths(data_dir), Self { data_dir: data_dir.into(), ..Self::default() });
+        let programs =
+            Script::new("read etcd's version", include_str!("programs.sh")).args(layout::PROGRAMS).args(kept);
+        let (mut files, programs, ()) = futures::try_join!(host.files(&paths), host.run(programs), etcd.refresh(host))?;
+        etcd.config = files.get(layout::CONFIG).and_then(|file| Config::parse(&file.content));
+        if let Some(actual) =
+            etcd.config.as_ref().map(|c| c.settings.data_dir.clone()).filter(|actual| actual != data_dir)
+        {
+            files.extend(host.files([&actual, &layout::data(&actual)]).await?);
+            etcd.data_dir = actual;
+            etcd.refresh(host).await?;
+        }
+        etcd.take_programs(&programs);
+        etcd.take_files(&files, arch.await).map_err(|why| {
+            Error::refused("format", format!("{}: cannot use {}: {why}", host.name, layout::MARKER))
+                .help("use the newer quorate that wrote it")
+        })?;
+        let credentials = Doors::from_fn(|door| etcd.take_credentials(&files, door));
+        Ok((etcd, credentials))
+    }
+
+    /// Reads again what changes without our doing.
+    pub(super) async fn refresh(&mut self, host: &Host) -> Result<()> {
+        let script = Script::new("look at etcd's data", include_str!("data.sh"))
+            .args([&self.data_dir, &layout::permit(&self.data_dir)])
+            .arg(self.unit.pid.unwrap_or(0));
+        let (unit, data) = futures::try_join!(host.unit(layout::UNIT), host.run(script))?;
+        let numbers = |name: &str| {
+            let line = data.lines().find_map(|line| line.strip_prefix(name))?;
+            Some(line.split_whitespace().map_while(|word| word.parse().ok()).collect::<Vec<u64>>())
+        };
+        let first = |name: &str| numbers(name).map(|numbers| numbers.first().copied().unwrap_or(0));
+        self.unit = unit;
+        self.data_bytes = first("data");
+        self.has_data = first("wal").is_some();
+        self.last_written = first("wal").unwrap_or(0);
+        self.may_start_empty = numbers("permit").is_some();
+        self.resident_pages = first("resident").unwrap_or(0);
+        self.space = match numbers("space").as_deref() {
+            Some(&[free, total, size]) => Some((free.saturating_mul(size), total.saturating_mul(size))),
+            _ => None,
+        };
+        self.journal.clear();
+        Ok(())
+    }
+
+    fn take_programs(&mut self, output: &str) {
+        let has = |name: &str| output.lines().any(|line| line == name);
+        let version =
+            output.lines().find_map(|line| line.strip_prefix("etcd Version: ")?.split(['-', '+']).next()?.parse().ok());
+        self.version = version.filter(|_| has("etcdctl"));
+        self.has_previous = has("previous");
+    }
+
+    fn take_files(&mut self, files: &Files, arch: Option<Arch>) -> Result<(), Unreadable> {
+        match files.get(layout::MARKER).map(|file| Marker::parse(&file.content)) {
+            Some(Ok(marker)) => self.marker = Some(marker),
+            Some(Err(newer @ Unreadable::Newer(_))) => return Err(newer),
+            Some(Err(damaged)) => self.foreign = Some(format!("{}: {damaged}", layout::MARKER)),
+            None => self.foreign = self.trace_of_etcd(files),
+        }
+        let is =
+            |path: &str, owner: &str, mode| files.get(path).is_none_or(|file| file.owner == owner && file.mode == mode);
+        self.accessible = [layout::FOLDER, layout::PKI].iter().all(|folder| is(folder, "root", 0o755))
+            && is(layout::CONFIG, "root", 0o644)
+            && is(&self.data_dir, layout::USER, 0o700)
+            && is(&layout::data(&self.data_dir), layout::USER, 0o700)
+            && Door::BOTH.iter().all(|door| {
+                is(door.key(), layout::USER, 0o600) && is(door.cert(), "root", 0o644) && is(door.ca(), "root", 0o644)
+            });
+        self.intact = self.config.as_ref().zip(files.get(layout::CONFIG)).is_some_and(|(config, file)| {
+            let unit = config.settings.unit_file(arch).ok();
+            config.is_all_of(&file.content) && directives(unit.as_ref()).eq(directives(files.get(layout::UNIT_FILE)))
+        });
+        self.endpoints = files.get(layout::ENV).and_then(etcd::parse_env_file);
+        Ok(())
+    }
+
+    fn trace_of_etcd(&self, files: &Files) -> Option<String> {
+        let unit = self.unit.path.as_ref().filter(|_| !self.unit.masked).map(|path| format!("the unit {path}"));
+        let data = self.data_bytes.map(|_| format!("etcd data in {}", layout::data(&self.data_dir)));
+        let file = layout::pki_files().chain([layout::CONFIG]).find(|path| files.contains_key(*path));
+        let traces: Vec<String> =
+            [unit, data, file.map(|path| format!("the file {path}"))].into_iter().flatten().collect();
+        (!traces.is_empty()).then(|| crate::report::list(traces))
+    }
+
+    fn take_credentials(&mut self, files: &Files, door: Door) -> Credentials {
+        let text = |path: &str| files.get(path).map(|file| file.content.as_str());
+        let trusted = Certificate::parse_all(text(door.ca()).unwrap_or_default());
+        let key = text(door.key()).map(Secret::new);
+        let leaf =
+            text(door.cert()).and_then(Certificate::parse).map(|cert| Leaf::new(&cert, key.as_ref(), trusted.iter()));
+        let pair = text(door.cert()).zip(key).filter(|_| leaf.as_ref().is_some_and(|leaf| leaf.has_key));
+        *self.trusted.get_mut(door) = trusted.iter().map(CaId::from).collect();
+        *self.leaves.get_mut(door) = leaf;
+        Credentials { trusted, identity: pair.map(|(cert, key)| Identity { cert: cert.into(), key }) }
+    }
+}
+
+fn paths(data_dir: &str) -> Vec<String> {
+    let fixed = [layout::MARKER, layout::CONFIG, layout::UNIT_FILE, layout::ENV, layout::FOLDER, layout::PKI];
+    fixed
+        .into_iter()
+        .chain(layout::pki_files())
+        .map(str::to_owned)
+        .chain([data_dir.into(), layout::data(data_dir)])
+        .collect()
+}
+
+/// A unit file without its comments, whose rewording is no reason for a restart.
+fn directives(unit: Option<&File>) -> impl Iterator<Item = &str> {
+    unit.into_iter().flat_map(|file| file.content.lines()).filter(|line| !line.is_empty() && !line.starts_with('#'))
+}

@@ -1,0 +1,24 @@
+//! Hosts and etcd to an `Observed`: what is. Diagnosis is a pure function of it.
+
+mod addressing;
+mod diagnose;
+mod installation;
+mod observed;
+mod observer;
+mod probe;
+mod roster;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use addressing::Arrival;
+pub use addressing::{Addressing, Origin};
+pub use diagnose::{Problem, Weight, diagnose};
+pub use installation::{Credentials, Installation};
+pub use observed::{Broken, Live, Machine, Member, Observed, State, majority};
+pub use observer::{Observer, Reach};
+use probe::Connections;
+pub use roster::{Answers, known_login};
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,221 @@
+//! What is: the hosts, the members and the state folder at one moment. Plain data, with no secrets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Addressing, Installation};
+use crate::{
+    error::Error,
+    etcd::{Auth, ClusterId, Lineage, MemberId, Metrics, Removed, Status, Url, Version},
+    host::{Facts, HostName},
+    state::{Keys, KnownLogin, KnownMember, Record},
+};
+
+#[derive(Debug, Clone, Default)]
+pub struct Observed {
+    /// Unix seconds by the slowest clock among the controller and the members, so that what is issued now is valid
+    /// everywhere.
+    pub now: i64,
+    pub record: Option<Record>,
+    pub keys: Keys,
+    /// Every host that was tried, or why it could not be read.
+    pub hosts: BTreeMap<HostName, Result<Machine, Error>>,
+    /// `None` where no cluster is or was.
+    pub lineage: Option<Lineage>,
+    pub cluster_id: Option<ClusterId>,
+    /// Sorted by host. Certain only while there is a quorum; otherwise the best that the hosts remember.
+    pub members: Vec<Member>,
+    /// `None` without a quorum.
+    pub auth: Option<Auth>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Machine {
+    pub facts: Facts,
+    /// `None` where it has no address to use.
+    pub addressing: Option<Addressing>,
+    /// Read only on etcd hosts and members.
+    pub etcd: Installation,
+}
+
+#[derive(Debug, Clone)]
+pub struct Member {
+    /// The host that it runs on; for one that no host accounts for, its name or id.
+    pub host: HostName,
+    /// Whether that host answers and is the machine at its peer URL.
+    pub at_home: bool,
+    pub name: String,
+    /// `None` until a member or the state folder has told.
+    pub id: Option<MemberId>,
+    pub peer_url: Url,
+    pub client_url: Option<Url>,
+    pub learner: bool,
+    /// Whether it has ever joined. A learner that was only announced has not.
+    pub started: bool,
+    pub state: State,
+    /// The members that it cannot dial, by peer URL.
+    pub broken: BTreeMap<Url, Broken>,
+    pub ssh: Option<KnownLogin>,
+}
+
+#[derive(Debug, Clone)]
+pub enum State {
+    Answers(Live),
+    /// What answers at its address has this cluster id, or another member id.
+    Stranger(ClusterId),
+    /// Its unit runs, and has not joined since it started.
+    Starting,
+    /// Proven: its host says that the unit does not run.
+    Down,
+    /// It may or may not run. This is why nobody can tell.
+    Unknown(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Live {
+    pub status: Status,
+    /// How a linearizable read through it went. A learner takes none.
+    pub read: Result<(), String>,
+    pub metrics: Metrics,
+}
+
+/// What is wrong with the link from one member to another.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Broken {
+    /// No answer to a TCP connection.
+    Dropped,
+    /// Refused, or rejected by a firewall or router: in these words.
+    Refused(String),
+    /// The TCP connection is made, and TLS fails: in these words.
+    Tls(String),
+    /// etcd has no connection, for a cause that we do not see.
+    Inactive,
+}
+
+impl Member {
+    pub fn live(&self) -> Option<&Live> {
+        match &self.state {
+            State::Answers(live) => Some(live),
+            _ => None,
+        }
+    }
+
+    /// A voter that has just served a linearizable read, which proves a quorum.
+    pub fn serves(&self) -> bool {
+        !self.learner && self.live().is_some_and(|live| live.read.is_ok())
+    }
+
+    /// A voter that serves, or a learner that follows a leader.
+    pub fn is_up(&self) -> bool {
+        self.serves() || self.learner && self.live().is_some_and(|live| live.status.leader.is_some())
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(self.state, State::Down)
+    }
+
+    /// Both answer, and each can dial the other.
+    pub fn is_linked_with(&self, other: &Self) -> bool {
+        let reaches = |from: &Self, to: &Self| from.live().is_some() && !from.broken.contains_key(&to.peer_url);
+        self.peer_url == other.peer_url || reaches(self, other) && reaches(other, self)
+    }
+
+    pub fn applied(&self) -> u64 {
+        self.live().map_or(0, |live| live.status.applied)
+    }
+}
+
+pub fn majority(voters: usize) -> usize {
+    voters / 2 + 1
+}
+
+impl Observed {
+    pub fn machine(&self, host: &HostName) -> Option<&Machine> {
+        self.hosts.get(host)?.as_ref().ok()
+    }
+
+    pub fn machines(&self) -> impl Iterator<Item = (&HostName, &Machine)> {
+        self.hosts.iter().filter_map(|(name, machine)| Some((name, machine.as_ref().ok()?)))
+    }
+
+    /// Whether quorate installed etcd there for this life of this cluster.
+    pub fn is_ours(&self, machine: &Machine) -> bool {
+        self.lineage.is_some() && machine.etcd.lineage() == self.lineage.as_ref()
+    }
+
+    pub fn our_machines(&self) -> impl Iterator<Item = (&HostName, &Machine)> {
+        self.machines().filter(|(_, machine)| self.is_ours(machine))
+    }
+
+    /// The machine that a member runs on, if it answers.
+    pub fn home(&self, member: &Member) -> Option<&Machine> {
+        self.machine(&member.host).filter(|_| member.at_home)
+    }
+
+    pub fn member_on(&self, host: &HostName) -> Option<&Member> {
+        self.members.iter().find(|member| member.host == *host)
+    }
+
+    pub fn member_at(&self, peer_url: &Url) -> Option<&Member> {
+        self.members.iter().find(|member| member.peer_url == *peer_url)
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| !member.learner)
+    }
+
+    pub fn has_quorum(&self) -> bool {
+        self.members.iter().any(Member::serves)
+    }
+
+    pub fn leader(&self) -> Option<&Member> {
+        let leads =
+            |member: &&Member| member.serves() && member.live().is_some_and(|live| live.status.leader == member.id);
+        self.members.iter().filter(leads).max_by_key(|member| member.live().map(|live| live.status.term))
+    }
+
+    /// How many more voters may fail before the quorum does.
+    pub fn can_lose(&self) -> usize {
+        self.voters().filter(|voter| voter.serves()).count().saturating_sub(majority(self.voters().count()))
+    }
+
+    /// The voters' client URLs. A learner serves no clients.
+    pub fn endpoints(&self) -> Vec<Url> {
+        self.voters().filter_map(|voter| voter.client_url.clone()).collect()
+    }
+
+    /// Whether its creation was completed. Until then no client has been told of it.
+    pub fn is_sealed(&self) -> bool {
+        let recorded = |record: &Record| record.cluster_id.is_some() && Some(&record.lineage) == self.lineage.as_ref();
+        self.record.as_ref().is_some_and(recorded)
+            || self.our_machines().any(|(_, machine)| machine.etcd.config.as_ref().is_some_and(|c| c.bootstrap.sealed))
+    }
+
+    /// The oldest version that a member runs, or else has installed.
+    pub fn version(&self) -> Option<Version> {
+        let running = self.members.iter().filter_map(|member| Some(member.live()?.status.version)).min();
+        running.or_else(|| self.members.iter().filter_map(|member| self.home(member)?.etcd.version).min())
+    }
+
+    /// Who was removed and has not been let in again, by any host's account.
+    pub fn removed(&self) -> BTreeSet<Removed> {
+        let markers = self.our_machines().filter_map(|(_, machine)| machine.etcd.marker.as_ref());
+        let is_back = |gone: &Removed| self.members.iter().any(|m| m.host == gone.host || m.peer_url == gone.peer_url);
+        markers.flat_map(|marker| &marker.removed).filter(|gone| !is_back(gone)).cloned().collect()
+    }
+
+    /// What the state folder should hold. `None` while an id is unknown.
+    pub fn to_record(&self) -> Option<Record> {
+        let known = |member: &Member| {
+            let Member { host, name, id, peer_url, client_url, learner, ssh, .. } = member.clone();
+            Some(KnownMember { host, name, id: id?, peer_url, client_url, learner, ssh })
+        };
+        let members = self.members.iter().map(known).collect::<Option<_>>()?;
+        Some(Record { cluster_id: Some(self.cluster_id?), lineage: self.lineage.clone()?, members })
+    }
+
+    /// Whether a member that has been part of the cluster no longer has its data.
+    pub fn has_lost_data(&self, member: &Member) -> bool {
+        let lost = |machine: &Machine| !(self.is_ours(machine) && machine.etcd.has_data);
+        member.started && !member.is_up() && self.is_sealed() && self.home(member).is_some_and(lost)
+    }
+}

@@ -1,0 +1,305 @@
+//! Connects to the hosts, and looks at them as often as it is asked to.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Mutex,
+    time::{Duration, Instant, SystemTime},
+};
+
+use futures::{FutureExt, future::join_all};
+
+use super::{Addressing, Answers, Arrival, Connections, Credentials, Installation, Machine, Observed, locked};
+use crate::{
+    error::{Error, Exit, Result},
+    etcd::{Doors, Url, layout, within},
+    host::{self, Address, Fleet, Host, HostName},
+    inventory::{Cluster, Role},
+    ssh::{Login, Target},
+    state::{Keyring, KnownLogin, Record},
+};
+
+/// Enough to reach past a Go stack trace, and past a flood of rejected connections.
+const JOURNAL_LINES: usize = 400;
+
+/// Which hosts a run connects to. The members are always among them, listed in the inventory or not.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Reach {
+    Members,
+    Everyone,
+    /// Hosts named on the command line, which may be in no list any more.
+    MembersAnd(Vec<HostName>),
+}
+
+pub struct Observer<'a> {
+    pub cluster: &'a Cluster,
+    pub fleet: Fleet,
+    pub keyring: Keyring,
+    pub(super) connections: Connections,
+    credentials: Mutex<BTreeMap<HostName, Doors<Credentials>>>,
+    /// The hosts whose files have been changed since they were read.
+    touched: Mutex<BTreeSet<HostName>>,
+    /// The last look, and when it was taken.
+    last: Mutex<(Observed, Instant)>,
+}
+
+impl<'a> Observer<'a> {
+    /// Connects and takes the first look. With a `holder`, each host is locked under that name before it is read.
+    pub async fn start(
+        cluster: &'a Cluster,
+        fleet: Fleet,
+        keyring: Keyring,
+        reach: &Reach,
+        holder: Option<&str>,
+    ) -> Result<Self> {
+        let first = Observed { record: Record::load(&keyring.folder)?, ..Observed::default() };
+        let mut wanted = first_targets(cluster, first.record.as_ref(), reach);
+        let mut observer = Self {
+            cluster,
+            fleet,
+            keyring,
+            connections: Connections::default(),
+            credentials: Mutex::default(),
+            touched: Mutex::default(),
+            last: Mutex::new((first, Instant::now())),
+        };
+        // The first look may tell of members that neither the inventory nor the state folder knows.
+        loop {
+            let new = observer.fleet.connect(wanted).await;
+            if new.is_empty() {
+                return Ok(observer);
+            }
+            if let Some(holder) = holder {
+                let hosts: Vec<&Host> = observer.fleet.connected().filter(|host| new.contains(&host.name)).collect();
+                host::lock(&hosts, holder).await?;
+            }
+            wanted = further_targets(cluster, &observer.look().await?, reach);
+        }
+    }
+
+    /// What the last look saw.
+    pub fn last(&self) -> Observed {
+        locked(&self.last).0.clone()
+    }
+
+    /// Notes that a host's files, and with them perhaps its process and certificates, have been changed.
+    pub fn touched(&self, host: &HostName) {
+        locked(&self.touched).insert(host.clone());
+    }
+
+    /// Ends our connection to the etcd on a host: it is about to stop, or to show another certificate.
+    pub fn hang_up(&self, host: &HostName) {
+        if let Some(url) = locked(&self.last).0.machine(host).and_then(|machine| machine.etcd.peer_url()) {
+            self.connections.forget(&url);
+        }
+    }
+
+    pub fn credentials(&self, host: &HostName) -> Option<Doors<Credentials>> {
+        locked(&self.credentials).get(host).cloned()
+    }
+
+    pub async fn look(&self) -> Result<Observed> {
+        let (last, then) = locked(&self.last).clone();
+        let mut observed =
+            Observed { record: Record::load(&self.keyring.folder)?, keys: self.keyring.keys()?, ..Observed::default() };
+        observed.hosts = self.read_hosts(&last, then.elapsed()).await?;
+        observed.settle_lineage();
+        let member_clocks = observed.machines().filter(|(_, m)| !m.etcd.data_dir.is_empty()).map(|(_, m)| m.facts.time);
+        observed.now = member_clocks.chain([unix_time()]).min().unwrap_or(0);
+        let read_at = Instant::now();
+
+        let mut answers = Answers::default();
+        observed.settle_members(self.cluster, &answers);
+        // Who was there a moment ago is a better guess at whom to ask than what the files remember.
+        if last.has_quorum() && last.lineage == observed.lineage {
+            observed.members.retain(|member| last.member_at(&member.peer_url).is_some());
+        }
+        let guessed: BTreeSet<Url> = observed.members.iter().map(|member| member.peer_url.clone()).collect();
+        self.probe(&observed, &mut answers).await;
+        observed.settle_members(self.cluster, &answers);
+        if observed.members.iter().any(|member| !member.is_down() && !guessed.contains(&member.peer_url)) {
+            self.probe(&observed, &mut answers).await;
+            observed.settle_members(self.cluster, &answers);
+        }
+        if let Some(api) = observed.members.iter().find(|member| member.serves()).and_then(|m| self.api(m).ok()) {
+            observed.auth = within(Duration::from_secs(3), api.auth()).await.ok();
+        }
+        *locked(&self.last) = (observed.clone(), read_at);
+        Ok(observed)
+    }
+
+    /// Adds the journals of this cluster's hosts.
+    pub async fn explain(&self, observed: &mut Observed) {
+        let reads = observed.hosts.iter_mut().filter_map(|(name, machine)| {
+            let etcd = &mut machine.as_mut().ok().filter(|machine| machine.etcd.marker.is_some())?.etcd;
+            let host = self.fleet.host(name).ok()?;
+            Some(async { etcd.journal = host.journal(layout::UNIT, JOURNAL_LINES).await.unwrap_or_default() })
+        });
+        join_all(reads).await;
+    }
+
+    async fn read_hosts(&self, last: &Observed, since: Duration) -> Result<BTreeMap<HostName, Result<Machine, Error>>> {
+        let touched = std::mem::take(&mut *locked(&self.touched));
+        let hints: BTreeSet<Address> =
+            self.cluster.hosts_with(Role::Etcd).filter_map(|host| self.likely_address(&host.name)).collect();
+        let reads = self.fleet.all().map(async |(name, host)| {
+            let machine = match (host, last.hosts.get(name)) {
+                (Err(failure), _) => Err(host::unreachable(name, failure)),
+                (Ok(host), Some(Ok(known))) => {
+                    self.read_again(host, known.clone(), touched.contains(name), last, since).await
+                }
+                (Ok(host), _) => self.read_first(host, &hints, last).await,
+            };
+            (name.clone(), machine)
+        });
+        let mut hosts: BTreeMap<_, _> = join_all(reads).await.into_iter().collect();
+        if let Some(refusal) = hosts.values().filter_map(|host| host.as_ref().err()).find(|e| e.exit == Exit::Refused) {
+            return Err(refusal.clone());
+        }
+        if hosts.len() > last.hosts.len() {
+            self.complete_routes(&mut hosts, &hints).await;
+        }
+        Ok(hosts)
+    }
+
+    /// A worker's etcd, if it has one, is not our business.
+    fn may_hold_etcd(&self, name: &HostName, last: &Observed) -> bool {
+        self.cluster.host(name).is_none_or(|host| host.has(Role::Etcd))
+            || last.member_on(name).is_some()
+            || last.removed().iter().any(|gone| gone.host == *name)
+            || last.record.iter().flat_map(|record| &record.members).any(|known| known.host == *name)
+    }
+
+    async fn read_first(&self, host: &Host, hints: &BTreeSet<Address>, last: &Observed) -> Result<Machine> {
+        let facts = host.facts(hints).shared();
+        let arch = facts.clone().map(|facts| facts.ok()?.arch());
+        let etcd = async {
+            if self.may_hold_etcd(&host.name, last) {
+                self.read_etcd(host, arch).await
+            } else {
+                Ok(Installation::default())
+            }
+        };
+        let wanted = self.cluster.host(&host.name);
+        let dialled = async {
+            if wanted.is_some_and(|w| w.ip.is_none()) { resolve(host.session.address()).await } else { vec![] }
+        };
+        let (facts, etcd, dialled) = futures::join!(facts, etcd, dialled);
+        let (facts, etcd) = (facts?, etcd?);
+        let arrival = Arrival { dialled, arrived_on: host.session.arrived_on() };
+        let in_use = etcd.config.as_ref().filter(|_| etcd.lineage().is_some()).map(|config| &config.settings);
+        let addressing = wanted.and_then(|wanted| Addressing::choose(wanted, &facts, &arrival, in_use));
+        Ok(Machine { facts, addressing, etcd })
+    }
+
+    async fn read_again(
+        &self,
+        host: &Host,
+        mut machine: Machine,
+        touched: bool,
+        last: &Observed,
+        since: Duration,
+    ) -> Result<Machine> {
+        machine.facts.time = machine.facts.time.saturating_add_unsigned(since.as_secs());
+        let unread = machine.etcd.data_dir.is_empty();
+        if (touched || unread) && self.may_hold_etcd(&host.name, last) {
+            machine.etcd = self.read_etcd(host, std::future::ready(machine.facts.arch())).await?;
+        } else if !unread {
+            machine.etcd.refresh(host).await?;
+        }
+        Ok(machine)
+    }
+
+    async fn read_etcd(&self, host: &Host, arch: impl Future<Output = Option<host::Arch>>) -> Result<Installation> {
+        let (etcd, credentials) = Installation::read(host, arch, &self.cluster.etcd.data_dir).await?;
+        locked(&self.credentials).insert(host.name.clone(), credentials);
+        Ok(etcd)
+    }
+
+    /// The address that a host will most likely advertise, so that routes to it can be read in the first round trip.
+    fn likely_address(&self, name: &HostName) -> Option<Address> {
+        let (wanted, session) = (self.cluster.host(name)?, self.fleet.host(name).ok().map(|host| &host.session));
+        let dialled =
+            session.map_or(wanted.target().address, |session| session.address().into()).parse::<IpAddr>().ok();
+        let guesses =
+            [wanted.ip, dialled.filter(|ip| !ip.is_loopback()), session.and_then(|session| session.arrived_on())];
+        wanted.advertise.clone().or(guesses.into_iter().flatten().next().map(Address::from))
+    }
+
+    /// Reads the routes to those peers that the hints missed.
+    async fn complete_routes(&self, hosts: &mut BTreeMap<HostName, Result<Machine, Error>>, hints: &BTreeSet<Address>) {
+        let mut peers = BTreeSet::new();
+        for machine in hosts.values().flatten().filter(|machine| !machine.etcd.data_dir.is_empty()) {
+            peers.extend(machine.addressing.as_ref().map(|own| own.advertise.clone()));
+            peers.extend(machine.etcd.config.iter().flat_map(|c| c.bootstrap.peers.keys()).filter_map(Url::address));
+        }
+        if peers.is_subset(hints) {
+            return;
+        }
+        let reads =
+            hosts.iter_mut().filter_map(|(name, machine)| {
+                let (host, facts, peers) = (self.fleet.host(name).ok()?, &mut machine.as_mut().ok()?.facts, &peers);
+                Some(async move {
+                    facts.sources.extend(host.facts(peers).await.map(|read| read.sources).unwrap_or_default())
+                })
+            });
+        join_all(reads).await;
+    }
+}
+
+fn first_targets(cluster: &Cluster, record: Option<&Record>, reach: &Reach) -> BTreeMap<HostName, Target> {
+    let known = record.map_or(&[][..], |record| &record.members);
+    let is_wanted = |host: &&crate::inventory::Host| match reach {
+        _ if host.has(Role::Etcd) || known.iter().any(|known| known.host == host.name) => true,
+        Reach::Members => false,
+        Reach::Everyone => true,
+        Reach::MembersAnd(named) => named.contains(&host.name),
+    };
+    let mut targets: BTreeMap<_, _> =
+        cluster.hosts.iter().filter(is_wanted).map(|h| (h.name.clone(), h.target())).collect();
+    for known in known {
+        let Some(target) = unlisted_target(cluster, &known.host, known.ssh.as_ref(), &known.peer_url) else { continue };
+        // The inventory may list the same machine under a new name.
+        if targets.values().all(|other| (&other.address, other.login.port) != (&target.address, target.login.port)) {
+            targets.entry(known.host.clone()).or_insert(target);
+        }
+    }
+    targets
+}
+
+/// The members that no host accounts for yet, and the named hosts that only the members remember.
+fn further_targets(cluster: &Cluster, observed: &Observed, reach: &Reach) -> BTreeMap<HostName, Target> {
+    let named = |host: &HostName| matches!(reach, Reach::MembersAnd(named) if named.contains(host));
+    let members = observed.members.iter().filter(|member| !member.at_home && member.started);
+    let members = members.map(|member| (member.host.clone(), member.peer_url.clone()));
+    let removed =
+        observed.removed().into_iter().filter(|gone| named(&gone.host)).map(|gone| (gone.host, gone.peer_url));
+    let target = |(host, url): (HostName, Url)| {
+        let target = cluster
+            .host(&host)
+            .map(|listed| listed.target())
+            .or_else(|| unlisted_target(cluster, &host, None, &url))?;
+        Some((host, target))
+    };
+    members.chain(removed).filter_map(target).collect()
+}
+
+fn unlisted_target(cluster: &Cluster, host: &HostName, known: Option<&KnownLogin>, peer_url: &Url) -> Option<Target> {
+    let (address, login) = match known.cloned() {
+        Some(KnownLogin { address, user, port, key, bastion }) => {
+            (address, Login { user, port, key, bastion, ..cluster.login.clone() })
+        }
+        None => (peer_url.address()?.to_string(), cluster.login.clone()),
+    };
+    Some(Target { name: host.to_string(), address, login })
+}
+
+async fn resolve(address: &str) -> Vec<IpAddr> {
+    let found = tokio::time::timeout(Duration::from_secs(2), tokio::net::lookup_host((address, 0))).await;
+    found.into_iter().flatten().flatten().map(|socket| socket.ip()).collect()
+}
+
+fn unix_time() -> i64 {
+    let since = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
+    since.map_or(0, |since| since.as_secs().try_into().unwrap_or(i64::MAX))
+}

@@ -1,0 +1,177 @@
+//! Asks the members how they are, and tries the links between them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures::future::join_all;
+
+use super::{Answers, Broken, Live, Machine, Member, Observed, Observer, locked};
+use crate::{
+    error::{Error, Result},
+    etcd::{Api, ApiError, ApiResult, Dial, Door, Listed, Url, within},
+    host::{Activity, Address, HostName},
+    pki::{self, Certificate, Identity, Usage},
+};
+
+/// A healthy member answers in milliseconds. With SSH's own limit, this keeps a whole look under ten seconds.
+const ANSWER_TIME: Duration = Duration::from_secs(3);
+const CONNECT_TIME: Duration = Duration::from_secs(2);
+
+/// What is kept from one look to the next.
+#[derive(Default)]
+pub struct Connections {
+    apis: Mutex<BTreeMap<Url, Api>>,
+    /// Members that answer neither SSH nor their peers. Waiting for them at every look would only slow the repair.
+    written_off: Mutex<BTreeSet<Url>>,
+}
+
+impl Connections {
+    pub fn forget(&self, peer_url: &Url) {
+        locked(&self.apis).remove(peer_url);
+    }
+}
+
+impl Observer<'_> {
+    /// The API of a member that answered at the last look.
+    pub fn api(&self, member: &Member) -> Result<Api> {
+        let api = locked(&self.connections.apis).get(&member.peer_url).cloned();
+        api.ok_or_else(|| Error::failed("etcd", format!("{} no longer answers", member.host)))
+    }
+
+    /// Asks every etcd of this cluster that runs, be it in the member list of `observed` or not.
+    pub(super) async fn probe(&self, observed: &Observed, answers: &mut Answers) {
+        let mut asks: BTreeMap<Url, Option<Dial>> = BTreeMap::new();
+        for (host, machine) in
+            observed.our_machines().filter(|(_, machine)| machine.etcd.unit.activity == Activity::Ready)
+        {
+            let Some(settings) = machine.etcd.config.as_ref().map(|config| &config.settings) else { continue };
+            let to = (settings.ip.into(), settings.client_port);
+            asks.insert(settings.peer_url(), self.client_dial(observed, host, to, settings.advertise.clone()));
+        }
+        // One whose host does not answer may still be well: a peer's host can ask it.
+        let go_between = observed.our_machines().find(|(_, machine)| machine.etcd.unit.is_running());
+        for member in observed.members.iter().filter(|member| !member.at_home) {
+            let to = member.client_url.as_ref().and_then(Url::address_and_port);
+            if let (Some((host, _)), Some(to)) = (go_between, to)
+                && !locked(&self.connections.written_off).contains(&member.peer_url)
+            {
+                let dial = self.client_dial(observed, host, to.clone(), to.0);
+                asks.entry(member.peer_url.clone()).or_insert(dial);
+            }
+        }
+        let (asked, tried) = (&answers.live, &answers.dials);
+        let asks = asks.into_iter().filter(|(url, _)| !asked.contains_key(url)).map(|(url, dial)| async {
+            let answer = self.ask(&url, dial).await;
+            (url, answer)
+        });
+        let runs = |member: &&Member| {
+            observed.home(member).is_some_and(|home| observed.is_ours(home) && home.etcd.unit.is_running())
+        };
+        let running: Vec<&Member> = observed.members.iter().filter(runs).collect();
+        let pairs = running.iter().flat_map(|from| running.iter().map(move |to| (*from, *to)));
+        let pairs = pairs.map(|(from, to)| (from, (from.peer_url.clone(), to.peer_url.clone())));
+        let dials = pairs.filter(|(_, pair)| pair.0 != pair.1 && !tried.contains_key(pair)).map(|(from, pair)| async {
+            let broken = self.try_link(from, &pair.1).await?;
+            Some((pair, broken))
+        });
+        let (replies, dials) = futures::join!(join_all(asks), join_all(dials));
+        answers.dials.extend(dials.into_iter().flatten());
+        for (url, reply) in replies {
+            if reply.is_err() {
+                self.connections.forget(&url);
+                if observed.member_at(&url).is_some_and(|member| !member.at_home) {
+                    locked(&self.connections.written_off).insert(url.clone());
+                }
+            }
+            let live = reply.map_err(|error| error.0).map(|(live, list)| {
+                answers.lists.extend(list.map(|list| (url.clone(), list)));
+                live
+            });
+            answers.live.insert(url, live);
+        }
+    }
+
+    async fn ask(&self, peer_url: &Url, dial: Option<Dial>) -> ApiResult<(Live, Option<Vec<Listed>>)> {
+        let dial = dial.ok_or_else(|| ApiError("there is no valid certificate to ask it with".into()))?;
+        let deadline = tokio::time::Instant::now() + ANSWER_TIME;
+        let state = async {
+            let (api, status) = within(ANSWER_TIME, async {
+                let cached = locked(&self.connections.apis).get(peer_url).cloned();
+                let api = if let Some(api) = cached { api } else { Api::connect(dial.clone()).await? };
+                Ok((api.clone(), api.status().await?))
+            })
+            .await?;
+            locked(&self.connections.apis).insert(peer_url.clone(), api.clone());
+            let read = match (status.learner, status.leader) {
+                (true, _) => Err("it is a learner".into()),
+                (_, None) => Err("it has no leader".into()),
+                _ => match tokio::time::timeout_at(deadline, api.linearizable_read()).await {
+                    Ok(read) => read.map_err(|error| error.0),
+                    Err(_) => Err("a linearizable read got no answer".into()),
+                },
+            };
+            let list = if status.learner { None } else { within(Duration::from_secs(1), api.members()).await.ok() };
+            // A read proves a quorum, but only the list that follows it says who that quorum is.
+            let read = read.and_then(|()| list.as_ref().map(drop).ok_or("it did not list the members".into()));
+            Ok((status, read, list))
+        };
+        let ((status, read, list), metrics) = futures::try_join!(state, within(ANSWER_TIME, Api::metrics(&dial)))?;
+        Ok((Live { status, read, metrics }, list))
+    }
+
+    /// Dials a peer just as `from` does: from its host, with its certificate. etcd's own gauge can stay up after a
+    /// link has gone, and gives no cause. `None` is no proof of health: the host may forbid forwarding.
+    async fn try_link(&self, from: &Member, to: &Url) -> Option<Broken> {
+        let (address, port) = to.address_and_port()?;
+        let session = self.fleet.host(&from.host).ok()?.session.clone();
+        let own = self.credentials(&from.host)?.peer;
+        let tls = Arc::new(pki::client_config(&own.identity?, &own.trusted).ok()?);
+        let stream = match tokio::time::timeout(CONNECT_TIME, session.forward(&address.to_string(), port)).await {
+            Ok(Ok(stream)) => stream,
+            Err(_) => return Some(Broken::Dropped),
+            Ok(Err(error)) => {
+                return match error.kind() {
+                    io::ErrorKind::ConnectionRefused => Some(Broken::Refused("connection refused".into())),
+                    io::ErrorKind::HostUnreachable | io::ErrorKind::NetworkUnreachable => {
+                        Some(Broken::Refused("no route to host".into()))
+                    }
+                    _ => None,
+                };
+            }
+        };
+        let dial = Dial { from: session, to: address.clone(), port, name: address, tls };
+        // A member that is still loading its data accepts connections and leaves them waiting.
+        let error = tokio::time::timeout(CONNECT_TIME, dial.get_over(stream, "/version")).await.ok()?.err()?;
+        let by_clock = error.to_string().contains("not valid yet") || error.to_string().contains("certificate expired");
+        // That would be by the controller's clock, which is no matter between members.
+        (!by_clock).then(|| match error.kind() {
+            io::ErrorKind::InvalidData => Broken::Tls(error.to_string()),
+            _ => Broken::Tls("it hangs up after the handshake".into()),
+        })
+    }
+
+    /// With the admin certificate where the host accepts that, and otherwise with the host's own.
+    fn client_dial(
+        &self,
+        observed: &Observed,
+        host: &HostName,
+        (to, port): (Address, u16),
+        name: Address,
+    ) -> Option<Dial> {
+        let own = self.credentials(host)?.client;
+        let identity = self.admin_for(observed, observed.machine(host)?).or(own.identity)?;
+        let mut trusted: Vec<Certificate> = own.trusted;
+        trusted.extend(self.keyring.trusted(Door::Client).unwrap_or_default());
+        let tls = Arc::new(pki::client_config(&identity, &trusted).ok()?);
+        Some(Dial { from: self.fleet.host(host).ok()?.session.clone(), to, port, name, tls })
+    }
+
+    fn admin_for(&self, observed: &Observed, machine: &Machine) -> Option<Identity> {
+        let works = observed.keys.admin.as_ref()?.flaw(Usage::Client, &machine.etcd.trusted.client, machine.facts.time);
+        works.is_none().then(|| self.keyring.admin().ok()?)?
+    }
+}

@@ -1,0 +1,201 @@
+//! Works out, from what hosts and members say, which cluster this is, who its members are and where they run. Pure.
+
+use std::collections::BTreeMap;
+
+use super::{Broken, Live, Machine, Member, Observed, State};
+use crate::{
+    etcd::{ClusterId, Lineage, Listed, MemberId, Url},
+    host::{Activity, HostName},
+    inventory::{Cluster, Host, Role},
+    ssh::Target,
+    state::{KnownLogin, KnownMember},
+};
+
+/// What the members said, by the peer URL of the one that was asked.
+#[derive(Default)]
+pub struct Answers {
+    pub live: BTreeMap<Url, Result<Live, String>>,
+    pub lists: BTreeMap<Url, Vec<Listed>>,
+    /// The failed attempts to dial from one peer URL to another.
+    pub dials: BTreeMap<(Url, Url), Broken>,
+}
+
+/// A member as some source remembers it.
+struct Entry {
+    id: Option<MemberId>,
+    name: String,
+    peer_url: Url,
+    client_url: Option<Url>,
+    learner: bool,
+}
+
+impl Observed {
+    /// Sets `lineage` from the hosts and the state folder.
+    pub fn settle_lineage(&mut self) {
+        let is_under_our_ca = |machine: &Machine| !machine.etcd.trusted.client.is_disjoint(&self.keys.trusted.client);
+        let recorded = self.record.as_ref();
+        let mut votes = BTreeMap::<(bool, &Lineage), usize>::new();
+        for (_, machine) in self.machines() {
+            let Some(lineage) = machine.etcd.lineage() else { continue };
+            // Only a restore by someone who has our CA can supersede what the state folder knows.
+            if recorded.is_none_or(|record| is_under_our_ca(machine) && lineage.generation > record.lineage.generation)
+            {
+                *votes.entry((is_under_our_ca(machine), lineage)).or_default() += 1;
+            }
+        }
+        let newest = votes.into_iter().max_by_key(|((ours, lineage), votes)| (*ours, lineage.generation, *votes));
+        let recorded = recorded.filter(|record| record.cluster_id.is_some()).map(|record| &record.lineage);
+        self.lineage = newest.map(|((_, lineage), _)| lineage).or(recorded).cloned();
+    }
+
+    /// Sets `cluster_id` and `members`.
+    pub fn settle_members(&mut self, cluster: &Cluster, answers: &Answers) {
+        self.cluster_id = self.agreed_cluster_id(answers);
+        let mut members: Vec<Member> =
+            self.entries(answers).into_iter().map(|e| self.member(cluster, e, answers)).collect();
+        let peers: Vec<(Url, Option<MemberId>)> = members.iter().map(|m| (m.peer_url.clone(), m.id)).collect();
+        for member in &mut members {
+            for (peer, id) in peers.iter().filter(|(peer, _)| *peer != member.peer_url) {
+                let inactive =
+                    member.live().is_some_and(|live| !id.is_some_and(|id| live.metrics.active_peers.contains(&id)));
+                let dial = answers.dials.get(&(member.peer_url.clone(), peer.clone())).cloned();
+                member
+                    .broken
+                    .extend(dial.or(inactive.then_some(Broken::Inactive)).map(|broken| (peer.clone(), broken)));
+            }
+        }
+        members.sort_by(|a, b| a.host.cmp(&b.host));
+        self.members = members;
+    }
+
+    fn known_members(&self) -> &[KnownMember] {
+        self.record.as_ref().filter(|record| Some(&record.lineage) == self.lineage.as_ref()).map_or(&[], |r| &r.members)
+    }
+
+    fn agreed_cluster_id(&self, answers: &Answers) -> Option<ClusterId> {
+        let recorded = self.record.as_ref().filter(|record| Some(&record.lineage) == self.lineage.as_ref());
+        let ids: Vec<ClusterId> = answers.live.values().flatten().map(|live| live.status.cluster_id).collect();
+        let commonest = ids.iter().copied().max_by_key(|id| ids.iter().filter(|other| *other == id).count());
+        recorded.and_then(|record| record.cluster_id).or(commonest)
+    }
+
+    /// The most current member list to be had.
+    fn entries(&self, answers: &Answers) -> Vec<Entry> {
+        let rank = |url: &Url| {
+            let live = answers.live.get(url)?.as_ref().ok()?;
+            (Some(live.status.cluster_id) == self.cluster_id).then_some((live.read.is_ok(), live.status.applied))
+        };
+        let best =
+            answers.lists.iter().filter_map(|(url, list)| Some((rank(url)?, list))).max_by_key(|(rank, _)| *rank);
+        if let Some((_, list)) = best {
+            let entry = |l: &Listed| Entry {
+                id: Some(l.id),
+                name: l.name.clone(),
+                peer_url: l.peer_url.clone(),
+                client_url: l.client_url.clone(),
+                learner: l.learner,
+            };
+            return list.iter().map(entry).collect();
+        }
+        let known = self.known_members().iter().map(|k| Entry {
+            id: Some(k.id),
+            name: k.name.clone(),
+            peer_url: k.peer_url.clone(),
+            client_url: k.client_url.clone(),
+            learner: k.learner,
+        });
+        let mut entries: Vec<Entry> = known.collect();
+        // Somebody with another state folder may have added members since.
+        let markers = self.our_machines().filter_map(|(_, machine)| machine.etcd.marker.as_ref());
+        let removed: Vec<&Url> = markers.flat_map(|marker| &marker.removed).map(|gone| &gone.peer_url).collect();
+        let holds_data =
+            |url: &Url| self.our_machines().any(|(_, m)| m.etcd.has_data && m.etcd.peer_url().as_ref() == Some(url));
+        for config in self.our_machines().filter_map(|(_, machine)| machine.etcd.config.as_ref()) {
+            for (url, name) in &config.bootstrap.peers {
+                if entries.iter().all(|entry| entry.peer_url != *url) && (!removed.contains(&url) || holds_data(url)) {
+                    entries.push(Entry {
+                        id: None,
+                        name: name.clone(),
+                        peer_url: url.clone(),
+                        client_url: None,
+                        learner: false,
+                    });
+                }
+            }
+        }
+        entries
+    }
+
+    fn member(&self, cluster: &Cluster, entry: Entry, answers: &Answers) -> Member {
+        let known = self.known_members().iter().find(|known| known.peer_url == entry.peer_url);
+        let home = self.machine_at(cluster, &entry.peer_url);
+        let host = home.cloned().unwrap_or_else(|| absent_host(cluster, &entry, known));
+        let etcd = home.and_then(|host| self.machine(host)).map(|machine| &machine.etcd);
+        let state = match (answers.live.get(&entry.peer_url), etcd.map(|etcd| etcd.unit.activity)) {
+            (Some(Ok(live)), _) => {
+                let same =
+                    Some(live.status.cluster_id) == self.cluster_id && entry.id.is_none_or(|id| id == live.status.id);
+                if same { State::Answers(live.clone()) } else { State::Stranger(live.status.cluster_id) }
+            }
+            (_, Some(Activity::Stopped | Activity::Failed)) => State::Down,
+            (_, Some(Activity::Starting)) => State::Starting,
+            (Some(Err(why)), _) => State::Unknown(why.clone()),
+            (None, _) => State::Unknown("it could not be asked".into()),
+        };
+        let configured = etcd.and_then(|etcd| etcd.config.as_ref()).map(|config| &config.settings);
+        let ssh = cluster.host(&host).map(known_login);
+        Member {
+            at_home: home.is_some(),
+            started: !entry.name.is_empty(),
+            name: Some(entry.name)
+                .filter(|name| !name.is_empty())
+                .or(configured.map(|s| s.name.clone()))
+                .unwrap_or_else(|| host.to_string()),
+            host,
+            id: entry.id,
+            peer_url: entry.peer_url,
+            client_url: entry.client_url.or(configured.map(|settings| settings.client_url())),
+            learner: entry.learner,
+            state,
+            broken: BTreeMap::new(),
+            ssh: ssh.or_else(|| known?.ssh.clone()),
+        }
+    }
+
+    /// The host that has this peer URL by its config, or else owns the address.
+    fn machine_at(&self, cluster: &Cluster, peer_url: &Url) -> Option<&HostName> {
+        let address = peer_url.address()?;
+        let fit = |name: &HostName, machine: &Machine| {
+            let configured = self.is_ours(machine) && machine.etcd.peer_url().as_ref() == Some(peer_url);
+            let was_read = cluster.host(name).is_none_or(|host| host.has(Role::Etcd)) || machine.etcd.marker.is_some();
+            let advertises = machine.addressing.as_ref().is_some_and(|own| own.advertise == address);
+            let owns =
+                was_read && (advertises || address.ip().is_some_and(|ip| !ip.is_loopback() && machine.facts.has(ip)));
+            // One that is at work under another peer URL says nothing of this member.
+            let other = self.is_ours(machine) && machine.etcd.has_data && machine.etcd.peer_url().is_some();
+            (configured || owns && !other).then(|| (configured, cluster.host(name).is_some()))
+        };
+        let fits = self.machines().filter_map(|(name, machine)| Some((fit(name, machine)?, name)));
+        fits.max_by_key(|(fit, _)| *fit).map(|(_, name)| name)
+    }
+}
+
+/// What the state folder keeps of how to reach a host: no password.
+pub fn known_login(host: &Host) -> KnownLogin {
+    let Target { address, login, .. } = host.target();
+    KnownLogin { address, user: login.user, port: login.port, key: login.key, bastion: login.bastion }
+}
+
+/// What to call a member whose machine is not among those that answer.
+fn absent_host(cluster: &Cluster, entry: &Entry, known: Option<&KnownMember>) -> HostName {
+    let address = entry.peer_url.address();
+    let by_address = cluster.hosts.iter().find(|host| {
+        let given = host.advertise.clone().or(host.ip.map(Into::into)).or_else(|| host.target().address.parse().ok());
+        given.is_some() && given == address
+    });
+    let by_name = cluster.hosts.iter().find(|host| host.member_name.as_deref() == Some(&entry.name));
+    let listed = known.map(|known| &known.host).filter(|host| cluster.host(host).is_some());
+    let host =
+        listed.or(by_address.map(|host| &host.name)).or(known.map(|known| &known.host)).or(by_name.map(|h| &h.name));
+    host.cloned().or_else(|| entry.name.parse().ok()).unwrap_or_else(|| HostName::hex(entry.id.map_or(0, |id| id.0)))
+}

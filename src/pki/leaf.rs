@@ -1,0 +1,84 @@
+//! What planning needs to know of a certificate in use, without its key.
+
+use std::collections::BTreeSet;
+
+use super::{Certificate, Request, Usage};
+use crate::{host::Address, secret::Secret};
+
+/// A certificate with less than this left is due for renewal.
+const RENEW_BEFORE: i64 = 30 * 86_400;
+
+/// A CA's fingerprint.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CaId(pub String);
+
+impl From<&Certificate> for CaId {
+    fn from(ca: &Certificate) -> Self {
+        Self(ca.fingerprint())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Leaf {
+    pub name: String,
+    pub sans: BTreeSet<Address>,
+    pub not_before: i64,
+    pub not_after: i64,
+    /// Which of the known CAs signed it.
+    pub issuer: Option<CaId>,
+    /// Whether a renewal would last longer. It would not where the CA ends as soon.
+    pub extendable: bool,
+    /// `None` for one that is good for neither.
+    pub usage: Option<Usage>,
+    pub has_key: bool,
+}
+
+impl Leaf {
+    pub fn new<'a>(cert: &Certificate, key: Option<&Secret>, mut cas: impl Iterator<Item = &'a Certificate>) -> Self {
+        let issuer = cas.find(|ca| cert.is_signed_by(ca));
+        Self {
+            name: cert.common_name.clone(),
+            sans: cert.sans.clone(),
+            not_before: cert.not_before,
+            not_after: cert.not_after,
+            issuer: issuer.map(CaId::from),
+            extendable: issuer.is_none_or(|ca| ca.not_after > cert.not_after),
+            usage: cert.client_auth.then_some(if cert.server_auth { Usage::ServerAndClient } else { Usage::Client }),
+            has_key: key.is_some_and(|key| cert.matches(key)),
+        }
+    }
+
+    /// What a certificate that is issued now will look like.
+    pub fn expected(request: &Request, issuer: Option<CaId>, now: i64) -> Self {
+        Self {
+            name: request.common_name.clone(),
+            sans: request.sans.clone(),
+            not_before: now,
+            not_after: now + 12 * RENEW_BEFORE,
+            issuer,
+            extendable: true,
+            usage: Some(request.usage),
+            has_key: true,
+        }
+    }
+
+    /// Why a handshake with it fails at a door that trusts `trusted`, as the end of "the certificate ...".
+    pub fn flaw(&self, usage: Usage, trusted: &BTreeSet<CaId>, now: i64) -> Option<&'static str> {
+        let flaws = [
+            (!self.has_key, "does not match its key"),
+            (!self.issuer.as_ref().is_some_and(|issuer| trusted.contains(issuer)), "is from another CA"),
+            (self.not_after < now, "has expired"),
+            (self.not_before > now, "is not yet valid"),
+            (![Some(usage), Some(Usage::ServerAndClient)].contains(&self.usage), "has the wrong key usage"),
+        ];
+        flaws.into_iter().find_map(|(holds, flaw)| holds.then_some(flaw))
+    }
+
+    pub fn ends_soon(&self, now: i64) -> bool {
+        self.not_after - now < RENEW_BEFORE
+    }
+
+    pub fn is_due(&self, now: i64) -> bool {
+        self.ends_soon(now) && self.extendable
+    }
+}

@@ -1,0 +1,97 @@
+//! What must be true of the cluster and of a new host before anything is planned for them.
+
+use std::collections::BTreeSet;
+
+use super::{Draft, Refusal, Unsafe};
+use crate::{
+    etcd::{Door, Settings},
+    host::HostName,
+    observe::Machine,
+};
+
+impl Draft<'_> {
+    fn is_under_other_ca(&self, machine: &Machine) -> bool {
+        Door::BOTH.into_iter().any(|door| {
+            let (ours, its) = (self.expected.keys.trusted.get(door), machine.etcd.trusted.get(door));
+            // A leaf from a CA that the host trusts and we do not know: somebody else has rotated.
+            let issuer = machine.etcd.leaves.get(door).as_ref().and_then(|leaf| leaf.issuer.as_ref());
+            !its.is_empty() && its.is_disjoint(ours) || issuer.is_some_and(|issuer| !ours.contains(issuer))
+        })
+    }
+
+    /// The cluster must be under the state folder's CAs, except on hosts that are `leaving` anyway.
+    pub fn require_our_ca(&self, leaving: &[HostName]) -> Result<(), Refusal> {
+        let machines = || self.expected.our_machines();
+        let mut hosts: Vec<HostName> =
+            machines().filter(|(_, m)| self.is_under_other_ca(m)).map(|(h, _)| h.clone()).collect();
+        if hosts.len() < machines().count() {
+            hosts.retain(|host| !leaving.contains(host));
+        }
+        if hosts.is_empty() { Ok(()) } else { Err(Refusal::OtherCa { hosts }) }
+    }
+
+    /// There must be a finished cluster of ours, with a quorum.
+    pub fn require_working_cluster(&self, leaving: &[HostName]) -> Result<(), Refusal> {
+        if self.expected.lineage.is_none() {
+            return Err(Refusal::NoCluster);
+        }
+        self.require_our_ca(leaving)?;
+        if !self.expected.is_sealed() {
+            return Err(Refusal::Unfinished);
+        }
+        if self.expected.has_quorum() { Ok(()) } else { Err(Unsafe::NoQuorum.into()) }
+    }
+
+    /// Has preflight check `hosts`, and refuses those that no flag can make fit for etcd.
+    pub fn require_fit(&mut self, hosts: &[HostName]) -> Result<(), Refusal> {
+        let installed: BTreeSet<HostName> = hosts.iter().cloned().collect();
+        for host in hosts {
+            self.listed(host).ok_or_else(|| Refusal::NotListed { host: host.clone() })?;
+        }
+        if let Some((host, (id, why))) = hosts.iter().find_map(|host| Some((host.clone(), self.unfitness(host)?))) {
+            return Err(Refusal::Unfit { installed, host, id, why });
+        }
+        let is_taken = |machine: &Machine| machine.etcd.lineage().is_some() && !self.expected.is_ours(machine);
+        if let Some(host) = hosts.iter().find(|host| self.expected.machine(host).is_some_and(is_taken)) {
+            return Err(Refusal::OtherCluster { host: host.clone() });
+        }
+        self.plan.checked.extend(installed);
+        Ok(())
+    }
+
+    /// The id of the preflight check that says the same, and why.
+    fn unfitness(&self, host: &HostName) -> Option<(&'static str, String)> {
+        let machine = match self.expected.hosts.get(host) {
+            Some(Ok(machine)) => machine,
+            Some(Err(error)) => return Some((error.id, error.message.clone())),
+            None => return Some(("ssh", "it is not connected".into())),
+        };
+        if let Some(foreign) = &machine.etcd.foreign {
+            Some(("existing", format!("it has an etcd that quorate did not install: {foreign}")))
+        } else if machine.etcd.unit.masked {
+            Some(("existing", "etcd.service is masked".into()))
+        } else if machine.facts.arch().is_none() {
+            Some(("os", format!("there is no etcd for the processor {}", machine.facts.machine)))
+        } else {
+            machine.addressing.is_none().then(|| ("address", "it has no address but loopback".into()))
+        }
+    }
+
+    /// The settings of a host that has passed `require_fit`.
+    pub fn settings_of_fit(&self, host: &HostName) -> Result<Settings, Refusal> {
+        self.settings(host).ok_or_else(|| Refusal::NotListed { host: host.clone() })
+    }
+
+    /// No other member may have the name or the peer URL that `host` is to get.
+    pub fn require_untaken(&self, host: &HostName, settings: &Settings) -> Result<(), Refusal> {
+        let clashes = |m: &&crate::observe::Member| {
+            m.host != *host && (m.name == settings.name || m.peer_url == settings.peer_url())
+        };
+        match self.expected.members.iter().find(clashes) {
+            Some(other) => {
+                Err(Refusal::Taken { host: host.clone(), by: other.host.clone(), peer_url: other.peer_url.clone() })
+            }
+            None => Ok(()),
+        }
+    }
+}

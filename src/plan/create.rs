@@ -1,0 +1,76 @@
+//! A new cluster, or the rest of one whose creation was cut short.
+
+use std::collections::BTreeSet;
+
+use super::{Draft, Refusal, Step, Update};
+use crate::{
+    etcd::{Auth, Door, Lineage, Url},
+    host::HostName,
+    inventory::Role,
+};
+
+impl Draft<'_> {
+    pub fn create(&mut self, fresh_token: &str) -> Result<(), Refusal> {
+        let hosts: Vec<HostName> = self.cluster.hosts_with(Role::Etcd).map(|host| host.name.clone()).collect();
+        self.require_our_ca(&[])?;
+        self.require_fit(&hosts)?;
+        self.found(&hosts, fresh_token)?;
+
+        let missing: Vec<Door> =
+            Door::BOTH.into_iter().filter(|door| self.expected.keys.trusted.get(*door).is_empty()).collect();
+        self.stage(missing.into_iter().map(Step::MakeCa), [])?;
+        self.admin_certificate()?;
+        self.install_and_start(&hosts)?;
+        self.step(Step::Await(self.expected.members.iter().map(|member| member.peer_url.clone()).collect()))?;
+
+        self.expected.auth.get_or_insert_with(Auth::default);
+        self.settle_auth(self.cluster.etcd.auth.unwrap_or(self.cluster.calico_uses_etcd()))?;
+        self.sync()
+    }
+
+    /// Settles the token and the founders: those on the hosts, if an earlier run has left any.
+    fn found(&mut self, hosts: &[HostName], fresh_token: &str) -> Result<(), Refusal> {
+        let earlier = std::mem::take(&mut self.expected.members);
+        for host in hosts {
+            let settings = self.settings_of_fit(host)?;
+            self.require_untaken(host, &settings)?;
+            self.foresee_member(host, settings.name.clone(), settings.peer_url(), settings.client_url(), false);
+        }
+        let identity = |member: &crate::observe::Member| (member.name.clone(), member.peer_url.clone());
+        let founders: BTreeSet<(String, Url)> = earlier.iter().map(identity).collect();
+        if self.expected.lineage.is_some() && founders != self.expected.members.iter().map(identity).collect() {
+            return Err(Refusal::OtherFounders {
+                founders: founders.iter().map(|(name, url)| format!("{name} at {url}")).collect(),
+            });
+        }
+        let generation = self.expected.record.as_ref().map_or(0, |record| record.lineage.generation) + 1;
+        self.expected.lineage.get_or_insert_with(|| Lineage { generation, token: fresh_token.into() });
+        Ok(())
+    }
+
+    fn install_and_start(&mut self, hosts: &[HostName]) -> Result<(), Refusal> {
+        let (mut installs, mut starts) = (Vec::new(), Vec::new());
+        for host in hosts {
+            self.require_same_data_dir(host)?;
+            let update = self.update(host, false)?;
+            let Some(etcd) = self.etcd(host) else { continue };
+            let start = |update| Step::Start {
+                host: host.clone(),
+                update: Update { enable: true, ..update },
+                empty: !etcd.has_data,
+            };
+            if !etcd.unit.is_running() {
+                installs.push(Self::write(host, update));
+                starts.push(start(Update::default()));
+            } else if update.needs_restart() || update.programs.is_some() || etcd.unit.restarts > 0 {
+                starts.push(start(update));
+            } else {
+                installs.push(Self::write(host, update));
+            }
+        }
+        self.stage(installs, [])?;
+        // A new member first asks each peer whether it is known already, and a peer that is itself still asking
+        // leaves it waiting for a second. So each starts once the one before is past that point, moments later.
+        starts.into_iter().try_for_each(|start| self.step(start))
+    }
+}

@@ -1,0 +1,55 @@
+//! Pure: what the user wants, what is and an intent, to a plan or a refusal. No I/O and no clock.
+
+mod access;
+mod checks;
+mod converge;
+mod create;
+mod draft;
+pub mod gate;
+mod membership;
+mod refusal;
+mod step;
+mod sync;
+mod update;
+mod wanted;
+
+use draft::Draft;
+pub use gate::Unsafe;
+pub use refusal::Refusal;
+pub use step::{Plan, Stage, Step};
+pub use update::Update;
+
+use crate::{etcd::Version, host::HostName, inventory::Cluster, observe::Observed};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Intent {
+    /// Converge on the inventory.
+    Up,
+    Add(Vec<HostName>),
+    Remove(Vec<HostName>),
+    Replace {
+        old: HostName,
+        with: Option<HostName>,
+    },
+}
+
+/// What planning cannot work out without I/O.
+#[derive(Debug, Clone)]
+pub struct Given {
+    /// The etcd that a new host gets: the cluster's, or for a new cluster the inventory's or the source's.
+    pub version: Version,
+    /// Random, and used only if a new life of the cluster begins.
+    pub fresh_token: String,
+}
+
+pub fn make(cluster: &Cluster, observed: &Observed, intent: &Intent, given: &Given) -> Result<Plan, Refusal> {
+    let mut draft = Draft::new(cluster, observed, given.version);
+    match intent {
+        Intent::Up if observed.is_sealed() => draft.converge(),
+        Intent::Up => draft.create(&given.fresh_token),
+        Intent::Add(hosts) => draft.add(hosts),
+        Intent::Remove(hosts) => draft.remove(hosts),
+        Intent::Replace { old, with } => draft.replace(old, with.as_ref()),
+    }?;
+    Ok(draft.plan)
+}

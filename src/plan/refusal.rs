@@ -1,0 +1,185 @@
+//! Why there is no plan, as data; and its wording, in one place.
+
+use std::collections::BTreeSet;
+
+use super::Unsafe;
+use crate::{
+    error::Error,
+    etcd::{Door, Url},
+    host::HostName,
+    observe::majority,
+    report::list,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Refusal {
+    Unsafe(Unsafe),
+    /// Of the hosts to be `installed`, `host` cannot be. Preflight says why, and what else is wrong with them.
+    Unfit {
+        installed: BTreeSet<HostName>,
+        host: HostName,
+        id: &'static str,
+        why: String,
+    },
+    NoCluster,
+    /// The cluster's creation was cut short.
+    Unfinished,
+    OtherFounders {
+        founders: Vec<String>,
+    },
+    /// These hosts are under a CA that the state folder does not have.
+    OtherCa {
+        hosts: Vec<HostName>,
+    },
+    /// It holds another cluster, or an older life of this one.
+    OtherCluster {
+        host: HostName,
+    },
+    NoCaKey(Door),
+    AllDataGone,
+    LostData {
+        host: HostName,
+    },
+    /// The inventory changes something that is part of a member's identity.
+    Moved {
+        host: HostName,
+        what: &'static str,
+        from: String,
+        to: String,
+    },
+    /// etcd takes no new member while these are down.
+    Degraded {
+        down: Vec<HostName>,
+        new: HostName,
+    },
+    LearnerInTheWay {
+        learner: HostName,
+    },
+    Taken {
+        host: HostName,
+        by: HostName,
+        peer_url: Url,
+    },
+    NotListed {
+        host: HostName,
+    },
+    NotAMember {
+        host: HostName,
+        members: Vec<HostName>,
+    },
+    AlreadyAMember {
+        host: HostName,
+    },
+}
+
+impl From<Unsafe> for Refusal {
+    fn from(why: Unsafe) -> Self {
+        Self::Unsafe(why)
+    }
+}
+
+impl Refusal {
+    /// Whether it comes from the cluster's health, so that a diagnosis belongs with it.
+    pub fn is_about_health(&self) -> bool {
+        matches!(self, Self::Unsafe(Unsafe::NoQuorum | Unsafe::WouldLoseQuorum { .. }) | Self::Degraded { .. })
+    }
+}
+
+fn are(hosts: &[HostName]) -> String {
+    format!("{} {}", list(hosts), if hosts.len() == 1 { "is" } else { "are" })
+}
+
+impl From<Unsafe> for Error {
+    fn from(why: Unsafe) -> Self {
+        match why {
+            Unsafe::WouldLoseQuorum { voters, up, down } => {
+                let needed = majority(voters);
+                let since =
+                    if down.is_empty() { String::new() } else { format!(", since {} down or cut off", are(&down)) };
+                let message = format!(
+                    "that would cost the quorum: {up} of {voters} voters would be up and {needed} must be{since}"
+                );
+                Self::refused("would-lose-quorum", message)
+            }
+            Unsafe::NoQuorum => Self::refused("no-quorum", "the cluster has no quorum"),
+            Unsafe::LastVoter => Self::refused("last-voter", "the last voter cannot be removed")
+                .help("add another member first, or end the cluster with `quorate reset`"),
+            Unsafe::Outdated { host } => {
+                Self::refused("outdated", format!("the membership of {host} is no longer what the plan assumed"))
+                    .help("run this again, to plan afresh")
+            }
+        }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let refused = |id, message: String, help: String| Self::refused(id, message).help(help);
+        match refusal {
+            Refusal::Unsafe(why) => why.into(),
+            Refusal::Unfit { host, id, why, .. } => Self::preflight(id, format!("etcd cannot be installed on {host}: {why}")),
+            Refusal::NoCluster => Self::refused("no-cluster", "there is no cluster on these hosts").help("run `quorate up`"),
+            Refusal::Unfinished => Self::refused("unfinished", "the cluster's creation was cut short").help("run `quorate up` to finish it"),
+            Refusal::OtherFounders { founders } => refused(
+                "other-founders",
+                format!("a creation was cut short, and can go on only with the same members: {}", list(founders)),
+                "list just those and run `quorate up`, or start afresh with `quorate reset`".into(),
+            ),
+            Refusal::OtherCa { hosts } => refused(
+                "other-ca",
+                format!("{} under a CA that the state folder does not have", are(&hosts)),
+                "bring the cluster's state folder back, or name it with --state-dir; if it is lost, run `quorate certs rotate-ca --take-over`".into(),
+            ),
+            Refusal::OtherCluster { host } => refused(
+                "other-cluster",
+                format!("{host} belongs to another cluster, or to an earlier generation of this one"),
+                format!("if that is over, run `quorate reset {host}`"),
+            ),
+            Refusal::NoCaKey(door) => refused(
+                "no-ca-key",
+                format!("a certificate must be signed, and the key of the {} CA is missing", door.pick("clients'", "peers'")),
+                "bring the key back; if it is lost, run `quorate certs rotate-ca --take-over`".into(),
+            ),
+            Refusal::AllDataGone => refused(
+                "data-gone",
+                "there was a cluster here, and none of its members has any data left".into(),
+                "bring it back with `quorate restore FILE`, or give it up with `quorate reset`".into(),
+            ),
+            Refusal::LostData { host } => refused(
+                "lost-data",
+                format!("{host} has lost its data, and must not rejoin as the member that it was"),
+                format!("run `quorate member replace {host}`"),
+            ),
+            Refusal::Moved { host, what, from, to } => refused(
+                "moved",
+                format!("the {what} of {host} is {from}, and the inventory makes it {to}"),
+                format!("change that back, or have it join anew with `quorate member replace {host}`"),
+            ),
+            Refusal::Degraded { down, new } => refused(
+                "degraded",
+                format!("{new} cannot join while {} down", are(&down)),
+                match down.as_slice() {
+                    [dead] => format!("bring {dead} back, or run `quorate member replace {dead} --with {new}`"),
+                    _ => "bring them back, or take them out with `quorate member remove`".into(),
+                },
+            ),
+            Refusal::LearnerInTheWay { learner } => refused(
+                "learner",
+                format!("{learner} is still a learner, and etcd takes one at a time"),
+                format!("run `quorate member remove {learner}`"),
+            ),
+            Refusal::Taken { host, by, peer_url } => refused(
+                "taken",
+                format!("{host} would have the name or the peer URL of the member {by} at {peer_url}"),
+                format!("give it others, or run `quorate member replace {by} --with {host}`"),
+            ),
+            Refusal::NotListed { host } => Self::usage("not-listed", format!("the inventory does not list {host} with the role etcd"))
+                .help(format!("add `{host}: {{ address: ..., roles: [etcd] }}` to its hosts")),
+            Refusal::NotAMember { host, members } => {
+                Self::usage("not-a-member", format!("{host} is not a member")).help(format!("the members are {}", list(members)))
+            }
+            Refusal::AlreadyAMember { host } => Self::usage("already-a-member", format!("{host} is a member already"))
+                .help("name a host that is not, or use `quorate member remove`"),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The files of a member that differ from what they should be.
+
+use std::fmt;
+
+use crate::{
+    etcd::{Config, Door, Marker, Url, Version},
+    observe::Installation,
+    pki::{Leaf, Request},
+    report::list,
+    state::Keys,
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Update {
+    pub programs: Option<Version>,
+    pub marker: Option<Marker>,
+    pub config: Option<Config>,
+    /// Whether a running etcd would have to restart for `config`. The unit is then written along with it.
+    pub settings_differ: bool,
+    /// For `etcdctl.env`.
+    pub endpoints: Option<Vec<Url>>,
+    /// The doors whose CA file becomes the state folder's.
+    pub trust: Vec<Door>,
+    pub leaves: Vec<(Door, Request)>,
+    /// Makes the user and the folders, and sets owners and modes right.
+    pub access: bool,
+    pub enable: bool,
+    pub drop_previous: bool,
+}
+
+impl Update {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// etcd reads its config and its CAs only when it starts.
+    pub fn needs_restart(&self) -> bool {
+        self.settings_differ || !self.trust.is_empty()
+    }
+
+    /// Makes `etcd` what the next look will find, once this has been written.
+    pub fn foresee(&self, etcd: &mut Installation, keys: &Keys, now: i64) {
+        etcd.version = self.programs.or(etcd.version);
+        etcd.marker = self.marker.clone().or(etcd.marker.take());
+        etcd.config = self.config.clone().or(etcd.config.take());
+        etcd.endpoints = self.endpoints.clone().or(etcd.endpoints.take());
+        etcd.intact |= self.settings_differ;
+        etcd.accessible |= self.access;
+        etcd.unit.enabled |= self.enable;
+        etcd.has_previous &= !self.drop_previous;
+        for &door in &self.trust {
+            etcd.trusted.get_mut(door).clone_from(keys.trusted.get(door));
+        }
+        for (door, request) in &self.leaves {
+            *etcd.leaves.get_mut(*door) = Some(Leaf::expected(request, keys.signer.get(*door).clone(), now));
+        }
+    }
+}
+
+impl fmt::Display for Update {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lists =
+            !self.settings_differ && (self.config.is_some() || self.endpoints.is_some() || self.marker.is_some());
+        let leaves = match self.leaves.as_slice() {
+            [] => None,
+            [(door, _)] => Some(format!("a new {} certificate", door.leaf_name())),
+            _ => Some("new certificates".into()),
+        };
+        let files = [
+            self.settings_differ.then(|| "the config".into()),
+            (!self.trust.is_empty() && !self.settings_differ).then(|| "the trusted CAs".into()),
+            leaves,
+            lists.then(|| {
+                if self.config.is_some() { "the member list and sealed config" } else { "the member list" }.into()
+            }),
+        ];
+        let files = files.iter().any(Option::is_some).then(|| list(files.iter().flatten()));
+        let parts = match (self.programs, files) {
+            (Some(version), Some(files)) => vec![format!("install etcd {version} with {files}")],
+            (programs, files) => [
+                programs.map(|version| format!("install etcd {version}")),
+                files.map(|files| format!("write {files}")),
+                (self.access && !self.settings_differ).then(|| "set owners and modes right".into()),
+                (self.enable && !self.settings_differ).then(|| "enable etcd at boot".into()),
+                self.drop_previous.then(|| "delete the files kept from before the last change".into()),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
+        };
+        f.write_str(&parts.join(", "))
+    }
+}

@@ -1,0 +1,66 @@
+//! `state.json`: the cluster that this folder belongs to, and its last known members.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Folder, format};
+use crate::{
+    error::{Error, Result},
+    etcd::{ClusterId, Lineage, MemberId, Url},
+    host::HostName,
+};
+
+const FILE: &str = "state.json";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    /// `None` once the cluster has been reset: only its generation is still of use.
+    pub cluster_id: Option<ClusterId>,
+    #[serde(flatten)]
+    pub lineage: Lineage,
+    pub members: Vec<KnownMember>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KnownMember {
+    pub host: HostName,
+    pub name: String,
+    pub id: MemberId,
+    pub peer_url: Url,
+    pub client_url: Option<Url>,
+    pub learner: bool,
+    /// How to reach it once the inventory no longer says.
+    pub ssh: Option<KnownLogin>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KnownLogin {
+    pub address: String,
+    pub user: Option<String>,
+    pub port: Option<u16>,
+    pub key: Option<std::path::PathBuf>,
+    pub bastion: Option<String>,
+}
+
+impl Record {
+    pub fn load(folder: &Folder) -> Result<Option<Self>> {
+        let Some(text) = folder.read(FILE)? else { return Ok(None) };
+        format::read(&text).map(Some).map_err(|unreadable| {
+            let help = match unreadable {
+                format::Unreadable::Newer(_) => "use the newer quorate that wrote it",
+                format::Unreadable::Damaged(_) => {
+                    "restore it from your backup, or move it away: `quorate up` writes it anew"
+                }
+            };
+            Error::refused("state", format!("cannot use {}: {unreadable}", folder.path(FILE).display())).help(help)
+        })
+    }
+
+    pub fn save(&self, folder: &Folder) -> Result<()> {
+        folder.write(FILE, format::write(self)?.as_bytes()).map(drop)
+    }
+
+    /// The voters' client URLs. A learner serves no clients.
+    pub fn endpoints(&self) -> Vec<Url> {
+        self.members.iter().filter(|member| !member.learner).filter_map(|member| member.client_url.clone()).collect()
+    }
+}
