@@ -8,6 +8,8 @@ mod draft;
 pub mod gate;
 mod membership;
 mod refusal;
+#[cfg(test)]
+mod simulation;
 mod step;
 mod sync;
 mod update;
