@@ -42,27 +42,28 @@ impl Dial {
 
     /// The body of an HTTP page.
     pub async fn get(&self, path: &str) -> io::Result<String> {
-        self.get_over(self.from.tunnel(&self.to.to_string(), self.port).await?, path).await
-    }
-
-    /// As `get`, over a TCP connection that is already made.
-    pub async fn get_over(&self, stream: Stream, path: &str) -> io::Result<String> {
-        let mut stream = self.handshake(stream, "http/1.1").await?;
-        // HTTP/1.0 has no chunks: the body is all that follows the head.
-        stream
-            .write_all(format!("GET {path} HTTP/1.0\r\nHost: {}\r\n\r\n", self.name.with_port(self.port)).as_bytes())
-            .await?;
-        stream.flush().await?;
+        let stream = self.request(self.from.tunnel(&self.to.to_string(), self.port).await?, path).await?;
         let mut page = Vec::new();
-        if let Err(error) = stream.take(LARGEST_PAGE).read_to_end(&mut page).await
-            && page.is_empty()
-        {
-            return Err(error);
-        }
+        stream.take(LARGEST_PAGE).read_to_end(&mut page).await?;
         match String::from_utf8_lossy(&page).split_once("\r\n\r\n") {
             Some((head, body)) if head.split(' ').nth(1) == Some("200") => Ok(body.into()),
             Some((head, _)) => Err(io::Error::other(format!("{path}: {}", head.lines().next().unwrap_or_default()))),
             None => Err(io::ErrorKind::UnexpectedEof.into()),
         }
+    }
+
+    /// Whether the port answers at all over a TCP connection that is already made. Only an answer shows that our
+    /// certificate was accepted: in TLS 1.3 the client's handshake ends before the server has checked it.
+    pub async fn knock(&self, stream: Stream) -> io::Result<()> {
+        self.request(stream, "/version").await?.read_u8().await.map(drop)
+    }
+
+    /// HTTP/1.0 has no chunks: the body is all that follows the head.
+    async fn request(&self, stream: Stream, path: &str) -> io::Result<TlsStream<Stream>> {
+        let mut stream = self.handshake(stream, "http/1.1").await?;
+        let request = format!("GET {path} HTTP/1.0\r\nHost: {}\r\n\r\n", self.name.with_port(self.port));
+        stream.write_all(request.as_bytes()).await?;
+        stream.flush().await?;
+        Ok(stream)
     }
 }

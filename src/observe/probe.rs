@@ -145,7 +145,7 @@ impl Observer<'_> {
         };
         let dial = Dial { from: session, to: address.clone(), port, name: address, tls };
         // A member that is still loading its data accepts connections and leaves them waiting.
-        let error = tokio::time::timeout(CONNECT_TIME, dial.get_over(stream, "/version")).await.ok()?.err()?;
+        let error = tokio::time::timeout(CONNECT_TIME, dial.knock(stream)).await.ok()?.err()?;
         let by_clock = error.to_string().contains("not valid yet") || error.to_string().contains("certificate expired");
         // That would be by the controller's clock, which is no matter between members.
         (!by_clock).then(|| match error.kind() {
