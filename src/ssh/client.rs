@@ -1,20 +1,44 @@
-//! Logs in to hosts.
+//! Logs in to many hosts at once, over shared bastions, with one question for all the keys that are new.
 
 use std::{
-    io::Write,
+    collections::HashMap,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
 
-use futures::StreamExt;
-use russh::{
-    client::{Config, Handler},
-    keys::{PrivateKeyWithHashAlg, PublicKeyOrCertificate},
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::{
+    Failure, Password, Session, Stage, Target,
+    auth::Authentication,
+    command_line::CommandLine,
+    connection::{Connection, Setback},
+    dial::dial,
+    elevate::Elevation,
+    failure::reason,
+    keys::Keyring,
+    known_hosts::{KnownHosts, NewKey},
+    locked,
+    log::Log,
+    passwords::{Account, Passwords, Purpose},
+    random,
+    session::Parts,
+    settings::{Destination, Proxy, Settings},
+    shell::Shell,
+};
+use crate::{
+    error::{Error, Result},
+    report::{self, Report},
 };
 
-use super::{Failure, Session, Stage, Target, shell::Shell};
-use crate::report::Report;
+/// More than this in a row is a loop in the ssh config.
+const MOST_BASTIONS: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -24,105 +48,260 @@ pub struct Options {
     pub ask_pass: bool,
     pub ask_become_pass: bool,
     pub accept_new_host_keys: bool,
+    /// How many logins may be under way at once.
     pub parallel: usize,
+    /// For the TCP connection, and again for the server's greeting. The login that follows may take longer.
     pub connect_timeout: Duration,
 }
 
-/// The lines so far, until there is a file for them.
+pub struct Client(Arc<Shared>);
+
+/// A bastion, and how it was reached.
 #[derive(Clone)]
-pub struct Log(Arc<Mutex<(Vec<String>, Option<std::fs::File>)>>, Report);
-
-impl Log {
-    pub fn write(&self, line: String) {
-        self.1.debug(&line);
-        match &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
-            (_, Some(file)) => drop(writeln!(file, "{line}")),
-            (lines, None) => lines.push(line),
-        }
-    }
+struct Bastion {
+    connection: Arc<Connection>,
+    settings: Settings,
 }
 
-pub struct Verifier(String, u16);
+type BastionSlot = Arc<OnceCell<Result<Bastion, Setback>>>;
 
-impl Handler for Verifier {
-    type Error = russh::Error;
-
-    async fn check_server_key(&mut self, key: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
-        Ok(russh::keys::check_known_hosts(&self.0, self.1, &key.public_key()).unwrap_or(false))
-    }
-}
-
-pub struct Client {
+struct Shared {
     options: Options,
+    report: Report,
     log: Log,
+    passwords: Passwords,
+    keyring: Keyring,
+    known_hosts: KnownHosts,
+    logins: Semaphore,
+    /// By the hops that lead to each, its own included.
+    bastions: Mutex<HashMap<Vec<Destination>, BastionSlot>>,
+    last_login: Mutex<Instant>,
 }
 
 impl Client {
-    pub fn new(options: Options, report: Report) -> crate::error::Result<Self> {
-        Ok(Self { options, log: Log(Arc::default(), report) })
-    }
-
-    pub fn log_to(&self, mut file: std::fs::File) {
-        let mut log = self.log.0.lock().unwrap_or_else(PoisonError::into_inner);
-        log.0.drain(..).for_each(|line| drop(writeln!(file, "{line}")));
-        log.1 = Some(file);
-    }
-
-    /// In the order of `targets`.
-    pub async fn connect_all(&self, targets: &[Target]) -> Vec<Result<Session, Failure>> {
-        futures::stream::iter(targets)
-            .map(|target| self.connect(target))
-            .buffered(self.options.parallel)
-            .collect()
-            .await
-    }
-
-    async fn connect(&self, target: &Target) -> Result<Session, Failure> {
-        let (address, port) = (target.address.clone(), target.login.port.unwrap_or(22));
-        let user = target
-            .login
-            .user
-            .clone()
-            .or(self.options.user.clone())
-            .or(std::env::var("USER").ok())
-            .unwrap_or("root".into());
-        let config = Config {
-            nodelay: true,
-            keepalive_interval: Some(Duration::from_secs(3)),
-            keepalive_max: 3,
-            ..Config::default()
-        };
-        let connecting =
-            russh::client::connect(Arc::new(config), (address.as_str(), port), Verifier(address.clone(), port));
-        let mut handle = match tokio::time::timeout(self.options.connect_timeout, connecting).await {
-            Ok(Ok(handle)) => handle,
-            Ok(Err(russh::Error::UnknownKey)) => {
-                return Err(Failure::new(Stage::HostKey, "its host key is not in known_hosts"));
-            }
-            Ok(Err(error)) => return Err(Failure::new(Stage::Connect, format!("cannot connect: {error}"))),
-            Err(_) => return Err(Failure::new(Stage::Connect, "cannot connect: no answer")),
-        };
-        let login =
-            |error: &dyn std::fmt::Display| Failure::new(Stage::Login, format!("cannot log in as {user}: {error}"));
-        let default = || dirs::home_dir().unwrap_or_default().join(".ssh/id_ed25519");
-        let key = target.login.key.clone().or(self.options.private_key.clone()).unwrap_or_else(default);
-        let key =
-            PrivateKeyWithHashAlg::new(Arc::new(russh::keys::load_secret_key(key, None).map_err(|e| login(&e))?), None);
-        if !handle.authenticate_publickey(&user, key).await.map_err(|e| login(&e))?.success() {
-            return Err(login(&"the key was refused"));
+    pub fn new(options: Options, report: Report) -> Result<Self> {
+        let config = options.config.as_ref().filter(|path| path.as_os_str() != "none");
+        if let Some((path, Err(error))) = config.map(|path| (path, std::fs::File::open(path))) {
+            return Err(Error::usage("ssh-config", format!("cannot read {}: {}", path.display(), reason(&error))));
         }
-        let (shell, greeting) = Shell::open(handle.channel_open_session().await.map_err(|e| login(&e))?).await?;
-        let arrived_on =
-            greeting.lines().find_map(|line| line.strip_prefix("arrived ")?.split(' ').nth(2)?.parse().ok());
-        let as_root = vec!["ssh".into(), format!("-p{port}"), format!("{user}@{address}"), "sudo".into()];
-        Ok(Session {
-            handle: Arc::new(handle),
-            shell,
+        allow_open_files();
+        Ok(Self(Arc::new(Shared {
+            log: Log::new(report.clone()),
+            passwords: Passwords::new(&options, report.clone())?,
+            keyring: Keyring::default(),
+            known_hosts: KnownHosts::default(),
+            logins: Semaphore::new(options.parallel.clamp(1, Semaphore::MAX_PERMITS)),
+            bastions: Mutex::default(),
+            last_login: Mutex::new(Instant::now()),
+            options,
+            report,
+        })))
+    }
+
+    /// The outcomes are in the order of `targets`.
+    pub async fn connect_all(&self, targets: &[Target]) -> Vec<Result<Session, Failure>> {
+        let mut outcomes = self.round(targets.iter()).await;
+        // Accepting a bastion's key may bring further keys to light.
+        while self.0.ask_about_keys(&outcomes) {
+            let undecided = |outcome: &Result<Session, Setback>| matches!(outcome, Err(Setback::UnknownKey(_)));
+            let (again, slots): (Vec<_>, Vec<_>) =
+                targets.iter().zip(&mut outcomes).filter(|(_, outcome)| undecided(outcome)).unzip();
+            for (slot, outcome) in slots.into_iter().zip(self.round(again.into_iter()).await) {
+                *slot = outcome;
+            }
+        }
+        let failure = |setback| match setback {
+            Setback::Failed(failure) | Setback::Busy(failure) => failure,
+            Setback::UnknownKey(key) => key.refused(),
+        };
+        outcomes.into_iter().map(|outcome| outcome.map_err(failure)).collect()
+    }
+
+    /// Writes a line for each script that has run, and from now on for each that runs.
+    pub fn log_to(&self, file: std::fs::File) {
+        self.0.log.write_to(file);
+    }
+
+    async fn round(&self, targets: impl Iterator<Item = &Target>) -> Vec<Result<Session, Setback>> {
+        let alive = |slot: &BastionSlot| matches!(slot.get(), Some(Ok(up)) if !up.connection.handle.is_closed());
+        locked(&self.0.bastions).retain(|_, slot| alive(slot));
+        let logins = targets.map(|target| {
+            let (shared, target) = (self.0.clone(), target.clone());
+            tokio::spawn(async move { shared.session(&target).await })
+        });
+        let crashed = |error| Err(Failure::new(Stage::Connect, format!("the login broke off: {error}")).into());
+        join_all(logins.collect::<Vec<_>>()).await.into_iter().map(|login| login.unwrap_or_else(crashed)).collect()
+    }
+}
+
+/// macOS allows a process 256 open files until it asks for more.
+fn allow_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
+}
+
+impl Shared {
+    async fn session(&self, target: &Target) -> Result<Session, Setback> {
+        let _turn = self.logins.acquire().await;
+        let Target { name, address, login } = target;
+        let elevate = async |connection: Option<&Arc<Connection>>, user: String| {
+            let account = Account { purpose: Purpose::Sudo, user, from_inventory: login.sudo_password.clone() };
+            Elevation { connection, passwords: &self.passwords, account: &account, name }.run().await
+        };
+        let (root, command_line, connection) = if login.local {
+            let root = elevate(None, std::env::var("USER").unwrap_or_else(|_| "this user".into())).await?;
+            let command_line = CommandLine::local(root.sudo);
+            (root, command_line, None)
+        } else {
+            let destination = Destination {
+                host: address.clone(),
+                user: login.user.clone().or_else(|| self.options.user.clone()),
+                port: login.port,
+                key: login.key.clone().or_else(|| self.options.private_key.clone()),
+                config: self.options.config.clone(),
+                arguments: login.arguments.clone(),
+                is_bastion: false,
+            };
+            let settings = destination.resolve().await?;
+            let hops = match (&login.bastion, &settings.proxy) {
+                (Some(jumps), _) | (None, Proxy::Jump(jumps)) => destination.bastions(jumps)?,
+                _ => Vec::new(),
+            };
+            let bastions = self.bastions(&hops, 0).await?;
+            let via = bastions.last().map(|bastion| &bastion.connection);
+            let connection = self.connect(&settings, via, name, &settings.user, login.password.clone()).await?;
+            let root = elevate(Some(&connection), settings.user.clone()).await?;
+            connection.expect_pulse();
+            let named = hops.into_iter().zip(bastions.iter().map(|bastion| &bastion.settings));
+            let named: Vec<_> = named.filter(|_| login.bastion.is_some()).collect();
+            let command_line = CommandLine::remote(&destination, &named, root.sudo, root.terminal);
+            (root, command_line, Some(connection))
+        };
+        Ok(Session(Arc::new(Parts {
+            name: name.clone(),
+            address: connection.as_ref().map_or(address.as_str(), |connection| connection.host()).into(),
+            arrived_on: root.arrived_on,
+            command_line,
+            shell: Shell::start(root.stream, connection.clone())?,
+            connection,
             log: self.log.clone(),
-            name: target.name.clone(),
-            address,
-            arrived_on,
-            as_root,
+        })))
+    }
+
+    /// One connection for each of `hops`, made by whichever host needs it first.
+    fn bastions<'a>(&'a self, hops: &'a [Destination], depth: usize) -> BoxFuture<'a, Result<Vec<Bastion>, Setback>> {
+        async move {
+            let (mut route, mut bastions) = (Vec::new(), Vec::<Bastion>::new());
+            for hop in hops {
+                route.push(hop.clone());
+                let connect = || self.bastion(hop, bastions.last(), depth);
+                // The bastions of a bastion are reached through it alone. Sharing them too could close a circle.
+                let slot = if depth == 0 {
+                    locked(&self.bastions).entry(route.clone()).or_default().clone()
+                } else {
+                    Arc::default()
+                };
+                let bastion = slot.get_or_init(connect).await.clone()?;
+                bastions.push(bastion);
+            }
+            Ok(bastions)
+        }
+        .boxed()
+    }
+
+    async fn bastion(&self, hop: &Destination, before: Option<&Bastion>, depth: usize) -> Result<Bastion, Setback> {
+        let blame = |setback| match setback {
+            Setback::Failed(failure) | Setback::Busy(failure) => {
+                Setback::Failed(Failure { message: format!("bastion {hop}: {failure}"), ..failure })
+            }
+            unknown => unknown,
+        };
+        let settings = hop.resolve().await.map_err(|failure| blame(failure.into()))?;
+        let before = match (before, &settings.proxy) {
+            (None, Proxy::Jump(_)) if depth == MOST_BASTIONS => {
+                return Err(Failure::new(Stage::Connect, format!("the ProxyJump of {hop} leads in a circle")).into());
+            }
+            (None, Proxy::Jump(jumps)) => self.bastions(&hop.bastions(jumps)?, depth + 1).await?.pop(),
+            (before, _) => before.cloned(),
+        };
+        let via = before.as_ref().map(|bastion| &bastion.connection);
+        let whose = format!("{}@{}", settings.user, hop.host);
+        let connection = self.connect(&settings, via, &hop.host, &whose, None).await.map_err(blame)?;
+        Ok(Bastion { connection, settings })
+    }
+
+    /// Tries a busy server again for as long as other logins get through, which may be what keeps it busy.
+    async fn connect(
+        &self,
+        settings: &Settings,
+        via: Option<&Arc<Connection>>,
+        name: &str,
+        whose_password: &str,
+        from_inventory: Option<Password>,
+    ) -> Result<Arc<Connection>, Setback> {
+        let account = Account { purpose: Purpose::Ssh, user: whose_password.into(), from_inventory };
+        let (began, mut pause) = (Instant::now(), Duration::from_millis(50));
+        loop {
+            let outcome = tokio::select! {
+                outcome = self.log_in(settings, via, name, &account) => outcome,
+                failure = self.passwords.overdue(Stage::Login, "the login") => {
+                    Err(failure.help("see sshd's log on the host, and whether the agent waits for you").into())
+                }
+            };
+            let waited = began.max(*locked(&self.last_login)).elapsed();
+            if !matches!(outcome, Err(Setback::Busy(_))) || waited >= self.options.connect_timeout {
+                return outcome;
+            }
+            let [jitter] = random()?;
+            tokio::time::sleep(pause.mul_f32(0.5 + f32::from(jitter) / 255.0)).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+    }
+
+    async fn log_in(
+        &self,
+        settings: &Settings,
+        via: Option<&Arc<Connection>>,
+        name: &str,
+        account: &Account,
+    ) -> Result<Arc<Connection>, Setback> {
+        let expected = self.known_hosts.expected(settings, self.options.accept_new_host_keys)?;
+        let dialled = dial(settings, via, self.options.connect_timeout).await?;
+        via.inspect(|bastion| bastion.expect_pulse());
+        let (mut connection, new_key) = Connection::handshake(dialled, settings, via.cloned(), expected).await?;
+        if let Some(key) = new_key.filter(|key| self.accept(key)) {
+            self.report.note(format!("accepted the new host key of {}: {}", key.name, key.fingerprint()));
+        }
+        let passwords = &self.passwords;
+        Authentication { connection: &mut connection, settings, passwords, account, name }.run(&self.keyring).await?;
+        *locked(&self.last_login) = Instant::now();
+        Ok(Arc::new(connection))
+    }
+
+    /// Whether there were unknown keys, and the operator accepted them.
+    fn ask_about_keys(&self, outcomes: &[Result<Session, Setback>]) -> bool {
+        let mut keys: Vec<&NewKey> = Vec::new();
+        for outcome in outcomes {
+            if let Err(Setback::UnknownKey(key)) = outcome
+                && !keys.contains(&&**key)
+            {
+                keys.push(key);
+            }
+        }
+        let rows: Vec<_> = keys.iter().map(|key| vec![format!("  {}", key.name), key.fingerprint()]).collect();
+        let question = format!("These host keys are not known yet:\n{}\nTrust them?", report::table(&rows));
+        let agreed = !keys.is_empty() && self.report.confirm(&question) == Some(true);
+        agreed && keys.into_iter().filter(|key| self.accept(key)).count() > 0
+    }
+
+    /// Whether the key was new to this run.
+    fn accept(&self, key: &NewKey) -> bool {
+        self.known_hosts.accept(key).unwrap_or_else(|error| {
+            self.report.warn(format!("cannot add the key of {} to known_hosts: {}", key.name, reason(&error)));
+            true
         })
     }
 }

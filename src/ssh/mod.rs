@@ -1,36 +1,48 @@
 //! One connection to each host, and a root shell on it.
+//!
+//! ```text
+//! client       logs in to many hosts      settings, known_hosts, passwords
+//! connection   one SSH connection         dial, pulse, auth, keys, stream
+//! elevate      starts the root shell
+//! session      runs scripts in it         script, shell, log, command_line
+//! ```
 
+mod auth;
 mod client;
+mod command_line;
+mod connection;
+mod dial;
+mod elevate;
+mod failure;
+mod keys;
+mod known_hosts;
+mod log;
+mod passwords;
+mod pulse;
 mod script;
 mod session;
+mod settings;
 mod shell;
+mod stream;
 mod target;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use client::{Client, Options};
+pub use failure::{Failure, Stage};
 pub use script::{Input, Output, Script, quote};
-pub use session::{Lock, Session, Stream};
+pub use session::{Lock, Session};
+pub use stream::Stream;
 pub use target::{Login, Password, Target};
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Failure {
-    pub stage: Stage,
-    pub message: String,
-    pub help: Option<String>,
+/// No value behind these locks is ever half-updated, so one that a panic has poisoned is still good.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    Connect,
-    HostKey,
-    Login,
-    Sudo,
-    /// The connection broke or fell silent, or a script timed out.
-    Lost,
-}
-
-impl Failure {
-    fn new(stage: Stage, message: impl Into<String>) -> Self {
-        Self { stage, message: message.into(), help: None }
-    }
+fn random<const N: usize>() -> Result<[u8; N], Failure> {
+    let mut bytes = [0; N];
+    aws_lc_rs::rand::fill(&mut bytes)
+        .map_err(|_| Failure::new(Stage::Connect, "this machine gives no random bytes"))?;
+    Ok(bytes)
 }

@@ -1,14 +1,18 @@
-//! A shell script for a host, with its arguments and input.
+//! A script for a host, with its arguments and input, and what came of it.
 
-use std::{borrow::Cow, path::PathBuf, sync::Arc, time::Duration};
+use std::{borrow::Cow, path::PathBuf, time::Duration};
 
-pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
+pub(super) type Progress = Box<dyn Fn(u64, u64) + Send + Sync>;
 
-/// It runs as root under `sh -eu`. Secrets belong in its input, never in its arguments, which are logged.
+/// Runs as root under `sh` with `set -eu`, in `/`, with umask 022 and only `PATH`, `HOME` and `LC_ALL=C` set.
+///
+/// It starts once its text and arguments have arrived whole, and then runs to its end whatever becomes of the
+/// connection: its stdin may end early, and it ignores SIGHUP and SIGTERM. So do its children, unless they set a
+/// handler, as `timeout` does. It may leave a process in the background, with stdout and stderr redirected.
 pub struct Script {
-    name: &'static str,
-    text: Cow<'static, str>,
-    arguments: Vec<String>,
+    pub(super) name: &'static str,
+    pub(super) text: Cow<'static, str>,
+    pub(super) arguments: Vec<String>,
     pub(super) inputs: Vec<Input>,
     pub(super) progress: Option<Progress>,
     pub(super) timeout: Duration,
@@ -16,9 +20,11 @@ pub struct Script {
 
 pub enum Input {
     Bytes(Vec<u8>),
+    /// Streamed from the controller's disk.
     File(PathBuf),
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Output {
     pub status: i32,
     pub stdout: Vec<u8>,
@@ -26,58 +32,61 @@ pub struct Output {
 }
 
 impl Script {
-    /// `name` completes "cannot ...".
     pub fn new(name: &'static str, text: impl Into<Cow<'static, str>>) -> Self {
-        Self {
-            name,
-            text: text.into(),
-            arguments: vec![],
-            inputs: vec![],
-            progress: None,
-            timeout: Duration::from_secs(60),
-        }
+        let timeout = Duration::from_secs(60);
+        Self { name, text: text.into(), arguments: Vec::new(), inputs: Vec::new(), progress: None, timeout }
     }
 
     pub fn name(&self) -> &'static str {
         self.name
     }
 
+    /// Arguments are logged, and show in the host's process list. A secret goes in `input`.
+    #[must_use]
     pub fn arg(self, argument: impl ToString) -> Self {
         self.args([argument])
     }
 
+    #[must_use]
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl ToString>) -> Self {
         self.arguments.extend(arguments.into_iter().map(|argument| argument.to_string()));
         self
     }
 
-    /// Appends to its stdin.
+    /// Appends to the script's stdin. What the script leaves unread is discarded.
+    #[must_use]
     pub fn input(mut self, input: Input) -> Self {
         self.inputs.push(input);
         self
     }
 
-    /// `progress` hears the bytes of input sent, and their total.
-    pub fn on_progress(self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
-        Self { progress: Some(Arc::new(progress)), ..self }
+    /// Called with the bytes of input sent so far, and their total.
+    #[must_use]
+    pub fn on_progress(mut self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
+        self.progress = Some(Box::new(progress));
+        self
     }
 
-    /// How long it may run once its input is sent.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
-    }
-
-    pub(super) fn quoted_arguments(&self) -> String {
-        self.arguments.iter().map(|argument| quote(argument)).collect::<Vec<_>>().join(" ")
-    }
-
-    pub(super) fn source(&self) -> String {
-        format!("set -- {}\n{}", self.quoted_arguments(), self.text.trim_end())
+    /// How long it may run after the last of its input, or of a download, has moved. Past that the session is lost.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
     }
 }
 
-/// One word of a POSIX shell.
+/// Makes any text but NUL one word of a POSIX shell.
 pub fn quote(text: &str) -> String {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:@,+".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\0', "").replace('\'', r"'\''")) }
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-+.,/:@=".contains(c);
+    // zsh expands a leading `=`.
+    if !text.is_empty() && !text.starts_with('=') && text.chars().all(plain) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+/// The words, quoted, with spaces between them.
+pub(super) fn quote_all(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }

@@ -1,112 +1,154 @@
-//! A connection to one host: scripts as root, tunnels, and the lock.
+//! What can be done on a host once its root shell is up: scripts, tunnels and the lock.
 
 use std::{io, net::IpAddr, sync::Arc, time::Duration};
 
-use russh::{ChannelOpenFailure, client::Handle};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 
 use super::{
-    Failure, Output, Script,
-    client::{Log, Verifier},
-    quote,
-    shell::Shell,
+    Failure, Input, Output, Script, Stage, Stream,
+    command_line::CommandLine,
+    connection::Connection,
+    failure::reason,
+    log::Log,
+    shell::{Request, Shell},
 };
 
-pub trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
-pub type Stream = Box<dyn Duplex>;
+/// The status with which `shell.sh` says that another holds the lock.
+const HELD: i32 = 75;
 
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Lock {
     Taken,
+    /// What the holder says of itself.
     HeldBy(String),
 }
 
+/// Scripts run one after another, in the order of the calls. The connection ends with the last clone.
 #[derive(Clone)]
-pub struct Session {
-    pub(super) handle: Arc<Handle<Verifier>>,
-    pub(super) shell: Shell,
-    pub(super) log: Log,
-    pub(super) name: String,
-    pub(super) address: String,
-    pub(super) arrived_on: Option<IpAddr>,
-    /// The words of the OpenSSH command that gives root on this host.
-    pub(super) as_root: Vec<String>,
+pub struct Session(pub(super) Arc<Parts>);
+
+pub(super) struct Parts {
+    pub name: String,
+    pub address: String,
+    pub arrived_on: Option<IpAddr>,
+    pub command_line: CommandLine,
+    /// `None` where the host is the controller.
+    pub connection: Option<Arc<Connection>>,
+    pub shell: Shell,
+    pub log: Log,
 }
 
 impl Session {
+    /// The name or address that SSH dialled, after the ssh config.
     pub fn address(&self) -> &str {
-        &self.address
+        &self.0.address
     }
 
+    /// The host's own end of the SSH connection.
     pub fn arrived_on(&self) -> Option<IpAddr> {
-        self.arrived_on
+        self.0.arrived_on
     }
 
-    /// A line with which the operator can run `remote_command` as root on this host.
+    /// How the operator can run `remote_command` as root on this host. Plain words may be appended.
     pub fn command_line(&self, remote_command: &[&str]) -> String {
-        let remote = remote_command
-            .iter()
-            .map(|word| if quote(word) == *word { quote(word) } else { format!("\"{}\"", quote(word)) });
-        self.as_root.iter().map(|word| quote(word)).chain(remote).collect::<Vec<_>>().join(" ")
+        self.0.command_line.running(remote_command)
     }
 
+    /// The script runs even if this future is dropped.
     pub async fn run(&self, script: Script) -> Result<Output, Failure> {
-        self.request("run", script, None).await
+        self.0.shell.call(self.script_request(script)?).await
     }
 
-    /// Streams the script's stdout to `sink`.
+    /// As `run`, with stdout streamed to `sink`.
     pub async fn download(&self, script: Script, sink: std::fs::File) -> Result<Output, Failure> {
-        self.request("run", script, Some(sink)).await
+        self.0.shell.call(Request { sink: Some(sink.into()), ..self.script_request(script)? }).await
     }
 
-    async fn request(
-        &self,
-        kind: &'static str,
-        script: Script,
-        sink: Option<std::fs::File>,
-    ) -> Result<Output, Failure> {
-        let (line, began) =
-            (format!("{}: {}: {}", self.name, script.name(), script.quoted_arguments()), std::time::Instant::now());
-        let output = self.shell.request(kind, script, sink).await?;
-        self.log.write(format!("{line}: status {} in {} ms", output.status, began.elapsed().as_millis()));
-        Ok(output)
-    }
-
-    /// A TCP connection that this host makes. Where it forbids forwarding, the error's kind is `Unsupported`.
-    pub async fn forward(&self, host: &str, port: u16) -> io::Result<Stream> {
-        match self.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await {
-            Ok(channel) => Ok(Box::new(channel.into_stream())),
-            Err(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) => {
-                Err(io::ErrorKind::ConnectionRefused.into())
-            }
-            Err(russh::Error::ChannelOpenFailure(_)) => Err(io::ErrorKind::Unsupported.into()),
-            Err(error) => Err(io::Error::other(error)),
-        }
-    }
-
-    /// As `forward`, or else straight from the controller.
-    pub async fn tunnel(&self, host: &str, port: u16) -> io::Result<Stream> {
-        match self.forward(host, port).await {
-            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-                Ok(Box::new(tokio::net::TcpStream::connect((host, port)).await?))
-            }
-            forwarded => forwarded,
-        }
-    }
-
-    /// The lock is the shell's, so it ends with the connection, but not before the running script.
+    /// Takes the host's lock, until `unlock` or the end of the session. A rival is shown `holder`.
     pub async fn lock(&self, holder: &str, wait: Duration) -> Result<Lock, Failure> {
-        const LOCK: &str = r#"umask 077; exec 9>>/run/quorate.lock; umask 022
-            if flock -w "$2" 9; then printf %s "$1" >/run/quorate.lock; else cat /run/quorate.lock; false; fi"#;
-        let output = self.request("own", Script::new("lock", LOCK).arg(holder).arg(wait.as_secs()), None).await?;
-        Ok(if output.status == 0 {
-            Lock::Taken
-        } else {
-            Lock::HeldBy(String::from_utf8_lossy(&output.stdout).into_owned())
-        })
+        let mut request = self.request("lock", vec![format!("{:.3}", wait.as_secs_f64()), holder.into()]);
+        request.timeout = request.timeout.saturating_add(wait);
+        let output = self.0.shell.call(request).await?;
+        match output.status {
+            0 => Ok(Lock::Taken),
+            HELD if output.stdout.is_empty() => Ok(Lock::HeldBy("another process".into())),
+            HELD => Ok(Lock::HeldBy(String::from_utf8_lossy(&output.stdout).into_owned())),
+            _ => Err(Failure::new(Stage::Lost, "cannot take the lock").quoting(output.stderr.as_bytes())),
+        }
     }
 
     pub async fn unlock(&self) -> Result<(), Failure> {
-        self.request("own", Script::new("unlock", "exec 9>&-"), None).await.map(drop)
+        self.0.shell.call(self.request("unlock", Vec::new())).await.map(drop)
     }
+
+    /// A TCP stream from this very host. Fails with `Unsupported` where its server forbids forwarding.
+    pub async fn forward(&self, host: &str, port: u16) -> io::Result<Stream> {
+        self.require_shell()?;
+        match &self.0.connection {
+            Some(connection) => connection.tunnel(host, port).await,
+            None => direct(host, port).await,
+        }
+    }
+
+    /// A TCP stream to `host` as this host sees it. Where its server forbids forwarding, the stream starts from the
+    /// nearest bastion that allows it, or else from the controller.
+    pub async fn tunnel(&self, host: &str, port: u16) -> io::Result<Stream> {
+        self.require_shell()?;
+        let failed = |error: io::Error, way: &str| io::Error::new(error.kind(), format!("{} ({way})", reason(&error)));
+        let loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let mut why = "";
+        for connection in std::iter::successors(self.0.connection.as_ref(), |connection| connection.bastion()) {
+            match connection.tunnel(host, port).await {
+                // Seen from anywhere else, a loopback address is another machine.
+                Err(error) if error.kind() == io::ErrorKind::Unsupported && !loopback => {}
+                Err(error) => return Err(failed(error, &format!("through SSH to {}{why}", connection.host()))),
+                Ok(stream) => return Ok(stream),
+            }
+            why = ", as the host's SSH server forbids forwarding";
+        }
+        direct(host, port).await.map_err(|error| failed(error, &format!("directly from this machine{why}")))
+    }
+
+    /// Without the shell there is no lock, so nothing more may be done.
+    fn require_shell(&self) -> io::Result<()> {
+        self.0.shell.lost().map_or(Ok(()), |failure| Err(io::Error::new(io::ErrorKind::NotConnected, failure)))
+    }
+
+    /// A call of the function `name` in `shell.sh`.
+    fn request(&self, name: &'static str, arguments: Vec<String>) -> Request {
+        Request {
+            name,
+            entry: self.0.log.begin(&self.0.name, name, &arguments),
+            words: [vec![name.into()], arguments].concat(),
+            inputs: Vec::new(),
+            progress: None,
+            timeout: Duration::from_secs(30),
+            sink: None,
+        }
+    }
+
+    fn script_request(&self, script: Script) -> Result<Request, Failure> {
+        let Script { name, text, arguments, inputs, progress, timeout } = script;
+        let inputs = inputs.into_iter().map(sized).collect::<Result<Vec<_>, _>>()?;
+        let size: u64 = inputs.iter().map(|(_, size)| size).sum();
+        let entry = self.0.log.begin(&self.0.name, name, &arguments);
+        let words = [vec!["run".into(), size.to_string(), text.into(), name.into()], arguments].concat();
+        Ok(Request { name, words, inputs, progress, timeout, sink: None, entry })
+    }
+}
+
+async fn direct(host: &str, port: u16) -> io::Result<Stream> {
+    let stream = TcpStream::connect((host, port)).await?;
+    stream.set_nodelay(true)?;
+    Ok(Box::new(stream))
+}
+
+fn sized(input: Input) -> Result<(Input, u64), Failure> {
+    let size = match &input {
+        Input::Bytes(bytes) => bytes.len() as u64,
+        Input::File(path) => std::fs::metadata(path)
+            .map_err(|error| Failure::new(Stage::Lost, format!("cannot read {}: {}", path.display(), reason(&error))))?
+            .len(),
+    };
+    Ok((input, size))
 }

@@ -1,166 +1,283 @@
-//! Our side of the root shell that `serve.sh` runs on a host. Requests are pipelined, and answered in order.
+//! The controller's half of the protocol in `shell.sh`: a task that sends requests and heartbeats, and reads replies.
 
-use std::{io::Write, time::Duration};
-
-use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelWriteHalf, client::Msg};
-use tokio::{
-    io::AsyncReadExt,
-    sync::{mpsc, oneshot},
+use std::{
+    io,
+    sync::{Arc, Mutex, OnceLock},
+    time::{Duration, Instant},
 };
 
-use super::{Failure, Input, Output, Script, Stage, quote};
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::{
+    fs::File,
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf},
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 
+use super::{
+    Failure, Input, Output, Stage, Stream,
+    connection::Connection,
+    failure::reason,
+    locked,
+    log::Entry,
+    random,
+    script::{Progress, quote_all},
+};
+use crate::report;
+
+/// The host's watchdog allows six of these to go missing.
 const HEARTBEAT: Duration = Duration::from_secs(5);
+const CHUNK: usize = 256 << 10;
+/// Of output that is kept in memory.
+const MOST_OUTPUT: usize = 64 << 20;
 
-struct Request {
-    kind: &'static str,
-    script: Script,
-    awaited: Awaited,
+/// Leaves the site's environment behind, and the process group that sudo kills when its terminal hangs up.
+const DETACH: &str = concat!(
+    "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; ",
+    r#"env -i PATH="$PATH" HOME=/root LC_ALL=C setsid sh -c 'nl=${IFS#??}; read -r line && eval "$line"' quorate; "#,
+    "exit\n"
+);
+
+pub struct Request {
+    pub name: &'static str,
+    /// A function of `shell.sh` and its arguments.
+    pub words: Vec<String>,
+    /// Each with its size.
+    pub inputs: Vec<(Input, u64)>,
+    pub progress: Option<Progress>,
+    pub timeout: Duration,
+    /// Takes stdout.
+    pub sink: Option<File>,
+    pub entry: Entry,
 }
 
-struct Awaited {
-    sink: Option<std::fs::File>,
-    timeout: Duration,
-    reply: oneshot::Sender<Output>,
+type Reply = oneshot::Sender<Result<Output, Failure>>;
+
+/// A request whose reply is still to come.
+struct Pending {
+    request: Request,
+    reply: Reply,
+    /// When its data last moved.
+    moved: Arc<Mutex<Instant>>,
 }
 
-#[derive(Clone)]
-pub struct Shell(mpsc::UnboundedSender<Request>);
+pub struct Shell {
+    requests: mpsc::UnboundedSender<(Request, Reply)>,
+    lost: Arc<OnceLock<Failure>>,
+}
 
 impl Shell {
-    /// Also returns what the login printed before the shell was ready.
-    pub async fn open(channel: Channel<Msg>) -> Result<(Self, String), Failure> {
-        let mark = crate::pki::random_hex(16).map_err(|error| Failure::new(Stage::Lost, error.message))?;
-        let serve = format!("sh -c {} quorate {mark}", quote(include_str!("serve.sh")));
-        let start =
-            format!("echo \"arrived $SSH_CONNECTION\"; [ \"$(id -u)\" = 0 ] || exec sudo -n {serve}; exec {serve}\n");
-        let (read, write) = channel.split();
-        let started = async { write.exec(false, "sh").await.and(write.data_bytes(start).await) };
-        started.await.map_err(|error| Failure::new(Stage::Lost, error.to_string()))?;
-        let mut replies = Replies { read, buffer: Vec::new(), stderr: Vec::new(), mark: format!("\n{mark} ") };
-        let Some((greeting, _)) = replies.until_mark(None).await else {
-            return Err(Failure::new(
-                Stage::Sudo,
-                format!("cannot become root: {}", String::from_utf8_lossy(&replies.stderr).trim()),
-            ));
-        };
-        let (requests, queue) = mpsc::unbounded_channel();
-        let (sent, awaited) = mpsc::unbounded_channel();
+    /// `stream` leads to a root `sh` that is about to evaluate one line.
+    pub fn start(stream: Stream, connection: Option<Arc<Connection>>) -> Result<Self, Failure> {
+        let mark = hex::encode(random::<16>()?);
+        let (requests, mut queued) = mpsc::unbounded_channel();
+        let lost = Arc::new(OnceLock::new());
+        let shell = Self { requests, lost: lost.clone() };
         tokio::spawn(async move {
-            tokio::select! {
-                _ = send(write, queue, sent) => {}
-                _ = replies.deliver(awaited) => {}
+            let (from_host, to_host) = tokio::io::split(stream);
+            let (sent, mut pending) = mpsc::unbounded_channel();
+            let mut replies = Replies { from_host, mark: mark.clone(), buffer: BytesMut::new(), current: None };
+            let done = tokio::try_join!(send_all(to_host, &mark, &mut queued, sent), replies.read_all(&mut pending));
+            // Callers wake when the queues are dropped, so the reason is set first.
+            if let Err(failure) = done {
+                let _ = lost.set(connection.as_ref().and_then(|connection| connection.broken()).unwrap_or(failure));
+                // The lock is gone with the shell, so nothing may go on through a tunnel.
+                connection.inspect(|connection| connection.cut());
             }
         });
-        Ok((Self(requests), String::from_utf8_lossy(&greeting).into_owned()))
+        Ok(shell)
     }
 
-    /// The kind `own` runs in the shell itself, and `run` in a subshell.
-    pub async fn request(
-        &self,
-        kind: &'static str,
-        script: Script,
-        sink: Option<std::fs::File>,
-    ) -> Result<Output, Failure> {
-        let (reply, answer) = oneshot::channel();
-        let awaited = Awaited { sink, timeout: script.timeout, reply };
-        let _ = self.0.send(Request { kind, script, awaited });
-        answer.await.map_err(|_| Failure::new(Stage::Lost, "the connection was lost"))
+    pub async fn call(&self, request: Request) -> Result<Output, Failure> {
+        if request.words.iter().any(|word| word.contains('\0')) {
+            return Err(Failure::new(Stage::Lost, format!("an argument of `{}` holds a NUL byte", request.name)));
+        }
+        let (reply, replied) = oneshot::channel();
+        let _ = self.requests.send((request, reply));
+        replied.await.unwrap_or_else(|_| Err(self.lost().unwrap_or_else(closed)))
+    }
+
+    pub fn lost(&self) -> Option<Failure> {
+        self.lost.get().cloned()
     }
 }
 
-async fn send(
-    write: ChannelWriteHalf<Msg>,
-    mut queue: mpsc::UnboundedReceiver<Request>,
-    sent: mpsc::UnboundedSender<Awaited>,
-) -> Option<()> {
+fn closed() -> Failure {
+    Failure::new(Stage::Lost, "the connection was closed")
+}
+
+/// A newline is always inside single quotes, where the shell's `$nl` can stand in for it.
+fn line(words: &[impl AsRef<str>]) -> String {
+    quote_all(words).replace('\n', r#"'"$nl"'"#) + "\n"
+}
+
+async fn send_all(
+    mut to_host: WriteHalf<Stream>,
+    mark: &str,
+    queued: &mut mpsc::UnboundedReceiver<(Request, Reply)>,
+    sent: mpsc::UnboundedSender<Pending>,
+) -> Result<(), Failure> {
+    let program: Vec<&str> =
+        include_str!("shell.sh").lines().map(str::trim_start).filter(|line| !line.starts_with('#')).collect();
+    let opening = [DETACH, &line(&["eval", &program.join("\n")]), &line(&["begin", mark])].concat();
+    send(&mut to_host, opening.as_bytes()).await?;
     loop {
-        let Ok(request) = tokio::time::timeout(HEARTBEAT, queue.recv()).await else {
-            write.data_bytes(format!("{:48}", "ping")).await.ok()?;
-            continue;
-        };
-        let Request { kind, script, awaited } = request?;
-        let size = |input: &Input| match input {
-            Input::Bytes(bytes) => bytes.len() as u64,
-            Input::File(path) => path.metadata().map_or(0, |metadata| metadata.len()),
-        };
-        let (source, total, mut done) = (script.source(), script.inputs.iter().map(size).sum::<u64>(), 0);
-        write.data_bytes(format!("{:48}{source}", format!("{kind} {} {total}", source.len()))).await.ok()?;
-        for input in script.inputs {
-            match input {
-                Input::Bytes(bytes) => write.data_bytes(bytes).await.ok()?,
-                Input::File(path) => {
-                    let mut file = tokio::fs::File::open(path).await.ok()?;
-                    loop {
-                        let mut part = Vec::with_capacity(1 << 20);
-                        if file.read_buf(&mut part).await.ok()? == 0 {
-                            break;
-                        }
-                        done += part.len() as u64;
-                        write.data_bytes(part).await.ok()?;
-                        script.progress.iter().for_each(|progress| progress(done, total));
-                    }
-                }
+        let (mut request, reply) = match timeout(HEARTBEAT, queued.recv()).await {
+            Ok(Some(next)) => next,
+            Ok(None) => return Ok(()),
+            Err(_) => {
+                send(&mut to_host, b"\n").await?;
+                continue;
             }
+        };
+        let line = line(&std::mem::take(&mut request.words));
+        let (inputs, progress) = (std::mem::take(&mut request.inputs), request.progress.take());
+        let moved = Arc::new(Mutex::new(Instant::now()));
+        let _ = sent.send(Pending { request, reply, moved: moved.clone() });
+        send(&mut to_host, line.as_bytes()).await?;
+
+        let (mut done, total) = (0, inputs.iter().map(|(_, size)| size).sum());
+        for (input, size) in inputs {
+            send_input(&mut to_host, input, size, |bytes| {
+                done += bytes;
+                *locked(&moved) = Instant::now();
+                progress.as_ref().inspect(|progress| progress(done, total));
+            })
+            .await?;
         }
-        sent.send(awaited).ok()?;
     }
+}
+
+async fn send(to_host: &mut WriteHalf<Stream>, bytes: &[u8]) -> Result<(), Failure> {
+    to_host.write_all(bytes).await.map_err(|_| closed())
+}
+
+/// The host counts on exactly `size` bytes, so a file that has fewer ends the session.
+async fn send_input(
+    to_host: &mut WriteHalf<Stream>,
+    input: Input,
+    size: u64,
+    mut on_sent: impl FnMut(u64),
+) -> Result<(), Failure> {
+    let name = if let Input::File(path) = &input { path.display().to_string() } else { "the input".into() };
+    let unreadable = |error: io::Error| Failure::new(Stage::Lost, format!("cannot read {name}: {}", reason(&error)));
+    let mut source: Box<dyn AsyncRead + Send + Unpin> = match input {
+        Input::Bytes(bytes) => Box::new(io::Cursor::new(bytes)),
+        Input::File(path) => Box::new(File::open(path).await.map_err(unreadable)?),
+    };
+    let (mut left, mut chunk) = (size, Vec::new());
+    while left > 0 {
+        let length = left.min(CHUNK as u64);
+        chunk.resize(length as usize, 0);
+        source.read_exact(&mut chunk).await.map_err(unreadable)?;
+        send(to_host, &chunk).await?;
+        left -= length;
+        on_sent(length);
+    }
+    Ok(())
 }
 
 struct Replies {
-    read: ChannelReadHalf,
-    buffer: Vec<u8>,
-    stderr: Vec<u8>,
+    from_host: ReadHalf<Stream>,
     mark: String,
+    buffer: BytesMut,
+    /// Kept here, so that a failure does not wake its caller before the reason is set.
+    current: Option<Reply>,
 }
 
 impl Replies {
-    async fn deliver(mut self, mut queue: mpsc::UnboundedReceiver<Awaited>) -> Option<()> {
+    async fn read_all(&mut self, pending: &mut mpsc::UnboundedReceiver<Pending>) -> Result<(), Failure> {
         loop {
-            // An unread channel would stall the whole connection.
-            let Awaited { mut sink, timeout, reply } = tokio::select! {
+            let next = tokio::select! {
                 biased;
-                awaited = queue.recv() => awaited?,
-                filled = self.fill() => { filled?; continue }
+                next = pending.recv() => next,
+                // Between requests there is only the end of the connection to hear, or a login script's noise.
+                filled = self.fill() => {
+                    filled?;
+                    self.buffer.clear();
+                    continue;
+                }
             };
-            let (stdout, size) = tokio::time::timeout(timeout, self.until_mark(sink.as_mut())).await.ok()??;
-            let size: usize = size.parse().ok()?;
-            while self.buffer.len() < size {
-                self.fill().await?;
-            }
-            let said: Vec<u8> = self.buffer.drain(..size).collect();
-            let said = String::from_utf8_lossy(&said);
-            let (stderr, status) = said.rsplit_once('\n')?;
-            let _ = reply.send(Output { status: status.parse().ok()?, stdout, stderr: stderr.into() });
+            let Some(Pending { request, reply, moved }) = next else { return Ok(()) };
+            self.current = Some(reply);
+            let outcome = self.read_one(request, &moved).await?;
+            self.current.take().map(|reply| reply.send(outcome));
         }
     }
 
-    /// What comes before the mark, unless that goes to `sink`; and the rest of the mark's line.
-    async fn until_mark(&mut self, mut sink: Option<&mut std::fs::File>) -> Option<(Vec<u8>, String)> {
-        let mut before = Vec::new();
+    /// The inner failure is this request's alone; the outer one ends the session.
+    async fn read_one(
+        &mut self,
+        mut request: Request,
+        moved: &Mutex<Instant>,
+    ) -> Result<Result<Output, Failure>, Failure> {
+        *locked(moved) = Instant::now();
+        let mut saved = Ok(());
+        let mut stdout = Vec::new();
+        if let Some(mut sink) = request.sink.take() {
+            while let Some(piece) = self.piece(&request, moved).await? {
+                if saved.is_ok() {
+                    saved = sink.write_all(&piece).await;
+                }
+                *locked(moved) = Instant::now();
+            }
+            saved = saved.and(sink.flush().await);
+        } else {
+            stdout = self.part(&request, moved).await?;
+        }
+        let trailer = self.part(&request, moved).await?;
+        let (status, stderr) = String::from_utf8_lossy(&trailer)
+            .split_once(' ')
+            .and_then(|(status, stderr)| Some((status.parse().ok()?, stderr.to_owned())))
+            .ok_or_else(|| Failure::new(Stage::Lost, format!("the reply to `{}` is garbled", request.name)))?;
+        request.entry.finish(status);
+        Ok(saved
+            .map(|()| Output { status, stdout, stderr })
+            .map_err(|error| Failure::new(Stage::Lost, format!("cannot save the download: {}", reason(&error)))))
+    }
+
+    /// All that comes before the next mark.
+    async fn part(&mut self, request: &Request, moved: &Mutex<Instant>) -> Result<Vec<u8>, Failure> {
+        let mut part = Vec::new();
+        while let Some(piece) = self.piece(request, moved).await? {
+            part.extend_from_slice(&piece);
+            if part.len() > MOST_OUTPUT {
+                let most = report::bytes(MOST_OUTPUT as u64);
+                return Err(Failure::new(Stage::Lost, format!("`{}` printed more than {most}", request.name)));
+            }
+        }
+        Ok(part)
+    }
+
+    /// Some of what comes before the next mark; `None` takes the mark itself.
+    async fn piece(&mut self, request: &Request, moved: &Mutex<Instant>) -> Result<Option<Bytes>, Failure> {
         loop {
-            let found = self.buffer.windows(self.mark.len()).position(|window| window == self.mark.as_bytes());
-            let passed: Vec<u8> =
-                self.buffer.drain(..found.unwrap_or(self.buffer.len().saturating_sub(self.mark.len()))).collect();
-            match &mut sink {
-                Some(sink) => sink.write_all(&passed).ok()?,
-                None => before.extend(passed),
+            let length = match memchr::memmem::find(&self.buffer, self.mark.as_bytes()) {
+                Some(0) => {
+                    self.buffer.advance(self.mark.len());
+                    return Ok(None);
+                }
+                Some(start) => start,
+                // The tail may be the beginning of a mark.
+                None => self.buffer.len().saturating_sub(self.mark.len()),
+            };
+            if length > 0 {
+                return Ok(Some(self.buffer.split_to(length).freeze()));
             }
-            if let Some(end) = found.and_then(|_| self.buffer.iter().skip(1).position(|byte| *byte == b'\n')) {
-                let line: Vec<u8> = self.buffer.drain(..end + 2).skip(self.mark.len()).collect();
-                return Some((before, String::from_utf8_lossy(&line).trim().into()));
+            let left = request.timeout.saturating_sub(locked(moved).elapsed());
+            if left.is_zero() {
+                let message = format!("`{}` did not end in {}", request.name, report::duration(request.timeout));
+                return Err(Failure::new(Stage::Lost, message).help("look for a hung disk or mount on the host"));
             }
-            self.fill().await?;
+            timeout(left, self.fill()).await.unwrap_or(Ok(()))?;
         }
     }
 
-    async fn fill(&mut self) -> Option<()> {
-        match self.read.wait().await? {
-            ChannelMsg::Data { data } => self.buffer.extend_from_slice(&data),
-            ChannelMsg::ExtendedData { data, .. } => self.stderr.extend_from_slice(&data),
-            ChannelMsg::Close => return None,
-            _ => {}
+    async fn fill(&mut self) -> Result<(), Failure> {
+        self.buffer.reserve(CHUNK / 4);
+        match self.from_host.read_buf(&mut self.buffer).await {
+            Ok(1..) => Ok(()),
+            _ => Err(closed()),
         }
-        Some(())
     }
 }

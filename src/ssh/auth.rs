@@ -1,0 +1,190 @@
+//! Logs in: with keys, keyboard-interactive and a password, as far as the server and the ssh config allow them.
+
+use std::collections::VecDeque;
+
+use russh::{
+    MethodKind,
+    client::{AuthResult, KeyboardInteractiveAuthResponse as Interactive, Prompt},
+    keys::PrivateKeyWithHashAlg,
+};
+
+use super::{
+    Failure, Stage,
+    connection::{Connection, Setback},
+    keys::{Holder, Identity, Keyring, Keys, Signer, Unsigned},
+    passwords::{Account, Attempt, Passwords},
+    settings::{Method, Settings},
+};
+use crate::report;
+
+pub struct Authentication<'a> {
+    pub connection: &'a mut Connection,
+    pub settings: &'a Settings,
+    pub passwords: &'a Passwords,
+    pub account: &'a Account,
+    /// The host's name, for messages.
+    pub name: &'a str,
+}
+
+impl Authentication<'_> {
+    pub async fn run(mut self, keyring: &Keyring) -> Result<(), Setback> {
+        let mut keys = Keys::new(keyring, self.passwords);
+        let binding = self.connection.handle.agent_session_binding().cloned();
+        let mut identities = VecDeque::from(keys.identities(self.settings, binding.as_ref()).await);
+        let mut tried: Vec<String> = Vec::new();
+        let mut untried = self.settings.methods.clone();
+        // Asking what the server takes costs a round trip, and it nearly always takes keys.
+        let mut offered = vec![MethodKind::PublicKey];
+        let mut asked = false;
+        loop {
+            let usable = |method: &Method| match method {
+                Method::Key => offered.contains(&MethodKind::PublicKey) && !identities.is_empty(),
+                Method::Interactive => offered.contains(&MethodKind::KeyboardInteractive) && self.has_password(),
+                Method::Password => offered.contains(&MethodKind::Password) && self.has_password(),
+            };
+            let method = untried.iter().copied().find(usable).filter(|method| asked || untried.first() == Some(method));
+            untried.retain(|other| *other == Method::Key || Some(*other) != method);
+            let result = match method {
+                Some(Method::Key) => {
+                    let Some(identity) = identities.pop_front() else { continue };
+                    match self.with_key(&mut keys, identity.clone()).await {
+                        Ok(result) => {
+                            tried.extend((!tried.contains(&identity.name)).then_some(identity.name));
+                            result
+                        }
+                        Err(Unsigned(problem)) => {
+                            keys.problems.extend((!keys.problems.contains(&problem)).then_some(problem));
+                            continue;
+                        }
+                    }
+                }
+                Some(Method::Interactive) => self.interactively().await?,
+                Some(Method::Password) => self.with_password().await?,
+                None if asked => return Err(self.denied(&offered, &tried, &keys.problems).into()),
+                None => {
+                    let result = self.connection.handle.authenticate_none(&self.settings.user).await;
+                    result.map_err(|_| self.hung_up())?
+                }
+            };
+            match result {
+                AuthResult::Success => return Ok(()),
+                AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty() => {
+                    // The server's reason arrives as russh's task ends.
+                    let _ = (&mut self.connection.handle).await;
+                    return Err(self.hung_up());
+                }
+                AuthResult::Failure { remaining_methods, .. } => (offered, asked) = (remaining_methods.to_vec(), true),
+            }
+        }
+    }
+
+    fn has_password(&self) -> bool {
+        self.passwords.can_supply(self.account)
+    }
+
+    async fn with_key(&mut self, keys: &mut Keys<'_>, identity: Identity) -> Result<AuthResult, Unsigned> {
+        let (handle, user) = (&mut self.connection.handle, &self.settings.user);
+        let public = match (&identity.public, &identity.holder) {
+            (Some(public), _) => public.clone(),
+            (None, Holder::File(path)) => keys.unlock(path).await.map_err(Unsigned)?.public_key().clone(),
+            (None, _) => return Err(Unsigned(format!("{} has no public key", identity.name))),
+        };
+        let rsa = public.algorithm().is_rsa();
+        let hash = if rsa { handle.best_supported_rsa_hash().await.ok().flatten().flatten() } else { None };
+        let on_a_token = public.algorithm().as_str().starts_with("sk-");
+        let signer = &mut Signer { keys, identity: &identity };
+        match (identity.certificate.clone(), &identity.holder) {
+            (Some(certificate), _) => handle.authenticate_certificate_with(user, certificate, hash, signer).await,
+            // Signing at once saves a round trip.
+            (None, Holder::Memory(key)) if !on_a_token => handle
+                .authenticate_publickey_direct(user, PrivateKeyWithHashAlg::new(key.clone(), hash))
+                .await
+                .map_err(|_| russh::SendError {}.into()),
+            (None, _) => handle.authenticate_publickey_with(user, public, hash, signer).await,
+        }
+    }
+
+    async fn with_password(&mut self) -> Result<AuthResult, Setback> {
+        let attempt = self.passwords.attempt(self.account, self.name).await?;
+        let result = self.connection.handle.authenticate_password(&self.settings.user, attempt.password.expose()).await;
+        settle(Some(attempt), result.map_err(|_| self.hung_up())?)
+    }
+
+    async fn interactively(&mut self) -> Result<AuthResult, Setback> {
+        let mut attempt: Option<Attempt> = None;
+        let mut step = self.connection.handle.authenticate_keyboard_interactive_start(&self.settings.user, None).await;
+        loop {
+            let (instructions, prompts) = match step.map_err(|_| self.hung_up())? {
+                Interactive::Success => return settle(attempt, AuthResult::Success),
+                Interactive::Failure { remaining_methods, partial_success } => {
+                    return settle(attempt, AuthResult::Failure { remaining_methods, partial_success });
+                }
+                Interactive::InfoRequest { instructions, prompts, .. } => (instructions, prompts),
+            };
+            let mut answers = Vec::new();
+            for prompt in prompts {
+                let answer = if attempt.is_none() && self.is_for_password(&prompt) {
+                    attempt.insert(self.passwords.attempt(self.account, self.name).await?).password.clone()
+                } else {
+                    let question = format!("{instructions} {}", prompt.prompt);
+                    let question = question.trim();
+                    self.passwords.ask(&format!("{}: {question} ", self.name)).await.ok_or_else(|| {
+                        Failure::new(Stage::Login, format!("the server asks {question:?}"))
+                            .help("run quorate on a terminal to answer it")
+                    })?
+                };
+                answers.push(answer.expose().to_owned());
+            }
+            step = self.connection.handle.authenticate_keyboard_interactive_respond(answers).await;
+        }
+    }
+
+    /// With nobody to ask, the first hidden prompt is taken for the password's, whatever its language.
+    fn is_for_password(&self, prompt: &Prompt) -> bool {
+        let text = prompt.prompt.to_lowercase();
+        !prompt.echo && (text.contains("passw") && !text.contains("one-time") || !self.passwords.can_ask())
+    }
+
+    fn hung_up(&self) -> Setback {
+        let words = self.connection.last_words();
+        let failure = Failure::new(Stage::Login, format!("the server ended the login of {}", self.settings.user))
+            .quoting(words.as_bytes());
+        if words.contains("Too many authentication failures") {
+            failure.help("name the right key with --private-key, or set IdentitiesOnly in the ssh config").into()
+        } else if words.contains("booting up") {
+            Setback::Busy(failure.help("wait until the host has booted"))
+        } else {
+            failure.help("see sshd's log on the host").into()
+        }
+    }
+
+    fn denied(&self, offered: &[MethodKind], tried: &[String], problems: &[String]) -> Failure {
+        let takes_password =
+            offered.iter().any(|kind| matches!(kind, MethodKind::Password | MethodKind::KeyboardInteractive));
+        let mut seen = problems.to_vec();
+        if !offered.contains(&MethodKind::PublicKey) {
+            if takes_password && !self.has_password() {
+                return self.account.missing();
+            }
+            seen.push(format!("the server takes only {}", report::list(offered.iter().map(<&str>::from))));
+        } else if !tried.is_empty() {
+            seen.push(format!("the server refused {}", report::list(tried)));
+        } else if seen.is_empty() {
+            seen.push("there is no key to offer".into());
+        }
+        let password = if takes_password { "; for a password, use -k or QUORATE_SSH_PASSWORD" } else { "" };
+        Failure::new(Stage::Login, format!("cannot log in as {}: {}", self.settings.user, seen.join("; ")))
+            .help(format!("check the user (-u) and the key (--private-key, or ssh-add){password}"))
+    }
+}
+
+/// A password that was refused ends the login: another method would only count as another failure.
+fn settle(attempt: Option<Attempt>, result: AuthResult) -> Result<AuthResult, Setback> {
+    match (attempt, &result) {
+        (None, _) => {}
+        (Some(_), AuthResult::Failure { remaining_methods, .. }) if remaining_methods.is_empty() => {}
+        (Some(attempt), AuthResult::Failure { partial_success: false, .. }) => return Err(attempt.refused().into()),
+        (Some(attempt), _) => attempt.accepted(),
+    }
+    Ok(result)
+}

@@ -1,0 +1,339 @@
+//! One SSH connection, to a host or a bastion: the key exchange, and its channels.
+
+use std::{
+    io,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use russh::{
+    Channel, ChannelId, ChannelOpenFailure, Preferred, SshId, cipher,
+    client::{self, DisconnectReason, Msg},
+    kex,
+    keys::PublicKeyOrCertificate,
+};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{
+    Failure, Stage, Stream,
+    dial::{Dialled, ProxyProcess},
+    known_hosts::{Expected, NewKey, Verdict},
+    locked,
+    pulse::{KEEPALIVE, MOST_SILENCE, Pulse, Watched},
+    settings::Settings,
+    stream::{self, Reader, Stderr},
+};
+use crate::report;
+
+/// Why an attempt to log in gave no connection.
+#[derive(Clone)]
+pub enum Setback {
+    Failed(Failure),
+    /// The server turned us away in a manner that may pass, as sshd does past MaxStartups.
+    Busy(Failure),
+    /// The operator may yet accept it.
+    UnknownKey(Box<NewKey>),
+}
+
+impl From<Failure> for Setback {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+/// What the server has told russh's task.
+#[derive(Default)]
+struct Heard {
+    verdict: Option<Verdict>,
+    banner: String,
+    farewell: Option<String>,
+}
+
+/// The server's words for a channel that it did not open, and a receipt for them.
+type Refusal = (String, oneshot::Sender<()>);
+
+pub struct Handler {
+    expected: Expected,
+    heard: Arc<Mutex<Heard>>,
+    refusals: mpsc::UnboundedSender<Refusal>,
+}
+
+impl client::Handler for Handler {
+    type Error = russh::Error;
+
+    async fn check_server_key(&mut self, key: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
+        let verdict = self.expected.judge(key);
+        let trusted = matches!(verdict, Verdict::Known | Verdict::Accepted(_));
+        locked(&self.heard).verdict = Some(verdict);
+        Ok(trusted)
+    }
+
+    async fn auth_banner(&mut self, banner: &str, _: &mut client::Session) -> Result<(), Self::Error> {
+        locked(&self.heard).banner = banner.into();
+        Ok(())
+    }
+
+    /// russh tells the opener of a channel neither these words nor the channel's id. Waiting for the receipt keeps
+    /// the refusals to one at a time, so that each opener gets its own.
+    async fn channel_open_failure(
+        &mut self,
+        _: ChannelId,
+        _: ChannelOpenFailure,
+        words: &str,
+        _: &str,
+        _: &mut client::Session,
+    ) -> Result<(), Self::Error> {
+        let (receipt, received) = oneshot::channel();
+        let _ = self.refusals.send((words.into(), receipt));
+        let _ = tokio::time::timeout(Duration::from_secs(1), received).await;
+        Ok(())
+    }
+
+    async fn disconnected(&mut self, why: DisconnectReason<Self::Error>) -> Result<(), Self::Error> {
+        if let DisconnectReason::ReceivedDisconnect(farewell) = why {
+            locked(&self.heard).farewell = Some(farewell.message);
+        }
+        Ok(())
+    }
+}
+
+/// Ends russh's task even where that is stuck in a key exchange or a write.
+struct CutOnDrop(Arc<Pulse>);
+
+impl Drop for CutOnDrop {
+    fn drop(&mut self) {
+        self.0.cut();
+    }
+}
+
+pub struct Connection {
+    pub handle: client::Handle<Handler>,
+    host: String,
+    bastion: Option<Arc<Connection>>,
+    pulse: CutOnDrop,
+    heard: Arc<Mutex<Heard>>,
+    refusals: tokio::sync::Mutex<mpsc::UnboundedReceiver<Refusal>>,
+    forbids_forwarding: AtomicBool,
+    _proxy: Option<ProxyProcess>,
+}
+
+impl Connection {
+    /// Exchanges keys, and checks the server's. The key comes back if it is new, and was accepted unasked.
+    pub async fn handshake(
+        dialled: Dialled,
+        settings: &Settings,
+        bastion: Option<Arc<Connection>>,
+        expected: Expected,
+    ) -> Result<(Self, Option<NewKey>), Setback> {
+        let Dialled { stream, patience, mut proxy } = dialled;
+        let pulse = CutOnDrop(Arc::default());
+        let heard = Arc::<Mutex<Heard>>::default();
+        let (refuse, refusals) = mpsc::unbounded_channel();
+        let config = Arc::new(config(&expected));
+        let handler = Handler { expected, heard: heard.clone(), refusals: refuse };
+        let connected = client::connect_stream(config, Watched::new(stream, pulse.0.clone(), patience), handler).await;
+        let verdict = locked(&heard).verdict.take();
+        let (handle, new_key) = match (connected, verdict) {
+            (_, Some(Verdict::Refused(failure))) => return Err(failure.into()),
+            (_, Some(Verdict::Unknown(key))) => return Err(Setback::UnknownKey(key.into())),
+            (Ok(handle), Some(Verdict::Accepted(key))) => (handle, Some(key)),
+            (Ok(handle), _) => (handle, None),
+            (Err(error), _) => return Err(no_handshake(error, settings, &pulse.0, patience, proxy.as_mut()).await),
+        };
+        let connection = Self {
+            handle,
+            host: settings.host.clone(),
+            bastion,
+            pulse,
+            heard,
+            refusals: refusals.into(),
+            forbids_forwarding: false.into(),
+            _proxy: proxy,
+        };
+        Ok((connection, new_key))
+    }
+
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    pub fn bastion(&self) -> Option<&Arc<Connection>> {
+        self.bastion.as_ref()
+    }
+
+    /// The last thing that the server had to say during the login.
+    pub fn last_words(&self) -> String {
+        let heard = locked(&self.heard);
+        heard.farewell.clone().unwrap_or_else(|| heard.banner.clone())
+    }
+
+    pub fn expect_pulse(&self) {
+        self.pulse.0.expect();
+    }
+
+    pub fn cut(&self) {
+        self.pulse.0.cut();
+    }
+
+    /// Why the connection has ended, where more is known than that it has.
+    pub fn broken(&self) -> Option<Failure> {
+        if self.pulse.0.fell_silent() {
+            let message = format!("{} fell silent: no answer in {}", self.host, report::duration(MOST_SILENCE));
+            return Some(Failure::new(Stage::Lost, message).help("check the host and the network to it"));
+        }
+        self.bastion.as_ref()?.broken()
+    }
+
+    /// Starts `command` in the user's login shell.
+    pub async fn exec(self: &Arc<Self>, command: &str, terminal: bool, stderr: Stderr) -> io::Result<Stream> {
+        let mut channel = self.opened(self.handle.channel_open_session().await).await;
+        // Under MaxSessions 1, the server may not yet have cleared away the attempt without a terminal.
+        for pause in [20, 100, 500, 2000] {
+            if channel.is_ok() || !terminal {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            channel = self.opened(self.handle.channel_open_session().await).await;
+        }
+        let channel = channel?;
+        if terminal {
+            channel.request_pty(true, "dumb", 200, 50, 0, 0, &[]).await.map_err(io::Error::other)?;
+        }
+        channel.exec(true, command).await.map_err(io::Error::other)?;
+        Ok(stream::of_channel(self.clone(), channel, Reader::Reliable, stderr))
+    }
+
+    /// A stream for the SSH connection to a host behind this bastion.
+    pub async fn jump(self: &Arc<Self>, host: &str, port: u16) -> io::Result<Stream> {
+        self.forward(host, port, Reader::Reliable).await
+    }
+
+    /// Fails with `Unsupported` where the server forbids forwarding.
+    pub async fn tunnel(self: &Arc<Self>, host: &str, port: u16) -> io::Result<Stream> {
+        if self.forbids_forwarding.load(Relaxed) {
+            return Err(forbidden());
+        }
+        let stream = self.forward(host, port, Reader::Unreliable).await;
+        if stream.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::Unsupported) {
+            self.forbids_forwarding.store(true, Relaxed);
+        }
+        stream
+    }
+
+    /// In a task of its own, so that a channel that opens after its caller gave up is closed again.
+    async fn forward(self: &Arc<Self>, host: &str, port: u16, reader: Reader) -> io::Result<Stream> {
+        let (connection, host) = (self.clone(), host.to_owned());
+        let opening = tokio::spawn(async move {
+            let channel = connection.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await;
+            let channel = connection.opened(channel).await?;
+            Ok(stream::of_channel(connection, channel, reader, Stderr::default()))
+        });
+        opening.await?
+    }
+
+    async fn opened(&self, channel: Result<Channel<Msg>, russh::Error>) -> io::Result<Channel<Msg>> {
+        let refusal = match channel {
+            Ok(channel) => return Ok(channel),
+            Err(russh::Error::ChannelOpenFailure(refusal)) => refusal,
+            Err(_) => return Err(io::Error::new(io::ErrorKind::NotConnected, "the SSH connection was closed")),
+        };
+        let words = self.refusals.lock().await.recv().await.map(|(words, _receipt)| words).unwrap_or_default();
+        if matches!(refusal, ChannelOpenFailure::AdministrativelyProhibited | ChannelOpenFailure::UnknownChannelType) {
+            return Err(forbidden());
+        }
+        let kinds = [
+            ("refused", io::ErrorKind::ConnectionRefused),
+            ("timed out", io::ErrorKind::TimedOut),
+            ("No route", io::ErrorKind::HostUnreachable),
+            ("unreachable", io::ErrorKind::NetworkUnreachable),
+        ];
+        let kind = kinds.iter().find(|(word, _)| words.contains(word)).map_or(io::ErrorKind::Other, |(_, kind)| *kind);
+        // Dropbear gives no words.
+        Err(io::Error::new(kind, if words.is_empty() { "the connection failed".into() } else { words }))
+    }
+}
+
+fn forbidden() -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, "the SSH server forbids it")
+}
+
+fn config(expected: &Expected) -> client::Config {
+    // russh's defaults lack the NIST curves, which are all that a host in FIPS mode may offer, and put the slowest
+    // groups first. AES-GCM is the fastest cipher wherever the processor has AES.
+    const KEX: &[kex::Name] = &[
+        kex::MLKEM768X25519_SHA256,
+        kex::CURVE25519,
+        kex::CURVE25519_PRE_RFC_8731,
+        kex::ECDH_SHA2_NISTP256,
+        kex::ECDH_SHA2_NISTP384,
+        kex::ECDH_SHA2_NISTP521,
+        kex::DH_G14_SHA256,
+        kex::DH_G16_SHA512,
+        kex::DH_GEX_SHA256,
+        kex::DH_G18_SHA512,
+        kex::EXTENSION_SUPPORT_AS_CLIENT,
+        kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT,
+    ];
+    const CIPHERS: &[cipher::Name] = &[
+        cipher::AES_256_GCM,
+        cipher::AES_128_GCM,
+        cipher::CHACHA20_POLY1305,
+        cipher::AES_256_CTR,
+        cipher::AES_192_CTR,
+        cipher::AES_128_CTR,
+    ];
+    let key = expected.algorithms();
+    let certificates = if expected.has_authority() { key.clone() } else { Vec::new() };
+    client::Config {
+        client_id: SshId::Standard(concat!("SSH-2.0-quorate_", env!("CARGO_PKG_VERSION")).into()),
+        preferred: Preferred {
+            kex: KEX.into(),
+            cipher: CIPHERS.into(),
+            key: key.into(),
+            host_key_certificates: certificates.into(),
+            ..Preferred::DEFAULT
+        },
+        keepalive_interval: Some(KEEPALIVE),
+        // `Watched` judges the silence.
+        keepalive_max: 0,
+        ..client::Config::default()
+    }
+}
+
+async fn no_handshake(
+    error: russh::Error,
+    settings: &Settings,
+    pulse: &Pulse,
+    patience: Duration,
+    proxy: Option<&mut ProxyProcess>,
+) -> Setback {
+    let place = settings.place();
+    let failure = |message: String| Failure::new(Stage::Connect, message);
+    let closed = matches!(error, russh::Error::Disconnect | russh::Error::IO(_) | russh::Error::HUP);
+    match (error, proxy) {
+        _ if pulse.fell_silent() => failure(format!("{place} sent no SSH greeting in {}", report::duration(patience)))
+            .help("check that this is sshd's port, and that the host is not hung")
+            .into(),
+        (_, Some(proxy)) if closed => {
+            let words = proxy.last_words().await;
+            let failure = failure("the ProxyCommand ended".into()).quoting(&words);
+            // What OpenSSH says when its own server turns it away; under -q it says nothing.
+            let busy = words.is_empty() || String::from_utf8_lossy(&words).contains("_exchange_identification");
+            if busy { Setback::Busy(failure) } else { failure.into() }
+        }
+        _ if closed => Setback::Busy(
+            failure(format!("{place} closes each connection before the login"))
+                .help("see sshd's log there: MaxStartups, PerSourcePenalties and hosts.deny do this"),
+        ),
+        (russh::Error::NoCommonAlgo { theirs, .. }, _) => {
+            failure(format!("{place} offers only algorithms that quorate lacks: {}", theirs.join(", ")))
+                .help("allow a current one in its sshd_config")
+                .into()
+        }
+        (russh::Error::Version, _) => failure(format!("{place} does not speak SSH")).help("check the port").into(),
+        (error, _) => failure(format!("no key exchange with {place}: {error}")).into(),
+    }
+}

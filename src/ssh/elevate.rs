@@ -1,0 +1,180 @@
+//! Gets from the user's login shell to a root `sh`, through sudo where the user is not root.
+
+use std::{io, net::IpAddr, process::Stdio, sync::Arc};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use zeroize::Zeroizing;
+
+use super::{
+    Failure, Stage, Stream,
+    connection::Connection,
+    failure::reason,
+    passwords::{Account, Attempt, Passwords},
+    random,
+    stream::{self, Stderr},
+};
+
+/// Of what login scripts print.
+const MOST_NOISE: usize = 1 << 20;
+
+/// A root `sh` that is about to evaluate one line.
+pub struct Root {
+    pub stream: Stream,
+    pub arrived_on: Option<IpAddr>,
+    pub sudo: bool,
+    /// Whether the operator would need a terminal to do the same.
+    pub terminal: bool,
+}
+
+pub struct Elevation<'a> {
+    /// `None` for the controller itself.
+    pub connection: Option<&'a Arc<Connection>>,
+    pub passwords: &'a Passwords,
+    pub account: &'a Account,
+    /// The host's name, for messages.
+    pub name: &'a str,
+}
+
+impl Elevation<'_> {
+    /// A terminal is slow, so it is asked for only once sudo has insisted.
+    pub async fn run(&self) -> Result<Root, Failure> {
+        match self.attempt(false).await {
+            Err(failure) if self.connection.is_some() && failure.message.contains("must have a tty") => {
+                self.attempt(true).await.map_err(|failure| match failure.stage {
+                    Stage::Login => Failure::new(Stage::Sudo, format!("sudo needs a terminal, and with one {failure}"))
+                        .help("allow one in sshd (PermitTTY), or add `Defaults !requiretty` to sudoers"),
+                    _ => failure,
+                })
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn attempt(&self, terminal: bool) -> Result<Root, Failure> {
+        let token = format!("quorate-{}", hex::encode(random::<4>()?));
+        let command = command(&token, self.passwords.can_supply(self.account));
+        let stderr = Stderr::default();
+        let stream = match self.connection {
+            Some(connection) => connection.exec(&command, terminal, stderr.clone()).await,
+            None => local(&command),
+        };
+        let stream =
+            stream.map_err(|error| Failure::new(Stage::Login, format!("cannot start a shell: {}", reason(&error))))?;
+        let mut dialogue = Dialogue { stream, token, unread: Vec::new() };
+
+        let Some(cue) = self.hear(&mut dialogue, Stage::Login).await? else {
+            return Err(Failure::new(Stage::Login, "the login shell ran no command")
+                .quoting(&[dialogue.unread, stderr.bytes()].concat())
+                .help("the account needs a shell, a password that has not expired, and no forced command"));
+        };
+        // `from UID CLIENT_ADDRESS CLIENT_PORT SERVER_ADDRESS SERVER_PORT`
+        let sudo = cue.split(' ').nth(1) != Some("0");
+        let arrived_on = cue.split(' ').nth(4).and_then(|address| address.split('%').next()?.parse().ok());
+        let arrived_on = arrived_on.map(|address: IpAddr| address.to_canonical());
+
+        // The password is sent only in answer to sudo's prompt, so it can never end up as the shell's input.
+        let mut attempt: Option<Attempt> = None;
+        loop {
+            match (self.hear(&mut dialogue, Stage::Sudo).await?, attempt.take()) {
+                (Some(cue), sent) if cue == "ready" => {
+                    let terminal = terminal || sent.is_some();
+                    sent.into_iter().for_each(Attempt::accepted);
+                    return Ok(Root { stream: dialogue.stream, arrived_on, sudo, terminal });
+                }
+                (Some(_), Some(sent)) => return Err(sent.refused()),
+                (Some(_), None) => {
+                    let password = &attempt.insert(self.passwords.attempt(self.account, self.name).await?).password;
+                    let line = Zeroizing::new([password.expose(), "\n"].concat());
+                    // If sudo has gone meanwhile, what it said is heard next.
+                    let _ = dialogue.stream.write_all(line.as_bytes()).await;
+                }
+                (None, sent) => return Err(self.refusal(&dialogue.unread, sent)),
+            }
+        }
+    }
+
+    async fn hear(&self, dialogue: &mut Dialogue, stage: Stage) -> Result<Option<String>, Failure> {
+        let step = if stage == Stage::Sudo { "sudo" } else { "the start of the login shell" };
+        tokio::select! {
+            cue = dialogue.next_cue() => Ok(cue),
+            failure = self.passwords.overdue(stage, step) => Err(failure.quoting(&dialogue.unread)),
+        }
+    }
+
+    fn refusal(&self, output: &[u8], sent: Option<Attempt>) -> Failure {
+        let text = String::from_utf8_lossy(output);
+        let user = &self.account.user;
+        match sent {
+            Some(sent) if text.contains("incorrect password") => sent.refused(),
+            // The second is how sudo-rs says it.
+            None if text.contains("password is required") || text.contains("authentication is required") => {
+                self.account.missing()
+            }
+            _ if text.contains("sudo: not found") => {
+                Failure::new(Stage::Sudo, format!("{user} is not root, and sudo is not installed"))
+                    .help("install sudo, or log in as root")
+            }
+            _ => Failure::new(Stage::Sudo, format!("{user} cannot become root"))
+                .quoting(output)
+                .help(format!("sudoers must let {user} run /bin/sh as root; or log in as root")),
+        }
+    }
+}
+
+/// The command for the login shell, which may be fish or tcsh. They agree with `sh` on single quotes only where
+/// those hold no backslash, newline or `!`. Each step prints a cue, `TOKEN<...>`, that the command itself does not
+/// spell out, since sudo repeats the command when it refuses it.
+fn command(token: &str, has_password: bool) -> String {
+    // Even a prompt that is left unanswered can count as a failed login.
+    let asking = if has_password { r#"-S -p "$0<password>""# } else { "-n" };
+    // A terminal would echo the password and garble data. sudo may put a second one in between.
+    let raw = "[ -t 0 ] && stty raw -echo -iexten";
+    let as_user = [
+        r#"exec 2>&1; export LC_ALL=C PATH="$PATH:/usr/bin:/bin""#,
+        raw,
+        r#"uid=$(id -u); echo "$0<from $uid $SSH_CONNECTION>""#,
+        &format!(r#"[ "$uid" = 0 ] || exec sudo {asking} -u root /bin/sh -c "$1" "$0""#),
+        r#"eval "$1""#,
+    ]
+    .join("; ");
+    let as_root = format!(r#"{raw}; printf %s "$0<ready>"; read -r line && eval "$line""#);
+    format!("exec /bin/sh -c '{as_user}' {token} '{as_root}'")
+}
+
+fn local(line: &str) -> io::Result<Stream> {
+    let mut command = stream::command("/bin/sh");
+    let stream = stream::of_command(&mut command)?;
+    // In a process group of its own, sudo leaves the operator's terminal alone and Ctrl-C does not reach it.
+    command.args(["-c", line]).env_remove("SSH_CONNECTION").stderr(Stdio::null()).process_group(0).spawn()?;
+    Ok(stream)
+}
+
+/// Picks the cues out of whatever else the login prints.
+struct Dialogue {
+    stream: Stream,
+    token: String,
+    /// What has come since the last cue.
+    unread: Vec<u8>,
+}
+
+impl Dialogue {
+    /// `None` once the command has ended.
+    async fn next_cue(&mut self) -> Option<String> {
+        let opening = format!("{}<", self.token);
+        loop {
+            let start = memchr::memmem::find(&self.unread, opening.as_bytes()).map(|at| at + opening.len());
+            if let Some(start) = start
+                && let Some(length) = memchr::memchr(b'>', self.unread.get(start..)?)
+            {
+                let cue = String::from_utf8_lossy(self.unread.get(start..start + length)?).into_owned();
+                self.unread.drain(..=start + length);
+                return Some(cue);
+            }
+            self.unread.drain(..self.unread.len().saturating_sub(MOST_NOISE));
+            self.unread.reserve(4096);
+            if self.stream.read_buf(&mut self.unread).await.ok()? == 0 {
+                return None;
+            }
+        }
+    }
+}

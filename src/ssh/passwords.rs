@@ -1,0 +1,186 @@
+//! Passwords: where they come from, asking for each once, and keeping a wrong one from locking an account.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, OnceLock},
+    time::Duration,
+};
+
+use tokio::sync::OwnedMutexGuard;
+
+use super::{Failure, Options, Password, Stage, locked};
+use crate::{
+    error::{Error, Result},
+    report::{self, Report},
+    secret::Secret,
+};
+
+pub const SSH_VARIABLE: &str = "QUORATE_SSH_PASSWORD";
+pub const SUDO_VARIABLE: &str = "QUORATE_SUDO_PASSWORD";
+/// Long enough for PAM with a name server or D-Bus that times out.
+const LOGIN_TIME: Duration = Duration::from_secs(45);
+/// How long the others wait for the host that tries a password first.
+const TRIAL_TIME: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Ssh,
+    Sudo,
+}
+
+/// One user's password, on all hosts or on one bastion.
+#[derive(Clone)]
+pub struct Account {
+    pub purpose: Purpose,
+    pub user: String,
+    pub from_inventory: Option<Password>,
+}
+
+impl Account {
+    fn describe(&self) -> String {
+        format!("{} password for {}", if self.purpose == Purpose::Ssh { "SSH" } else { "sudo" }, self.user)
+    }
+
+    fn failure(&self, message: String) -> Failure {
+        Failure::new(if self.purpose == Purpose::Ssh { Stage::Login } else { Stage::Sudo }, message)
+    }
+
+    fn how_to_give(&self) -> String {
+        let (flag, variable) = if self.purpose == Purpose::Ssh { ("-k", SSH_VARIABLE) } else { ("-K", SUDO_VARIABLE) };
+        format!("give it with {flag} on a terminal, or in {variable}")
+    }
+
+    pub fn missing(&self) -> Failure {
+        let vaulted = matches!(self.from_inventory, Some(Password::Vaulted));
+        let why = if vaulted { ", and the inventory's is encrypted" } else { "" };
+        self.failure(format!("the {} is needed{why}", self.describe())).help(self.how_to_give())
+    }
+
+    /// The same words whether this host refused it or was spared it, so that a report can show them as one.
+    fn wrong(&self, host: &str) -> Failure {
+        let help = match self.from_inventory {
+            Some(Password::Given(_)) => "correct it in the inventory".into(),
+            _ => format!("check it, and {}", self.how_to_give()),
+        };
+        self.failure(format!("wrong {}: {host} refused it, so it was not tried again", self.describe())).help(help)
+    }
+}
+
+/// Hosts often share a directory that counts failures, so a password goes to one host until that has taken it.
+#[derive(Default)]
+struct Trial {
+    turn: Arc<tokio::sync::Mutex<()>>,
+    /// `Err` names the host that refused.
+    outcome: OnceLock<Result<(), String>>,
+}
+
+/// A password about to be sent. Dropped without an outcome, it lets the next host try.
+pub struct Attempt {
+    pub password: Secret,
+    account: Account,
+    host: String,
+    trial: Arc<Trial>,
+    _turn: Option<OwnedMutexGuard<()>>,
+}
+
+impl Attempt {
+    pub fn accepted(self) {
+        let _ = self.trial.outcome.set(Ok(()));
+    }
+
+    pub fn refused(self) -> Failure {
+        let _ = self.trial.outcome.set(Err(self.host.clone()));
+        self.account.wrong(&self.host)
+    }
+}
+
+pub struct Passwords {
+    report: Report,
+    ssh: Option<Secret>,
+    sudo: Option<Secret>,
+    /// By question. Locked for as long as the operator is being asked.
+    answers: tokio::sync::Mutex<HashMap<String, Option<Secret>>>,
+    trials: Mutex<Vec<(String, Secret, Arc<Trial>)>>,
+}
+
+impl Passwords {
+    pub fn new(options: &Options, report: Report) -> Result<Self> {
+        let given = |variable: &str, ask: bool, flag: &str, prompt: &str| match std::env::var(variable) {
+            Ok(password) if !password.is_empty() => Ok(Some(Secret::new(password))),
+            Err(std::env::VarError::NotUnicode(_)) => Err(Error::usage("password", format!("{variable} is not UTF-8"))),
+            _ if ask => report.ask_secret(prompt).map(Some).ok_or_else(|| {
+                Error::usage("password", format!("{flag} needs a terminal to ask on"))
+                    .help(format!("put the password in {variable} instead"))
+            }),
+            _ => Ok(None),
+        };
+        let ssh = given(SSH_VARIABLE, options.ask_pass, "-k", "SSH password: ")?;
+        let sudo = given(SUDO_VARIABLE, options.ask_become_pass, "-K", "sudo password: ")?;
+        Ok(Self { report, ssh, sudo, answers: Default::default(), trials: Mutex::default() })
+    }
+
+    fn given(&self, account: &Account) -> Option<Secret> {
+        match (&account.from_inventory, account.purpose) {
+            (Some(Password::Given(password)), _) => Some(password.clone()),
+            (_, Purpose::Ssh) => self.ssh.clone(),
+            (_, Purpose::Sudo) => self.sudo.clone(),
+        }
+    }
+
+    pub fn can_ask(&self) -> bool {
+        self.report.can_ask()
+    }
+
+    pub fn can_supply(&self, account: &Account) -> bool {
+        self.can_ask() || self.given(account).is_some()
+    }
+
+    /// For an answer that is good only once, such as a one-time code.
+    pub async fn ask(&self, prompt: &str) -> Option<Secret> {
+        let _asking = self.answers.lock().await;
+        self.report.ask_secret(prompt)
+    }
+
+    pub async fn ask_once(&self, prompt: String) -> Option<Secret> {
+        self.answers.lock().await.entry(prompt).or_insert_with_key(|prompt| self.report.ask_secret(prompt)).clone()
+    }
+
+    pub async fn attempt(&self, account: &Account, host: &str) -> Result<Attempt, Failure> {
+        let what = account.describe();
+        let password = match self.given(account) {
+            Some(password) => password,
+            None => self.ask_once(format!("{what}: ")).await.ok_or_else(|| account.missing())?,
+        };
+        // sudo would take each line as a guess, and hand what is left to the shell.
+        if account.purpose == Purpose::Sudo && password.expose().contains(['\n', '\r', '\0']) {
+            return Err(account.failure(format!("the {what} holds a line break or NUL, which sudo cannot read")));
+        }
+        let trial = self.trial(what, &password);
+        let turn = tokio::time::timeout(TRIAL_TIME, trial.turn.clone().lock_owned()).await.ok();
+        let turn = match trial.outcome.get() {
+            Some(Err(refuser)) => return Err(account.wrong(refuser)),
+            Some(Ok(())) => None,
+            None => turn,
+        };
+        Ok(Attempt { password, account: account.clone(), host: host.into(), trial, _turn: turn })
+    }
+
+    fn trial(&self, what: String, password: &Secret) -> Arc<Trial> {
+        let mut trials = locked(&self.trials);
+        if let Some((.., trial)) = trials.iter().find(|(whose, tried, _)| *whose == what && tried == password) {
+            return trial.clone();
+        }
+        let trial = Arc::<Trial>::default();
+        trials.push((what, password.clone(), trial.clone()));
+        trial
+    }
+
+    /// Ends when a step of a login has taken too long. Time that the operator spends at a prompt does not count.
+    pub async fn overdue(&self, stage: Stage, step: &str) -> Failure {
+        for _ in 0..LOGIN_TIME.as_secs() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            drop(self.answers.lock().await);
+        }
+        Failure::new(stage, format!("{step} did not end in {}", report::duration(LOGIN_TIME)))
+    }
+}

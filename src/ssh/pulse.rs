@@ -1,0 +1,121 @@
+//! Ends a connection whose other side has fallen silent.
+//!
+//! This sits under russh, whose own keepalive check does not run while it waits to write.
+
+use std::{
+    io,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    time::{Instant, Interval, MissedTickBehavior, interval_at},
+};
+
+use super::Stream;
+
+/// How often a quiet server is asked for a sign of life.
+pub const KEEPALIVE: Duration = Duration::from_secs(2);
+pub const MOST_SILENCE: Duration = Duration::from_secs(10);
+/// Silence is counted in ticks, so that time for which the controller was suspended is not held against a host.
+const TICK: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Pulse {
+    heard: AtomicBool,
+    expected: AtomicBool,
+    silent: AtomicBool,
+    cut: AtomicBool,
+}
+
+impl Pulse {
+    /// From now on the server answers keepalives. It does not while it logs us in.
+    pub fn expect(&self) {
+        self.expected.store(true, Relaxed);
+    }
+
+    pub fn cut(&self) {
+        self.cut.store(true, Relaxed);
+    }
+
+    pub fn was_heard(&self) -> bool {
+        self.heard.load(Relaxed)
+    }
+
+    pub fn fell_silent(&self) -> bool {
+        self.silent.load(Relaxed)
+    }
+}
+
+pub struct Watched {
+    stream: Stream,
+    pulse: Arc<Pulse>,
+    first_byte_within: Duration,
+    ticks: Interval,
+    quiet: Duration,
+    write_waits: bool,
+}
+
+impl Watched {
+    pub fn new(stream: Stream, pulse: Arc<Pulse>, first_byte_within: Duration) -> Self {
+        let mut ticks = interval_at(Instant::now() + TICK, TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self { stream, pulse, first_byte_within, ticks, quiet: Duration::ZERO, write_waits: false }
+    }
+
+    fn wait<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
+        while self.ticks.poll_tick(context).is_ready() {
+            self.quiet += TICK;
+        }
+        if !self.pulse.was_heard() {
+            self.pulse.silent.store(self.quiet >= self.first_byte_within, Relaxed);
+        } else if self.pulse.expected.load(Relaxed) {
+            self.pulse.silent.store(self.quiet >= MOST_SILENCE, Relaxed);
+        }
+        if self.pulse.fell_silent() || self.pulse.cut.load(Relaxed) {
+            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+        }
+        Poll::Pending
+    }
+}
+
+impl AsyncRead for Watched {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let before = buf.filled().len();
+        let Poll::Ready(read) = Pin::new(&mut self.stream).poll_read(context, buf) else { return self.wait(context) };
+        if buf.filled().len() > before {
+            self.quiet = Duration::ZERO;
+            self.pulse.heard.store(true, Relaxed);
+        }
+        Poll::Ready(read)
+    }
+}
+
+impl AsyncWrite for Watched {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write(context, buf);
+        let waited = std::mem::replace(&mut self.write_waits, written.is_pending());
+        if written.is_pending() {
+            return self.wait(context);
+        }
+        // A full buffer that has room again is a sign of life, on a link so slow that keepalives queue up.
+        if waited {
+            self.quiet = Duration::ZERO;
+        }
+        written
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

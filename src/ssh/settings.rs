@@ -1,0 +1,319 @@
+//! How OpenSSH would reach a host. `ssh -G` works that out, so that Include, Match and the rest mean what they do there.
+
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use super::{Failure, Stage, failure::reason, quote, stream};
+
+/// `Match exec` may run anything.
+const CONFIG_TIME: Duration = Duration::from_secs(30);
+
+/// What one would tell `ssh` on its command line.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Destination {
+    pub host: String,
+    pub user: Option<String>,
+    pub port: Option<u16>,
+    pub key: Option<PathBuf>,
+    pub config: Option<PathBuf>,
+    pub arguments: Vec<String>,
+    /// A bastion is offered the key of the host behind it, after its own.
+    pub is_bastion: bool,
+}
+
+impl Destination {
+    /// The hops of a ProxyJump that leads here, outermost first.
+    pub fn bastions(&self, jumps: &str) -> Result<Vec<Self>, Failure> {
+        let bastion = |hop: &str| {
+            let hop = hop.trim().trim_start_matches("ssh://");
+            let (user, place) = hop.rsplit_once('@').map_or((None, hop), |(user, place)| (Some(user.into()), place));
+            let (host, port) = match place.rsplit_once(':') {
+                Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port.parse().ok()?)),
+                _ => (place, None),
+            };
+            let host = host.trim_matches(['[', ']']).into();
+            let (key, config) = (self.key.clone(), self.config.clone());
+            Some(Self { host, user, port, key, config, arguments: Vec::new(), is_bastion: true })
+        };
+        let bastions = jumps.split(',').map(bastion).collect::<Option<_>>();
+        bastions.ok_or_else(|| Failure::new(Stage::Connect, format!("the bastion {jumps:?} is not [user@]host[:port]")))
+    }
+
+    pub fn user_and_host(&self) -> String {
+        self.user.as_ref().map_or_else(|| self.host.clone(), |user| format!("{user}@{}", self.host))
+    }
+
+    pub async fn resolve(&self) -> Result<Settings, Failure> {
+        check_host(&self.host)?;
+        let mut command = stream::command("ssh");
+        command.arg("-G").stdin(Stdio::null()).kill_on_drop(true);
+        command.args(self.config.iter().flat_map(|config| [Path::new("-F"), config]));
+        command.args(self.user.iter().flat_map(|user| ["-l", user]));
+        command.args(self.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
+        let output = command.args(&self.arguments).arg("--").arg(&self.host).output();
+        let output = tokio::time::timeout(CONFIG_TIME, output).await.unwrap_or_else(|late| Err(late.into()));
+        let failure = |message: &str| Failure::new(Stage::Connect, message);
+        let options = match output {
+            Ok(output) if output.status.success() => String::from_utf8_lossy(&output.stdout)
+                .lines()
+                .filter_map(|line| line.split_once(' '))
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            Ok(output) => return Err(failure("ssh rejects the settings").quoting(&output.stderr)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(failure(&format!("cannot run `ssh -G`: {}", reason(&error))));
+            }
+            Err(_) if self.config.is_some() => {
+                return Err(failure("an ssh config can only be read with OpenSSH's client")
+                    .help("install it, or put the settings in the inventory"));
+            }
+            Err(_) => self.without_openssh(),
+        };
+        Settings::new(self, &Options(options))
+    }
+
+    /// What `ssh -G` would print if there were no config.
+    fn without_openssh(&self) -> Vec<(String, String)> {
+        let mut options = Vec::new();
+        options.extend(self.user.clone().map(|user| ("user".into(), user)));
+        options.extend(self.port.map(|port| ("port".into(), port.to_string())));
+        let mut arguments = self.arguments.iter().map(String::as_str);
+        while let Some(argument) = arguments.next() {
+            let Some((flag @ ("-o" | "-l" | "-p" | "-i" | "-J"), joined)) = argument.split_at_checked(2) else {
+                continue;
+            };
+            let value = if joined.is_empty() { arguments.next().unwrap_or_default() } else { joined };
+            let (name, value) = match flag {
+                "-l" => ("user", value),
+                "-p" => ("port", value),
+                "-i" => ("identityfile", value),
+                "-J" => ("proxyjump", value),
+                _ => value.split_once(['=', ' ']).unwrap_or((value, "")),
+            };
+            options.push((name.to_lowercase(), value.trim_start_matches(['=', ' ']).into()));
+        }
+        let defaults = [
+            ("identityfile", "~/.ssh/id_rsa"),
+            ("identityfile", "~/.ssh/id_ecdsa"),
+            ("identityfile", "~/.ssh/id_ed25519"),
+            ("userknownhostsfile", "~/.ssh/known_hosts"),
+            ("globalknownhostsfile", "/etc/ssh/ssh_known_hosts"),
+        ];
+        options.extend(defaults.map(|(name, value)| (name.into(), value.into())));
+        options
+    }
+}
+
+/// As ProxyJump takes it.
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.user.iter().try_for_each(|user| write!(f, "{user}@"))?;
+        if self.host.contains(':') { write!(f, "[{}]", self.host) } else { f.write_str(&self.host) }?;
+        self.port.iter().try_for_each(|port| write!(f, ":{port}"))
+    }
+}
+
+/// A host's name goes into `ssh`'s arguments, the user's ProxyCommand and known_hosts.
+fn check_host(host: &str) -> Result<(), Failure> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-:%+/".contains(c);
+    if host.is_empty() || host.starts_with('-') || !host.chars().all(allowed) {
+        return Err(Failure::new(Stage::Connect, format!("{host:?} is neither a host name nor an address")));
+    }
+    Ok(())
+}
+
+/// Lower-case names with their values. The first value of a name counts.
+struct Options(Vec<(String, String)>);
+
+impl Options {
+    fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(found, _)| found == name).map(|(_, value)| value.as_str())
+    }
+
+    fn get(&self, name: &'static str) -> Option<&str> {
+        self.all(name).next().filter(|value| *value != "none")
+    }
+
+    fn flag(&self, name: &'static str) -> Option<bool> {
+        self.get(name).map(|value| !matches!(value.to_lowercase().as_str(), "no" | "false" | "off"))
+    }
+
+    /// `ssh -G` does not quote a path that has spaces, so a word starts a new path only if it looks like one.
+    fn paths(&self, name: &'static str) -> Vec<String> {
+        let mut paths: Vec<String> = Vec::new();
+        for word in self.get(name).into_iter().flat_map(|list| list.split(' ')) {
+            match paths.last_mut() {
+                Some(path) if !word.starts_with(['/', '~']) => *path += &format!(" {word}"),
+                _ => paths.push(word.into()),
+            }
+        }
+        paths
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Proxy {
+    None,
+    Jump(String),
+    /// A line for `sh`.
+    Command(String),
+}
+
+/// What StrictHostKeyChecking says to do with a key that is not known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NewKeys {
+    Accept,
+    Ask,
+    Refuse,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    Key,
+    Interactive,
+    Password,
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    pub proxy: Proxy,
+    pub connect_timeout: Option<Duration>,
+    /// In the order in which to try them.
+    pub methods: Vec<Method>,
+    /// The key that the inventory or the command line names. Unlike the others it has to exist.
+    pub named_key: Option<PathBuf>,
+    /// For a bastion: the named key of the host behind it, where its own settings lack that.
+    pub borrowed_key: Option<PathBuf>,
+    pub keys: Vec<PathBuf>,
+    pub certificates: Vec<PathBuf>,
+    pub identities_only: bool,
+    pub agent: Option<PathBuf>,
+    pub host_key_alias: Option<String>,
+    /// New keys go into the first.
+    pub user_known_hosts: Vec<PathBuf>,
+    pub global_known_hosts: Vec<PathBuf>,
+    pub hash_known_hosts: bool,
+    pub new_keys: NewKeys,
+}
+
+impl Settings {
+    fn new(destination: &Destination, options: &Options) -> Result<Self, Failure> {
+        let host = options.get("hostname").unwrap_or(&destination.host);
+        check_host(host)?;
+        let local_user = std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).unwrap_or_else(|_| "root".into());
+        let user = options.all("user").next().unwrap_or(&local_user);
+        let port = options.get("port").unwrap_or("22");
+        let home = dirs::home_dir().unwrap_or_default();
+        let alias = options.get("hostkeyalias");
+        let tokens = [
+            ('h', host),
+            ('p', port),
+            ('r', user),
+            ('n', &destination.host),
+            ('k', alias.unwrap_or(&destination.host)),
+            ('u', &local_user),
+            ('d', &home.to_string_lossy()),
+        ];
+        let path = |text: &str| expand_path(text, &tokens, &home);
+        let keys: Vec<PathBuf> = options.all("identityfile").map(path).collect();
+        let (named_key, borrowed_key) = match destination.key.clone() {
+            key if destination.is_bastion => (None, key.filter(|key| !keys.contains(key))),
+            key => (key, None),
+        };
+        Ok(Self {
+            host: host.into(),
+            port: port.parse().map_err(|_| Failure::new(Stage::Connect, format!("{port:?} is not a port")))?,
+            user: user.into(),
+            proxy: match (options.get("proxycommand"), options.get("proxyjump")) {
+                (Some(command), _) => Proxy::Command(expand_command(command, &tokens)?),
+                (None, Some(jumps)) => Proxy::Jump(expand(jumps, &tokens)),
+                (None, None) => Proxy::None,
+            },
+            connect_timeout: (options.get("connecttimeout").and_then(|seconds| seconds.parse().ok()))
+                .filter(|seconds| *seconds > 0)
+                .map(Duration::from_secs),
+            methods: methods(options),
+            named_key,
+            borrowed_key,
+            keys,
+            certificates: options.all("certificatefile").map(path).collect(),
+            identities_only: options.flag("identitiesonly").unwrap_or(false),
+            agent: match options.all("identityagent").next().unwrap_or("SSH_AUTH_SOCK") {
+                "none" => None,
+                "SSH_AUTH_SOCK" => std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from),
+                socket => match socket.strip_prefix('$').filter(|name| !name.starts_with('{')) {
+                    Some(variable) => std::env::var_os(variable).map(PathBuf::from),
+                    None => Some(path(socket)),
+                },
+            },
+            host_key_alias: alias.map(str::to_owned),
+            user_known_hosts: options.paths("userknownhostsfile").iter().map(|file| path(file)).collect(),
+            global_known_hosts: options.paths("globalknownhostsfile").iter().map(|file| path(file)).collect(),
+            hash_known_hosts: options.flag("hashknownhosts").unwrap_or(false),
+            new_keys: match options.get("stricthostkeychecking").map(str::to_lowercase).as_deref() {
+                Some("no" | "false" | "off" | "accept-new") => NewKeys::Accept,
+                Some("yes" | "true") => NewKeys::Refuse,
+                _ => NewKeys::Ask,
+            },
+        })
+    }
+
+    /// For messages.
+    pub fn place(&self) -> String {
+        format!("{} port {}", self.host, self.port)
+    }
+}
+
+fn methods(options: &Options) -> Vec<Method> {
+    let preferred = options.get("preferredauthentications").unwrap_or("publickey,keyboard-interactive,password");
+    let method = |name| match name {
+        "publickey" => Some((Method::Key, "pubkeyauthentication")),
+        "keyboard-interactive" => Some((Method::Interactive, "kbdinteractiveauthentication")),
+        "password" => Some((Method::Password, "passwordauthentication")),
+        _ => None,
+    };
+    let known = preferred.split(',').filter_map(method);
+    known.filter(|(_, switch)| options.flag(switch).unwrap_or(true)).map(|(method, _)| method).collect()
+}
+
+/// Fills in ssh_config's `%` tokens.
+fn expand(text: &str, tokens: &[(char, &str)]) -> String {
+    let mut expanded = String::new();
+    let mut chars = text.chars();
+    while let Some(c) = chars.next() {
+        match (c == '%').then(|| chars.next()).flatten() {
+            None | Some('%') => expanded.push(c),
+            Some(letter) => match tokens.iter().find(|(token, _)| *token == letter) {
+                Some((_, value)) => expanded += value,
+                None => expanded.extend([c, letter]),
+            },
+        }
+    }
+    expanded
+}
+
+/// A token may stand inside any kind of quotes, so a value that needs quoting cannot be made safe.
+fn expand_command(command: &str, tokens: &[(char, &str)]) -> Result<String, Failure> {
+    let needs_quotes = |value: &str| quote(&value.replace('%', "_")).starts_with('\'');
+    match tokens.iter().find(|(token, value)| command.contains(&format!("%{token}")) && needs_quotes(value)) {
+        Some((_, value)) => Err(Failure::new(Stage::Connect, format!("{value:?} is not safe in a ProxyCommand"))),
+        None => Ok(expand(command, tokens)),
+    }
+}
+
+fn expand_path(text: &str, tokens: &[(char, &str)], home: &Path) -> PathBuf {
+    let mut path = expand(text, tokens);
+    if path.contains("${") {
+        for (name, value) in std::env::vars_os() {
+            path = path.replace(&format!("${{{}}}", name.to_string_lossy()), &value.to_string_lossy());
+        }
+    }
+    path.strip_prefix("~/").map_or_else(|| PathBuf::from(&path), |rest| home.join(rest))
+}
