@@ -94,10 +94,9 @@ impl Apply<'_> {
         }
         let own = self.observer.credentials(host).unwrap_or_default();
         for (door, request) in &update.leaves {
-            // etcd reads the two files at each handshake. With the key unchanged, it can never get halves of two pairs.
-            let key = own.get(*door).identity.as_ref().map(|identity| &identity.key);
-            let issued = keyring.signer(*door, now)?.issue(request, key, now)?;
-            if key.is_none() {
+            let current = own.get(*door).identity.as_ref();
+            let issued = keyring.signer(*door, now)?.renew(request, current, now)?;
+            if current.is_none_or(|current| current.key.expose() != issued.key.expose()) {
                 change.file(File::private(door.key(), layout::USER, issued.key.expose()));
             }
             change.file(File::public(door.cert(), issued.cert));

@@ -1,5 +1,6 @@
 //! Carries out a plan: stage after stage, the steps of each at once, and through the gate where it has a say.
 
+mod certs;
 mod files;
 mod members;
 mod process;
@@ -106,6 +107,7 @@ impl<'a> Apply<'a> {
         let keyring = &self.observer.keyring;
         match step {
             Step::MakeCa(door) => keyring.create(*door, &self.observer.cluster.name, self.observer.last().now),
+            Step::Certs(step) => self.certs(step).await,
             Step::IssueAdmin => keyring.issue_admin(self.observer.last().now),
             Step::Snapshot(label) => self.snapshot(label).await,
             Step::Record => self.record().await,

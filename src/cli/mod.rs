@@ -1,5 +1,6 @@
 //! The command line: arguments in, exit code out. One file a command.
 
+mod certs;
 mod env;
 mod init;
 mod inventory;
@@ -46,6 +47,9 @@ enum Command {
     /// Add, remove or replace members
     #[command(subcommand, after_help = "Example:\n  quorate member add node4")]
     Member(member::Command),
+    /// List and renew certificates, change the CA, and let other clients in
+    #[command(subcommand, after_help = "Example:\n  quorate certs list")]
+    Certs(certs::Command),
     /// Print the variables that point etcdctl at the cluster
     #[command(after_help = "Example:\n  eval \"$(quorate env)\" && etcdctl member list")]
     Env,
@@ -58,6 +62,7 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Up(arguments) => up::run(arguments, options, report).await,
         Command::Status => status::run(options, report).await,
         Command::Member(command) => member::run(command, options, report).await,
+        Command::Certs(command) => certs::run(command, options, report).await,
         Command::Env => env::run(options, report),
     }
 }

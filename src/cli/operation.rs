@@ -13,7 +13,7 @@ use crate::{
     inventory::Cluster,
     observe::{Observed, Observer, Reach, diagnose},
     pki::random_hex,
-    plan::{self, Given, Intent, Plan, Refusal, Step},
+    plan::{self, CertRefusal, Given, Intent, Plan, Refusal, Step},
     preflight,
     report::{Report, table},
 };
@@ -57,8 +57,9 @@ impl Operation<'_> {
     }
 
     async fn rounds(&self, observer: &Observer<'_>, apply: &mut Apply<'_>, steps: &mut Vec<Step>) -> Result<()> {
+        let mut intent = self.intent.clone();
         for round in 0..MOST_ROUNDS {
-            let plan = self.plan(observer, apply, self.fix && round == 0).await?;
+            let plan = self.plan(observer, apply, &intent, self.fix && round == 0).await?;
             steps.extend(plan.steps().cloned());
             let as_json = |step: &Step| json!({"host": step.host(), "action": step.to_string()});
             self.report.set("steps", steps.iter().map(as_json).collect::<Vec<_>>());
@@ -76,6 +77,7 @@ impl Operation<'_> {
             if !plan.continues {
                 return self.verify(observer, apply).await;
             }
+            intent = plan.then.unwrap_or(intent);
             observer.look().await?;
         }
         Err(apply
@@ -83,10 +85,17 @@ impl Operation<'_> {
             .await)
     }
 
-    async fn plan(&self, observer: &Observer<'_>, apply: &Apply<'_>, fix: bool) -> Result<Plan> {
-        let (cluster, observed) = (observer.cluster, observer.last());
+    async fn plan(&self, observer: &Observer<'_>, apply: &Apply<'_>, intent: &Intent, fix: bool) -> Result<Plan> {
+        let (cluster, mut observed) = (observer.cluster, observer.last());
         let given = Given { version: version_to_install(cluster, &observed).await?, fresh_token: random_hex(16)? };
-        let plan = plan::make(cluster, &observed, &self.intent, &given);
+        let mut plan = plan::make(cluster, &observed, intent, &given);
+        if let Err(Refusal::Certs(CertRefusal::OwnCa(unready))) = &plan
+            && !self.options.dry_run
+        {
+            apply.await_own_ca(unready.clone()).await?;
+            observed = observer.last();
+            plan = plan::make(cluster, &observed, intent, &given);
+        }
         let checked: &BTreeSet<HostName> = match &plan {
             Ok(plan) => &plan.checked,
             // Preflight finds the same, and all else that is wrong with these hosts.

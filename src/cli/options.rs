@@ -12,7 +12,7 @@ use crate::{
     observe::{Observer, Reach},
     report::Report,
     ssh,
-    state::{Folder, Keyring},
+    state::{Folder, Keyring, OwnCa},
 };
 
 /// A host that has not answered by then is dead or cut off.
@@ -94,7 +94,7 @@ impl Options {
 
     pub fn keyring(&self, cluster: &Cluster) -> Keyring {
         let default = || cluster.folder.join(".quorate").join(&cluster.name);
-        let own_ca = cluster.pki.own_ca.clone().map(|own| (own.cert, own.key));
+        let own_ca = cluster.pki.own_ca.clone().map(|own| OwnCa { cert: own.cert, key: own.key });
         Keyring { folder: Folder::new(self.state_dir.clone().unwrap_or_else(default)), own_ca }
     }
 

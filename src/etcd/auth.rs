@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use etcd_client::{Permission, UserAddOptions};
+use etcd_client::{Permission, RoleRevokePermissionOptions, UserAddOptions};
 use futures::future::try_join_all;
 
 use super::{
@@ -78,6 +78,13 @@ impl Api {
             already(auth.role_add(user.role()).await.map(drop), &["role name already exists"])?;
             if let Some(prefix) = &user.prefix {
                 auth.role_grant_permission(user.role(), Permission::read_write(prefix.as_str()).with_prefix()).await?;
+                // The role may have been made for another prefix.
+                for other in auth.role_get(user.role()).await?.permissions() {
+                    if other.key() != prefix.as_bytes() {
+                        let range = RoleRevokePermissionOptions::new().with_range_end(other.range_end());
+                        auth.role_revoke_permission(user.role(), other.key(), Some(range)).await?;
+                    }
+                }
             }
             Ok(())
         };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Addressing, Installation};
 use crate::{
     error::Error,
-    etcd::{Auth, ClusterId, Lineage, MemberId, Metrics, Removed, Status, Url, Version},
+    etcd::{Auth, ClusterId, Door, Lineage, MemberId, Metrics, Removed, Status, Url, Version},
     host::{Facts, HostName},
     state::{Keys, KnownLogin, KnownMember, Record},
 };
@@ -89,6 +89,13 @@ pub enum Broken {
     Tls(String),
     /// etcd has no connection, for a cause that we do not see.
     Inactive,
+}
+
+impl Machine {
+    /// Whether a handshake with its server or its peer certificate must fail.
+    pub fn has_certificate_flaw(&self) -> bool {
+        Door::BOTH.into_iter().any(|door| self.etcd.flaw(door, self.facts.time).is_some())
+    }
 }
 
 impl Member {

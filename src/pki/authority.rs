@@ -21,6 +21,8 @@ const CA_LIFE: i64 = 3_653 * DAY;
 const LEAF_LIFE: i64 = 365 * DAY;
 /// A host whose clock is behind the controller's must still accept a new certificate.
 const BACKDATING: i64 = 3_600;
+/// A CA that was made a moment ago may begin after `now`, which is the time by the slowest clock.
+const SKEW: i64 = 60;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Usage {
@@ -110,6 +112,14 @@ impl Authority {
         Ok(Identity { cert: [&leaf].into_iter().chain(chain).map(Certificate::pem).collect(), key })
     }
 
+    /// Replaces `current`. Under the same CA its key stays, so that whoever reads the two files meanwhile never gets
+    /// halves of two pairs. A new CA certifies a new key: the old one may be why the CA was changed.
+    pub fn renew(&self, request: &Request, current: Option<&Identity>, now: i64) -> Result<Identity> {
+        let is_ours =
+            |own: &&Identity| Certificate::parse(&own.cert).is_some_and(|c| c.is_signed_by(&self.certificate));
+        self.issue(request, current.filter(is_ours).map(|current| &current.key), now)
+    }
+
     fn chain(&self) -> impl Iterator<Item = &Certificate> {
         [&self.certificate].into_iter().chain(&self.above)
     }
@@ -178,7 +188,7 @@ fn check_may_sign(ca: &Certificate) -> Result<()> {
 }
 
 fn check_valid(ca: &Certificate, now: i64) -> Result<()> {
-    let (problem, help) = if now < ca.not_before {
+    let (problem, help) = if now.saturating_add(SKEW) < ca.not_before {
         (format!("is not valid until {}", date(ca.not_before)), "check this machine's clock")
     } else if now >= ca.not_after {
         (format!("expired at {}", date(ca.not_after)), "move to a new CA with `quorate certs rotate-ca`")
@@ -188,7 +198,8 @@ fn check_valid(ca: &Certificate, now: i64) -> Result<()> {
     Err(Error::usage("ca", format!("the CA {:?} {problem}", ca.common_name)).help(help))
 }
 
-fn date(seconds: i64) -> String {
+/// RFC 3339, in UTC.
+pub fn date(seconds: i64) -> String {
     let time = OffsetDateTime::from_unix_timestamp(seconds).ok();
     time.and_then(|time| time.format(&Rfc3339).ok()).unwrap_or_else(|| format!("unix time {seconds}"))
 }

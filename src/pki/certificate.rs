@@ -85,6 +85,17 @@ impl Certificate {
         *x509.public_key().subject_public_key.data == *pair.public_key_raw()
     }
 
+    /// Whether the two are issues of one CA, so that what either has signed passes for the other's.
+    pub fn has_name_and_key_of(&self, other: &Self) -> bool {
+        let (Some(one), Some(other)) = (self.x509(), other.x509()) else { return false };
+        one.subject().as_raw() == other.subject().as_raw() && one.public_key().raw == other.public_key().raw
+    }
+
+    /// Orders the issues of one CA.
+    pub fn recency(&self) -> (i64, i64) {
+        (self.not_before, self.not_after)
+    }
+
     /// Whether it names itself as its issuer.
     pub(super) fn is_root(&self) -> bool {
         self.x509().is_some_and(|x509| x509.issuer().as_raw() == x509.subject().as_raw())

@@ -24,7 +24,7 @@ pub struct Leaf {
     pub sans: BTreeSet<Address>,
     pub not_before: i64,
     pub not_after: i64,
-    /// Which of the known CAs signed it.
+    /// Which of the known CAs signed it: the newest issue, of one that was renewed with the same key.
     pub issuer: Option<CaId>,
     /// Whether a renewal would last longer. It would not where the CA ends as soon.
     pub extendable: bool,
@@ -34,8 +34,8 @@ pub struct Leaf {
 }
 
 impl Leaf {
-    pub fn new<'a>(cert: &Certificate, key: Option<&Secret>, mut cas: impl Iterator<Item = &'a Certificate>) -> Self {
-        let issuer = cas.find(|ca| cert.is_signed_by(ca));
+    pub fn new<'a>(cert: &Certificate, key: Option<&Secret>, cas: impl Iterator<Item = &'a Certificate>) -> Self {
+        let issuer = cas.filter(|ca| cert.is_signed_by(ca)).max_by_key(|ca| ca.recency());
         Self {
             name: cert.common_name.clone(),
             sans: cert.sans.clone(),

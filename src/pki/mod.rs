@@ -2,6 +2,7 @@
 
 mod authority;
 mod certificate;
+mod client_name;
 mod issuer_name;
 mod key;
 mod leaf;
@@ -9,8 +10,9 @@ mod leaf;
 mod tests;
 mod tls;
 
-pub use authority::{Authority, Request, Usage};
+pub use authority::{Authority, Request, Usage, date};
 pub use certificate::Certificate;
+pub use client_name::ClientName;
 pub use leaf::{CaId, Leaf};
 pub use tls::client_config;
 

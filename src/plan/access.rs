@@ -2,7 +2,7 @@
 
 use super::{Draft, Refusal, Step};
 use crate::{
-    etcd::{ROOT, User},
+    etcd::{Door, ROOT, User},
     pki::Usage,
 };
 
@@ -10,11 +10,11 @@ impl Draft<'_> {
     /// Without the CA's key there is none, and members are asked with their own certificates.
     pub fn admin_certificate(&mut self) -> Result<(), Refusal> {
         let (keys, now) = (&self.expected.keys, self.expected.now);
-        let works = keys
-            .admin
-            .as_ref()
-            .is_some_and(|admin| admin.flaw(Usage::Client, &keys.trusted.client, now).is_none() && !admin.is_due(now));
-        if works || keys.signer.client.is_none() { Ok(()) } else { self.step(Step::IssueAdmin) }
+        let works = keys.admin.as_ref().is_some_and(|admin| {
+            let is_current = !admin.is_due(now) && !keys.is_outdated(Door::Client, admin);
+            is_current && admin.flaw(Usage::Client, &keys.trusted.client, now).is_none()
+        });
+        if works || !self.can_sign(Door::Client) { Ok(()) } else { self.step(Step::IssueAdmin) }
     }
 
     /// The users come first, so that nobody is locked out for a moment.

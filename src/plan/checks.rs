@@ -25,7 +25,8 @@ impl Draft<'_> {
         let mut hosts: Vec<HostName> =
             machines().filter(|(_, m)| self.is_under_other_ca(m)).map(|(h, _)| h.clone()).collect();
         if hosts.len() < machines().count() {
-            hosts.retain(|host| !leaving.contains(host));
+            // A host that is no member may have missed a rotation. It gets new certificates if it joins.
+            hosts.retain(|host| !leaving.contains(host) && self.expected.member_on(host).is_some());
         }
         if hosts.is_empty() { Ok(()) } else { Err(Refusal::OtherCa { hosts }) }
     }

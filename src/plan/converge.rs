@@ -81,7 +81,7 @@ impl Draft<'_> {
         }
     }
 
-    fn require_same_identity(&self, host: &HostName) -> Result<(), Refusal> {
+    pub fn require_same_identity(&self, host: &HostName) -> Result<(), Refusal> {
         self.require_same_data_dir(host)?;
         match self.expected.member_on(host).zip(self.settings(host)) {
             Some((member, wanted)) if member.peer_url != wanted.peer_url() => Err(Refusal::Moved {
@@ -105,14 +105,17 @@ impl Draft<'_> {
 
     /// Brings back the voters that are down or locked out by their certificates. True if there is any to wait for.
     pub fn mend(&mut self) -> Result<bool, Refusal> {
+        self.mend_among(self.homes())
+    }
+
+    pub fn mend_among(&mut self, hosts: Vec<HostName>) -> Result<bool, Refusal> {
         let (mut steps, mut undo) = (Vec::new(), Vec::new());
-        for host in self.homes() {
+        for host in hosts {
             let (Some(member), Some(machine)) = (self.expected.member_on(&host), self.expected.machine(&host)) else {
                 continue;
             };
             let (etcd, starting) = (&machine.etcd, matches!(member.state, State::Starting));
-            let flawed = Door::BOTH.into_iter().any(|door| etcd.flaw(door, machine.facts.time).is_some());
-            if etcd.unit.masked || member.serves() && !flawed {
+            if etcd.unit.masked || member.serves() && !machine.has_certificate_flaw() {
                 continue;
             }
             let update = self.update(&host, true)?;

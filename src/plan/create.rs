@@ -16,8 +16,10 @@ impl Draft<'_> {
         self.require_fit(&hosts)?;
         self.found(&hosts, fresh_token)?;
 
-        let missing: Vec<Door> =
-            Door::BOTH.into_iter().filter(|door| self.expected.keys.trusted.get(*door).is_empty()).collect();
+        // While no host is under the state folder's CA, the one that the inventory names can simply take its place.
+        let (keys, unused) = (&self.expected.keys, self.expected.our_machines().next().is_none());
+        let is_missing = |door: &Door| keys.trusted.get(*door).is_empty() || unused && keys.is_superseded(*door);
+        let missing: Vec<Door> = Door::BOTH.into_iter().filter(is_missing).collect();
         self.stage(missing.into_iter().map(Step::MakeCa), [])?;
         self.admin_certificate()?;
         self.install_and_start(&hosts)?;

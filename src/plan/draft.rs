@@ -92,11 +92,12 @@ impl<'a> Draft<'a> {
         match step {
             Step::MakeCa(door) => {
                 *expected.keys.signer.get_mut(*door) = Some(CaId::default());
-                expected.keys.trusted.get_mut(*door).insert(CaId::default());
+                *expected.keys.trusted.get_mut(*door) = [CaId::default()].into();
             }
             Step::IssueAdmin => {
                 expected.keys.admin = Some(Leaf::expected(&Keyring::admin_request(), keys.signer.client, now))
             }
+            Step::Certs(step) => step.foresee(expected),
             Step::Record => expected.record = expected.to_record(),
             Step::Start { host, .. } | Step::Restart { host, .. } | Step::Reissue { host, .. } => {
                 self.foresee_running(host, step)

@@ -17,6 +17,10 @@ pub enum Unsafe {
     },
     NoQuorum,
     LastVoter,
+    /// This member does not trust a CA that is to sign, or has a certificate from one that is to go.
+    WouldLockOut {
+        host: HostName,
+    },
     /// The cluster is not as it was when the plan was approved.
     Outdated {
         host: HostName,
@@ -28,6 +32,7 @@ impl Step {
     pub fn is_guarded(&self) -> bool {
         match self {
             Self::Start { empty, .. } => !empty,
+            Self::Certs(step) => step.is_guarded(),
             Self::Reissue { guarded, .. } => *guarded,
             Self::PutBack { restart, .. } => *restart,
             Self::Restart { .. }
@@ -45,6 +50,7 @@ impl Step {
             Self::Start { host, empty: false, .. }
             | Self::Restart { host, .. }
             | Self::PutBack { host, restart: true, .. } => observed.member_on(host),
+            Self::Certs(step) => observed.member_on(step.host()?),
             Self::Remove { peer_url, .. } => observed.member_at(peer_url),
             _ => None,
         }
@@ -86,6 +92,7 @@ pub fn admit(observed: &Observed, steps: &[Step]) -> Result<(), Unsafe> {
                     return Err(Unsafe::Outdated { host: host.clone() });
                 }
             }
+            Step::Certs(step) => at_risk.extend(step.admit(observed)?),
             _ => at_risk.extend(step.host().and_then(|host| observed.member_on(host))),
         }
     }

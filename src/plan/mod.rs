@@ -1,6 +1,7 @@
 //! Pure: what the user wants, what is and an intent, to a plan or a refusal. No I/O and no clock.
 
 mod access;
+mod certs;
 mod checks;
 mod converge;
 mod create;
@@ -15,6 +16,7 @@ mod sync;
 mod update;
 mod wanted;
 
+pub use certs::{CertIntent, CertRefusal, CertStep};
 use draft::Draft;
 pub use gate::Unsafe;
 pub use refusal::Refusal;
@@ -27,6 +29,7 @@ use crate::{etcd::Version, host::HostName, inventory::Cluster, observe::Observed
 pub enum Intent {
     /// Converge on the inventory.
     Up,
+    Certs(CertIntent),
     Add(Vec<HostName>),
     Remove(Vec<HostName>),
     Replace {
@@ -46,12 +49,14 @@ pub struct Given {
 
 pub fn make(cluster: &Cluster, observed: &Observed, intent: &Intent, given: &Given) -> Result<Plan, Refusal> {
     let mut draft = Draft::new(cluster, observed, given.version);
-    match intent {
+    let planned = match intent {
         Intent::Up if observed.is_sealed() => draft.converge(),
         Intent::Up => draft.create(&given.fresh_token),
+        Intent::Certs(intent) => draft.certs(intent),
         Intent::Add(hosts) => draft.add(hosts),
         Intent::Remove(hosts) => draft.remove(hosts),
         Intent::Replace { old, with } => draft.replace(old, with.as_ref()),
-    }?;
+    };
+    draft.review_signing(planned)?;
     Ok(draft.plan)
 }

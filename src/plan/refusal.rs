@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Unsafe;
+use super::{CertRefusal, Unsafe};
 use crate::{
     error::Error,
     etcd::{Door, Url},
@@ -36,6 +36,7 @@ pub enum Refusal {
         host: HostName,
     },
     NoCaKey(Door),
+    Certs(CertRefusal),
     AllDataGone,
     LostData {
         host: HostName,
@@ -81,7 +82,12 @@ impl From<Unsafe> for Refusal {
 impl Refusal {
     /// Whether it comes from the cluster's health, so that a diagnosis belongs with it.
     pub fn is_about_health(&self) -> bool {
-        matches!(self, Self::Unsafe(Unsafe::NoQuorum | Unsafe::WouldLoseQuorum { .. }) | Self::Degraded { .. })
+        matches!(
+            self,
+            Self::Unsafe(Unsafe::NoQuorum | Unsafe::WouldLoseQuorum { .. })
+                | Self::Degraded { .. }
+                | Self::Certs(CertRefusal::InTheWay(_))
+        )
     }
 }
 
@@ -104,6 +110,11 @@ impl From<Unsafe> for Error {
             Unsafe::NoQuorum => Self::refused("no-quorum", "the cluster has no quorum"),
             Unsafe::LastVoter => Self::refused("last-voter", "the last voter cannot be removed")
                 .help("add another member first, or end the cluster with `quorate reset`"),
+            Unsafe::WouldLockOut { host } => Self::refused(
+                "would-lock-out",
+                format!("{host} has not followed the rotation, and would be locked out"),
+            )
+            .help("run `quorate certs rotate-ca` again"),
             Unsafe::Outdated { host } => {
                 Self::refused("outdated", format!("the membership of {host} is no longer what the plan assumed"))
                     .help("run this again, to plan afresh")
@@ -140,6 +151,7 @@ impl From<Refusal> for Error {
                 format!("a certificate must be signed, and the key of the {} CA is missing", door.pick("clients'", "peers'")),
                 "bring the key back; if it is lost, run `quorate certs rotate-ca --take-over`".into(),
             ),
+            Refusal::Certs(why) => why.into(),
             Refusal::AllDataGone => refused(
                 "data-gone",
                 "there was a cluster here, and none of its members has any data left".into(),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use super::Update;
+use super::{CertStep, Intent, Update};
 use crate::{
     etcd::{Door, MemberId, Url, User},
     host::HostName,
@@ -17,6 +17,8 @@ pub struct Plan {
     pub asks: bool,
     /// Whether this only brings members back, and the rest can be planned once they answer.
     pub continues: bool,
+    /// What is left to do then, where the same intent would start over.
+    pub then: Option<Intent>,
     /// The hosts that must pass preflight: those being installed or reconfigured.
     pub checked: BTreeSet<HostName>,
 }
@@ -33,6 +35,7 @@ pub struct Stage {
 pub enum Step {
     MakeCa(Door),
     IssueAdmin,
+    Certs(CertStep),
     /// Into the state folder's `backups/`, under this label.
     Snapshot(String),
     /// Writes the members, as they then are, to the state folder.
@@ -119,6 +122,7 @@ impl Step {
             | Self::DropLearner { host, .. }
             | Self::Remove { host, .. }
             | Self::Retire { host } => Some(host),
+            Self::Certs(step) => step.host(),
             _ => None,
         }
     }
@@ -145,6 +149,7 @@ impl fmt::Display for Step {
         match self {
             Self::MakeCa(door) => write!(f, "set up the CA for {}", door.pick("clients", "peers")),
             Self::IssueAdmin => f.write_str("issue the admin certificate"),
+            Self::Certs(step) => step.fmt(f),
             Self::Snapshot(_) => f.write_str("save a snapshot in the state folder"),
             Self::Record => f.write_str("record the members in the state folder"),
             Self::Write { update, .. } | Self::Reissue { update, .. } => update.fmt(f),

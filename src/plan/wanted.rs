@@ -103,7 +103,7 @@ impl<'a> Draft<'a> {
                 let works = leaf.flaw(request.usage, keys.trusted.get(door), machine.facts.time).is_none();
                 names_fit && works && leaf.name == request.common_name
             });
-            let can_sign = keys.signer.get(door).is_some();
+            let can_sign = self.can_sign(door);
             if !fits && !can_sign {
                 return Err(Refusal::NoCaKey(door));
             }

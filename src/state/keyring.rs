@@ -1,11 +1,11 @@
 //! The state folder's `pki/`: which CAs the cluster trusts, which of them signs, and the admin certificate.
 //!
-//! `ca.crt` and `peer-ca.crt` each list every CA that their door trusts. The one that signs is the one whose key is
-//! at hand.
+//! `ca.crt` and `peer-ca.crt` each list every CA that their door trusts, and only the first of a list signs. So one
+//! atomic write moves a door from one CA to the next, wherever their keys are kept.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::collections::BTreeSet;
 
-use super::Folder;
+use super::{Folder, OwnCa, Unready};
 use crate::{
     error::{Error, Result},
     etcd::{Door, Doors, ROOT},
@@ -18,41 +18,84 @@ const ADMIN: &str = "admin";
 #[derive(Clone)]
 pub struct Keyring {
     pub folder: Folder,
-    /// The certificate and key of the user's own CA for the client door. That key is never copied.
-    pub own_ca: Option<(PathBuf, PathBuf)>,
+    /// For the client door only.
+    pub own_ca: Option<OwnCa>,
 }
 
 /// The keyring as planning sees it: no secrets.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Keys {
     pub trusted: Doors<BTreeSet<CaId>>,
+    /// `None` where its key is not at hand, or it has `expired`.
     pub signer: Doors<Option<CaId>>,
+    pub expired: Doors<bool>,
+    /// The CA that a rotation has added to `trusted`, and that may sign once every member trusts it.
+    pub next: Doors<Option<CaId>>,
+    /// The CA that the inventory names for the client door.
+    pub own: Option<Result<CaId, Unready>>,
     pub admin: Option<Leaf>,
 }
 
-fn name(door: Door) -> &'static str {
-    door.pick("ca", "peer-ca")
+impl Keys {
+    /// The user's CA, where that is what this door should be under.
+    pub fn wanted(&self, door: Door) -> Option<&CaId> {
+        self.own.as_ref().filter(|_| door == Door::Client)?.as_ref().ok()
+    }
+
+    /// Whether the inventory names another CA than the one that signs.
+    pub fn is_superseded(&self, door: Door) -> bool {
+        self.wanted(door).is_some_and(|own| self.signer.get(door).as_ref() != Some(own))
+    }
+
+    /// Whether a rotation has begun, and the old CA has not been dropped yet.
+    pub fn is_rotating(&self, door: Door) -> bool {
+        self.trusted.get(door).len() > 1
+    }
+
+    /// Whether another CA signs now than the one that signed `leaf`.
+    pub fn is_outdated(&self, door: Door, leaf: &Leaf) -> bool {
+        self.signer.get(door).is_some() && leaf.issuer != *self.signer.get(door)
+    }
+}
+
+/// `pki/ca.ENDING` or `pki/peer-ca.ENDING`.
+pub(super) fn file(door: Door, ending: &str) -> String {
+    format!("pki/{}.{ending}", door.pick("ca", "peer-ca"))
 }
 
 impl Keyring {
     pub fn keys(&self) -> Result<Keys> {
-        let mut keys = Keys::default();
+        let now = time::OffsetDateTime::now_utc().unix_timestamp();
+        let own = self.own_ca.as_ref().map(|own| own.load(now).map(|own| CaId::from(own.certificate())));
+        let mut keys = Keys { own, ..Keys::default() };
         for door in Door::BOTH {
-            let trusted = self.trusted(door)?;
-            *keys.signer.get_mut(door) = self.signing_pair(door, &trusted)?.map(|(ca, _)| CaId::from(&ca));
+            let (trusted, own) = (self.trusted(door)?, keys.wanted(door).cloned());
             *keys.trusted.get_mut(door) = trusted.iter().map(CaId::from).collect();
-            if door == Door::Client {
-                let leaf = |admin: Identity| {
-                    Some(Leaf::new(&Certificate::parse(&admin.cert)?, Some(&admin.key), trusted.iter()))
-                };
-                keys.admin = self.admin()?.and_then(leaf);
-            }
+            let Some((first, others)) = trusted.split_first() else { continue };
+            let at_hand = own == Some(first.into()) || self.stored_key(door, first)?.is_some();
+            *keys.expired.get_mut(door) = first.not_after <= now;
+            *keys.signer.get_mut(door) = (at_hand && now < first.not_after).then(|| first.into());
+            let next = match own {
+                Some(own) => others.iter().find(|ca| CaId::from(*ca) == own),
+                None => self.key(door, "next.key")?.and_then(|key| others.iter().find(|ca| ca.matches(&key))),
+            };
+            *keys.next.get_mut(door) = next.map(CaId::from);
+        }
+        if let Some(admin) = self.admin()? {
+            let trusted = self.trusted(Door::Client)?;
+            keys.admin = Certificate::parse(&admin.cert).map(|cert| Leaf::new(&cert, Some(&admin.key), trusted.iter()));
         }
         Ok(keys)
     }
 
+    /// The one that signs comes first.
     pub fn trusted(&self, door: Door) -> Result<Vec<Certificate>> {
-        Ok(Certificate::parse_all(&self.folder.read(&format!("pki/{}.crt", name(door)))?.unwrap_or_default()))
+        Ok(Certificate::parse_all(&self.folder.read(&file(door, "crt"))?.unwrap_or_default()))
+    }
+
+    /// Replaces the door's list of CAs.
+    pub fn trust(&self, door: Door, cas: &[Certificate]) -> Result<()> {
+        self.folder.write(&file(door, "crt"), cas.iter().map(Certificate::pem).collect::<String>().as_bytes()).map(drop)
     }
 
     /// The file that makes a member or a client trust this door's CAs.
@@ -60,47 +103,44 @@ impl Keyring {
         Ok(self.trusted(door)?.iter().map(Certificate::pem).collect())
     }
 
-    /// The trusted CA whose key is at hand, with the text of its certificate and chain, and that key.
-    fn signing_pair(&self, door: Door, trusted: &[Certificate]) -> Result<Option<(Certificate, Identity)>> {
-        let own = if door == Door::Client { self.own_identity() } else { None };
-        let own = own.and_then(|own| Some((Certificate::parse(&own.cert).filter(|ca| trusted.contains(ca))?, own)));
-        let stored = self.folder.read(&format!("pki/{}.key", name(door)))?.map(Secret::new).and_then(|key| {
-            let ca = trusted.iter().find(|ca| ca.matches(&key))?;
-            Some((ca.clone(), Identity { cert: ca.pem(), key }))
-        });
-        Ok(own.or(stored))
+    pub(super) fn key(&self, door: Door, ending: &str) -> Result<Option<Secret>> {
+        Ok(self.folder.read(&file(door, ending))?.map(Secret::new))
     }
 
-    fn own_identity(&self) -> Option<Identity> {
-        let (cert, key) = self.own_ca.as_ref()?;
-        Some(Identity {
-            cert: std::fs::read_to_string(cert).ok()?,
-            key: Secret::new(std::fs::read_to_string(key).ok()?),
-        })
+    /// A kill may have left the key of a CA that has just begun to sign under its earlier name.
+    fn stored_key(&self, door: Door, ca: &Certificate) -> Result<Option<Secret>> {
+        Ok([self.key(door, "key")?, self.key(door, "next.key")?].into_iter().flatten().find(|key| ca.matches(key)))
+    }
+
+    pub(super) fn own(&self, door: Door, now: i64) -> Option<Result<Authority>> {
+        Some(self.own_ca.as_ref().filter(|_| door == Door::Client)?.load(now).map_err(Error::from))
     }
 
     pub fn signer(&self, door: Door, now: i64) -> Result<Authority> {
-        let (_, pair) = self.signing_pair(door, &self.trusted(door)?)?.ok_or_else(|| {
-            Error::refused(
-                "no-ca-key",
-                format!("{} is missing", self.folder.path(&format!("pki/{}.key", name(door))).display()),
-            )
-        })?;
-        Authority::load(&pair.cert, &pair.key, now)
+        let missing =
+            || Error::refused("no-ca-key", format!("{} is missing", self.folder.path(&file(door, "key")).display()));
+        let ca = self.trusted(door)?.into_iter().next().ok_or_else(missing)?;
+        match (self.own(door, now), self.stored_key(door, &ca)?) {
+            (Some(Ok(own)), _) if *own.certificate() == ca => Ok(own),
+            (_, Some(key)) => Authority::load(&ca.pem(), &key, now),
+            (Some(Err(error)), None) => Err(error),
+            (_, None) => Err(missing()),
+        }
     }
 
     /// Makes this door's first CA, or takes the user's.
     pub fn create(&self, door: Door, cluster: &str, now: i64) -> Result<()> {
-        let Some((cert, key)) = self.own_ca.as_ref().filter(|_| door == Door::Client) else {
-            let ca = Authority::generate(&format!("{cluster} etcd {}", door.pick("CA", "peer CA")), now)?;
-            return self.folder.save_identity(name(door), &ca.identity());
-        };
-        let named = |error: Error| {
-            error.detail("pki.ca_cert", cert.display().to_string()).detail("pki.ca_key", key.display().to_string())
-        };
-        let own = self.own_identity().ok_or_else(|| named(Error::usage("ca", "cannot read your CA's files")))?;
-        let ca = Authority::load(&own.cert, &own.key, now).map_err(named)?;
-        self.folder.write("pki/ca.crt", ca.certificate().pem().as_bytes()).map(drop)
+        self.trust(door, &[self.new_ca(door, "key", cluster, now)?])
+    }
+
+    /// The user's, or else a new one whose key is saved under `ending`.
+    pub(super) fn new_ca(&self, door: Door, ending: &str, cluster: &str, now: i64) -> Result<Certificate> {
+        if let Some(own) = self.own(door, now) {
+            return Ok(own?.certificate().clone());
+        }
+        let ca = Authority::generate(&format!("{cluster} etcd {}", door.pick("CA", "peer CA")), now)?;
+        self.folder.write(&file(door, ending), ca.identity().key.expose().as_bytes())?;
+        Ok(ca.certificate().clone())
     }
 
     pub fn admin(&self) -> Result<Option<Identity>> {
@@ -111,10 +151,8 @@ impl Keyring {
         Request { common_name: ROOT.into(), sans: BTreeSet::new(), usage: Usage::Client }
     }
 
-    /// Keeps the key, so that a client that reads the two files meanwhile never gets halves of two pairs.
     pub fn issue_admin(&self, now: i64) -> Result<()> {
-        let key = self.admin()?.map(|admin| admin.key);
-        let admin = self.signer(Door::Client, now)?.issue(&Self::admin_request(), key.as_ref(), now)?;
+        let admin = self.signer(Door::Client, now)?.renew(&Self::admin_request(), self.admin()?.as_ref(), now)?;
         self.folder.save_identity(ADMIN, &admin)
     }
 }

@@ -1,13 +1,18 @@
 //! The state folder on the controller, and files that are never seen half-written.
 
+mod client_files;
 mod folder;
 pub mod format;
 mod keyring;
+mod own_ca;
 mod pending;
 mod record;
+mod succession;
 
+pub use client_files::ClientFiles;
 pub use folder::Folder;
 pub use keyring::{Keyring, Keys};
+pub use own_ca::{OwnCa, Unready};
 pub use pending::PendingFile;
 pub use record::{KnownLogin, KnownMember, Record};
 

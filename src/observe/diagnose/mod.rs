@@ -1,5 +1,6 @@
 //! From what was observed to what is wrong, why, and the command that mends it. Pure.
 
+mod authority;
 mod cluster;
 mod links;
 mod member;
@@ -72,6 +73,7 @@ pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     problems.extend(observed.members.iter().flat_map(|m| member::problems(cluster, observed, m)));
     problems.extend(links::problems(observed));
     problems.extend(upkeep::problems(cluster, observed));
+    problems.extend(authority::problems(observed));
     problems.sort_by_key(Problem::is_warning);
     problems
 }

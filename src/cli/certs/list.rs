@@ -1,0 +1,127 @@
+//! `quorate certs list`: the CAs and certificates in the state folder and on the hosts.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::{
+    cli::Options,
+    error::{Error, Result},
+    etcd::Door,
+    host::HostName,
+    inventory::Cluster,
+    observe::{Observed, Reach},
+    pki::{CaId, Certificate, Leaf, Usage, date},
+    report::{Report, duration, table},
+};
+
+#[derive(Serialize)]
+struct Entry {
+    /// `None` for the state folder.
+    host: Option<HostName>,
+    kind: String,
+    name: Option<String>,
+    issuer: Option<String>,
+    sans: Vec<String>,
+    expires: Option<String>,
+    #[serde(skip)]
+    not_after: Option<i64>,
+    /// Whether a handshake with it can work.
+    valid: bool,
+    note: String,
+}
+
+pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Result<()> {
+    let observer = options.observer(cluster, &Reach::Members, None, report).await?;
+    let observed = observer.last();
+    let (mut entries, mut cas) = (Vec::new(), Vec::new());
+    for door in Door::BOTH {
+        let ours = observer.keyring.trusted(door)?;
+        entries.extend(ours.iter().enumerate().map(|(place, ca)| authority(&observed, door, ca, place == 0)));
+        cas.extend(ours);
+        let credentials = observed.members.iter().filter_map(|member| observer.credentials(&member.host));
+        cas.extend(credentials.flat_map(|own| own.get(door).trusted.clone()));
+    }
+    let list = List { observed: &observed, cas };
+    if let Some(admin) = &observed.keys.admin {
+        let flaw = admin.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
+        entries.push(list.leaf(None, "admin", Door::Client, Some(admin), flaw));
+    }
+    for member in &observed.members {
+        let Some(home) = observed.home(member) else {
+            report.warn(format!("{} does not answer, so its certificates are not listed", member.host));
+            continue;
+        };
+        entries.extend(Door::BOTH.map(|door| {
+            let (leaf, flaw) = (home.etcd.leaves.get(door).as_ref(), home.etcd.flaw(door, home.facts.time));
+            list.leaf(Some(&member.host), door.leaf_name(), door, leaf, flaw)
+        }));
+    }
+    report.set("certificates", &entries);
+    if entries.is_empty() {
+        let message = "neither the state folder nor a host that answers has any certificates";
+        return Err(Error::failed("no-cluster", message).help("run `quorate up`"));
+    }
+    let head = ["WHERE", "CERTIFICATE", "NAME", "ISSUER", "EXPIRES", "LEFT", "NOTE"].map(String::from).to_vec();
+    let rows = entries.iter().map(|entry| row(entry, observed.now));
+    report.print(table(&[head].into_iter().chain(rows).collect::<Vec<_>>()));
+    Ok(())
+}
+
+fn authority(observed: &Observed, door: Door, ca: &Certificate, is_first: bool) -> Entry {
+    let (keys, id, valid) = (&observed.keys, Some(CaId::from(ca)), ca.not_after > observed.now);
+    let note = match is_first {
+        _ if !valid => "has expired",
+        true if *keys.signer.get(door) == id => "signs",
+        true => "its key is not at hand",
+        false if *keys.next.get(door) == id => "will sign once every member trusts it",
+        false => "trusted until `certs rotate-ca --finish`",
+    };
+    Entry {
+        host: None,
+        kind: door.pick("ca", "peer-ca").into(),
+        name: Some(ca.common_name.clone()),
+        issuer: None,
+        sans: Vec::new(),
+        expires: Some(date(ca.not_after)),
+        not_after: Some(ca.not_after),
+        valid,
+        note: note.into(),
+    }
+}
+
+struct List<'a> {
+    observed: &'a Observed,
+    /// Those of the state folder and of the hosts, for their names.
+    cas: Vec<Certificate>,
+}
+
+impl List<'_> {
+    fn leaf(&self, host: Option<&HostName>, kind: &str, door: Door, leaf: Option<&Leaf>, flaw: Option<&str>) -> Entry {
+        let issuer = leaf.and_then(|leaf| self.cas.iter().find(|ca| Some(CaId::from(*ca)) == leaf.issuer));
+        let note = flaw.unwrap_or(match leaf {
+            Some(leaf) if leaf.ends_soon(self.observed.now) => "ends soon",
+            Some(leaf) if self.observed.keys.is_outdated(door, leaf) => "from the old CA",
+            _ => "",
+        });
+        Entry {
+            host: host.cloned(),
+            kind: kind.into(),
+            name: leaf.map(|leaf| leaf.name.clone()),
+            issuer: issuer.map(|ca| ca.common_name.clone()),
+            sans: leaf.iter().flat_map(|leaf| &leaf.sans).map(ToString::to_string).collect(),
+            expires: leaf.map(|leaf| date(leaf.not_after)),
+            not_after: leaf.map(|leaf| leaf.not_after),
+            valid: flaw.is_none(),
+            note: note.into(),
+        }
+    }
+}
+
+fn row(entry: &Entry, now: i64) -> Vec<String> {
+    let left = entry.not_after.and_then(|end| u64::try_from(end - now).ok()).map(Duration::from_secs);
+    let day = entry.expires.as_deref().and_then(|time| time.split('T').next()).map(String::from);
+    let place = entry.host.as_ref().map_or("state folder".into(), HostName::to_string);
+    let cells = [entry.name.clone(), entry.issuer.clone(), day, left.map(duration)].map(|c| c.unwrap_or("-".into()));
+    [place, entry.kind.clone()].into_iter().chain(cells).chain([entry.note.clone()]).collect()
+}

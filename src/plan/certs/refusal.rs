@@ -1,0 +1,83 @@
+//! Why nothing can be signed, rotated, issued or revoked, as data; and its wording.
+
+use crate::{error::Error, etcd::Door, host::HostName, plan::Refusal, report::list, state::Unready};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum CertRefusal {
+    OwnCa(Unready),
+    /// The inventory names another CA than the cluster's, whose key is not at hand.
+    CaChanged,
+    CaExpired(Door),
+    /// These members serve, and would turn away what the state folder's CA signs.
+    Distrusted(Vec<HostName>),
+    /// These members can neither be restarted nor be spared.
+    InTheWay(Vec<HostName>),
+    /// `--finish` before the new CA signs.
+    NotSwitched,
+    AuthOff {
+        needed_by: &'static str,
+    },
+    /// The user exists, with other roles than it is to get.
+    OtherAccess {
+        name: String,
+        roles: Vec<String>,
+    },
+    /// The role that would be named after this client is other users' too.
+    SharedRole {
+        name: String,
+        users: Vec<String>,
+    },
+}
+
+impl From<CertRefusal> for Refusal {
+    fn from(why: CertRefusal) -> Self {
+        Self::Certs(why)
+    }
+}
+
+impl From<CertRefusal> for Error {
+    fn from(why: CertRefusal) -> Self {
+        let rotate = "run `quorate certs rotate-ca`";
+        match why {
+            CertRefusal::OwnCa(unready) => unready.into(),
+            CertRefusal::CaChanged => {
+                Self::refused("ca-changed", "a certificate must be signed, and pki.ca_cert is not the cluster's CA")
+                    .help(format!("name the cluster's CA again, or {rotate} to move to this one"))
+            }
+            CertRefusal::CaExpired(door) => {
+                let whose = door.pick("clients'", "peers'");
+                Self::refused("ca-expired", format!("a certificate must be signed, and the {whose} CA has expired"))
+                    .help(rotate)
+            }
+            CertRefusal::Distrusted(hosts) => {
+                let message = format!("a certificate must be signed, and {} would not trust its CA", list(hosts));
+                Self::refused("ca-distrusted", message).help(rotate)
+            }
+            CertRefusal::InTheWay(hosts) => {
+                let names = hosts.iter().map(HostName::as_str).collect::<Vec<_>>().join(" ");
+                Self::refused(
+                    "degraded",
+                    format!("a rotation restarts every member, and cannot count on {}", list(hosts)),
+                )
+                .help(format!("mend that, or run `quorate member remove {names}`; then run this again"))
+            }
+            CertRefusal::NotSwitched => {
+                Self::refused("rotation-unfinished", "the old CA cannot be dropped before the new one signs")
+                    .help(format!("{rotate} without --finish first"))
+            }
+            CertRefusal::AuthOff { needed_by } => Self::refused(
+                "auth-off",
+                format!("{needed_by} needs etcd's auth: without it, every certificate of the CA may do anything"),
+            )
+            .help("set `etcd.auth: true` in the inventory and run `quorate up`"),
+            CertRefusal::OtherAccess { name, roles } => {
+                Self::refused("user-exists", format!("the etcd user {name} exists, with the roles: {}", list(roles)))
+                    .help(format!("choose another name, or run `quorate certs revoke {name}` first"))
+            }
+            CertRefusal::SharedRole { name, users } => {
+                Self::refused("role-exists", format!("the etcd role {name} exists, and is held by {}", list(users)))
+                    .help("choose another name")
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What holds for every plan that signs, whichever command it is for.
+
+use super::CertRefusal;
+use crate::{
+    etcd::Door,
+    host::HostName,
+    plan::{Draft, Refusal, Step, Update},
+};
+
+impl Draft<'_> {
+    /// Whether a CA is at hand whose certificates every member that serves would accept.
+    pub fn can_sign(&self, door: Door) -> bool {
+        self.expected.keys.signer.get(door).is_some() && self.distrusting(door).is_empty()
+    }
+
+    pub(super) fn require_signer(&self, door: Door) -> Result<(), Refusal> {
+        if self.can_sign(door) { Ok(()) } else { Err(Refusal::NoCaKey(door)) }
+    }
+
+    /// Where the file of CAs is gone, the process still trusts what it read when it started.
+    fn distrusting(&self, door: Door) -> Vec<HostName> {
+        let Some(signer) = self.expected.keys.signer.get(door) else { return Vec::new() };
+        let distrusts = |host: &HostName| {
+            let trusted = self.etcd(host).map(|etcd| etcd.trusted.get(door));
+            trusted.is_some_and(|trusted| !trusted.is_empty() && !trusted.contains(signer))
+        };
+        let serving = self.expected.members.iter().filter(|member| member.serves());
+        serving.map(|member| member.host.clone()).filter(distrusts).collect()
+    }
+
+    pub(super) fn require_own_ca(&self) -> Result<(), Refusal> {
+        match &self.expected.keys.own {
+            Some(Err(unready)) => Err(CertRefusal::OwnCa(unready.clone()).into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The last word on a plan. A missing key is only one of the reasons why a door has no signer.
+    pub fn review_signing(&mut self, planned: Result<(), Refusal>) -> Result<(), Refusal> {
+        if let Err(Refusal::NoCaKey(door)) = planned {
+            return Err(self.why_unsigned(door));
+        }
+        planned?;
+        if self.plan.steps().any(|step| *step == Step::MakeCa(Door::Client)) {
+            self.require_own_ca()?;
+        }
+        let keys = &self.expected.keys;
+        let serves_anew = |update: &Update| update.leaves.iter().any(|(door, _)| *door == Door::Client);
+        let has_switched = keys.is_rotating(Door::Client) && keys.next.client.is_none();
+        if has_switched && self.plan.steps().filter_map(Step::update).any(serves_anew) {
+            self.warn(
+                "the new server certificates are from the new CA: clients that trust only the old one will refuse them",
+            );
+        }
+        Ok(())
+    }
+
+    fn why_unsigned(&self, door: Door) -> Refusal {
+        let (keys, distrusting) = (&self.expected.keys, self.distrusting(door));
+        match &keys.own {
+            _ if !distrusting.is_empty() => CertRefusal::Distrusted(distrusting).into(),
+            _ if *keys.expired.get(door) => CertRefusal::CaExpired(door).into(),
+            Some(Err(unready)) if door == Door::Client => CertRefusal::OwnCa(unready.clone()).into(),
+            _ if keys.is_superseded(door) => CertRefusal::CaChanged.into(),
+            _ => Refusal::NoCaKey(door),
+        }
+    }
+}

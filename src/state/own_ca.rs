@@ -1,0 +1,67 @@
+//! The user's own CA for the client door. It is read where it lies, and its key is never copied.
+
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
+
+use super::cannot;
+use crate::{
+    error::{Error, Exit},
+    pki::Authority,
+    report::list,
+    secret::Secret,
+};
+
+#[derive(Debug, Clone)]
+pub struct OwnCa {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+/// Why the user's CA cannot sign.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Unready {
+    /// These files may yet arrive.
+    Missing(Vec<PathBuf>),
+    Unusable(Box<Error>),
+}
+
+impl OwnCa {
+    pub fn load(&self, now: i64) -> Result<Authority, Unready> {
+        let unusable = |error: Error| {
+            let error = error.detail("pki.ca_cert", self.cert.display().to_string());
+            let error = error.detail("pki.ca_key", self.key.display().to_string());
+            Unready::Unusable(Box::new(Error { exit: Exit::Usage, ..error }))
+        };
+        match (read(&self.cert).map_err(unusable)?, read(&self.key).map_err(unusable)?) {
+            (Some(cert), Some(key)) => Authority::load(&cert, &Secret::new(key), now).map_err(unusable),
+            (cert, key) => {
+                let files = [cert.is_none().then(|| self.cert.clone()), key.is_none().then(|| self.key.clone())];
+                Err(Unready::Missing(files.into_iter().flatten().collect()))
+            }
+        }
+    }
+}
+
+/// An empty file is one that is still on its way.
+fn read(path: &Path) -> Result<Option<String>, Error> {
+    match std::fs::read(path) {
+        Ok(bytes) => Ok((!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes).into_owned())),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(cannot("read", path, &error)),
+    }
+}
+
+impl From<Unready> for Error {
+    fn from(unready: Unready) -> Self {
+        match unready {
+            Unready::Unusable(error) => *error,
+            Unready::Missing(files) => {
+                let files = list(files.iter().map(|file| file.display()));
+                Self::refused("ca-missing", format!("your CA must sign certificates, and it lacks {files}"))
+                    .help("put that in place and run this again; `pki.wait` in the inventory makes quorate wait for it")
+            }
+        }
+    }
+}
