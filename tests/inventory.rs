@@ -1,5 +1,7 @@
 //! `init` and `inventory`: every format is read as it is meant, and every mistake is named.
 
+mod on_hosts;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
