@@ -6,3 +6,7 @@ mod lab;
 
 mod inventory;
 mod lab_itself;
+mod members;
+mod reconfigure;
+mod refusals;
+mod up;

@@ -99,7 +99,6 @@ impl Settings {
             "permit": layout::permit(&self.data_dir),
             "no_data": NO_DATA,
             "arm64": arch == Some(Arch::Arm64),
-            "low_port": self.client_port.min(self.peer_port).min(self.metrics_port.unwrap_or(u16::MAX)) < 1024,
             "in_home": self.data_dir.starts_with("/home/") || self.data_dir.starts_with("/root/"),
         });
         Ok(File::public(layout::UNIT_FILE, render(include_str!("../../templates/etcd.service"), &values)?))

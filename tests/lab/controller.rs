@@ -91,6 +91,17 @@ impl Lab {
         self.spawn_quorate(args).wait()
     }
 
+    /// The steps that this command would take, as the lines with which it announces them.
+    #[track_caller]
+    pub fn planned(&self, args: &[&str]) -> Vec<String> {
+        let plan = self.quorate(&[args, &["--dry-run", "--json"]].concat()).success().json();
+        let line = |step: &Value| {
+            let host = step["host"].as_str().map(|host| format!("{host}: ")).unwrap_or_default();
+            host + step["action"].as_str().unwrap()
+        };
+        plan["steps"].as_array().unwrap().iter().map(line).collect()
+    }
+
     pub fn spawn_quorate(&self, args: &[&str]) -> Running {
         Running::start(self.controller(QUORATE).args(args))
     }

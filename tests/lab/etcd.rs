@@ -1,12 +1,14 @@
 //! Looks at the cluster with the real etcdctl.
 
+use std::collections::BTreeSet;
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Etcd, Lab, Run, eventually_some};
+use super::{Etcd, Lab, Run, eventually, eventually_some};
 
 /// Where `quorate` keeps the certificates of the cluster `lab`.
 pub(super) const PKI: &str = ".quorate/lab/pki";
@@ -39,11 +41,36 @@ impl Lab {
     /// Runs etcdctl on the controller against these hosts, with the admin certificate.
     #[track_caller]
     pub fn etcdctl(&self, hosts: &[&str], args: &[&str]) -> Run {
+        Run::of(self.etcdctl_command(hosts).args(args))
+    }
+
+    pub fn etcdctl_command(&self, hosts: &[&str]) -> Command {
         let endpoints: Vec<_> = hosts.iter().map(|host| self.endpoint(host)).collect();
         let mut etcdctl = self.bare_etcdctl();
         etcdctl.arg(format!("--endpoints={}", endpoints.join(",")));
         etcdctl.args([format!("--cacert={PKI}/ca.crt"), format!("--cert={PKI}/admin.crt")]);
-        Run::of(etcdctl.arg(format!("--key={PKI}/admin.key")).args(args))
+        etcdctl.arg(format!("--key={PKI}/admin.key"));
+        etcdctl
+    }
+
+    /// Asserts that a write through each of these members reads back through all of them.
+    #[track_caller]
+    pub fn assert_replicates(&self, hosts: &[&str]) {
+        static ROUND: AtomicUsize = AtomicUsize::new(0);
+        let prefix = format!("/replicated/{}/", ROUND.fetch_add(1, Ordering::Relaxed));
+        for host in hosts {
+            let put = ["put", &format!("{prefix}{host}"), host, "--command-timeout=2s"];
+            eventually(&format!("{host} takes a write"), || self.etcdctl(&[host], &put).ok());
+        }
+        for host in hosts {
+            let read = self.etcdctl(&[host], &["get", "--prefix", &prefix, "--print-value-only"]).success();
+            assert_eq!(read.stdout.lines().collect::<BTreeSet<_>>(), hosts.iter().copied().collect(), "on {host}");
+        }
+    }
+
+    /// Something that changes whenever etcd starts on one of these hosts.
+    pub fn etcd_processes(&self, hosts: &[&str]) -> Vec<String> {
+        hosts.iter().map(|host| self.sh(host, "systemctl show -p InvocationID etcd")).collect()
     }
 
     /// The members, sorted by name, as the leader lists them: a follower's list may lag.

@@ -1,0 +1,112 @@
+//! `quorate up` with a changed inventory on a running cluster.
+
+use crate::lab::{Lab, Writer};
+
+const THREE: [&str; 3] = ["node1", "node2", "node3"];
+
+fn quota(lab: &Lab, host: &str) -> String {
+    lab.sh(
+        host,
+        ". /etc/etcd/etcdctl.env
+        curl -s --cacert $ETCDCTL_CACERT --cert $ETCDCTL_CERT --key $ETCDCTL_KEY https://localhost:2379/metrics |
+        sed -n 's/^etcd_server_quota_backend_bytes //p'",
+    )
+}
+
+/// When etcd last stopped and when it was ready again, in microseconds of the kernel that all hosts share.
+fn downtime(lab: &Lab, host: &str) -> (u64, u64) {
+    let time =
+        |name| lab.sh(host, &format!("systemctl show --value -p {name}TimestampMonotonic etcd")).parse().unwrap();
+    (time("ActiveExit"), time("ActiveEnter"))
+}
+
+#[test]
+fn a_changed_config_rolls_through_the_members_and_a_bad_one_stops_at_the_first() {
+    let lab = Lab::new(3);
+    lab.inventory(&THREE, "");
+    lab.quorate(&["up"]).success();
+    let writer = Writer::start(&lab, &THREE);
+
+    let good = "etcd: { config: { quota-backend-bytes: 4000000000 } }";
+    lab.inventory(&THREE, good);
+    lab.quorate(&["up"]).success();
+    let mut downtimes = THREE.map(|host| downtime(&lab, host));
+    downtimes.sort();
+    assert!(downtimes[0].0 > 0 && downtimes.windows(2).all(|pair| pair[0].1 < pair[1].0), "{downtimes:?}");
+    assert_eq!(THREE.map(|host| quota(&lab, host)), ["4e+09"; 3]);
+
+    lab.inventory(&THREE, "etcd: { config: { heartbeat-interval: 1000 } }");
+    let plan = lab.planned(&["up"]);
+    let (first, others): (Vec<&str>, Vec<&str>) = THREE.iter().partition(|host| plan[0].starts_with(**host));
+    let config = || lab.sh(first[0], "cat /etc/etcd/etcd.yaml; ls /etc/etcd");
+    let (before, config_before) = (lab.fingerprints(&others), config());
+    lab.quorate(&["up"]).exits(1).says("should be at least as 5 times").says("put the old files back");
+    lab.assert_unchanged(&before);
+    assert_eq!(config(), config_before);
+    lab.assert_replicates(&THREE);
+
+    // Killed before it could put the old files back, the next run does so, and still goes no further.
+    assert!(lab.quorate_killed_when(&["up"], |line| line.contains("failed to")));
+    lab.quorate(&["up"]).exits(1);
+    lab.assert_unchanged(&before);
+    assert_eq!(config(), config_before);
+
+    lab.inventory(&THREE, good);
+    assert_eq!(lab.quorate(&["up", "--json"]).success().json()["changed"], false);
+    writer.stop().assert_kept(&lab, &THREE);
+}
+
+#[test]
+fn new_names_reach_every_certificate_through_the_gate_without_a_restart() {
+    let lab = Lab::new(3);
+    lab.inventory(&THREE, "");
+    lab.quorate(&["up"]).success();
+    let has_name = |host: &str| {
+        let pki = ".quorate/lab/pki";
+        lab.try_controller_sh(&format!(
+            "openssl s_client -connect {}:2379 -CAfile {pki}/ca.crt -cert {pki}/admin.crt -key {pki}/admin.key \
+             -verify_return_error -verify_hostname etcd.example.com",
+            lab.ip(host)
+        ))
+        .ok()
+    };
+    assert!(!has_name("node1"));
+
+    lab.power_off("node3");
+    let before = lab.fingerprints(&THREE[..2]);
+    for change in ["etcd: { config: { snapshot-count: 5000 } }", "pki: { sans: [etcd.example.com] }"] {
+        lab.inventory(&THREE, change);
+        lab.quorate(&["up", "--yes"]).exits(4).says("would cost the quorum").says("node3");
+    }
+    lab.assert_unchanged(&before);
+
+    lab.power_on("node3");
+    lab.assert_replicates(&THREE);
+    let processes = lab.etcd_processes(&THREE);
+    lab.quorate(&["up"]).success();
+    assert_eq!(THREE.map(has_name), [true; 3]);
+    assert_eq!(lab.etcd_processes(&THREE), processes);
+}
+
+#[test]
+fn a_lone_member_restarts_only_with_consent_and_keeps_its_identity() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], "");
+    lab.quorate(&["up"]).success();
+    let before = lab.fingerprint("node1");
+    for (change, word) in [
+        ("peer_port: 2480", "member replace node1"),
+        ("data_dir: /srv/etcd", "data folder"),
+        ("client_port: 2479", "--yes"),
+    ] {
+        lab.inventory(&["node1"], &format!("etcd: {{ {change} }}"));
+        lab.quorate(&["up"]).exits(4).says(word);
+    }
+    lab.assert_unchanged(&before);
+    lab.quorate(&["up", "--yes"]).success().says("https://192.0.2.11:2479");
+    lab.quorate(&["env"]).success().says("https://192.0.2.11:2479");
+    lab.sh("node1", ". /etc/etcd/etcdctl.env && etcdctl put k v");
+
+    lab.inventory(&["node1"], "etcd: { client_port: 2479, version: 3.9.0 }");
+    assert_eq!(lab.quorate(&["up", "--json"]).success().says("quorate upgrade").json()["changed"], false);
+}
