@@ -9,4 +9,6 @@ mod lab_itself;
 mod members;
 mod reconfigure;
 mod refusals;
+mod status;
 mod up;
+mod upkeep;

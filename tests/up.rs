@@ -114,7 +114,10 @@ fn a_member_that_cannot_start_ends_the_wait_with_its_reason() {
     lab.inventory(&THREE, "etcd: { config: { heartbeat-interval: 1000 } }");
     let run = lab.quorate(&["up", "--timeout", "10m", "--json"]).exits(1);
     let message = run.json()["error"]["message"].as_str().unwrap().to_owned();
-    assert!(message.contains("node1  etcd exited") && message.contains("should be at least as 5 times"), "{run}");
+    assert!(
+        message.lines().any(|line| line.contains("node1") && line.contains("should be at least as 5 times")),
+        "{run}"
+    );
 
     lab.inventory(&THREE[..1], "");
     lab.quorate(&["up"]).exits(4).says("only with the same members");

@@ -4,6 +4,7 @@ mod certs;
 mod files;
 mod members;
 mod process;
+mod upkeep;
 mod wait;
 
 use std::{
@@ -113,7 +114,7 @@ impl<'a> Apply<'a> {
             Step::Record => self.record().await,
             Step::Write { host, update } => self.write(host, update).await,
             Step::Start { host, update, empty } => self.start(host, update, *empty).await,
-            Step::Restart { host, update, .. } => self.restart(host, update).await,
+            Step::Restart { host, update, .. } => self.restart(step, host, update).await,
             Step::Reissue { host, update, .. } => self.reissue(host, update).await,
             Step::PutBack { host, restart, .. } => self.put_back(host, *restart).await,
             Step::Await(peers) => self.await_members(None, peers).await,
@@ -121,6 +122,9 @@ impl<'a> Apply<'a> {
             Step::Promote { host, peer_url } => self.promote(step, host, peer_url).await,
             Step::DropLearner { peer_url, .. } | Step::Remove { peer_url, .. } => self.remove(step, peer_url).await,
             Step::Retire { host } => self.retire(host).await,
+            Step::Defrag { host, revision, .. } => self.defrag(host, *revision).await,
+            Step::ClearNoSpace => self.clear_no_space().await,
+            Step::AwaitVersion(version) => self.await_version(*version).await,
             Step::Grant(user) => self.ask_leader(async |api| api.grant(user).await).await,
             Step::Revoke(name) => self.ask_leader(async |api| api.revoke(name).await).await,
             Step::SetAuth(on) => self.ask_leader(async |api| api.set_auth(*on).await).await,

@@ -5,8 +5,9 @@ use crate::{
     error::Result,
     etcd::{Url, layout},
     host::{Activity, Change, File, HostName},
+    inventory::Role,
     observe::Member,
-    plan::Update,
+    plan::{Step, Update},
 };
 
 impl Apply<'_> {
@@ -22,16 +23,24 @@ impl Apply<'_> {
             change.file(File::private(layout::permit(data_dir), "root", ""));
         }
         self.stage(&mut change, host, update, !empty && update.settings_differ)?;
-        change.start(layout::UNIT);
-        if empty && !self.observer.last().is_sealed() {
-            change.linger_for(&format!("{}/wal", layout::data(data_dir)));
+        // A founder cannot be ready before the others have started. Its raft log shows that the next one may.
+        let is_last = self.observer.cluster.hosts_with(Role::Etcd).last().is_some_and(|last| last.name == *host);
+        if is_last || self.observer.last().is_sealed() {
+            change.start_and_linger(layout::UNIT);
+        } else {
+            change.start(layout::UNIT).linger_for(&format!("{}/wal", layout::data(data_dir)));
         }
         self.send(host, change).await
     }
 
-    pub(super) async fn restart(&self, host: &HostName, update: &Update) -> Result<()> {
+    pub(super) async fn restart(&self, step: &Step, host: &HostName, update: &Update) -> Result<()> {
         let mut change = self.revertible(host, update)?;
-        change.stop(layout::UNIT).start(layout::UNIT);
+        // An upload can take minutes, and what the gate saw before it would be stale.
+        if update.programs.is_some() {
+            self.send(host, change.take_uploads()).await?;
+            self.admit(std::slice::from_ref(step)).await?;
+        }
+        change.stop(layout::UNIT).start_and_linger(layout::UNIT);
         self.change_and_confirm(host, change).await
     }
 
@@ -78,7 +87,7 @@ impl Apply<'_> {
             change.put_back(path);
         }
         if restart {
-            change.reload_units().stop(layout::UNIT).start(layout::UNIT);
+            change.reload_units().stop(layout::UNIT).start_and_linger(layout::UNIT);
         }
         self.change_and_await(host, change).await
     }

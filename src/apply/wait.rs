@@ -62,7 +62,7 @@ impl Apply<'_> {
         self.wait(None, failure, observed, is_done, |_, _| true).await
     }
 
-    async fn wait(
+    pub(super) async fn wait(
         &self,
         about: Option<&HostName>,
         failure: Error,
@@ -105,7 +105,7 @@ impl Apply<'_> {
                 }
             }
             // Often at first, when most waits end, and then more and more gently.
-            tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(30), Duration::from_millis(500)))
+            tokio::time::sleep((began.elapsed() / 5).clamp(Duration::from_millis(10), Duration::from_millis(700)))
                 .await;
             observed = self.observer.look().await?;
         }

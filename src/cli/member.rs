@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 
-use super::{Operation, Options, Outcome, status::summary};
+use super::{Operation, Options, status::summary};
 use crate::{error::Result, etcd::Url, host::HostName, observe::Reach, plan::Intent, report::Report};
 
 #[derive(Subcommand)]
@@ -39,10 +39,10 @@ pub async fn run(command: Command, options: &Options, report: &Report) -> Result
         Command::Replace { host, with } => ("member replace", vec![host.clone()], Intent::Replace { old: host, with }),
     };
     let operation = Operation { options, report, command, intent, reach: Reach::MembersAnd(named), fix: false };
-    let Some(Outcome { observer, steps }) = operation.run(&cluster).await? else { return Ok(()) };
-    let observed = observer.last();
+    let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
+    let observed = outcome.observer.last();
     report.set("endpoints", observed.endpoints());
-    let verdict = if steps.is_empty() { "Nothing to change" } else { "Done" };
+    let verdict = outcome.verdict();
     report.print(format!("{verdict}: {}\nEndpoints: {}", summary(&observed), Url::join(&observed.endpoints())));
     Ok(())
 }

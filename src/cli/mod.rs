@@ -9,6 +9,7 @@ mod operation;
 mod options;
 mod status;
 mod up;
+mod upkeep;
 
 use std::process::ExitCode;
 
@@ -18,6 +19,8 @@ use options::Options;
 
 use crate::{
     error::{Error, Result},
+    host::HostName,
+    plan::Intent,
     report::Report,
 };
 
@@ -50,6 +53,19 @@ enum Command {
     /// List and renew certificates, change the CA, and let other clients in
     #[command(subcommand, after_help = "Example:\n  quorate certs list")]
     Certs(certs::Command),
+    /// Move to the inventory's etcd version: a snapshot, then one member at a time
+    #[command(after_help = "Example:\n  quorate upgrade --dry-run")]
+    Upgrade,
+    /// Compact and defragment one member at a time, and clear a NOSPACE alarm
+    #[command(after_help = "Example:\n  quorate defrag")]
+    Defrag,
+    /// Restart members one at a time, without losing quorum
+    #[command(after_help = "Example:\n  quorate restart node2")]
+    Restart {
+        /// [default: all members]
+        #[arg(value_name = "HOST")]
+        hosts: Vec<HostName>,
+    },
     /// Print the variables that point etcdctl at the cluster
     #[command(after_help = "Example:\n  eval \"$(quorate env)\" && etcdctl member list")]
     Env,
@@ -63,6 +79,9 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Status => status::run(options, report).await,
         Command::Member(command) => member::run(command, options, report).await,
         Command::Certs(command) => certs::run(command, options, report).await,
+        Command::Upgrade => upkeep::run("upgrade", Intent::Upgrade, options, report).await,
+        Command::Defrag => upkeep::run("defrag", Intent::Defrag, options, report).await,
+        Command::Restart { hosts } => upkeep::run("restart", Intent::Restart(hosts), options, report).await,
         Command::Env => env::run(options, report),
     }
 }

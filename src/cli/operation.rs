@@ -37,6 +37,12 @@ pub struct Outcome<'a> {
     pub steps: Vec<Step>,
 }
 
+impl Outcome<'_> {
+    pub fn verdict(&self) -> &'static str {
+        if self.steps.iter().any(Step::changes_anything) { "Done" } else { "Nothing to change" }
+    }
+}
+
 impl Operation<'_> {
     /// `None` after a dry run.
     pub async fn run<'c>(&self, cluster: &'c Cluster) -> Result<Option<Outcome<'c>>> {
@@ -87,7 +93,11 @@ impl Operation<'_> {
 
     async fn plan(&self, observer: &Observer<'_>, apply: &Apply<'_>, intent: &Intent, fix: bool) -> Result<Plan> {
         let (cluster, mut observed) = (observer.cluster, observer.last());
-        let given = Given { version: version_to_install(cluster, &observed).await?, fresh_token: random_hex(16)? };
+        let version = match intent {
+            Intent::Upgrade => version_to_upgrade_to(cluster).await?,
+            _ => version_to_install(cluster, &observed).await?,
+        };
+        let given = Given { version, fresh_token: random_hex(16)? };
         let mut plan = plan::make(cluster, &observed, intent, &given);
         if let Err(Refusal::Certs(CertRefusal::OwnCa(unready))) = &plan
             && !self.options.dry_run
@@ -168,6 +178,16 @@ pub async fn version_to_install(cluster: &Cluster, observed: &Observed) -> Resul
     match if observed.is_sealed() { running.or(wanted) } else { wanted.or(running) } {
         Some(version) => Ok(version),
         None => Ok(cluster.etcd.source.version().await?.unwrap_or(Version::DEFAULT)),
+    }
+}
+
+/// Never the default: a newer quorate must not bring an upgrade that nobody asked for.
+async fn version_to_upgrade_to(cluster: &Cluster) -> Result<Version> {
+    let unnamed =
+        || Error::usage("no-version", "the inventory names no version to upgrade to").help("set etcd.version");
+    match cluster.etcd.version {
+        Some(version) => Ok(version),
+        None => cluster.etcd.source.version().await?.ok_or_else(unnamed),
     }
 }
 

@@ -57,6 +57,8 @@ pub struct Metrics {
     /// The members that this one has a working connection to.
     pub active_peers: BTreeSet<MemberId>,
     pub quota_bytes: Option<u64>,
+    /// The minor version that the cluster as a whole works at.
+    pub cluster_minor: Option<u32>,
 }
 
 impl Api {
@@ -214,6 +216,10 @@ impl Metrics {
                 .filter(|(_, active)| *active > 0.0)
                 .filter_map(|(labels, _)| remote(&labels))
                 .collect(),
+            cluster_minor: values("etcd_cluster_version{")
+                .filter(|(_, current)| *current > 0.0)
+                .filter_map(|(labels, _)| labels.split(['.', '"']).nth(2)?.parse().ok())
+                .max(),
             quota_bytes: values("etcd_server_quota_backend_bytes").next().map(|(_, bytes)| bytes as u64),
         }
     }
@@ -228,9 +234,14 @@ mod tests {
         let metrics = Metrics::parse(
             "etcd_network_active_peers{Local=\"a\",Remote=\"b\"} 1\n\
              etcd_network_active_peers{Local=\"a\",Remote=\"c\"} 0\n\
+             etcd_cluster_version{cluster_version=\"3.5\"} 0\n\
+             etcd_cluster_version{cluster_version=\"3.6\"} 1\n\
              etcd_server_quota_backend_bytes 2.147483648e+09\n",
         );
-        assert_eq!(metrics, Metrics { active_peers: [MemberId(0xb)].into(), quota_bytes: Some(1 << 31) });
+        assert_eq!(
+            metrics,
+            Metrics { active_peers: [MemberId(0xb)].into(), quota_bytes: Some(1 << 31), cluster_minor: Some(6) }
+        );
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod marker;
 mod release;
 mod snapshot;
 mod source;
+mod space;
 mod version;
 
 pub use api::{Api, ApiError, ApiResult, Listed, Metrics, Status, within};

@@ -73,6 +73,11 @@ impl Change {
         self.act(["commit", path])
     }
 
+    /// Splits off the first half: a change that only brings the files, which the rest then renames.
+    pub fn take_uploads(&mut self) -> Self {
+        Self { prepare: std::mem::take(&mut self.prepare), inputs: std::mem::take(&mut self.inputs), ..Self::default() }
+    }
+
     /// Sets the owner and mode of what exists. The owner of a folder also gets all that is in it.
     pub fn own(&mut self, path: &str, owner: &str, mode: u32) -> &mut Self {
         self.act(["own", path, owner, &format!("{mode:o}")])
@@ -111,6 +116,11 @@ impl Change {
     /// Does not wait for the unit to be ready.
     pub fn start(&mut self, unit: &str) -> &mut Self {
         self.sync().act(["start", unit])
+    }
+
+    /// Waits up to two seconds for the unit to be ready or to fail, which costs less than asking again and again.
+    pub fn start_and_linger(&mut self, unit: &str) -> &mut Self {
+        self.sync().act(["start-and-linger", unit])
     }
 
     pub fn stop(&mut self, unit: &str) -> &mut Self {

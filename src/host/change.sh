@@ -103,6 +103,10 @@ while [ $# -gt 0 ]; do
         systemctl --no-block start -- "$2"
         shift 2
         ;;
+    start-and-linger) # UNIT: systemd goes on with it after the time limit, and the next look tells how it went
+        timeout 2 systemctl start -- "$2" 2>/dev/null || [ $? != 124 ] || systemctl --no-block start -- "$2"
+        shift 2
+        ;;
     stop) # UNIT: status 5 means that there is no such unit
         systemctl stop -- "$2" 2>/dev/null || [ $? = 5 ] || systemctl stop -- "$2"
         systemctl reset-failed -- "$2" 2>/dev/null || :

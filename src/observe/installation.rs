@@ -26,6 +26,8 @@ pub struct Installation {
     pub endpoints: Option<Vec<Url>>,
     /// That of the programs, if they are all there and run.
     pub version: Option<Version>,
+    /// Changes with the programs. Asking them for their version again costs more than all the rest of a look.
+    pub stamp: String,
     pub trusted: Doors<BTreeSet<CaId>>,
     pub leaves: Doors<Option<Leaf>>,
     /// Files from before a change are still kept, since nobody has seen the member work with the new ones.
@@ -84,11 +86,14 @@ impl Installation {
         host: &Host,
         arch: impl Future<Output = Option<Arch>>,
         data_dir: &str,
+        earlier: &Self,
     ) -> Result<(Self, Doors<Credentials>)> {
         let kept: Vec<String> = layout::revertible().map(previous).collect();
         let (paths, mut etcd) = (paths(data_dir), Self { data_dir: data_dir.into(), ..Self::default() });
-        let programs =
-            Script::new("read etcd's version", include_str!("programs.sh")).args(layout::PROGRAMS).args(kept);
+        let programs = Script::new("read etcd's version", include_str!("programs.sh"))
+            .arg(&earlier.stamp)
+            .args(layout::PROGRAMS)
+            .args(kept);
         let (mut files, programs, ()) = futures::try_join!(host.files(&paths), host.run(programs), etcd.refresh(host))?;
         etcd.config = files.get(layout::CONFIG).and_then(|file| Config::parse(&file.content));
         if let Some(actual) =
@@ -98,7 +103,7 @@ impl Installation {
             etcd.data_dir = actual;
             etcd.refresh(host).await?;
         }
-        etcd.take_programs(&programs);
+        etcd.take_programs(&programs, earlier);
         etcd.take_files(&files, arch.await).map_err(|why| {
             Error::refused("format", format!("{}: cannot use {}: {why}", host.name, layout::MARKER))
                 .help("use the newer quorate that wrote it")
@@ -132,12 +137,12 @@ impl Installation {
         Ok(())
     }
 
-    fn take_programs(&mut self, output: &str) {
-        let has = |name: &str| output.lines().any(|line| line == name);
+    fn take_programs(&mut self, output: &str, earlier: &Self) {
         let version =
             output.lines().find_map(|line| line.strip_prefix("etcd Version: ")?.split(['-', '+']).next()?.parse().ok());
-        self.version = version.filter(|_| has("etcdctl"));
-        self.has_previous = has("previous");
+        self.stamp = output.lines().next().unwrap_or_default().into();
+        self.version = version.or(earlier.version.filter(|_| self.stamp == earlier.stamp));
+        self.has_previous = output.lines().any(|line| line == "previous");
     }
 
     fn take_files(&mut self, files: &Files, arch: Option<Arch>) -> Result<(), Unreadable> {

@@ -175,7 +175,7 @@ impl<'a> Observer<'a> {
         let arch = facts.clone().map(|facts| facts.ok()?.arch());
         let etcd = async {
             if self.may_hold_etcd(&host.name, last) {
-                self.read_etcd(host, arch).await
+                self.read_etcd(host, arch, &Installation::default()).await
             } else {
                 Ok(Installation::default())
             }
@@ -203,15 +203,20 @@ impl<'a> Observer<'a> {
         machine.facts.time = machine.facts.time.saturating_add_unsigned(since.as_secs());
         let unread = machine.etcd.data_dir.is_empty();
         if (touched || unread) && self.may_hold_etcd(&host.name, last) {
-            machine.etcd = self.read_etcd(host, std::future::ready(machine.facts.arch())).await?;
+            machine.etcd = self.read_etcd(host, std::future::ready(machine.facts.arch()), &machine.etcd).await?;
         } else if !unread {
             machine.etcd.refresh(host).await?;
         }
         Ok(machine)
     }
 
-    async fn read_etcd(&self, host: &Host, arch: impl Future<Output = Option<host::Arch>>) -> Result<Installation> {
-        let (etcd, credentials) = Installation::read(host, arch, &self.cluster.etcd.data_dir).await?;
+    async fn read_etcd(
+        &self,
+        host: &Host,
+        arch: impl Future<Output = Option<host::Arch>>,
+        earlier: &Installation,
+    ) -> Result<Installation> {
+        let (etcd, credentials) = Installation::read(host, arch, &self.cluster.etcd.data_dir, earlier).await?;
         locked(&self.credentials).insert(host.name.clone(), credentials);
         Ok(etcd)
     }

@@ -1,9 +1,13 @@
 #!/bin/sh
-# Prints the version of the installed etcd, and whether files from before a change are still kept.
-# Arguments: the paths of etcd, etcdctl and etcdutl, then those of the kept files.
-if [ -x "$1" ]; then ETCD_UNSUPPORTED_ARCH=arm64 timeout 10 "$1" --version 2>/dev/null || :; fi
-if [ -x "$2" ]; then echo etcdctl; fi
-shift 3
+# Prints a stamp of the installed etcd, its version, and whether files from before a change are still kept.
+# Arguments: the stamp whose version is known, the paths of etcd, etcdctl and etcdutl, then those of the kept files.
+stamp=none
+if [ -x "$2" ] && [ -x "$3" ]; then stamp=$(stat -L -c '%i %s %y' -- "$2"); fi
+echo "$stamp"
+if [ "$stamp" != none ] && [ "$stamp" != "$1" ]; then
+    ETCD_UNSUPPORTED_ARCH=arm64 timeout 10 "$2" --version 2>/dev/null || :
+fi
+shift 4
 for kept; do
     if [ -e "$kept" ]; then echo previous; fi
 done

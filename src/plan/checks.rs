@@ -31,15 +31,18 @@ impl Draft<'_> {
         if hosts.is_empty() { Ok(()) } else { Err(Refusal::OtherCa { hosts }) }
     }
 
-    /// There must be a finished cluster of ours, with a quorum.
-    pub fn require_working_cluster(&self, leaving: &[HostName]) -> Result<(), Refusal> {
+    /// There must be a finished cluster of ours.
+    pub fn require_cluster(&self, leaving: &[HostName]) -> Result<(), Refusal> {
         if self.expected.lineage.is_none() {
             return Err(Refusal::NoCluster);
         }
         self.require_our_ca(leaving)?;
-        if !self.expected.is_sealed() {
-            return Err(Refusal::Unfinished);
-        }
+        if self.expected.is_sealed() { Ok(()) } else { Err(Refusal::Unfinished) }
+    }
+
+    /// And it must have a quorum.
+    pub fn require_working_cluster(&self, leaving: &[HostName]) -> Result<(), Refusal> {
+        self.require_cluster(leaving)?;
         if self.expected.has_quorum() { Ok(()) } else { Err(Unsafe::NoQuorum.into()) }
     }
 

@@ -136,7 +136,12 @@ impl<'a> Draft<'a> {
             }
             Step::Revoke(name) => drop(expected.auth.get_or_insert_default().users.remove(name)),
             Step::SetAuth(on) => expected.auth.get_or_insert_default().enabled = *on,
-            Step::Snapshot(_) | Step::Write { .. } | Step::PutBack { .. } => {}
+            Step::Defrag { .. }
+            | Step::ClearNoSpace
+            | Step::AwaitVersion(_)
+            | Step::Snapshot(_)
+            | Step::Write { .. }
+            | Step::PutBack { .. } => {}
         }
     }
 

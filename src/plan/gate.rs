@@ -33,7 +33,7 @@ impl Step {
         match self {
             Self::Start { empty, .. } => !empty,
             Self::Certs(step) => step.is_guarded(),
-            Self::Reissue { guarded, .. } => *guarded,
+            Self::Reissue { guarded, .. } | Self::Defrag { guarded, .. } => *guarded,
             Self::PutBack { restart, .. } => *restart,
             Self::Restart { .. }
             | Self::Promote { .. }
@@ -44,11 +44,12 @@ impl Step {
         }
     }
 
-    /// The member whose process it ends.
+    /// The member that it takes out of service.
     pub fn stops<'a>(&self, observed: &'a Observed) -> Option<&'a Member> {
         match self {
             Self::Start { host, empty: false, .. }
             | Self::Restart { host, .. }
+            | Self::Defrag { host, .. }
             | Self::PutBack { host, restart: true, .. } => observed.member_on(host),
             Self::Certs(step) => observed.member_on(step.host()?),
             Self::Remove { peer_url, .. } => observed.member_at(peer_url),

@@ -4,6 +4,7 @@ use super::{Draft, Refusal, Step, Update};
 use crate::{
     etcd::{Removed, User, Version},
     host::HostName,
+    inventory::Role,
     observe::{Member, majority},
 };
 
@@ -109,7 +110,9 @@ impl Draft<'_> {
 
     fn finish_resizing(&mut self) -> Result<(), Refusal> {
         let voters = self.expected.voters().count();
-        if voters.is_multiple_of(2) && !self.plan.is_empty() {
+        // The inventory warns of its own count.
+        let is_news = !self.plan.is_empty() && voters != self.cluster.hosts_with(Role::Etcd).count();
+        if voters.is_multiple_of(2) && is_news {
             self.warn(format!(
                 "{voters} members survive no more failures than {}: fine in passing, but aim for an odd number",
                 voters - 1

@@ -14,6 +14,7 @@ mod simulation;
 mod step;
 mod sync;
 mod update;
+mod upkeep;
 mod wanted;
 
 pub use certs::{CertIntent, CertRefusal, CertStep};
@@ -32,6 +33,11 @@ pub enum Intent {
     Certs(CertIntent),
     Add(Vec<HostName>),
     Remove(Vec<HostName>),
+    /// These members, or all.
+    Restart(Vec<HostName>),
+    Defrag,
+    /// To the given version.
+    Upgrade,
     Replace {
         old: HostName,
         with: Option<HostName>,
@@ -53,6 +59,9 @@ pub fn make(cluster: &Cluster, observed: &Observed, intent: &Intent, given: &Giv
         Intent::Up if observed.is_sealed() => draft.converge(),
         Intent::Up => draft.create(&given.fresh_token),
         Intent::Certs(intent) => draft.certs(intent),
+        Intent::Restart(hosts) => draft.restart_members(hosts),
+        Intent::Defrag => draft.defrag(),
+        Intent::Upgrade => draft.upgrade(),
         Intent::Add(hosts) => draft.add(hosts),
         Intent::Remove(hosts) => draft.remove(hosts),
         Intent::Replace { old, with } => draft.replace(old, with.as_ref()),

@@ -22,6 +22,11 @@ pub enum Refusal {
         why: String,
     },
     NoCluster,
+    /// This needs every member, and these do not answer or have no data.
+    Absent {
+        hosts: Vec<HostName>,
+    },
+    NoUpgrade(super::upkeep::NoUpgrade),
     /// The cluster's creation was cut short.
     Unfinished,
     OtherFounders {
@@ -87,6 +92,7 @@ impl Refusal {
             Self::Unsafe(Unsafe::NoQuorum | Unsafe::WouldLoseQuorum { .. })
                 | Self::Degraded { .. }
                 | Self::Certs(CertRefusal::InTheWay(_))
+                | Self::Absent { .. }
         )
     }
 }
@@ -128,6 +134,8 @@ impl From<Refusal> for Error {
         let refused = |id, message: String, help: String| Self::refused(id, message).help(help);
         match refusal {
             Refusal::Unsafe(why) => why.into(),
+            Refusal::NoUpgrade(why) => why.into(),
+            Refusal::Absent { hosts } => Self::refused("degraded", format!("{} not in working order", are(&hosts))),
             Refusal::Unfit { host, id, why, .. } => Self::preflight(id, format!("etcd cannot be installed on {host}: {why}")),
             Refusal::NoCluster => Self::refused("no-cluster", "there is no cluster on these hosts").help("run `quorate up`"),
             Refusal::Unfinished => Self::refused("unfinished", "the cluster's creation was cut short").help("run `quorate up` to finish it"),

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use super::{CertStep, Intent, Update};
 use crate::{
-    etcd::{Door, MemberId, Url, User},
+    etcd::{Door, MemberId, Url, User, Version},
     host::HostName,
 };
 
@@ -94,6 +94,15 @@ pub enum Step {
     Retire {
         host: HostName,
     },
+    /// Compacts to `revision` first. The member goes on voting meanwhile, but serves nobody.
+    Defrag {
+        host: HostName,
+        revision: i64,
+        guarded: bool,
+    },
+    ClearNoSpace,
+    /// Until the cluster as a whole works at this minor version.
+    AwaitVersion(Version),
     Grant(User),
     Revoke(String),
     SetAuth(bool),
@@ -121,6 +130,7 @@ impl Step {
             | Self::Promote { host, .. }
             | Self::DropLearner { host, .. }
             | Self::Remove { host, .. }
+            | Self::Defrag { host, .. }
             | Self::Retire { host } => Some(host),
             Self::Certs(step) => step.host(),
             _ => None,
@@ -138,7 +148,7 @@ impl Step {
     }
 
     pub fn changes_anything(&self) -> bool {
-        !matches!(self, Self::Await(_))
+        !matches!(self, Self::Await(_) | Self::AwaitVersion(_))
     }
 }
 
@@ -166,6 +176,9 @@ impl fmt::Display for Step {
             Self::Grant(User { name, prefix: Some(prefix) }) => {
                 write!(f, "give the etcd user {name} the keys under {prefix}")
             }
+            Self::Defrag { revision, .. } => write!(f, "drop the history before revision {revision}, and defragment"),
+            Self::ClearNoSpace => f.write_str("clear the NOSPACE alarm"),
+            Self::AwaitVersion(to) => write!(f, "wait until the cluster works at version {}.{}", to.major, to.minor),
             Self::Revoke(name) => write!(f, "delete the etcd user {name}"),
             Self::SetAuth(on) => write!(f, "turn etcd's auth {}", if *on { "on" } else { "off" }),
         }

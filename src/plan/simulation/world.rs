@@ -255,7 +255,7 @@ impl World {
             }
             answers.live.insert(
                 listed.peer_url.clone(),
-                Ok(Live { status, read, metrics: Metrics { active_peers, quota_bytes: None } }),
+                Ok(Live { status, read, metrics: Metrics { active_peers, ..Metrics::default() } }),
             );
         }
         answers

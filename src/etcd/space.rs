@@ -1,0 +1,26 @@
+//! Gives the room back that a member's database no longer needs.
+
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions};
+
+use super::{Api, ApiResult, api::already};
+
+impl Api {
+    /// Drops the history before `revision`, and rewrites this member's database without the gaps.
+    pub async fn shrink(&self, revision: i64) -> ApiResult<()> {
+        // Where another member has asked already, this still waits until this one has done the work.
+        let compacted = self.client.kv_client().compact(revision, Some(CompactionOptions::new().with_physical())).await;
+        already(compacted.map(drop), &["required revision has been compacted"])?;
+        Ok(self.client.maintenance_client().defragment().await.map(drop)?)
+    }
+
+    pub async fn clear_no_space(&self) -> ApiResult<()> {
+        let mut client = self.client.maintenance_client();
+        let raised = client.alarm(AlarmAction::Get, AlarmType::None, None).await?;
+        for alarm in raised.alarms().iter().filter(|alarm| alarm.alarm() == AlarmType::Nospace) {
+            let mut options = AlarmOptions::new();
+            options.with_member(alarm.member_id());
+            client.alarm(AlarmAction::Deactivate, AlarmType::Nospace, Some(options)).await?;
+        }
+        Ok(())
+    }
+}
