@@ -7,6 +7,8 @@ mod lab;
 mod inventory;
 mod lab_itself;
 mod members;
+mod preflight;
+mod preflight_fix;
 mod reconfigure;
 mod refusals;
 mod status;

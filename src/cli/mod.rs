@@ -7,6 +7,7 @@ mod inventory;
 mod member;
 mod operation;
 mod options;
+mod preflight;
 mod status;
 mod up;
 mod upkeep;
@@ -42,6 +43,8 @@ enum Command {
     /// Show how the inventory was read, without using the network
     #[command(after_help = "Example:\n  quorate inventory -i kubespray/hosts.ini")]
     Inventory,
+    /// Check every host, and report every problem at once
+    Preflight(preflight::Arguments),
     /// Create the cluster, or bring it in line with the inventory
     Up(up::Arguments),
     /// Show the members, the quorum, and the cause of each problem
@@ -75,6 +78,7 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
     match command {
         Command::Init => init::run(&options.inventory, report, options.dry_run),
         Command::Inventory => inventory::run(&options.cluster(report)?, report),
+        Command::Preflight(arguments) => preflight::run(arguments, options, report).await,
         Command::Up(arguments) => up::run(arguments, options, report).await,
         Command::Status => status::run(options, report).await,
         Command::Member(command) => member::run(command, options, report).await,

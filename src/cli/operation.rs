@@ -48,7 +48,8 @@ impl Operation<'_> {
     pub async fn run<'c>(&self, cluster: &'c Cluster) -> Result<Option<Outcome<'c>>> {
         self.report.set("changed", false);
         self.report.set("steps", json!([]));
-        let holder = (!self.options.dry_run).then(|| self.holder()).transpose()?;
+        preflight::require_known_ignores(cluster)?;
+        let holder = (!self.options.dry_run).then(|| holder(self.command)).transpose()?;
         let observer = self.options.observer(cluster, &self.reach, holder.as_deref(), self.report).await?;
         let mut apply = Apply::new(&observer, self.report, self.options.timeout);
         let mut steps = Vec::new();
@@ -64,11 +65,12 @@ impl Operation<'_> {
 
     async fn rounds(&self, observer: &Observer<'_>, apply: &mut Apply<'_>, steps: &mut Vec<Step>) -> Result<()> {
         let mut intent = self.intent.clone();
+        let mut fixed = preflight::Fixed::default();
         for round in 0..MOST_ROUNDS {
-            let plan = self.plan(observer, apply, &intent, self.fix && round == 0).await?;
+            let plan = self.plan(observer, apply, &intent, self.fix && round == 0, &mut fixed).await?;
             steps.extend(plan.steps().cloned());
             let as_json = |step: &Step| json!({"host": step.host(), "action": step.to_string()});
-            self.report.set("steps", steps.iter().map(as_json).collect::<Vec<_>>());
+            self.report.set("steps", fixed.steps().chain(steps.iter().map(as_json)).collect::<Vec<_>>());
             plan.warnings.iter().for_each(|warning| self.report.warn(warning));
             if self.options.dry_run {
                 self.report.print(describe(&plan));
@@ -91,7 +93,14 @@ impl Operation<'_> {
             .await)
     }
 
-    async fn plan(&self, observer: &Observer<'_>, apply: &Apply<'_>, intent: &Intent, fix: bool) -> Result<Plan> {
+    async fn plan(
+        &self,
+        observer: &Observer<'_>,
+        apply: &Apply<'_>,
+        intent: &Intent,
+        fix: bool,
+        fixed: &mut preflight::Fixed,
+    ) -> Result<Plan> {
         let (cluster, mut observed) = (observer.cluster, observer.last());
         let version = match intent {
             Intent::Upgrade => version_to_upgrade_to(cluster).await?,
@@ -122,7 +131,7 @@ impl Operation<'_> {
                 fix,
                 dry_run: self.options.dry_run,
             };
-            preflight::require(observer, &scope, self.report).await?;
+            preflight::require(observer, &scope, self.report, fixed).await?;
         }
         Ok(plan?)
     }
@@ -158,18 +167,13 @@ impl Operation<'_> {
         }
         Ok(())
     }
+}
 
-    /// Tells a second operator who is at work. The random part tells this run from any other.
-    fn holder(&self) -> Result<String> {
-        let user = std::env::var("USER").unwrap_or_else(|_| "somebody".into());
-        let machine = sysinfo::System::host_name().unwrap_or_default();
-        Ok(format!(
-            "{user}@{machine}, `quorate {}` (process {}, run {})",
-            self.command,
-            std::process::id(),
-            random_hex(3)?
-        ))
-    }
+/// Tells a second operator who is at work. The random part tells this run from any other.
+pub fn holder(command: &str) -> Result<String> {
+    let user = std::env::var("USER").unwrap_or_else(|_| "somebody".into());
+    let machine = sysinfo::System::host_name().unwrap_or_default();
+    Ok(format!("{user}@{machine}, `quorate {command}` (process {}, run {})", std::process::id(), random_hex(3)?))
 }
 
 /// A cluster keeps its version. A new one gets the inventory's, else what a cut-short creation left, else the source's.

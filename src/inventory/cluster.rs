@@ -11,7 +11,7 @@ use crate::{
     ssh::{Login, Target},
 };
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Cluster {
     /// Safe as a folder's name.
     pub name: String,
@@ -30,6 +30,13 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// With every setting at its default.
+    pub fn of_one_host(name: HostName, roles: BTreeSet<Role>) -> Self {
+        let host =
+            Host { name, roles, address: None, ip: None, advertise: None, member_name: None, login: Login::default() };
+        Self { hosts: vec![host], ..Self::default() }
+    }
+
     pub fn host(&self, name: &HostName) -> Option<&Host> {
         self.hosts.iter().find(|host| host.name == *name)
     }

@@ -19,6 +19,7 @@ use std::{io, path::Path};
 
 pub use cluster::*;
 use findings::Findings;
+pub use findings::advice;
 use input::Input;
 
 use crate::error::{Error, Result};

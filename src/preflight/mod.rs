@@ -1,12 +1,31 @@
 //! Probes, and pure checks over their results.
 
+mod checks;
+mod controller;
+mod evidence;
+mod finding;
+mod fix;
+mod flows;
+pub mod local;
+mod needs;
+mod run;
+mod survey;
+mod wording;
+
 use std::collections::BTreeSet;
+
+use evidence::{Absent, Evidence, Site};
+pub use finding::{Finding, Status};
+use finding::{FlowEnd, or_pass};
+pub use run::{Fixed, Run};
+pub use wording::report as describe;
 
 use crate::{
     error::{Error, Result},
     etcd::Version,
     host::HostName,
-    observe::Observer,
+    inventory::{Cluster, advice},
+    observe::{Observer, Origin},
     report::Report,
 };
 
@@ -20,15 +39,50 @@ pub struct Scope {
     pub dry_run: bool,
 }
 
-/// Fails with every problem of the blocking hosts at once.
-pub async fn require(observer: &Observer<'_>, scope: &Scope, _report: &Report) -> Result<()> {
+/// Fails with every problem of the blocking hosts at once. What it fixes is added to `fixed`, even if it fails.
+pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fixed: &mut Fixed) -> Result<()> {
+    let mut judged = scope.blocking.clone();
+    judged.extend(observer.cluster.hosts.iter().filter(|_| scope.fix).map(|host| host.name.clone()));
+    let run = Run { observer, report, judged, version: scope.version, dry_run: scope.dry_run };
+    let findings = if scope.fix { run.fix(fixed).await? } else { run.examine().await? };
+    report.set("checks", &findings);
+
     let observed = observer.last();
-    let unreachable = scope.blocking.iter().filter_map(|host| observed.hosts.get(host)?.as_ref().err());
-    match unreachable
-        .map(|error| error.to_string() + &error.help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default())
-        .collect::<Vec<_>>()
+    for (host, own) in
+        scope.blocking.iter().filter_map(|host| Some((host, observed.machine(host)?.addressing.as_ref()?)))
     {
-        problems if problems.is_empty() => Ok(()),
-        problems => Err(Error::preflight("preflight", problems.join("\n"))),
+        if !matches!(own.origin, Origin::Given | Origin::InUse | Origin::SshAddress) {
+            report.note(format!("{host}: uses {}, {}", own.ip, own.origin));
+        }
     }
+    let mut findings = findings;
+    for finding in findings.iter_mut().filter(|finding| finding.status == Status::Fail) {
+        let would_be_fixed = scope.dry_run && fixed.covers(finding);
+        if would_be_fixed || !finding.involves(&scope.blocking) {
+            finding.status = Status::Warn;
+        }
+    }
+    wording::warnings(&findings).iter().for_each(|warning| report.warn(warning));
+    wording::grids(findings.iter().filter(|it| it.status == Status::Fail)).iter().for_each(|grid| report.note(grid));
+    verdict(&findings)
+}
+
+/// The error that names every failure, if there is one.
+pub fn verdict(findings: &[Finding]) -> Result<()> {
+    let failures: Vec<&Finding> = findings.iter().filter(|finding| finding.status == Status::Fail).collect();
+    if failures.is_empty() { Ok(()) } else { Err(wording::error(&failures)) }
+}
+
+/// A slip in `--ignore` or `preflight.ignore` must not pass for a check that is accepted.
+pub fn require_known_ignores(cluster: &Cluster) -> Result<()> {
+    let (ids, hosts) = (checks::ids(), Vec::from_iter(cluster.hosts.iter().map(|host| host.name.as_str())));
+    for ignore in &cluster.preflight.ignore {
+        let unknown = |what, word: &str, valid: &[&str]| {
+            let error = Error::usage("usage", format!("cannot ignore {ignore}: there is no {what} {word}"));
+            if valid.contains(&word) { Ok(()) } else { Err(error.help(advice(word, valid))) }
+        };
+        unknown("check", &ignore.check, &ids)?;
+        ignore.host.iter().try_for_each(|host| unknown("host", host.as_str(), &hosts))?;
+    }
+    Ok(())
 }

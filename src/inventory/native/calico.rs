@@ -10,18 +10,34 @@ use crate::inventory::{Calico, CalicoMode, Datastore, Encapsulation, Host, Role,
 const VERSION: &str = "3.32.1";
 const POD_CIDR: IpNet = IpNet::V4(Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16));
 
+impl Default for Calico {
+    fn default() -> Self {
+        Self {
+            mode: CalicoMode::Kubernetes,
+            version: VERSION.into(),
+            datastore: Datastore::Etcd,
+            pod_cidr: POD_CIDR,
+            encapsulation: Encapsulation::Vxlan,
+            kubeconfig: None,
+            source: None,
+            registry: None,
+        }
+    }
+}
+
 pub fn read(top: &Section, hosts: &[Host], base: &Path) -> Calico {
     let keys = ["mode", "version", "datastore", "pod_cidr", "encapsulation", "kubeconfig", "source", "registry"];
     let section = top.section("calico", &keys);
     let path = |key| section.get(key, |text| values::local_path(text, base));
-    let mode = section.get("mode", str::parse).unwrap_or(CalicoMode::Kubernetes);
+    let default = Calico::default();
+    let mode = section.get("mode", str::parse).unwrap_or(default.mode);
     let has_nodes = hosts.iter().any(|host| host.has(Role::ControlPlane) || host.has(Role::Worker));
     let calico = Calico {
         mode: if has_nodes { mode } else { CalicoMode::Off },
-        version: section.get("version", values::calico_version).unwrap_or_else(|| VERSION.into()),
-        datastore: section.get("datastore", str::parse).unwrap_or(Datastore::Etcd),
-        pod_cidr: section.get("pod_cidr", values::pod_cidr).unwrap_or(POD_CIDR),
-        encapsulation: section.get("encapsulation", str::parse).unwrap_or(Encapsulation::Vxlan),
+        version: section.get("version", values::calico_version).unwrap_or(default.version),
+        datastore: section.get("datastore", str::parse).unwrap_or(default.datastore),
+        pod_cidr: section.get("pod_cidr", values::pod_cidr).unwrap_or(default.pod_cidr),
+        encapsulation: section.get("encapsulation", str::parse).unwrap_or(default.encapsulation),
         kubeconfig: path("kubeconfig"),
         source: path("source"),
         registry: section.get("registry", values::registry),

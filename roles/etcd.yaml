@@ -1,0 +1,15 @@
+# What a member of etcd needs. The keys are described in docs/preflight.md.
+- minimum: { memory_mb: 512, disk_mb: 500 }
+  advised: { memory_mb: 2000, cores: 2 }
+  tools: [chmod, chown, dd, du, id, install, ip, journalctl, ln, mktemp, mv, stat, sync, systemctl, timeout]
+  binds:
+    - { port: etcd-client }
+    - { port: etcd-peer }
+    - { port: etcd-metrics }
+  flows:
+    - { from: [etcd], port: etcd-peer }
+    - { from: [etcd, control-plane], port: etcd-client }
+
+- when: calico-in-etcd
+  flows:
+    - { from: [worker], port: etcd-client }

@@ -1,0 +1,86 @@
+//! `quorate preflight`: every problem on every host, in one run.
+
+use std::collections::BTreeSet;
+
+use clap::Args;
+use serde_json::json;
+
+use super::{Options, operation};
+use crate::{
+    error::{Error, Result},
+    host::HostName,
+    inventory::{Cluster, Role, advice},
+    observe::Reach,
+    preflight::{self, Finding, Fixed, Run, Status},
+    report::{Report, count},
+};
+
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  quorate preflight\n  quorate preflight --fix --dry-run\n  quorate preflight --local"
+)]
+pub struct Arguments {
+    /// Mend swap, firewalld and ufw, the time service, and Calico's modules, sysctls and NetworkManager rule
+    #[arg(long)]
+    fix: bool,
+    /// Check and fix only these hosts
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    limit: Vec<HostName>,
+    /// Check this machine, without SSH or an inventory
+    #[arg(long, conflicts_with_all = ["fix", "limit"])]
+    local: bool,
+    /// The roles to check this machine for [default: etcd]
+    #[arg(long, value_name = "ROLE", value_delimiter = ',', requires = "local")]
+    role: Vec<Role>,
+}
+
+pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
+    let findings = if arguments.local {
+        on_this_machine(&arguments, options).await?
+    } else {
+        on_hosts(&arguments, options, report).await?
+    };
+    report.set("checks", &findings);
+    report.print_styled(&preflight::describe(&findings, options.verbose > 0));
+    let with = |status| findings.iter().filter(|finding| finding.status == status).count();
+    let [passed, skipped, warned, failed] = [Status::Pass, Status::Skip, Status::Warn, Status::Fail].map(with);
+    let all = count(findings.len(), "check");
+    report.print(format!("\n{all}: {passed} passed, {skipped} skipped, {warned} warned, {failed} failed"));
+    // For people, the report has just said it all.
+    let brief = |error| if options.json { error } else { Error { details: vec![], ..error } };
+    preflight::verdict(&findings).map_err(brief)
+}
+
+async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> Result<Vec<Finding>> {
+    let cluster = options.cluster(report)?;
+    preflight::require_known_ignores(&cluster)?;
+    let names: Vec<&str> = cluster.hosts.iter().map(|host| host.name.as_str()).collect();
+    if let Some(unknown) = arguments.limit.iter().find(|host| cluster.host(host).is_none()) {
+        let error = Error::usage("usage", format!("--limit: there is no host {unknown}"));
+        return Err(error.help(advice(unknown.as_str(), &names)));
+    }
+    let is_judged = |name: &HostName| arguments.limit.is_empty() || arguments.limit.contains(name);
+    let judged: BTreeSet<HostName> = cluster.hosts.iter().map(|host| host.name.clone()).filter(is_judged).collect();
+    let control_plane = cluster.hosts_with(Role::ControlPlane).map(|host| &host.name);
+    let reach = Reach::MembersAnd(judged.iter().chain(control_plane).cloned().collect());
+
+    if arguments.fix {
+        report.set("changed", false);
+        report.set("steps", json!([]));
+    }
+    let holder = (arguments.fix && !options.dry_run).then(|| operation::holder("preflight --fix")).transpose()?;
+    let observer = options.observer(&cluster, &reach, holder.as_deref(), report).await?;
+    let version = operation::version_to_install(&cluster, &observer.last()).await?;
+    let run = Run { observer: &observer, report, judged, version, dry_run: options.dry_run };
+    if arguments.fix { run.fix(&mut Fixed::default()).await } else { run.examine().await }
+}
+
+async fn on_this_machine(arguments: &Arguments, options: &Options) -> Result<Vec<Finding>> {
+    let name = sysinfo::System::host_name().ok().and_then(|name| name.parse().ok());
+    let name: HostName = name.map_or_else(|| "localhost".parse(), Ok).map_err(|why| Error::failed("bug", why))?;
+    let roles = if arguments.role.is_empty() { [Role::Etcd].into() } else { arguments.role.iter().copied().collect() };
+    let mut cluster = Cluster::of_one_host(name, roles);
+    cluster.preflight.ignore.clone_from(&options.ignore);
+    preflight::require_known_ignores(&cluster)?;
+    preflight::local::examine(&cluster).await
+}

@@ -1,0 +1,93 @@
+//! `clock`: the hosts agree on the time. Only a difference beyond the error of measuring counts.
+
+use std::time::Duration;
+
+use crate::{
+    host::HostName,
+    preflight::{Evidence, Finding, survey::Offset},
+    report::duration,
+};
+
+/// In seconds. etcd itself complains from here on.
+const LIMIT: f64 = 1.0;
+
+pub fn check(evidence: &Evidence) -> Vec<Finding> {
+    let unread = evidence.judged().filter(|site| site.offset.is_none());
+    let unread = unread.map(|site| Finding::skip("its clock could not be read").on(site.name));
+    let mut findings = judge(evidence.sites.iter().filter_map(|site| Some((site.name, site.offset?))).collect());
+    findings.retain(|finding| finding.host.as_ref().is_none_or(|host| evidence.site(host).is_some_and(|it| it.judged)));
+    findings.into_iter().chain(unread).collect()
+}
+
+fn judge(mut clocks: Vec<(&HostName, Offset)>) -> Vec<Finding> {
+    clocks.sort_by(|a, b| a.1.middle().total_cmp(&b.1.middle()));
+    // The median stands for the right time. Between two, the controller decides.
+    let middles = [clocks.len().saturating_sub(1) / 2, clocks.len() / 2].into_iter().filter_map(|n| clocks.get(n));
+    let Some(median) = middles.min_by(|a, b| a.1.middle().abs().total_cmp(&b.1.middle().abs())) else { return vec![] };
+    let slowest = clocks.iter().min_by(|a, b| a.1.most.total_cmp(&b.1.most));
+    let fastest = clocks.iter().max_by(|a, b| a.1.least.total_cmp(&b.1.least));
+    let oddness = |offset: Offset| (offset.middle() - median.1.middle()).abs();
+
+    let of_host = |(name, own): &(&HostName, Offset)| {
+        let is_at_odds = |other: &&(&HostName, Offset)| own.gap(other.1) > LIMIT && oddness(*own) >= oddness(other.1);
+        let finding = match [Some(median), slowest, fastest].into_iter().flatten().find(is_at_odds) {
+            Some((other, theirs)) => Finding::fail(
+                format!("its clock is {} that of {other}, and the limit is {LIMIT} s", difference(*own, *theirs)),
+                "start its time service, or step its clock with `chronyc makestep` while etcd is stopped there",
+            ),
+            None if own.error() > LIMIT => {
+                Finding::skip(format!("it answers too slowly to tell: the error is {}", span(own.error())))
+            }
+            None => Finding::pass(format!("within {LIMIT} s of the others")),
+        };
+        finding.on(name)
+    };
+    let controller = (Offset::CONTROLLER.gap(median.1) > LIMIT).then(|| {
+        let message = format!("this machine's clock is {} that of the hosts", difference(Offset::CONTROLLER, median.1));
+        Finding::warn(message, "set it right with `timedatectl set-ntp true`, or else the hosts' clocks")
+    });
+    let mut by_name = clocks.clone();
+    by_name.sort_by_key(|(name, _)| *name);
+    by_name.iter().map(of_host).chain(controller).collect()
+}
+
+fn difference(own: Offset, other: Offset) -> String {
+    let ahead = own.middle() - other.middle();
+    format!("{} {}", span(ahead), if ahead > 0.0 { "ahead of" } else { "behind" })
+}
+
+fn span(seconds: f64) -> String {
+    duration(Duration::try_from_secs_f64(seconds.abs()).unwrap_or(Duration::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::preflight::Status::{self, *};
+
+    /// One status a host, then the controller's if it has one.
+    fn statuses(clocks: &[(f64, f64)]) -> Vec<Status> {
+        let names: Vec<HostName> = (0..clocks.len() as u64).map(HostName::hex).collect();
+        let offsets = clocks.iter().map(|(ahead, error)| Offset { least: ahead - error, most: ahead + error });
+        judge(names.iter().zip(offsets).collect()).iter().map(|finding| finding.status).collect()
+    }
+
+    #[test]
+    fn the_odd_ones_are_named() {
+        assert_eq!(statuses(&[(0.0, 0.1), (5.0, 0.1), (0.0, 0.1)]), [Pass, Fail, Pass]);
+        assert_eq!(statuses(&[(-9.0, 0.1), (0.0, 0.1)]), [Fail, Pass]);
+        assert_eq!(statuses(&[(0.0, 0.0), (0.0, 0.0), (0.0, 0.0), (5.0, 0.0), (-9.0, 0.0)])[2..], [Pass, Fail, Fail]);
+        assert_eq!(statuses(&[(-0.6, 0.0), (0.0, 0.0), (0.7, 0.0)]), [Pass, Pass, Fail]);
+    }
+
+    #[test]
+    fn a_slow_answer_is_no_failure() {
+        assert_eq!(statuses(&[(0.0, 0.1), (0.0, 0.1), (1.8, 0.9)]), [Pass; 3]);
+        assert_eq!(statuses(&[(0.0, 0.1), (0.0, 0.1), (3.0, 3.0)]), [Pass, Pass, Skip]);
+    }
+
+    #[test]
+    fn a_wrong_controller_only_warns() {
+        assert_eq!(statuses(&[(-18e3, 0.1); 3]), [Pass, Pass, Pass, Warn]);
+    }
+}

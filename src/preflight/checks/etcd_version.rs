@@ -1,0 +1,50 @@
+//! `etcd-version`: the release has no known fault.
+
+use crate::{
+    etcd::{Fault, Version},
+    inventory::Role,
+    preflight::{Evidence, Finding},
+};
+
+pub fn check(evidence: &Evidence) -> Vec<Finding> {
+    let Evidence { cluster, observed, version, .. } = evidence;
+    let judged = evidence.absent.values().filter(|absent| absent.judged).map(|absent| &absent.roles);
+    if !judged.chain(evidence.judged().map(|site| &site.roles)).any(|roles| roles.contains(&Role::Etcd)) {
+        return vec![];
+    }
+    let in_cluster = observed.auth.as_ref().filter(|_| observed.is_sealed()).map(|auth| auth.enabled);
+    let auth = cluster.etcd.auth.or(in_cluster).unwrap_or(cluster.calico_uses_etcd());
+    vec![judge(*version, auth, observed.is_sealed())]
+}
+
+fn judge(version: Version, auth: bool, is_running: bool) -> Finding {
+    let faults = version.faults(auth);
+    let cure = faults.iter().filter_map(|fault| fault.fixed_in).max();
+    let wanted = cure.map_or(Version::DEFAULT.to_string(), |cure| format!("{cure} or later"));
+    let then = if is_running { ", then run `quorate upgrade`" } else { "" };
+    let help = format!("set `etcd.version`, or `etcd.source`, to {wanted}{then}");
+    let text = |faults: &[&Fault]| {
+        let own = |fault: &&Fault| fault.text.trim_start_matches(&format!("etcd {version} ")).to_owned();
+        format!("etcd {version} {}", faults.iter().map(own).collect::<Vec<_>>().join("; "))
+    };
+    match faults.iter().partition::<Vec<_>, _>(|fault| fault.fatal) {
+        (fatal, _) if !fatal.is_empty() => Finding::fail(text(&fatal), help),
+        (_, lesser) if !lesser.is_empty() => Finding::warn(text(&lesser), help),
+        _ => Finding::pass(format!("etcd {version} has no known fault")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::preflight::Status;
+
+    #[test]
+    fn many_faults_make_one_finding_that_names_the_patch_free_of_all() {
+        let lesser = judge(Version::v3(5, 16), false, false);
+        assert_eq!((lesser.status, lesser.message.matches("3.5.16").count()), (Status::Warn, 1));
+        assert!(lesser.help.unwrap().contains("3.5.33 or later"));
+        assert_eq!(judge(Version::v3(5, 16), true, false).status, Status::Fail);
+        assert_eq!(judge(Version::DEFAULT, true, false).status, Status::Pass);
+    }
+}

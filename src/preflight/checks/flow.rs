@@ -1,0 +1,112 @@
+//! `flow`: every host reaches the ports that its role must.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    host::{Address, HostName},
+    inventory::{Encapsulation, Protocol, Role},
+    preflight::{
+        Evidence, Finding, FlowEnd, Site,
+        fix::{Firewall, Fix, Opening},
+        flows::{self, Flow, Outcome},
+        needs::Port,
+    },
+};
+
+pub fn check(evidence: &Evidence) -> Vec<Finding> {
+    let blocked = || evidence.flows.iter().filter(|flow| matches!(flow.outcome, Outcome::Dropped | Outcome::Refused));
+    let sampled: BTreeSet<Port> = blocked().filter(|flow| is_sampled(evidence, flow)).map(|flow| flow.port).collect();
+    let mut closed = BTreeMap::<&HostName, BTreeSet<Port>>::new();
+    blocked().for_each(|flow| closed.entry(&flow.to).or_default().extend([flow.port]));
+    // A port that a sample of the workers finds closed is likely closed between the other pairs as well.
+    for worker in evidence.sites.iter().filter(|site| flows::is_only_worker(site) && !sampled.is_empty()) {
+        closed.entry(worker.name).or_default().extend(&sampled);
+    }
+    let opening = |(name, ports)| Some((name, opening(evidence, evidence.site(name)?, &ports)?));
+    let openings: BTreeMap<&HostName, Opening> = closed.into_iter().filter_map(opening).collect();
+
+    let mut offered = BTreeSet::new();
+    let mut findings = Vec::new();
+    for flow in &evidence.flows {
+        let opening = openings.get(&flow.to);
+        let fix = opening.filter(|_| offered.insert(&flow.to)).cloned().map(Fix::Open);
+        findings.push(judge(evidence, flow, opening.map(|opening| opening.firewall)).on(&flow.to).fixed_by(fix));
+    }
+    findings.extend(unprobed(evidence));
+    findings
+}
+
+fn is_sampled(evidence: &Evidence, flow: &Flow) -> bool {
+    [&flow.from, &flow.to].into_iter().all(|name| evidence.site(name).is_some_and(flows::is_only_worker))
+}
+
+fn judge(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> Finding {
+    let Flow { from, to, port, .. } = flow;
+    let address = evidence.site(to).and_then(Site::advertise).map(ToString::to_string).unwrap_or_default();
+    let Port { number, protocol } = port;
+    let open = match firewall {
+        Some(Firewall::Firewalld) => {
+            format!("firewall-cmd --add-port={port}, and again with --permanent; --fix opens it to the inventory alone")
+        }
+        Some(Firewall::Ufw) => format!("ufw allow {port}; --fix opens it to the inventory alone"),
+        None => format!(
+            "let {protocol} port {number} through on the destination (see `nft list ruleset`), and in any firewall on the way"
+        ),
+    };
+    let blocked =
+        |word, how: &str, help: String| (Finding::fail(format!("{port} from {from} is {how}"), help), Some(word));
+    let (finding, blocked) = match &flow.outcome {
+        Outcome::Open if flow.is_served => (Finding::pass("the program that listens there is reached"), None),
+        Outcome::Open => (Finding::pass("open"), None),
+        Outcome::Dropped if *protocol == Protocol::Udp => {
+            blocked("dropped", "dropped: sent twice, it never arrived", open)
+        }
+        Outcome::Dropped => blocked("dropped", "dropped: no answer to two tries", open),
+        Outcome::Refused => blocked("refused", "refused: a firewall rejects it, or there is no route", open),
+        Outcome::Astray => {
+            let help =
+                format!("see that {address} leads to {to}: look for a proxy, a NAT rule or a second owner of it");
+            blocked("astray", "answered by something else than this host", help)
+        }
+        Outcome::Unresolved => {
+            let help = format!("add {address} to the DNS or to /etc/hosts, or advertise an IP address");
+            blocked("no name", &format!("impossible: {from} cannot resolve {address}"), help)
+        }
+        Outcome::Skipped(why) => (Finding::skip(why), None),
+        Outcome::Untried => (Finding::skip("it was not tried"), None),
+    };
+    Finding { flow: Some(FlowEnd { from: from.clone(), port: *port, blocked }), ..finding }
+}
+
+fn unprobed(evidence: &Evidence) -> Vec<Finding> {
+    let matters = |roles: &BTreeSet<Role>| roles.iter().any(|role| *role != Role::Worker);
+    let absent = evidence.absent.iter().filter(|(_, absent)| absent.judged || matters(&absent.roles));
+    let absent = absent.map(|(name, _)| Finding::skip("it does not answer, so its flows were not tried").on(name));
+    let tunnels =
+        evidence.cluster.calico.encapsulation == Encapsulation::Ipip && evidence.judged().any(|it| it.runs_calico);
+    let ipip = Finding::skip("IP-in-IP cannot be probed: see that IP protocol 4 passes between Calico's hosts");
+    absent.chain(tunnels.then_some(ipip)).collect()
+}
+
+/// What to tell the firewall that runs on `site`, so that all who need `ports` reach them, and nobody else.
+fn opening(evidence: &Evidence, site: &Site, ports: &BTreeSet<Port>) -> Option<Opening> {
+    let has_ufw = site.survey.lists("/etc/ufw/ufw.conf", "ENABLED=yes");
+    let firewall = site.survey.runs("firewalld").then_some(Firewall::Firewalld).or(has_ufw.then_some(Firewall::Ufw))?;
+    let ip = site.ip()?;
+    let mut rules = BTreeSet::new();
+    for (sources, port) in flows::openings(evidence, site).into_iter().filter(|(_, port)| ports.contains(port)) {
+        let is_source = |name, roles| name != site.name && flows::includes(&sources, name, roles);
+        let present = evidence.sites.iter().filter(|from| is_source(from.name, &from.roles)).flat_map(|from| {
+            let leaves_by = site.advertise().and_then(|to| from.machine.facts.sources.get(to)).copied();
+            [from.ip(), from.advertise().and_then(Address::ip), leaves_by]
+        });
+        let absent = evidence.absent.iter().filter(|(name, absent)| is_source(name, &absent.roles));
+        let absent = absent.filter_map(|(name, _)| evidence.cluster.host(name));
+        let absent = absent.map(|host| host.ip.or(host.target().address.parse().ok()));
+        let addresses =
+            present.chain(absent).flatten().filter(|from| from.is_ipv4() == ip.is_ipv4() && !from.is_loopback());
+        rules.extend(addresses.map(|from| (from, port)));
+    }
+    let interface = site.machine.facts.interfaces.iter().find(|interface| interface.net.addr() == ip)?.name.clone();
+    (!rules.is_empty()).then_some(Opening { firewall, interface, rules })
+}

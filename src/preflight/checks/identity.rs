@@ -1,0 +1,32 @@
+//! `identity`: each host is a machine of its own, with its own name and id.
+
+use crate::preflight::{Evidence, Finding, Site, or_pass};
+
+pub fn check(evidence: &Evidence, site: &Site) -> Vec<Finding> {
+    if let Some(twin) = evidence.twin(site) {
+        let help = "list it once, with all its roles, or correct the address of one of the two";
+        return vec![Finding::fail(format!("it is the same machine as {}", twin.name), help)];
+    }
+    let sharing = |file: &'static str| {
+        let own = site.survey.lines(file).next().unwrap_or_default();
+        let is_equal =
+            move |other: &&Site| other.survey.lines(file).next().is_some_and(|it| it.eq_ignore_ascii_case(own));
+        (own, evidence.sites.iter().filter(|other| other.name != site.name).filter(is_equal))
+    };
+    let (name, mut namesakes) = sharing("/proc/sys/kernel/hostname");
+    let (message, rename) = (format!("its host name {name} is also another host's"), "hostnamectl set-hostname NAME");
+    let is_local = name.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case("localhost"));
+    let naming = if site.runs_calico && namesakes.clone().any(|other| other.runs_calico) {
+        Some(Finding::fail(format!("{message}, and Calico tells its nodes apart by name"), rename))
+    } else if namesakes.next().is_some() {
+        Some(Finding::warn(message, rename))
+    } else {
+        (site.runs_calico && is_local).then(|| Finding::warn(format!("its host name is {name}"), rename))
+    };
+    let (id, mut clones) = sharing("/etc/machine-id");
+    let cloned = clones.next().map(|_| {
+        let help = "rm -f /etc/machine-id /var/lib/dbus/machine-id && systemd-machine-id-setup && reboot";
+        Finding::warn(format!("its machine-id {id} is also another host's: they are clones"), help)
+    });
+    or_pass(naming.into_iter().chain(cloned), "its host name and machine-id are its own")
+}

@@ -1,0 +1,89 @@
+//! `kernel`: it has what Calico uses. A feature fails only where it is proven to be neither built in nor loadable.
+
+use crate::{
+    preflight::{
+        Evidence, Finding, Site,
+        fix::Fix,
+        survey::{Survey, sysctl_path},
+    },
+    report::list,
+};
+
+/// The oldest that Calico supports.
+const OLDEST: (u32, u32) = (5, 10);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Feature {
+    Present,
+    Loadable,
+    Missing,
+    Unknown,
+}
+
+pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+    let (survey, needs) = (&site.survey, &site.needs);
+    let release = survey.text("/proc/sys/kernel/osrelease").trim();
+    let that_are = |state| -> Vec<String> {
+        let modules = needs.modules.iter().filter(|(module, option)| feature(survey, module, option) == state);
+        modules.map(|(module, _)| module.clone()).collect()
+    };
+    let [loadable, missing, unknown] = [Feature::Loadable, Feature::Missing, Feature::Unknown].map(that_are);
+    let modules = if !missing.is_empty() {
+        let message = format!("Linux {release} has {} neither built in nor loadable", list(missing));
+        Finding::fail(
+            message,
+            "install the kernel's extra modules and reboot, and see that /etc/modprobe.d allows them",
+        )
+    } else if !unknown.is_empty() {
+        Finding::skip(format!("Linux {release} has no list of modules that tells of {}", list(unknown)))
+    } else {
+        Finding::pass(format!("Linux {release} has {}", list(needs.modules.keys())))
+    };
+    let mut findings = vec![modules.fixed_by((!loadable.is_empty()).then_some(Fix::Modules(loadable)))];
+
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map_while(|number| number.parse::<u32>().ok());
+    if numbers.next().zip(numbers.next()).is_some_and(|version| version < OLDEST) {
+        let message = format!("Linux is {release}, and Calico supports {}.{} and later", OLDEST.0, OLDEST.1);
+        findings.push(Finding::warn(message, "install a newer kernel"));
+    }
+    for (key, wanted) in &needs.sysctls {
+        if let Some(value) = survey.lines(&sysctl_path(key)).next().filter(|value| value != wanted) {
+            let help = format!("sysctl -w {key}={wanted}, and keep it in /etc/sysctl.d; --fix does that");
+            let fix = Fix::Sysctl { key: key.clone(), value: wanted.clone() };
+            findings.push(Finding::warn(format!("{key} is {value}, and should be {wanted}"), help).fixed_by(fix));
+        }
+    }
+    findings
+}
+
+fn feature(survey: &Survey, module: &str, option: &str) -> Feature {
+    let said: Vec<&str> = survey.lines(&format!("module {module}")).collect();
+    let is_barred = |line: &&str| line.starts_with("install ") && (line.ends_with("/false") || line.ends_with("/true"));
+    let is_locked = survey.lists("/proc/sys/kernel/modules_disabled", "1");
+    match said.as_slice() {
+        // modprobe has nothing to do for what is built in.
+        ["loaded" | "found"] => Feature::Present,
+        [steps @ .., "found"] if !is_locked && !steps.iter().any(is_barred) => Feature::Loadable,
+        [.., "found" | "absent"] => Feature::Missing,
+        _ => match survey.lines("kernel-config").find_map(|line| line.strip_prefix(&format!("CONFIG_{option}="))) {
+            Some("y") => Feature::Present,
+            None if survey.text("kernel-config").contains("CONFIG_NET=") => Feature::Missing,
+            // A container has no modules of its own, and its host may load them.
+            _ => Feature::Unknown,
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Feature::*, *};
+
+    #[test]
+    fn a_feature_is_missing_only_on_proof() {
+        let of = |said, config| feature(&Survey::of(&[("module m", said), ("kernel-config", config)]), "m", "M");
+        assert_eq!([of("loaded", ""), of("found", ""), of("", "CONFIG_M=y")], [Present; 3]);
+        assert_eq!(of("insmod /lib/modules/m.ko \nfound", ""), Loadable);
+        assert_eq!([of("absent", ""), of("install /bin/false \nfound", ""), of("", "CONFIG_NET=y")], [Missing; 3]);
+        assert_eq!([of("", ""), of("", "CONFIG_NET=y\nCONFIG_M=m")], [Unknown; 2]);
+    }
+}

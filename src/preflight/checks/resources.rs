@@ -1,0 +1,48 @@
+//! `resources`: enough memory and cores for the host's roles.
+
+use crate::{
+    preflight::{Evidence, Finding, Site, needs::Resources},
+    report::{bytes, count, list},
+};
+
+pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+    let online = site.survey.lines("/sys/devices/system/cpu/online").next();
+    let (Some(memory), Some(cores)) = (site.survey.memory("MemTotal"), online.and_then(cores)) else {
+        return vec![Finding::skip("its memory and cores could not be read")];
+    };
+    // Limits are in decimal megabytes, which leaves a machine of that size in MiB room for its kernel.
+    let lacks = |wanted: Resources| memory < wanted.memory_mb * 1_000_000 || cores < wanted.cores;
+    let compare = |wanted: Resources, verb| {
+        let wanted = [Some(bytes(wanted.memory_mb * 1_000_000)), (wanted.cores > 0).then(|| cores_text(wanted.cores))];
+        let has = format!("{} of memory and {}", bytes(memory), cores_text(cores));
+        format!("it has {has}; {} {verb} for {}", list(wanted.into_iter().flatten()), list(&site.roles))
+    };
+    let (needs, help) = (&site.needs, "give it more, or give its roles to a larger machine");
+    vec![if lacks(needs.minimum) {
+        Finding::fail(compare(needs.minimum, "are needed"), help)
+    } else if lacks(needs.advised) {
+        Finding::warn(compare(needs.advised, "are advised"), help)
+    } else {
+        Finding::pass(compare(needs.minimum, "are needed"))
+    }]
+}
+
+fn cores_text(cores: u64) -> String {
+    count(usize::try_from(cores).unwrap_or(usize::MAX), "core")
+}
+
+/// From a list such as `0-3,8`.
+fn cores(list: &str) -> Option<u64> {
+    list.split(',').try_fold(0, |sum: u64, range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        sum.checked_add(last.parse::<u64>().ok()?.checked_sub(first.parse().ok()?)?)?.checked_add(1)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn cores_are_counted_from_ranges() {
+        assert_eq!(["0", "0-3,8", "3-1", ""].map(super::cores), [Some(1), Some(5), None, None]);
+    }
+}

@@ -1,0 +1,120 @@
+//! `swap`: it is off, and stays off at the next boot.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    preflight::{
+        Evidence, Finding, Site,
+        fix::{Fix, Swap},
+        survey::Survey,
+    },
+    report::{bytes, list},
+};
+
+const HELP: &str = "swapoff -a && systemctl mask swap.target, and take it out of /etc/fstab; --fix does that";
+
+pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+    vec![judge(&site.survey)]
+}
+
+fn judge(survey: &Survey) -> Finding {
+    if survey.get("/proc/meminfo").is_none() {
+        return Finding::skip("/proc cannot be read");
+    }
+    let areas = || survey.lines("/proc/swaps").skip(1);
+    let total = |column| {
+        let kibibytes = areas().filter_map(|area| area.split_whitespace().nth_back(column)?.parse::<u64>().ok());
+        kibibytes.fold(0, u64::saturating_add).saturating_mul(1024)
+    };
+    let (is_on, size, used) = (areas().next().is_some(), total(2), total(1));
+    let (fstab, units) = (survey.text("/etc/fstab"), units(survey));
+    let is_in_fstab = fstab.lines().any(|line| device(line).is_some());
+    let commented = |line: &str| format!("{}{line}\n", if device(line).is_some() { "# " } else { "" });
+    // Bytes that are not UTF-8 would not survive being written back.
+    let can_rewrite = is_in_fstab && !fstab.contains(char::REPLACEMENT_CHARACTER);
+    let fstab_off = can_rewrite.then(|| fstab.trim_end_matches('\n').lines().map(commented).collect());
+    let fix = Fix::Swap(Swap { is_on, fstab: fstab_off, units: units.clone() });
+
+    let message = format!("swap is on ({}), and must be off", bytes(size));
+    if is_on && survey.memory("MemAvailable").is_some_and(|available| used > available) {
+        return Finding::fail(message, format!("it holds more than fits into memory: free some, then {HELP}"));
+    }
+    if is_on {
+        return Finding::fail(message, HELP).fixed_by(fix);
+    }
+    let is_masked = |unit: &str| survey.lists("masked", unit);
+    let from_fstab = fstab.lines().filter_map(device).any(|device| !is_masked(&unit_of(device)));
+    let causes = from_fstab.then_some("/etc/fstab").into_iter().chain(units.iter().map(String::as_str));
+    let causes: Vec<&str> = causes.filter(|cause| cause.ends_with(".service") || !is_masked("swap.target")).collect();
+    if causes.is_empty() {
+        return Finding::pass("swap is off");
+    }
+    Finding::warn(format!("swap is off, but comes back at boot through {}", list(causes)), HELP).fixed_by(fix)
+}
+
+/// The device of a line of fstab that turns swap on at boot.
+fn device(line: &str) -> Option<&str> {
+    let mut fields = line.split_whitespace();
+    let (device, kind) = (fields.next()?, fields.nth(1)?);
+    let is_manual = fields.next().is_some_and(|options| options.split(',').any(|option| option == "noauto"));
+    (!device.starts_with('#') && kind == "swap" && !is_manual).then_some(device)
+}
+
+/// The name that systemd gives the unit of a device in fstab.
+fn unit_of(device: &str) -> String {
+    let path = match device.split_once('=') {
+        Some((tag, value)) => format!("dev/disk/by-{}/{}", tag.to_lowercase(), value.trim_matches('"')),
+        None => device.trim_start_matches('/').into(),
+    };
+    path.replace('-', "\\x2d").replace('/', "-") + ".swap"
+}
+
+/// What turns swap on at boot apart from fstab: swap units, found partitions, zram, and swap-file services.
+fn units(survey: &Survey) -> BTreeSet<String> {
+    let names = survey.lines("paths").filter(|path| path.contains(".wants/") || path.contains(".requires/"));
+    let is_from_fstab =
+        |name: &str| survey.text(&format!("/run/systemd/generator/{name}")).contains("systemd-fstab-generator");
+    let names = names.filter_map(|path| path.rsplit('/').next());
+    names.filter(|name| !is_from_fstab(name) && !survey.lists("masked", name)).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::preflight::Status;
+
+    const FSTAB: &str =
+        "/dev/a / ext4 rw 0 1\n#/old none swap sw\nUUID=a-b none swap sw 0 0\n/spare none swap noauto\n\n";
+
+    fn judged(sections: &[(&str, &str)]) -> Finding {
+        judge(&Survey::of(&[&[("/proc/meminfo", "MemAvailable: 1000 kB")], sections].concat()))
+    }
+
+    #[test]
+    fn only_lines_of_fstab_that_act_at_boot_are_commented_out() {
+        let Some(Fix::Swap(fix)) = judged(&[("/etc/fstab", FSTAB)]).fix else { unreachable!() };
+        assert_eq!(fix.fstab.unwrap(), FSTAB.replace("UUID", "# UUID").replace("\n\n", "\n"));
+        assert!(!fix.is_on);
+    }
+
+    #[test]
+    fn masked_swap_does_not_come_back() {
+        for unit in ["swap.target", "dev-disk-by\\x2duuid-a\\x2db.swap"] {
+            assert_eq!(judged(&[("/etc/fstab", FSTAB), ("masked", unit)]).status, Status::Pass, "{unit}");
+        }
+    }
+
+    #[test]
+    fn generated_units_count_unless_they_are_stale_ones_of_fstab() {
+        let paths = ("paths", "/run/systemd/generator/swap.target.wants/dev-zram0.swap");
+        let by = |generator| judged(&[paths, ("/run/systemd/generator/dev-zram0.swap", generator)]).status;
+        assert_eq!([by("# by zram-generator"), by("# by systemd-fstab-generator")], [Status::Warn, Status::Pass]);
+    }
+
+    #[test]
+    fn swap_that_would_not_fit_into_memory_is_left_to_the_operator() {
+        let with =
+            |used| judged(&[("/proc/swaps", &format!("Filename Type Size Used Priority\n/s file 9000 {used} -2"))]);
+        assert!(with(999).fix.is_some() && with(1001).fix.is_none() && with(1001).status == Status::Fail);
+    }
+}

@@ -1,0 +1,66 @@
+//! `time-sync`: a time service keeps the clock right.
+
+use crate::preflight::{Evidence, Finding, Site, fix::Fix, survey::Survey};
+
+/// Best first. Debian's names come before the aliases that it has for Red Hat's.
+const SERVICES: [&str; 6] = ["chrony", "chronyd", "ntpsec", "ntp", "ntpd", "systemd-timesyncd"];
+
+pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+    vec![judge(&site.survey, site.machine.etcd.unit.is_running())]
+}
+
+fn judge(survey: &Survey, runs_etcd: bool) -> Finding {
+    let services = [
+        ("chrony", survey.get("chrony").map(chrony_is_synchronised), "chronyc sources"),
+        (
+            "systemd-timesyncd",
+            survey.runs("systemd-timesyncd").then(|| survey.lists("paths", "/run/systemd/timesync/synchronized")),
+            "timedatectl timesync-status",
+        ),
+        ("ntpd or PTP", survey.get("kernel-synchronised").map(|said| said.trim() == "yes"), "ntpq -p"),
+    ];
+    if let Some((name, ..)) = services.iter().find(|(_, synchronised, _)| *synchronised == Some(true)) {
+        return Finding::pass(format!("synchronised by {name}"));
+    }
+    if let Some((name, _, command)) = services.iter().find(|(_, synchronised, _)| synchronised.is_some()) {
+        let help = format!("see with `{command}` that it reaches a server; just after its start, give it a minute");
+        return Finding::warn(format!("{name} runs, but the clock is not synchronised"), help);
+    }
+    let is_usable =
+        |unit: &String| survey.lists("paths", &format!("/lib/systemd/system/{unit}")) && !survey.lists("masked", unit);
+    let warn = |help: String| Finding::warn("no time service runs", help);
+    match SERVICES.iter().map(|name| format!("{name}.service")).find(is_usable) {
+        // A service may step the clock when it starts, and that would expire a running member's leases.
+        Some(unit) if runs_etcd => {
+            warn(format!("systemctl enable --now {unit}, one member at a time: it may step the clock"))
+        }
+        Some(unit) => warn(format!("systemctl enable --now {unit}; --fix does that")).fixed_by(Fix::StartTime(unit)),
+        None => warn("install chrony".into()),
+    }
+}
+
+/// chrony calls its state normal long after its last server has gone, so a source must be selected as well.
+fn chrony_is_synchronised(said: &str) -> bool {
+    !said.contains("Not synchronised") && said.lines().any(|source| source.split(',').nth(1) == Some("*"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::preflight::Status;
+
+    #[test]
+    fn chrony_needs_a_selected_source() {
+        let with = |source: &str| {
+            judge(&Survey::of(&[("chrony", &format!("C0000201,192.0.2.1,9,Normal\n{source}"))]), false).status
+        };
+        assert_eq!([with("^,*,192.0.2.1,8,6,377"), with("^,?,192.0.2.1,8,6,0")], [Status::Pass, Status::Warn]);
+    }
+
+    #[test]
+    fn no_service_is_started_under_a_running_member() {
+        let survey = Survey::of(&[("paths", "/lib/systemd/system/chronyd.service")]);
+        assert_eq!(judge(&survey, false).fix, Some(Fix::StartTime("chronyd.service".into())));
+        assert_eq!(judge(&survey, true).fix, None);
+    }
+}

@@ -1,0 +1,38 @@
+//! `tools`: the programs that the host's roles need are there.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    preflight::{Evidence, Finding, Site, or_pass},
+    report::list,
+};
+
+pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+    let (needed, for_probes): (Vec<&str>, Vec<&str>) =
+        site.survey.lines("missing").partition(|tool| site.needs.tools.contains(*tool));
+    let failure =
+        (!needed.is_empty()).then(|| Finding::fail(format!("it has no {}", list(&needed)), install(site, &needed)));
+    let warning = (!for_probes.is_empty()).then(|| {
+        let message = format!("it has no {}, so its flows cannot be probed", list(&for_probes));
+        Finding::warn(message, install(site, &for_probes))
+    });
+    or_pass(failure.into_iter().chain(warning), "all needed programs are there")
+}
+
+fn install(site: &Site, tools: &[&str]) -> String {
+    let is_rpm = site.survey.lines("/etc/os-release").any(|line| line.starts_with("ID") && line.contains("fedora"));
+    let packages: BTreeSet<&str> = tools.iter().map(|tool| package(tool, is_rpm)).collect();
+    format!("{} install {}", if is_rpm { "dnf" } else { "apt-get" }, Vec::from_iter(packages).join(" "))
+}
+
+fn package(tool: &str, is_rpm: bool) -> &str {
+    match (tool, is_rpm) {
+        ("iptables" | "ipset", _) => tool,
+        ("ip" | "ss", true) => "iproute",
+        ("ip" | "ss", false) => "iproute2",
+        ("logger", true) => "util-linux",
+        ("logger", false) => "bsdutils",
+        ("journalctl" | "systemctl" | "systemd-socket-activate", _) => "systemd",
+        _ => "coreutils",
+    }
+}

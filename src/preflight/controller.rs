@@ -1,0 +1,30 @@
+//! The controller's own room for a run. These only ever warn; its clock is judged with the hosts'.
+
+use std::path::Path;
+
+use rustix::process::{Resource, getrlimit};
+
+use super::Finding;
+use crate::report::bytes;
+
+/// A release of etcd, unpacked, and a snapshot of modest size.
+const SPACE: u64 = 500_000_000;
+/// Beside one for each host and one for a file that is on its way there.
+const SPARE_FILES: u64 = 64;
+
+pub fn check(state_folder: &Path, hosts: usize) -> Vec<Finding> {
+    let mut folders = state_folder.ancestors().chain([Path::new(".")]);
+    let free =
+        folders.find_map(|path| rustix::fs::statvfs(path).ok()).map(|it| it.f_bavail.saturating_mul(it.f_frsize));
+    let space = free.filter(|free| *free < SPACE).map(|free| {
+        let (free, folder) = (bytes(free), state_folder.display());
+        let message = format!("this machine has {free} free for {folder}, and {} are advised", bytes(SPACE));
+        Finding { id: "disk", ..Finding::warn(message, "free some space, or name another folder with --state-dir") }
+    });
+    let needed = 2 * hosts as u64 + SPARE_FILES;
+    let files = getrlimit(Resource::Nofile).current.filter(|limit| *limit < needed).map(|limit| {
+        let message = format!("this machine allows {limit} open files, and {needed} may be needed");
+        Finding { id: "resources", ..Finding::warn(message, format!("ulimit -n {needed}")) }
+    });
+    space.into_iter().chain(files).collect()
+}

@@ -1,0 +1,21 @@
+#!/bin/sh
+# Prints the listeners' log, and the kernel's figures for the connections to a port.
+# Arguments: the listeners' process group or nothing, the port or nothing, how often to look, then the tokens to await.
+group=$1 port=$2 looks=$3
+shift 3
+
+has_all() {
+    for token; do
+        case $log in *"$token"*) ;; *) return 1 ;; esac
+    done
+}
+
+if [ -n "$group" ]; then
+    while log=$(cat "/proc/$group/fd/2") && ! has_all "$@" && [ $((looks -= 1)) -gt 0 ]; do sleep 0.04; done
+    [ -n "$log" ]
+    printf '\n==> log <==\n%s\n' "$log"
+fi
+if [ -n "$port" ]; then
+    printf '\n==> connections <==\n'
+    ss -Htni "sport = :$port" || :
+fi

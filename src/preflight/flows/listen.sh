@@ -1,0 +1,45 @@
+#!/bin/sh
+# Starts listeners that note what reaches them, and prints the id of their process group once they are bound.
+# They end with the SSH session, or after a minute. Their log has no name: hear.sh reads it through /proc.
+# Arguments: the run's nonce, then pairs of a protocol and ADDRESS:PORT.
+exec 3>>"/run/quorate-probe.$1"
+rm -f -- "/run/quorate-probe.$1"
+
+# A reader that stops itself keeps its connection open for `ss` to measure, and needs no further program for that.
+# shellcheck disable=SC2016 # The inner shells expand these.
+reader='read -r line; case $line in *"$0"*) printf "heard %s %s\n" $$ "$line" >&2; kill -STOP $$ ;; esac'
+# shellcheck disable=SC2016
+SYSTEMD_LOG_TARGET=console SYSTEMD_LOG_LEVEL=info SYSTEMD_LOG_COLOR=0 timeout -s KILL 60 sh -c '
+    session=$1 reader=$2 nonce=$3 streams=
+    shift 3
+    set -f
+    while [ $# -gt 0 ]; do
+        case $1 in
+        tcp) streams="$streams --listen=$2" ;;
+        udp) systemd-socket-activate --datagram --listen="$2" --inetd dd bs=512 of=/dev/stderr oflag=append conv=notrunc & ;;
+        esac
+        shift 2
+    done
+    if [ -n "$streams" ]; then systemd-socket-activate $streams --accept --inetd -- sh -c "$reader" "$nonce" & fi
+    tail --pid="$session" -s 0.1 -f /dev/null
+    kill -KILL 0' quorate-probe "$PPID" "$reader" "$@" </dev/null >&3 2>&3 3>&- &
+group=$!
+
+tries=0
+while [ $((tries += 1)) -le 400 ]; do
+    sleep 0.01
+    waiting=$(($# / 2))
+    while read -r line; do
+        case $line in
+        *'Listening on'*) waiting=$((waiting - 1)) ;;
+        *[Ff]ailed* | *'not found'*) break 2 ;;
+        esac
+    done </proc/self/fd/3
+    if [ "$waiting" -le 0 ]; then
+        echo "$group"
+        exit 0
+    fi
+done
+kill -KILL "-$group" 2>/dev/null || :
+printf '%s\n' "${line:-no listener came up}" >&2
+exit 1

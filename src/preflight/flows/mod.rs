@@ -1,0 +1,147 @@
+//! Which flows must pass, and trying them for real: from the source host to a listener on the destination.
+
+mod heard;
+mod probe;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    time::Duration,
+};
+
+pub use probe::{PADDING, probe};
+
+use super::{Evidence, Site, needs::Port};
+use crate::{
+    host::{Activity, HostName},
+    inventory::{Hosts, Protocol, Role},
+};
+
+/// The programs of the probes. They come with systemd, util-linux and iproute2.
+pub const TOOLS: [&str; 3] = ["logger", "ss", "systemd-socket-activate"];
+
+/// How many other workers a worker is tried against.
+const NEIGHBOURS: usize = 2;
+
+#[derive(Debug, Clone)]
+pub struct Flow {
+    pub from: HostName,
+    pub to: HostName,
+    pub port: Port,
+    /// Whether this is the link between two members, on which more is measured.
+    pub is_peer: bool,
+    /// Whether something listens there already. It is then only connected to, and sent nothing.
+    pub is_served: bool,
+    pub outcome: Outcome,
+    /// The source address that the destination saw.
+    pub source: Option<IpAddr>,
+    /// What the destination resolves the names of the source's certificate to. Asked only where that matters.
+    pub resolved: BTreeSet<IpAddr>,
+    /// Whether full-size packets arrived as well.
+    pub carries_large: Option<bool>,
+    pub round_trip: Option<Duration>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    Untried,
+    Open,
+    Dropped,
+    Refused,
+    /// The connection was accepted, but not by the destination's listener.
+    Astray,
+    Unresolved,
+    Skipped(String),
+}
+
+/// Who must reach which of `site`'s ports.
+pub fn openings(evidence: &Evidence, site: &Site) -> Vec<(Hosts, Port)> {
+    let own = evidence.cluster.preflight.flows.iter().filter(|flow| includes(&flow.to, site.name, &site.roles));
+    let own = own.map(|flow| (flow.from.clone(), Port { number: flow.port, protocol: flow.protocol }));
+    site.needs.flows.iter().map(|(role, port)| (Hosts::Role(*role), *port)).chain(own).collect()
+}
+
+pub fn includes(hosts: &Hosts, name: &HostName, roles: &BTreeSet<Role>) -> bool {
+    match hosts {
+        Hosts::Role(role) => roles.contains(role),
+        Hosts::One(host) => host == name,
+    }
+}
+
+pub fn is_only_worker(site: &Site) -> bool {
+    site.roles.iter().eq([&Role::Worker])
+}
+
+/// Every flow between two hosts that answer, if one of them is judged. Among workers it is a sample, so that the
+/// number grows in step with that of the hosts.
+pub fn plan(evidence: &Evidence) -> Vec<Flow> {
+    let (workers, core): (Vec<&Site>, Vec<&Site>) = evidence.sites.iter().partition(|site| is_only_worker(site));
+    let obstacles: BTreeMap<_, _> = evidence.sites.iter().map(|site| (site.name, obstacle(evidence, site))).collect();
+    let mut flows = BTreeMap::new();
+    for to in &evidence.sites {
+        let sample: Vec<&Site> = match workers.iter().position(|worker| worker.name == to.name) {
+            Some(place) => workers.iter().cycle().skip(place + 1).take(NEIGHBOURS).chain(&core).copied().collect(),
+            None => evidence.sites.iter().collect(),
+        };
+        let is_named = |port: Port| {
+            let mut flows = evidence.cluster.preflight.flows.iter();
+            flows.any(|flow| flow.port == port.number && flow.to == Hosts::One(to.name.clone()))
+        };
+        let sockets = to.survey.sockets().unwrap_or_default();
+        for (sources, port) in openings(evidence, to) {
+            let is_sampled = matches!(sources, Hosts::Role(_)) && !is_named(port);
+            let candidates = if is_sampled { sample.clone() } else { evidence.sites.iter().collect() };
+            let is_served = sockets.iter().any(|held| held.port == port && to.ip().is_some_and(|ip| held.covers(ip)));
+            for from in candidates.into_iter().filter(|from| includes(&sources, from.name, &from.roles)) {
+                if from.name == to.name || !from.judged && !to.judged {
+                    continue;
+                }
+                let of_hosts = [to, from].into_iter().find_map(|site| obstacles.get(site.name).cloned().flatten());
+                let why_not = of_hosts.or_else(|| port_obstacle(evidence, to, port, is_served));
+                let is_peer = port == Port::tcp(evidence.cluster.etcd.peer_port)
+                    && [from, to].iter().all(|site| site.has(Role::Etcd));
+                let flow = Flow {
+                    from: from.name.clone(),
+                    to: to.name.clone(),
+                    port,
+                    is_peer,
+                    is_served,
+                    outcome: why_not.map_or(Outcome::Untried, Outcome::Skipped),
+                    source: None,
+                    resolved: BTreeSet::new(),
+                    carries_large: None,
+                    round_trip: None,
+                };
+                flows.insert((port, to.name, from.name), flow);
+            }
+        }
+    }
+    flows.into_values().collect()
+}
+
+/// Why no flow to or from this host can be tried.
+fn obstacle(evidence: &Evidence, site: &Site) -> Option<String> {
+    let name = site.name;
+    if evidence.is_down_member(name) {
+        Some(format!("{name} is a member that is down"))
+    } else if let Some(tool) = TOOLS.into_iter().find(|tool| site.survey.lacks(tool)) {
+        Some(format!("{name} has no {tool} to probe with"))
+    } else if !site.ip().is_some_and(|ip| site.machine.facts.has(ip)) {
+        Some(format!("{name} has no usable address"))
+    } else {
+        evidence.twin(site).filter(|twin| twin.name < name).map(|twin| format!("{name} is {} again", twin.name))
+    }
+}
+
+fn port_obstacle(evidence: &Evidence, to: &Site, port: Port, is_served: bool) -> Option<String> {
+    let (etcd, settings) = (&to.machine.etcd, &evidence.cluster.etcd);
+    // Its etcd may bind or release the port at any moment, and must never find a probe in its way.
+    let is_unsteady = etcd.marker.is_some()
+        && matches!(etcd.unit.activity, Activity::Starting | Activity::Failed)
+        && evidence.observed.member_on(to.name).is_none_or(|member| member.live().is_none());
+    if is_unsteady && [settings.client_port, settings.peer_port].map(Port::tcp).contains(&port) {
+        Some(format!("etcd on {} is starting or failing", to.name))
+    } else {
+        (is_served && port.protocol == Protocol::Udp).then(|| "the port is in use, and UDP gives no answer".into())
+    }
+}

@@ -1,0 +1,208 @@
+//! Tries all flows at once, in four round trips: listen, send, hear, stop.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+    time::Duration,
+};
+
+use futures::future::join_all;
+
+use super::{Flow, Outcome, heard::Heard};
+use crate::{
+    error::Result,
+    host::{Address, Fleet, HostName},
+    inventory::Protocol,
+    pki::random_hex,
+    preflight::{Evidence, checks::address},
+    ssh::Script,
+};
+
+/// The bytes that follow the token between members: more than a jumbo frame holds, and no more than TCP sends at once.
+pub const PADDING: usize = 10_000;
+
+struct Attempt {
+    pause: Duration,
+    connect_seconds: f64,
+    /// How often the destination looks for the tokens. Counting looks and not time lets a busy host take longer.
+    looks: u32,
+}
+
+/// The second is for what the first left in doubt, and is long enough for TCP to repeat a lost SYN.
+const ATTEMPTS: [Attempt; 2] = [
+    Attempt { pause: Duration::ZERO, connect_seconds: 0.4, looks: 3 },
+    Attempt { pause: Duration::from_millis(200), connect_seconds: 1.4, looks: 10 },
+];
+
+/// The status of `timeout` when the time was up.
+const TIMED_OUT: &str = "124";
+
+/// Each flow with the token that it carries.
+type Tokens = Vec<(String, Flow)>;
+
+struct Probe<'a> {
+    fleet: &'a Fleet,
+    evidence: &'a Evidence<'a>,
+    /// The process group of each host's listeners.
+    groups: BTreeMap<HostName, u32>,
+}
+
+pub async fn probe(fleet: &Fleet, evidence: &Evidence<'_>, flows: Vec<Flow>) -> Result<Vec<Flow>> {
+    let nonce = random_hex(6)?;
+    let mut flows: Tokens = flows.into_iter().enumerate().map(|(n, flow)| (format!("{nonce}-{n}."), flow)).collect();
+    let mut probe = Probe { fleet, evidence, groups: BTreeMap::new() };
+    probe.listen(&nonce, &mut flows).await;
+    for attempt in &ATTEMPTS {
+        let mut doubtful: Vec<_> = flows.iter_mut().filter(|(_, flow)| is_in_doubt(flow)).collect();
+        if !doubtful.is_empty() {
+            tokio::time::sleep(attempt.pause).await;
+            probe.send(attempt, &mut doubtful).await;
+            probe.hear(attempt, &mut doubtful).await;
+        }
+    }
+    futures::join!(probe.stop(), join_all(flows.iter_mut().map(|(_, flow)| probe.resolve(flow))));
+    Ok(flows.into_iter().map(|(_, flow)| flow).collect())
+}
+
+fn is_in_doubt(flow: &Flow) -> bool {
+    !matches!(flow.outcome, Outcome::Open | Outcome::Skipped(_)) || flow.carries_large == Some(false)
+}
+
+type Batch<'a> = Vec<&'a mut (String, Flow)>;
+
+fn batches<'a>(
+    flows: impl IntoIterator<Item = &'a mut (String, Flow)>,
+    host: fn(&Flow) -> &HostName,
+) -> BTreeMap<HostName, Batch<'a>> {
+    let mut batches = BTreeMap::<_, Batch>::new();
+    for entry in flows.into_iter().filter(|(_, flow)| is_in_doubt(flow)) {
+        batches.entry(host(&entry.1).clone()).or_default().push(entry);
+    }
+    batches
+}
+
+impl Probe<'_> {
+    /// Where the script fails, nothing is known of these flows.
+    async fn run(&self, host: &HostName, script: Script, batch: &mut Batch<'_>) -> Option<String> {
+        let output = async { self.fleet.host(host)?.run(script).await }.await;
+        if let Err(error) = &output {
+            for (_, flow) in batch {
+                (flow.outcome, flow.carries_large) = (Outcome::Skipped(error.message.clone()), None);
+            }
+        }
+        output.ok()
+    }
+
+    async fn listen(&mut self, nonce: &str, flows: &mut Tokens) {
+        let unserved = batches(flows.iter_mut().filter(|(_, flow)| !flow.is_served), |flow| &flow.to);
+        let starts = unserved.into_iter().map(async |(host, mut batch)| {
+            let ip = self.evidence.site(&host)?.ip()?;
+            let ports: BTreeSet<_> = batch.iter().map(|(_, flow)| flow.port).collect();
+            let script = Script::new("start a listener", include_str!("listen.sh")).arg(nonce);
+            let script = ports
+                .iter()
+                .fold(script, |script, port| script.arg(port.protocol).arg(SocketAddr::new(ip, port.number)));
+            let group = self.run(&host, script, &mut batch).await?.trim().parse().ok().filter(|group| *group > 1)?;
+            Some((host, group))
+        });
+        self.groups = join_all(starts).await.into_iter().flatten().collect();
+    }
+
+    async fn send(&self, attempt: &Attempt, flows: &mut Batch<'_>) {
+        let sources = batches(flows.iter_mut().map(|entry| &mut **entry), |flow| &flow.from);
+        let sends = sources.into_iter().map(async |(host, mut batch)| {
+            let padding = "x".repeat(if batch.iter().any(|(_, flow)| flow.is_peer) { PADDING } else { 0 });
+            let mut script =
+                Script::new("try its flows", include_str!("send.sh")).arg(attempt.connect_seconds).arg(padding);
+            for (token, flow) in batch.iter().map(|entry| &**entry) {
+                let content = match (flow.is_served, flow.is_peer) {
+                    (true, _) => "nothing",
+                    (false, true) => "padded",
+                    (false, false) => "token",
+                };
+                let address = self.evidence.site(&flow.to)?.advertise()?;
+                script = script.arg(token).arg(content).arg(flow.port.protocol).arg(address).arg(flow.port.number);
+            }
+            let output = self.run(&host, script, &mut batch).await?;
+            let results: BTreeMap<&str, &str> = output.lines().filter_map(|line| line.split_once(' ')).collect();
+            for (token, flow) in batch {
+                flow.outcome = as_sent(flow, results.get(token.as_str()).copied().unwrap_or_default());
+            }
+            Some(())
+        });
+        join_all(sends).await;
+    }
+
+    async fn hear(&self, attempt: &Attempt, flows: &mut Batch<'_>) {
+        let mut destinations = BTreeMap::<HostName, Batch>::new();
+        for entry in flows.iter_mut().filter(|(_, flow)| flow.is_peer || !flow.is_served) {
+            if !matches!(entry.1.outcome, Outcome::Skipped(_)) {
+                destinations.entry(entry.1.to.clone()).or_default().push(entry);
+            }
+        }
+        let hearings = destinations.into_iter().map(async |(host, mut batch)| {
+            let group = self.groups.get(&host).map(u32::to_string);
+            let port = batch.iter().find(|(_, flow)| flow.is_peer).map(|(_, flow)| flow.port.number.to_string());
+            let awaited = batch.iter().filter(|(_, flow)| {
+                !flow.is_served && (flow.outcome == Outcome::Astray || flow.port.protocol == Protocol::Udp)
+            });
+            let script = Script::new("read its listener", include_str!("hear.sh"))
+                .args([group.unwrap_or_default(), port.unwrap_or_default()])
+                .arg(attempt.looks)
+                .args(awaited.map(|(token, _)| token));
+            let heard = Heard::parse(&self.run(&host, script, &mut batch).await?);
+            batch.into_iter().for_each(|(token, flow)| self.take_in(&heard, token, flow));
+            Some(())
+        });
+        join_all(hearings).await;
+    }
+
+    fn take_in(&self, heard: &Heard, token: &str, flow: &mut Flow) {
+        if heard.has(token) {
+            flow.outcome = Outcome::Open;
+            flow.source = heard.source(token);
+        }
+        if flow.is_peer && flow.outcome == Outcome::Open {
+            flow.carries_large = heard.bytes_after(token).map(|bytes| bytes >= PADDING);
+            let from = self.evidence.site(&flow.from);
+            flow.round_trip =
+                heard.round_trip(|ip| flow.source == Some(ip) || from.is_some_and(|from| from.machine.facts.has(ip)));
+        }
+    }
+
+    /// A listener that this misses ends with the session.
+    async fn stop(&self) {
+        const STOP: &str = r#"[ ! -d "/proc/$1" ] || kill -KILL "-$1""#;
+        let stops = self.groups.iter().map(async |(host, group)| {
+            self.fleet.host(host)?.run(Script::new("stop its listener", STOP).arg(group)).await
+        });
+        join_all(stops).await;
+    }
+
+    /// etcd also admits a peer whose source address is what a name in its certificate resolves to.
+    async fn resolve(&self, flow: &mut Flow) {
+        const RESOLVE: &str = r#"for name; do timeout 2 getent ahosts "$name" || :; done"#;
+        let (Some(from), Some(source), true) = (self.evidence.site(&flow.from), flow.source, flow.is_peer) else {
+            return;
+        };
+        let certified = address::certified(self.evidence, from);
+        let names: Vec<&Address> = certified.iter().filter(|address| address.ip().is_none()).collect();
+        if let (false, Ok(host)) = (names.is_empty() || certified.contains(&source.into()), self.fleet.host(&flow.to)) {
+            let said = host.run(Script::new("resolve names", RESOLVE).args(names)).await.unwrap_or_default();
+            flow.resolved = said.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+        }
+    }
+}
+
+/// The outcome as far as the source can tell, from a line of send.sh. Only the destination can tell more.
+fn as_sent(flow: &Flow, result: &str) -> Outcome {
+    let (status, said) = result.split_once(' ').unwrap_or((result, ""));
+    match status {
+        "0" if flow.is_served => Outcome::Open,
+        "0" if flow.port.protocol == Protocol::Tcp => Outcome::Astray,
+        "0" | TIMED_OUT => Outcome::Dropped,
+        _ if said.contains("failed to resolve") => Outcome::Unresolved,
+        _ if said.contains("failed to connect") => Outcome::Refused,
+        _ => Outcome::Skipped(format!("logger on {} failed: {result}", flow.from)),
+    }
+}

@@ -1,0 +1,99 @@
+//! The checks of a single host, for the machine that quorate runs on: without SSH, an inventory or root.
+
+use std::{collections::BTreeSet, path::Path, process::Stdio};
+
+use ipnet::IpNet;
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, Networks, RefreshKind, System};
+
+use super::{
+    Evidence, Finding, checks,
+    survey::{Question, Survey},
+};
+use crate::{
+    error::Result,
+    etcd::{Marker, Version, layout},
+    host::{Activity, Facts, Interface},
+    inventory::{Cluster, Role},
+    observe::{Installation, Machine, Observed},
+};
+
+/// The checks that need a second host or a release.
+const LEFT_OUT: [&str; 9] = ["ssh", "sudo", "flow", "clock", "address", "mtu", "latency", "identity", "etcd-version"];
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// `cluster` has this machine as its one host.
+pub async fn examine(cluster: &Cluster) -> Result<Vec<Finding>> {
+    let names: BTreeSet<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+    let etcd = if cluster.hosts_with(Role::Etcd).count() > 0 { installation(cluster) } else { Installation::default() };
+    let lineage = etcd.lineage().cloned();
+    let machine = Machine { facts: facts(), etcd, ..Machine::default() };
+    let hosts = names.iter().map(|name| (name.clone(), Ok(machine.clone()))).collect();
+    let observed = Observed { hosts, lineage, ..Observed::default() };
+    let mut evidence = Evidence::new(cluster, &observed, Version::DEFAULT, &names)?;
+    for site in &mut evidence.sites {
+        for question in Question::all(cluster, site) {
+            site.survey.read(&answer(question).await);
+        }
+        measure(&mut site.survey);
+    }
+    let mut findings = checks::judge(&evidence);
+    findings.retain(|finding| !LEFT_OUT.contains(&finding.id));
+    findings.iter_mut().for_each(|finding| finding.soften(&cluster.preflight.ignore));
+    Ok(findings)
+}
+
+/// What cannot be asked here stays unanswered, and its check says so.
+async fn answer(question: Question) -> String {
+    let mut shell = tokio::process::Command::new("/bin/sh");
+    shell.args(["-uc", question.text, "quorate"]).args(question.arguments);
+    let output = shell.env("PATH", PATH).env("LC_ALL", "C").stdin(Stdio::null()).output().await;
+    output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
+}
+
+fn facts() -> Facts {
+    let mut interfaces = Vec::new();
+    for (name, network) in Networks::new_with_refreshed_list().iter().flatten() {
+        let nets = network.ip_networks().iter().filter_map(|net| IpNet::new(net.addr, net.prefix).ok());
+        interfaces.extend(nets.map(|net| Interface {
+            name: name.to_string_lossy().into(),
+            net,
+            global: !net.addr().is_loopback(),
+        }));
+    }
+    Facts { machine: System::cpu_arch(), interfaces, ..Facts::default() }
+}
+
+/// Puts sysinfo's figures in the place of those of /proc, which not every controller has.
+fn measure(survey: &mut Survey) {
+    let wanted =
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()).with_cpu(CpuRefreshKind::nothing());
+    let Ok(system) = System::new_with_specifics(wanted) else { return };
+    let [total, available, swap, swapped] =
+        [system.total_memory(), system.available_memory(), system.total_swap(), system.used_swap()].map(|it| it / 1024);
+    survey.set("/proc/meminfo", format!("MemTotal: {total} kB\nMemAvailable: {available} kB"));
+    survey.set("/sys/devices/system/cpu/online", format!("1-{}", system.cpus().len()));
+    if swap > 0 {
+        survey.set("/proc/swaps", format!("Filename Type Size Used Priority\nall any {swap} {swapped} 0"));
+    }
+    if let (None, Ok(name)) = (survey.get("/etc/os-release"), System::long_os_version()) {
+        survey.set("/etc/os-release", format!("PRETTY_NAME={name}"));
+    }
+}
+
+fn installation(cluster: &Cluster) -> Installation {
+    let marker = std::fs::read_to_string(layout::MARKER).ok().and_then(|text| Marker::parse(&text).ok());
+    let mut etcd = Installation { marker, ..Installation::default() };
+    etcd.unit.masked = std::fs::read_link(layout::UNIT_FILE).is_ok_and(|target| target == Path::new("/dev/null"));
+    if Path::new(&format!("/run/systemd/units/invocation:{}", layout::UNIT)).is_symlink() {
+        etcd.unit.activity = Activity::Ready;
+    }
+    let packaged = format!("/lib/systemd/system/{}", layout::UNIT);
+    let data = layout::data(&cluster.etcd.data_dir);
+    let traces = [layout::UNIT_FILE, &packaged, layout::CONFIG, &data];
+    let traces: Vec<&str> = traces.into_iter().filter(|path| Path::new(path).exists()).collect();
+    if etcd.marker.is_none() && !etcd.unit.masked && !traces.is_empty() {
+        etcd.foreign = Some(crate::report::list(traces));
+    }
+    etcd
+}

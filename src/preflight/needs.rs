@@ -1,0 +1,168 @@
+//! What a host needs for its roles: the files of `roles/`, applied to one inventory.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    error::{Error, Result},
+    inventory::{CalicoMode, Cluster, Encapsulation, Protocol, Role},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Port {
+    #[serde(rename = "port")]
+    pub number: u16,
+    pub protocol: Protocol,
+}
+
+impl Port {
+    pub fn tcp(number: u16) -> Self {
+        Self { number, protocol: Protocol::Tcp }
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.number, self.protocol)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resources {
+    pub memory_mb: u64,
+    pub cores: u64,
+    pub disk_mb: u64,
+}
+
+impl Resources {
+    fn raise_to(&mut self, other: Self) {
+        self.memory_mb = self.memory_mb.max(other.memory_mb);
+        self.cores = self.cores.max(other.cores);
+        self.disk_mb = self.disk_mb.max(other.disk_mb);
+    }
+}
+
+/// The sum over a host's roles.
+#[derive(Debug, Clone, Default)]
+pub struct Needs {
+    pub minimum: Resources,
+    pub advised: Resources,
+    pub tools: BTreeSet<String>,
+    /// Each kernel module, with its option in the kernel's config.
+    pub modules: BTreeMap<String, String>,
+    pub sysctls: BTreeMap<String, String>,
+    /// The ports that nothing else may hold.
+    pub binds: BTreeSet<Port>,
+    /// Who must reach which of its ports.
+    pub flows: BTreeSet<(Role, Port)>,
+}
+
+/// A role's file is a list of these.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Block {
+    when: Option<Condition>,
+    minimum: Resources,
+    advised: Resources,
+    tools: Vec<String>,
+    modules: BTreeMap<String, String>,
+    sysctls: BTreeMap<String, String>,
+    binds: Vec<Opening>,
+    flows: Vec<Opening>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Condition {
+    Kubernetes,
+    CalicoInEtcd,
+    CalicoOnHosts,
+    Vxlan,
+    Bgp,
+    Ipip,
+}
+
+impl Condition {
+    fn holds(self, cluster: &Cluster) -> bool {
+        let calico = &cluster.calico;
+        match self {
+            Self::Kubernetes => calico.mode != CalicoMode::Host,
+            Self::CalicoInEtcd => cluster.calico_uses_etcd(),
+            Self::CalicoOnHosts => calico.mode == CalicoMode::Host,
+            Self::Vxlan => calico.encapsulation == Encapsulation::Vxlan,
+            Self::Bgp => calico.encapsulation != Encapsulation::Vxlan,
+            Self::Ipip => calico.encapsulation == Encapsulation::Ipip,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Opening {
+    #[serde(default)]
+    from: Vec<Role>,
+    port: Number,
+    #[serde(default)]
+    protocol: Protocol,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Number {
+    EtcdClient,
+    EtcdPeer,
+    EtcdMetrics,
+    #[serde(untagged)]
+    Fixed(u16),
+}
+
+impl Opening {
+    fn port(&self, cluster: &Cluster) -> Option<Port> {
+        let number = match self.port {
+            Number::EtcdClient => cluster.etcd.client_port,
+            Number::EtcdPeer => cluster.etcd.peer_port,
+            Number::EtcdMetrics => cluster.etcd.metrics_port?,
+            Number::Fixed(number) => number,
+        };
+        Some(Port { number, protocol: self.protocol })
+    }
+}
+
+pub struct Roles {
+    roles: BTreeMap<Role, Vec<Block>>,
+    calico: Vec<Block>,
+}
+
+impl Roles {
+    pub fn load() -> Result<Self> {
+        let parse = |text| serde_yaml::from_str(text).map_err(|e| Error::failed("bug", format!("a role's file: {e}")));
+        let roles = [
+            (Role::Etcd, parse(include_str!("../../roles/etcd.yaml"))?),
+            (Role::ControlPlane, parse(include_str!("../../roles/control-plane.yaml"))?),
+            (Role::Worker, parse(include_str!("../../roles/worker.yaml"))?),
+        ];
+        Ok(Self { roles: roles.into(), calico: parse(include_str!("../../roles/calico.yaml"))? })
+    }
+
+    pub fn needs(&self, cluster: &Cluster, roles: &BTreeSet<Role>, runs_calico: bool) -> Needs {
+        let blocks = roles.iter().filter_map(|role| self.roles.get(role)).chain(runs_calico.then_some(&self.calico));
+        let mut needs = Needs::default();
+        for block in blocks.flatten().filter(|block| block.when.is_none_or(|when| when.holds(cluster))) {
+            needs.minimum.raise_to(block.minimum);
+            needs.advised.raise_to(block.advised);
+            needs.tools.extend(block.tools.clone());
+            needs.modules.extend(block.modules.clone());
+            needs.sysctls.extend(block.sysctls.clone());
+            needs.binds.extend(block.binds.iter().filter_map(|bind| bind.port(cluster)));
+            for flow in &block.flows {
+                needs.flows.extend(flow.from.iter().filter_map(|from| Some((*from, flow.port(cluster)?))));
+            }
+        }
+        needs
+    }
+}

@@ -1,0 +1,122 @@
+//! The course of a preflight: survey, probe and judge; and to fix, show, do and check again.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use super::{Evidence, Finding, Status, checks, controller, fix::Fix, flows, survey, wording};
+use crate::{
+    error::{Error, Result},
+    etcd::Version,
+    host::HostName,
+    observe::Observer,
+    report::{Event, Report, table},
+};
+
+/// How often a wrong clock is looked at again after its time service was started, and the pause before each look.
+const TIME_PATIENCE: (usize, Duration) = (5, Duration::from_secs(3));
+
+pub struct Run<'a> {
+    pub observer: &'a Observer<'a>,
+    pub report: &'a Report,
+    /// The hosts to check and to fix. The others only serve as the far ends of flows.
+    pub judged: BTreeSet<HostName>,
+    pub version: Version,
+    pub dry_run: bool,
+}
+
+/// The fixes of a run.
+#[derive(Default)]
+pub struct Fixed {
+    /// Each with its host and the id of its check.
+    planned: Vec<(HostName, &'static str, Fix)>,
+}
+
+impl Fixed {
+    /// As the key `steps` of the JSON result has them.
+    pub fn steps(&self) -> impl Iterator<Item = Value> {
+        self.planned.iter().map(|(host, _, fix)| json!({"host": host, "action": fix.to_string()}))
+    }
+
+    pub(super) fn covers(&self, finding: &Finding) -> bool {
+        self.planned.iter().any(|(host, id, _)| Some(host) == finding.host.as_ref() && *id == finding.id)
+    }
+
+    fn describe(&self) -> String {
+        let mut hosts = BTreeMap::<String, Vec<&HostName>>::new();
+        self.planned.iter().for_each(|(host, _, fix)| hosts.entry(fix.to_string()).or_default().push(host));
+        let rows: Vec<_> = hosts.into_iter().map(|(fix, on)| vec![String::new(), wording::hosts(&on), fix]).collect();
+        if rows.is_empty() { "Nothing to fix.".into() } else { format!("Fixes:\n{}", table(&rows)) }
+    }
+}
+
+impl Run<'_> {
+    /// Leaves no trace on any host.
+    pub async fn examine(&self) -> Result<Vec<Finding>> {
+        self.report.phase("check the hosts");
+        let Observer { cluster, fleet, keyring, .. } = self.observer;
+        let observed = self.observer.last();
+        let mut evidence = Evidence::new(cluster, &observed, self.version, &self.judged)?;
+        survey::take(fleet, &mut evidence).await;
+        evidence.flows = flows::probe(fleet, &evidence, flows::plan(&evidence)).await?;
+        let mut findings = checks::judge(&evidence);
+        findings.extend(controller::check(keyring.folder.root(), observed.hosts.len()));
+        findings.iter_mut().for_each(|finding| finding.soften(&cluster.preflight.ignore));
+        Ok(findings)
+    }
+
+    /// Returns what is found after the fixes. A dry run only shows them.
+    pub async fn fix(&self, fixed: &mut Fixed) -> Result<Vec<Finding>> {
+        let findings = self.examine().await?;
+        let planned = findings.iter().filter_map(|it| Some((it.host.clone()?, it.id, it.fix.clone()?)));
+        fixed.planned = planned.filter(|(host, ..)| self.judged.contains(host)).collect();
+        self.report.set("checks", &findings);
+        self.report.set("steps", fixed.steps().collect::<Vec<_>>());
+        if self.dry_run {
+            self.report.print(fixed.describe());
+        }
+        if self.dry_run || fixed.planned.is_empty() {
+            return Ok(findings);
+        }
+        self.report.note(fixed.describe());
+        self.report.set("changed", true);
+        let failed: Vec<_> = join_all(self.judged.iter().map(|host| self.apply(host, fixed))).await.concat();
+
+        let mut findings = self.examine().await?;
+        let is_being_set = |finding: &Finding| {
+            let has_started = |host| fixed.planned.iter().any(|(own, id, _)| own == host && *id == "time-sync");
+            finding.id == "clock" && finding.status == Status::Fail && finding.host.as_ref().is_some_and(has_started)
+        };
+        let (looks, pause) = TIME_PATIENCE;
+        for _ in 0..looks {
+            if findings.iter().any(is_being_set) {
+                tokio::time::sleep(pause).await;
+                findings = self.examine().await?;
+            }
+        }
+        // Whether what is left still matters is for the checks to say.
+        let failure = |(host, id, error): (&HostName, _, Error)| {
+            let said = error.message.strip_prefix(&format!("{host}: ")).unwrap_or(&error.message);
+            Finding { id, ..Finding::warn(format!("--fix {said}"), "mend that, and run it again").on(host) }
+        };
+        findings.extend(failed.into_iter().map(failure));
+        Ok(findings)
+    }
+
+    /// One fix that fails does not keep the others from being tried.
+    async fn apply<'h>(&self, name: &'h HostName, fixed: &Fixed) -> Vec<(&'h HostName, &'static str, Error)> {
+        let mut failed = Vec::new();
+        for (_, id, fix) in fixed.planned.iter().filter(|(host, ..)| host == name) {
+            let tell = |event| self.report.event(Some(name.as_str()), event, fix.to_string());
+            tell(Event::Began);
+            let outcome = async { fix.apply(self.observer.fleet.host(name)?).await }.await;
+            tell(if outcome.is_ok() { Event::Done } else { Event::Failed });
+            failed.extend(outcome.err().map(|error| (name, *id, error)));
+        }
+        failed
+    }
+}

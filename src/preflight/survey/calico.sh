@@ -1,0 +1,44 @@
+#!/bin/sh
+# Prints what bears on Calico: routes, kernel modules, sysctls, and the rules of the interface managers.
+# Arguments: -4 or -6, then the names of modules and the paths of sysctls.
+section() { printf '\n==> %s <==\n' "$1"; }
+
+section routes
+ip -o "$1" route show 2>/dev/null || :
+shift
+
+read -r release </proc/sys/kernel/osrelease
+unknown=false
+for name; do
+    case $name in
+    /*)
+        section "$name"
+        if read -r value 2>/dev/null <"$name"; then echo "$value"; fi
+        ;;
+    *)
+        section "module $name"
+        if [ -d "/sys/module/$name" ]; then
+            echo loaded
+        elif [ -e "/lib/modules/$release/modules.dep" ] && command -v modprobe >/dev/null; then
+            modprobe --dry-run --verbose -- "$name" 2>/dev/null && echo found || echo absent
+        else
+            unknown=true
+        fi
+        ;;
+    esac
+done
+if $unknown; then
+    section kernel-config
+    zcat /proc/config.gz 2>/dev/null || cat "/boot/config-$release" 2>/dev/null || :
+fi
+
+set -- /proc/sys/kernel/modules_disabled
+if [ -L /run/systemd/units/invocation:NetworkManager.service ]; then
+    set -- "$@" /etc/NetworkManager/NetworkManager.conf /etc/NetworkManager/conf.d/*.conf \
+        /run/NetworkManager/conf.d/*.conf /usr/lib/NetworkManager/conf.d/*.conf
+fi
+if [ -L /run/systemd/units/invocation:systemd-networkd.service ]; then
+    set -- "$@" /etc/systemd/network/*.network /run/systemd/network/*.network /usr/lib/systemd/network/*.network
+fi
+echo
+tail -vn+1 -- "$@" 2>/dev/null || :

@@ -1,0 +1,363 @@
+//! Preflight names every fault on every host in one run, raises no false alarm, and leaves no trace.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::lab::{Etcd, Lab, Run, eventually};
+
+/// The key `checks` of a run with `--json`.
+pub struct Checks {
+    all: Vec<Value>,
+    pub run: Run,
+}
+
+impl Checks {
+    #[track_caller]
+    pub fn of(lab: &Lab, arguments: &[&str], exit: i32) -> Self {
+        let run = lab.quorate(&[arguments, &["--json"]].concat()).exits(exit);
+        Self { all: run.json()["checks"].as_array().expect("the key checks").clone(), run }
+    }
+
+    /// Each finding of this status as `ID HOST`; a flow as `ID FROM>HOST:PORT/PROTOCOL`.
+    pub fn with(&self, status: &str) -> BTreeSet<String> {
+        self.all.iter().filter(|check| check["status"] == status).map(key).collect()
+    }
+
+    #[track_caller]
+    pub fn fails_exactly(&self, expected: &[&str]) -> &Self {
+        assert_eq!(self.with("fail"), expected.iter().map(ToString::to_string).collect(), "\n{}", self.run);
+        self
+    }
+
+    #[track_caller]
+    pub fn has(&self, status: &str, wanted: &str, words: &str) -> &Self {
+        let says = |check: &Value| {
+            ["message", "help"].iter().any(|it| check[it].as_str().is_some_and(|it| it.contains(words)))
+        };
+        let own: Vec<&Value> = self.all.iter().filter(|check| key(check) == wanted).collect();
+        assert!(
+            own.iter().any(|it| it["status"] == status && says(it)),
+            "no {status} for {wanted} with {words:?}: {own:#?}"
+        );
+        self
+    }
+}
+
+fn key(check: &Value) -> String {
+    let text = |name: &str| check[name].as_str().unwrap_or("-");
+    match check["from"].as_str() {
+        Some(from) => format!("{} {from}>{}:{}/{}", text("id"), text("host"), check["port"], text("protocol")),
+        None => format!("{} {}", text("id"), text("host")),
+    }
+}
+
+/// The lines of `hosts:` that give these lab hosts these roles.
+pub fn roles(lab: &Lab, hosts: &[(&str, &str)]) -> String {
+    let line =
+        |(host, roles): &(&str, &str)| format!("  {host}: {{ address: '{}', roles: [{roles}] }}\n", lab.ip(host));
+    format!("hosts:\n{}", hosts.iter().map(line).collect::<String>())
+}
+
+/// Puts a script before the real program in root's PATH.
+pub fn shadow(lab: &Lab, host: &str, program: &str, script: &str) {
+    let path = format!("/usr/local/sbin/{program}");
+    lab.put(host, &path, format!("#!/bin/sh\n{script}\n"));
+    lab.sh(host, &format!("chmod +x {path}"));
+}
+
+/// Shows this many MiB of memory and two cores.
+pub fn resize(lab: &Lab, host: &str, memory: u32) {
+    lab.sh(
+        host,
+        &format!(
+            "sed 's/^MemTotal:.*/MemTotal: {} kB/' /proc/meminfo >/run/meminfo; mount --bind /run/meminfo /proc/meminfo
+             echo 0-1 >/run/cores; mount --bind /run/cores /sys/devices/system/cpu/online",
+            memory * 1024
+        ),
+    );
+}
+
+/// Listeners, processes and files in /run that a probe could have left.
+fn traces(lab: &Lab) -> String {
+    let list = "ss -Hltnu | grep -v ':22 '; ps -eo args | grep '[s]ocket-activate\\|[q]uorate-probe\\|[h]eard'; ls -A /run | grep probe; :";
+    lab.hosts().iter().map(|host| lab.sh(host, &format!("set +e; {list}"))).collect()
+}
+
+#[test]
+fn healthy_hosts_pass_before_and_after_up_and_no_run_leaves_a_trace() {
+    let lab = Lab::new(3);
+    let all = lab.hosts();
+    lab.inventory(&all, "preflight: { flows: [{ from: etcd, to: node1, port: 5353, protocol: udp }] }");
+    lab.sh("node1", "mkdir -p /var/lib/etcd/lost+found /etc/systemd/system/etcd.service.d");
+    // The probes must do with what systemd, util-linux and iproute2 bring.
+    lab.sh("node3", "usermod --shell /bin/sh ops; rm /usr/bin/bash /usr/bin/python3 /usr/bin/nc.openbsd");
+    let before = lab.fingerprints(&all);
+
+    let checks = Checks::of(&lab, &["preflight"], 0);
+    let of_a_host = ["ssh", "sudo", "os", "tools", "swap", "port", "clock", "address", "disk", "identity", "existing"];
+    for id in of_a_host {
+        checks.has("pass", &format!("{id} node3"), "");
+    }
+    checks.has("pass", "address node1", "192.0.2.11, its SSH address").has("pass", "flow node3>node1:5353/udp", "");
+    checks.has("pass", "mtu node1>node2:2380/tcp", "").has("pass", "latency node1>node2:2380/tcp", " ms");
+    assert_eq!(checks.with("pass").iter().filter(|key| key.starts_with("flow ")).count(), 6 * 2 + 2);
+    assert_eq!((checks.with("skip"), traces(&lab)), ([].into(), String::new()), "{}", checks.run);
+
+    // A dropped port keeps the listeners up long enough to be seen.
+    lab.block("node2", "tcp dport 2380 drop");
+    let killed = lab.spawn_quorate(&["preflight"]);
+    eventually("the probes listen", || lab.sh("node1", "ss -Hltn").contains(":2380"));
+    killed.kill();
+    eventually("the probes have ended", || traces(&lab).is_empty());
+    lab.unblock("node2");
+    lab.assert_unchanged(&before);
+    assert!(!lab.path(".quorate").exists());
+
+    lab.quorate(&["up"]).success();
+    let running = lab.fingerprints(&all);
+    let checks = Checks::of(&lab, &["preflight"], 0);
+    checks.has("pass", "port node1", "our own").has("pass", "existing node1", "this cluster's");
+    checks.has("pass", "flow node1>node2:2380/tcp", "").has("pass", "latency node1>node2:2380/tcp", "");
+    lab.assert_unchanged(&running);
+
+    lab.sh("node3", "systemctl stop etcd");
+    lab.block("node3", "tcp dport 2380 drop");
+    Checks::of(&lab, &["preflight"], 0).has("skip", "flow node1>node3:2380/tcp", "member that is down");
+}
+
+#[test]
+fn swap_on_two_hosts_and_a_dropped_port_on_the_third_stop_up_before_any_change() {
+    let lab = Lab::new(3);
+    lab.inventory(&lab.hosts(), "");
+    lab.fake_swap("node1");
+    lab.fake_swap("node2");
+    lab.block("node3", "tcp dport 2380 drop");
+    let before = lab.fingerprints(&lab.hosts());
+
+    let checks = Checks::of(&lab, &["up"], 3);
+    checks.fails_exactly(&["swap node1", "swap node2", "flow node1>node3:2380/tcp", "flow node2>node3:2380/tcp"]);
+    let run = checks.run.says("node1 and node2: swap is on (2.1 GB)").says("node3: 2380/tcp from node1 is dropped");
+    assert!(run.elapsed.as_secs() < 10 && run.json()["changed"] == false, "{run}");
+    lab.assert_unchanged(&before);
+    assert!(!lab.path(".quorate").exists());
+
+    lab.unblock("node3");
+    lab.quorate(&["up", "--ignore", "swop"]).exits(2).says("did you mean `swap`?");
+    lab.quorate(&["preflight", "--ignore", "swap:node9"]).exits(2).says("there is no host node9");
+    lab.quorate(&["preflight", "--limit", "node9"]).exits(2).says("there is no host node9");
+    Checks::of(&lab, &["preflight", "--ignore", "swap:node1"], 3).fails_exactly(&["swap node2"]).has(
+        "warn",
+        "swap node1",
+        "",
+    );
+    let limited = Checks::of(&lab, &["preflight", "--limit", "node3"], 0);
+    limited.has("pass", "flow node1>node3:2380/tcp", "").has("pass", "flow node3>node1:2380/tcp", "");
+    assert!(!limited.with("pass").contains("flow node1>node2:2380/tcp"));
+}
+
+#[test]
+fn many_faults_on_five_hosts_are_all_named_in_one_run() {
+    let lab = Lab::new(5);
+    let source = Etcd::Trixie.folder();
+    lab.inventory(&lab.hosts(), &format!("etcd: {{ auth: true, source: '{}' }}", source.display()));
+    lab.fake_swap("node1");
+    lab.sh(
+        "node1",
+        "systemd-run --quiet --unit=squatter nc -lk 2379; mkdir /var/lib/etcd; mount -t tmpfs none /var/lib/etcd",
+    );
+    eventually("the port is taken", || lab.sh("node1", "ss -Hltn").contains(":2379"));
+    shadow(
+        &lab,
+        "node2",
+        "date",
+        "LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketime.so.1) FAKETIME=+1h exec /bin/date \"$@\"",
+    );
+    lab.sh("node2", "mkdir -p /var/lib/etcd/member/wal");
+    lab.block("node2", "ip saddr 192.0.2.14 tcp dport 2380 reject with tcp reset");
+    lab.block("node3", "ip saddr 192.0.2.11 tcp dport 2380 meta length > 1000 drop");
+    lab.sh("node3", "mkdir /var/lib/etcd; mount -o bind,ro /var/lib/etcd /var/lib/etcd; rm /usr/bin/install");
+    resize(&lab, "node3", 400);
+    shadow(&lab, "node4", "uname", "echo riscv64");
+    lab.sh("node4", "systemctl --quiet mask etcd");
+    lab.sh("node5", "systemctl stop ssh");
+
+    Checks::of(&lab, &["preflight"], 3)
+        .fails_exactly(&[
+            "etcd-version -",
+            "swap node1",
+            "port node1",
+            "disk node1",
+            "clock node2",
+            "existing node2",
+            "flow node4>node2:2380/tcp",
+            "mtu node1>node3:2380/tcp",
+            "disk node3",
+            "tools node3",
+            "resources node3",
+            "os node4",
+            "existing node4",
+            "ssh node5",
+        ])
+        .has("fail", "etcd-version -", "bypass access control")
+        .has("fail", "port node1", "squatter.service")
+        .has("fail", "disk node1", "in memory")
+        .has("fail", "clock node2", "ahead of")
+        .has("fail", "flow node4>node2:2380/tcp", "refused")
+        .has("fail", "disk node3", "read-only")
+        .has("fail", "tools node3", "install coreutils")
+        .has("fail", "resources node3", "419 MB")
+        .has("skip", "flow node5", "does not answer")
+        .has("pass", "clock node1", "");
+}
+
+#[test]
+fn wrong_addresses_twins_and_slow_hosts_are_named() {
+    let lab = Lab::new(4);
+    let hosts = "hosts:
+  node3: { ip: 192.0.2.99 }
+  node4: { ssh: { user: pw } }
+  twin: { address: node1, roles: [etcd] }";
+    lab.inventory(&lab.hosts(), hosts);
+    lab.sh("node1", "ip link add eth1 up type veth peer name far; ip address add 198.51.100.1/24 dev eth1");
+    lab.sh("node1", "echo '/swapfile none swap sw 0 0' >>/etc/fstab; mkdir /var/lib/etcd; mount -t tmpfs -o size=9m none /var/lib/etcd");
+    lab.sh(
+        "node2",
+        "ip address add 192.0.2.77/24 dev eth0
+         nft 'add table ip nat; add chain ip nat out { type nat hook postrouting priority 100; }
+              add rule ip nat out tcp dport 2380 snat to 192.0.2.77'",
+    );
+    // This kernel can delay neither a packet nor a sync, so the programs that report them exaggerate.
+    for host in ["node1", "node2"] {
+        shadow(&lab, host, "ss", "/bin/ss \"$@\" | sed 's/minrtt:[0-9.]*/minrtt:180/'");
+    }
+    shadow(
+        &lab,
+        "node2",
+        "dd",
+        "case $* in *dsync*) echo '8+0 records out\n1 bytes copied, 0.4 s, 1 B/s' ;; *) exec /bin/dd \"$@\" ;; esac",
+    );
+    resize(&lab, "node2", 1024);
+    let id = lab.sh("node2", "cat /etc/machine-id");
+    lab.sh(
+        "node3",
+        &format!("hostname node2; echo {id} >/run/id; mount --bind /run/id /etc/machine-id; rm /usr/bin/logger"),
+    );
+
+    Checks::of(&lab, &["preflight"], 3)
+        .fails_exactly(&[
+            "identity node1",
+            "identity twin",
+            "disk node1",
+            "disk twin",
+            "address node2",
+            "address node3",
+            "sudo node4",
+        ])
+        .has("fail", "identity twin", "same machine as node1")
+        .has("fail", "disk node1", "9 MB free")
+        .has("fail", "address node2", "node1 from 192.0.2.77")
+        .has("fail", "address node3", "192.0.2.99 is on no interface")
+        .has("pass", "ssh node4", "")
+        .has("warn", "address node1", "198.51.100.1 on eth1")
+        .has("warn", "swap node1", "/etc/fstab")
+        .has("warn", "latency node1>node2:2380/tcp", "180 ms")
+        .has("warn", "fsync node2", "50.0 ms")
+        .has("warn", "resources node2", "advised")
+        .has("warn", "time-sync node2", "no time service runs")
+        .has("warn", "identity node3", "host name node2")
+        .has("warn", "identity node3", "clones")
+        .has("warn", "tools node3", "logger")
+        .has("skip", "flow node1>node3:2380/tcp", "no logger");
+
+    // etcd admits a source address that a name in the certificate resolves to.
+    lab.sh("node1", "echo '192.0.2.77 nat.example.com' >>/etc/hosts");
+    lab.inventory(&["node1", "node2"], "pki: { sans: [nat.example.com] }");
+    Checks::of(&lab, &["preflight", "--limit", "node2"], 0).has("pass", "address node2", "");
+}
+
+#[test]
+fn a_flow_that_is_dropped_one_way_is_named_with_its_direction_beside_calicos_faults() {
+    let lab = Lab::new(3);
+    let hosts = roles(&lab, &[("node1", "etcd, control-plane"), ("node2", "worker"), ("node3", "worker")]);
+    let flows = "[{ from: control-plane, to: worker, port: 8443 }, { from: worker, to: control-plane, port: 8443 }]";
+    lab.inventory(&[], &format!("{hosts}etcd: {{ auth: false }}\npreflight: {{ flows: {flows} }}"));
+    resize(&lab, "node1", 2048);
+    lab.block("node2", "ip saddr 192.0.2.11 tcp dport 8443 drop");
+    lab.block("node1", "ip saddr 192.0.2.13 udp dport 4789 drop");
+    lab.sh("node2", "ip route add 10.244.7.0/24 via 192.0.2.1; sysctl -qw net.ipv4.ip_forward=0; hostname node3");
+    lab.sh("node2", "systemd-run --quiet --unit=NetworkManager sleep infinity");
+    lab.put("node3", "/etc/systemd/network/99-all.network", "[Match]\nName=*\n[Network]\nKeepConfiguration=yes\n");
+    lab.sh("node3", "ln -s x /run/systemd/units/invocation:systemd-networkd.service");
+    // A tree of modules that has none, and a /sys that shows none loaded.
+    lab.sh("node3", "d=/lib/modules/$(uname -r); mkdir -p $d; touch $d/modules.dep; mount -t tmpfs none /sys/module");
+    shadow(&lab, "node3", "modprobe", "exit 1");
+
+    let checks = Checks::of(&lab, &["preflight"], 3);
+    checks
+        .fails_exactly(&[
+            "flow node1>node2:8443/tcp",
+            "flow node3>node1:4789/udp",
+            "pod-cidr node2",
+            "identity node2",
+            "identity node3",
+            "kernel node3",
+        ])
+        .has("fail", "flow node1>node2:8443/tcp", "dropped")
+        .has("fail", "kernel node3", "vxlan")
+        .has("warn", "kernel node2", "net.ipv4.ip_forward is 0")
+        .has("warn", "network-manager node2", "NetworkManager")
+        .has("warn", "network-manager node3", "99-all.network")
+        .has("pass", "network-manager node1", "")
+        .has("pass", "pod-cidr node1", "");
+    assert!(
+        checks.with("pass").is_superset(
+            &[
+                "node2>node1:8443/tcp",
+                "node1>node3:8443/tcp",
+                "node1>node2:10250/tcp",
+                "node2>node1:6443/tcp",
+                "node3>node1:2379/tcp",
+                "node2>node3:4789/udp",
+            ]
+            .map(|flow| format!("flow {flow}"))
+            .into()
+        ),
+        "{}",
+        checks.run
+    );
+}
+
+#[test]
+fn flows_are_probed_over_ipv6_and_drawn_as_a_grid() {
+    let lab = Lab::builder().ipv6_nodes(2).boot();
+    lab.inventory(&lab.hosts(), "");
+    lab.block("node2", "tcp dport 2379 reject with tcp reset");
+    let run = lab.quorate(&["preflight"]).exits(3).says("2379/tcp is blocked for 1 flow").never_says("skip  ");
+    let words = run.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("from \\ to node2 node1 refused") && words.contains("uses 2001:db8::11"), "{run}");
+}
+
+#[test]
+fn local_checks_the_machine_that_it_runs_on_without_root_or_an_inventory() {
+    let lab = Lab::new(1);
+    lab.put("node1", "/opt/quorate", std::fs::read(crate::lab::QUORATE).unwrap());
+    let local = |options: &str, exit| {
+        let run = lab.try_sh(
+            "node1",
+            &format!("chmod +x /opt/quorate; runuser -u pw -- /opt/quorate preflight --local --json {options}"),
+        );
+        let run = run.exits(exit);
+        Checks { all: run.json()["checks"].as_array().unwrap().clone(), run }
+    };
+    local("", 0).has("pass", "os node1", "Debian").has("pass", "disk node1", "free").has(
+        "skip",
+        "fsync node1",
+        "denied",
+    );
+
+    lab.fake_swap("node1");
+    resize(&lab, "node1", 1024);
+    lab.sh("node1", "mkdir -p /var/lib/etcd/member");
+    local("--role etcd,control-plane", 3).fails_exactly(&["swap node1", "resources node1", "existing node1"]);
+}

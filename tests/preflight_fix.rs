@@ -1,0 +1,64 @@
+//! `--fix` does what it shows, and no more. Real swap, modules and clocks are left to `make test-vm`.
+
+use crate::lab::{Lab, eventually};
+use crate::preflight::{Checks, resize, roles};
+
+#[test]
+fn firewalld_and_ufw_are_opened_to_the_inventory_alone() {
+    let lab = Lab::new(3);
+    lab.inventory(&lab.hosts(), "");
+    lab.sh("node1", "systemctl start firewalld; firewall-cmd --state");
+    lab.sh("node2", "sed -i s/^IPT_MODULES=.*/IPT_MODULES=/ /etc/default/ufw; ufw logging off; ufw allow 22/tcp; ufw --force enable");
+    let before = lab.fingerprints(&lab.hosts());
+
+    let shown = lab.quorate(&["up", "--fix", "--dry-run", "--ignore", "time-sync"]).success();
+    shown
+        .says("open 2379/tcp and 2380/tcp in firewalld to 192.0.2.12 and 192.0.2.13")
+        .says("open 2379/tcp and 2380/tcp in ufw to 192.0.2.11 and 192.0.2.13");
+    lab.assert_unchanged(&before);
+
+    let result = lab.quorate(&["up", "--fix", "--json", "--ignore", "time-sync"]).success().json();
+    assert!(result["changed"] == true && result["steps"][1]["action"].as_str().unwrap().contains("ufw"), "{result}");
+    lab.sh("node1", "firewall-cmd --reload");
+    lab.sh("node2", "ufw reload");
+    for host in ["node1", "node2"] {
+        let connect = format!("nc -z -w 1 {} 2379", lab.ip(host));
+        lab.sh("node3", &connect);
+        let address = std::net::SocketAddr::new(lab.ip(host).parse().unwrap(), 2379);
+        let connect = move || std::net::TcpStream::connect_timeout(&address, std::time::Duration::from_millis(500));
+        assert!(lab.on_controller(connect).join().unwrap().is_err(), "{host} is open to the controller");
+    }
+}
+
+#[test]
+fn settings_are_fixed_for_good_and_a_second_run_changes_nothing() {
+    let lab = Lab::new(2);
+    let hosts = roles(&lab, &[("node1", "etcd"), ("node2", "worker")]);
+    lab.inventory(&[], &format!("{hosts}etcd: {{ auth: false }}"));
+    resize(&lab, "node2", 2048);
+    let fstab = "# keep me\n/swapfile none swap sw 0 0\ntmpfs /mnt tmpfs noauto 0 0\n";
+    lab.put("node1", "/etc/fstab", fstab);
+    lab.put("node1", "/etc/chrony/conf.d/lab.conf", "server 192.0.2.12 iburst minpoll -2 maxpoll -2\n");
+    lab.put("node2", "/etc/chrony/conf.d/lab.conf", "local stratum 8\nallow 192.0.2.0/24\n");
+    lab.sh("node2", "sysctl -qw net.ipv4.ip_forward=0; systemctl start chrony");
+    lab.sh("node2", "systemd-run --quiet --unit=NetworkManager -p 'ExecReload=touch /run/reloaded' sleep infinity");
+
+    let fixed = Checks::of(&lab, &["preflight", "--fix"], 0);
+    fixed.has("pass", "swap node1", "").has("pass", "network-manager node2", "").has(
+        "warn",
+        "time-sync node2",
+        "chrony runs",
+    );
+    assert_eq!(fixed.run.json()["changed"], true);
+    assert_eq!(lab.sh("node1", "cat /etc/fstab"), fstab.replace("/swapfile", "# /swapfile").trim_end());
+    assert_eq!(lab.sh("node1", "cat /etc/fstab.before-quorate"), fstab.trim_end());
+    lab.sh("node1", "systemctl is-enabled chrony");
+    lab.sh("node2", "test -e /run/reloaded; grep -r 'interface-name:cali' /etc/NetworkManager/conf.d");
+    let forwards = "sysctl -n net.ipv4.ip_forward; sysctl -qw net.ipv4.ip_forward=0; /lib/systemd/systemd-sysctl || :; sysctl -n net.ipv4.ip_forward";
+    assert_eq!(lab.sh("node2", forwards), "1\n1");
+
+    eventually("chrony has chosen its server", || lab.sh("node1", "chronyc -n sources").contains("^*"));
+    let again = Checks::of(&lab, &["preflight", "--fix"], 0);
+    again.has("pass", "time-sync node1", "chrony");
+    assert_eq!((&again.run.json()["changed"], again.run.json()["steps"].as_array().unwrap().len()), (&false.into(), 0));
+}
