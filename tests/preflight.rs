@@ -289,8 +289,8 @@ fn a_flow_that_is_dropped_one_way_is_named_with_its_direction_beside_calicos_fau
     lab.sh("node2", "systemd-run --quiet --unit=NetworkManager sleep infinity");
     lab.put("node3", "/etc/systemd/network/99-all.network", "[Match]\nName=*\n[Network]\nKeepConfiguration=yes\n");
     lab.sh("node3", "ln -s x /run/systemd/units/invocation:systemd-networkd.service");
-    // A tree of modules that has none, and a /sys that shows none loaded.
-    lab.sh("node3", "d=/lib/modules/$(uname -r); mkdir -p $d; touch $d/modules.dep; mount -t tmpfs none /sys/module");
+    // A tree of modules that has none. The lab has no /sys/module to show any as loaded.
+    lab.sh("node3", "d=/lib/modules/$(uname -r); mkdir -p $d; touch $d/modules.dep");
     shadow(&lab, "node3", "modprobe", "exit 1");
 
     let checks = Checks::of(&lab, &["preflight"], 3);

@@ -13,7 +13,7 @@ for name; do
     case $name in
     /*)
         section "$name"
-        if read -r value 2>/dev/null <"$name"; then echo "$value"; fi
+        cat -- "$name" 2>/dev/null || :
         ;;
     *)
         section "module $name"
