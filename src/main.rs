@@ -8,6 +8,7 @@
 //! ```
 
 mod apply;
+mod calico;
 mod cli;
 mod error;
 mod etcd;

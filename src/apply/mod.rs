@@ -1,5 +1,6 @@
 //! Carries out a plan: stage after stage, the steps of each at once, and through the gate where it has a say.
 
+mod calico;
 mod certs;
 mod files;
 mod members;
@@ -63,8 +64,12 @@ impl<'a> Apply<'a> {
     pub async fn run(&self, plan: &Plan) -> Result<()> {
         for stage in &plan.stages {
             self.admit(&stage.steps).await?;
-            if let Err(error) = self.together(&stage.steps).await {
-                return Err(self.undo(stage, error).await);
+            match self.together(&stage.steps).await {
+                Ok(()) => {}
+                Err(error) if stage.optional => {
+                    self.report.warn(format!("{error}\n  the hand-off is behind: run `quorate calico apply`"))
+                }
+                Err(error) => return Err(self.undo(stage, error).await),
             }
         }
         Ok(())
@@ -127,6 +132,7 @@ impl<'a> Apply<'a> {
             Step::AwaitVersion(version) => self.await_version(*version).await,
             Step::Grant(user) => self.ask_leader(async |api| api.grant(user).await).await,
             Step::Revoke(name) => self.ask_leader(async |api| api.revoke(name).await).await,
+            Step::Calico(task) => self.hand_off(task).await,
             Step::SetAuth(on) => self.ask_leader(async |api| api.set_auth(*on).await).await,
         }
     }

@@ -1,5 +1,6 @@
 //! The command line: arguments in, exit code out. One file a command.
 
+mod calico;
 mod certs;
 mod env;
 mod init;
@@ -69,6 +70,9 @@ enum Command {
         #[arg(value_name = "HOST")]
         hosts: Vec<HostName>,
     },
+    /// Set up the pod network on the cluster
+    #[command(subcommand, after_help = "Example:\n  quorate calico apply --kubeconfig admin.conf")]
+    Calico(calico::Command),
     /// Print the variables that point etcdctl at the cluster
     #[command(after_help = "Example:\n  eval \"$(quorate env)\" && etcdctl member list")]
     Env,
@@ -86,6 +90,7 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Upgrade => upkeep::run("upgrade", Intent::Upgrade, options, report).await,
         Command::Defrag => upkeep::run("defrag", Intent::Defrag, options, report).await,
         Command::Restart { hosts } => upkeep::run("restart", Intent::Restart(hosts), options, report).await,
+        Command::Calico(command) => calico::run(command, options, report).await,
         Command::Env => env::run(options, report),
     }
 }

@@ -3,10 +3,10 @@
 use console::style;
 use serde_json::json;
 
-use super::Options;
+use super::{Options, calico};
 use crate::{
     error::{Error, Result},
-    observe::{Member, Observed, Problem, Reach, State, diagnose},
+    observe::{Member, Observed, Problem, Reach, State, calico_problems, diagnose},
     report::{Report, bytes, count, printable, table},
 };
 
@@ -17,7 +17,7 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
     if !diagnose(&cluster, &observed).iter().all(Problem::is_warning) {
         observer.explain(&mut observed).await;
     }
-    let problems = diagnose(&cluster, &observed);
+    let problems = [diagnose(&cluster, &observed), calico_problems(&cluster, &observed)].concat();
     let is_healthy = |member: &Member| {
         member.is_up() && problems.iter().all(|p| p.is_warning() || p.host.as_ref() != Some(&member.host))
     };
@@ -29,6 +29,8 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
         .set("members", observed.members.iter().map(|m| member_json(&observed, m, is_healthy(m))).collect::<Vec<_>>());
     report.set("problems", &problems);
 
+    let calico = calico::describe(&cluster, &observed, report);
+
     let mut sections = Vec::new();
     if !observed.members.is_empty() {
         let head = ["HOST", "ID", "ROLE", "HEALTH", "VERSION", "DATABASE", "ENDPOINT"]
@@ -37,6 +39,7 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
         sections.push(format!("{}: {}", cluster.name, summary(&observed)));
         sections.push(table(&[head.to_vec()].into_iter().chain(rows).collect::<Vec<_>>()));
     }
+    sections.extend(cluster.calico_hosts().next().map(|_| calico));
     sections.extend(problems.iter().map(paragraph));
     report.print_styled(&sections.join("\n\n"));
 

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{Operation, Options, Outcome, status::summary};
+use super::{Operation, Options, Outcome, calico, status::summary};
 use crate::{
     error::Result,
     etcd::{Url, layout},
@@ -25,14 +25,17 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     let is_first = Record::load(&options.keyring(&cluster).folder)?.is_none_or(|record| record.cluster_id.is_none());
     let operation =
         Operation { options, report, command: "up", intent: Intent::Up, reach: Reach::Everyone, fix: arguments.fix };
-    let Some(Outcome { observer, steps }) = operation.run(&cluster).await? else { return Ok(()) };
+    let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
+    let (calico, calico_next) = calico::conclude(&outcome, options, report).await?;
+    let Outcome { observer, steps } = outcome;
     let observed = observer.last();
     report.set("cluster_id", observed.cluster_id);
     report.set("endpoints", observed.endpoints());
 
     let verdict = if steps.iter().any(Step::changes_anything) { "is up" } else { "is up, with nothing to change" };
     let mut lines = vec![format!("{} {verdict}: {}", cluster.name, summary(&observed))];
-    lines.push(format!("Endpoints: {}\n\nNext:", Url::join(&observed.endpoints())));
+    lines.push(format!("Endpoints: {}\n{calico}\n\nNext:", Url::join(&observed.endpoints())));
+    lines.extend(Some(calico_next).filter(|next| !next.is_empty()));
     lines.push(format!("  # the members and their health\n  {} status", options.program()));
     if let Some(host) = observed.voters().find_map(|voter| observer.fleet.host(&voter.host).ok()) {
         let script = format!(". {} && {}/etcdctl member list -w table", layout::ENV, layout::BIN);

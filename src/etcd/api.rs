@@ -102,6 +102,12 @@ impl Api {
         already(read.map(drop), &["permission denied"])
     }
 
+    /// Those of all keys under `prefix`.
+    pub async fn values(&self, prefix: &str) -> ApiResult<Vec<Vec<u8>>> {
+        let range = self.client.kv_client().get(prefix, Some(GetOptions::new().with_prefix())).await?;
+        Ok(range.kvs().iter().map(|pair| pair.value().to_vec()).collect())
+    }
+
     /// As this member knows it: current only after a linearizable read.
     pub async fn members(&self) -> ApiResult<Vec<Listed>> {
         let list = self.client.cluster_client().member_list().await?;

@@ -59,7 +59,12 @@ impl Change {
 
     /// Stops the change before anything is replaced, unless the uploaded program runs and has this version.
     pub fn require_version(&mut self, program: &str, version: &str) -> &mut Self {
-        push(&mut self.prepare, ["try", program, version]);
+        self.require_version_by(program, "--version", version)
+    }
+
+    /// The same for a program that has its own `option` for that.
+    pub fn require_version_by(&mut self, program: &str, option: &str, version: &str) -> &mut Self {
+        push(&mut self.prepare, ["try", program, version, option]);
         self
     }
 
@@ -81,6 +86,11 @@ impl Change {
     /// Sets the owner and mode of what exists. The owner of a folder also gets all that is in it.
     pub fn own(&mut self, path: &str, owner: &str, mode: u32) -> &mut Self {
         self.act(["own", path, owner, &format!("{mode:o}")])
+    }
+
+    /// Makes `path` a symbolic link to `target`.
+    pub fn link(&mut self, target: &str, path: &str) -> &mut Self {
+        self.act(["link", target, path])
     }
 
     pub fn put_back(&mut self, path: &str) -> &mut Self {

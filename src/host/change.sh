@@ -38,9 +38,9 @@ while [ $# -gt 0 ]; do
         if [ "$4" != 600 ]; then chmod -- "$4" "$new"; fi
         shift 5
         ;;
-    try) # PATH TEXT: the staged program must run, and give TEXT as its version
+    try) # PATH TEXT OPTION: the staged program must run, and give TEXT as its version
         staged "$2"
-        said=$("$new" --version 2>&1) || :
+        said=$("$new" "$4" 2>&1) || :
         case "$said " in
         *" $3"[!0-9]*) ;;
         *)
@@ -49,7 +49,7 @@ while [ $# -gt 0 ]; do
             exit 1
             ;;
         esac
-        shift 3
+        shift 4
         ;;
     keep) # PATH: an earlier copy that is still there is the last one known to work, so it stays
         if [ -f "$2" ] && [ ! -e "$2.previous" ]; then ln -- "$2" "$2.previous"; fi
@@ -60,6 +60,10 @@ while [ $# -gt 0 ]; do
         mv -fT -- "$new" "$2"
         relabel "$2"
         shift 2
+        ;;
+    link) # TARGET PATH
+        ln -sfT -- "$2" "$3"
+        shift 3
         ;;
     put-back) # PATH
         if [ -e "$2.previous" ]; then

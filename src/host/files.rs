@@ -24,6 +24,10 @@ impl File {
     pub fn private(path: impl Into<String>, owner: &str, content: impl Into<String>) -> Self {
         Self { owner: owner.into(), mode: 0o600, ..Self::public(path, content) }
     }
+
+    pub fn is_roots_alone(&self) -> bool {
+        self.owner == "root" && self.mode & 0o077 == 0
+    }
 }
 
 /// Those that exist, by path.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Addressing, Installation};
+use super::{Addressing, Handoff, Installation};
 use crate::{
     error::Error,
     etcd::{Auth, ClusterId, Door, Lineage, MemberId, Metrics, Removed, Status, Url, Version},
@@ -26,6 +26,7 @@ pub struct Observed {
     pub members: Vec<Member>,
     /// `None` without a quorum.
     pub auth: Option<Auth>,
+    pub handoff: Handoff,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -22,7 +22,8 @@ use crate::{
 /// Enough to reach past a Go stack trace, and past a flood of rejected connections.
 const JOURNAL_LINES: usize = 400;
 
-/// Which hosts a run connects to. The members are always among them, listed in the inventory or not.
+/// Which hosts a run connects to. The members are always among them, listed in the inventory or not, and so are
+/// Calico's hosts.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reach {
     Members,
@@ -40,7 +41,7 @@ pub struct Observer<'a> {
     /// The hosts whose files have been changed since they were read.
     touched: Mutex<BTreeSet<HostName>>,
     /// The last look, and when it was taken.
-    last: Mutex<(Observed, Instant)>,
+    pub(super) last: Mutex<(Observed, Instant)>,
 }
 
 impl<'a> Observer<'a> {
@@ -102,7 +103,8 @@ impl<'a> Observer<'a> {
         let (last, then) = locked(&self.last).clone();
         let mut observed =
             Observed { record: Record::load(&self.keyring.folder)?, keys: self.keyring.keys()?, ..Observed::default() };
-        observed.hosts = self.read_hosts(&last, then.elapsed()).await?;
+        (observed.hosts, observed.handoff) =
+            futures::try_join!(self.read_hosts(&last, then.elapsed()), self.read_handoff(&last.handoff))?;
         observed.settle_lineage();
         let member_clocks = observed.machines().filter(|(_, m)| !m.etcd.data_dir.is_empty()).map(|(_, m)| m.facts.time);
         observed.now = member_clocks.chain([unix_time()]).min().unwrap_or(0);
@@ -124,6 +126,7 @@ impl<'a> Observer<'a> {
         if let Some(api) = observed.members.iter().find(|member| member.serves()).and_then(|m| self.api(m).ok()) {
             observed.auth = within(Duration::from_secs(3), api.auth()).await.ok();
         }
+        self.complete_handoff(&mut observed).await;
         *locked(&self.last) = (observed.clone(), read_at);
         Ok(observed)
     }
@@ -256,6 +259,7 @@ fn first_targets(cluster: &Cluster, record: Option<&Record>, reach: &Reach) -> B
     let known = record.map_or(&[][..], |record| &record.members);
     let is_wanted = |host: &&crate::inventory::Host| match reach {
         _ if host.has(Role::Etcd) || known.iter().any(|known| known.host == host.name) => true,
+        _ if cluster.calico_hosts().any(|node| node.name == host.name) => true,
         Reach::Members => false,
         Reach::Everyone => true,
         Reach::MembersAnd(named) => named.contains(&host.name),

@@ -19,12 +19,24 @@ pub struct Draft<'a> {
     pub version: Version,
     /// Who is, or is about to be, on record as removed.
     pub removed: BTreeSet<Removed>,
+    /// Whether the hand-off is what the command is for, and not only in its wake.
+    pub leads_handoff: bool,
+    /// Whether the hand-off's certificates are reissued even where they are not due.
+    pub renew_all: bool,
     pub plan: Plan,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(cluster: &'a Cluster, observed: &Observed, version: Version) -> Self {
-        Self { cluster, expected: observed.clone(), version, removed: observed.removed(), plan: Plan::default() }
+        Self {
+            cluster,
+            expected: observed.clone(),
+            version,
+            removed: observed.removed(),
+            leads_handoff: false,
+            renew_all: false,
+            plan: Plan::default(),
+        }
     }
 
     pub fn step(&mut self, step: Step) -> Result<(), Refusal> {
@@ -48,7 +60,7 @@ impl<'a> Draft<'a> {
         }
         gate::admit(&self.expected, &steps)?;
         steps.iter().for_each(|step| self.foresee(step));
-        self.plan.stages.push(Stage { steps, undo: undo.into_iter().collect() });
+        self.plan.stages.push(Stage { steps, undo: undo.into_iter().collect(), optional: false });
         Ok(())
     }
 
@@ -142,6 +154,7 @@ impl<'a> Draft<'a> {
             | Step::Snapshot(_)
             | Step::Write { .. }
             | Step::PutBack { .. } => {}
+            Step::Calico(task) => task.foresee(expected),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Pure: what the user wants, what is and an intent, to a plan or a refusal. No I/O and no clock.
 
 mod access;
+mod calico;
 mod certs;
 mod checks;
 mod converge;
@@ -17,6 +18,7 @@ mod update;
 mod upkeep;
 mod wanted;
 
+pub use calico::{Install, Obstacle, Prepare, Start, Task};
 pub use certs::{CertIntent, CertRefusal, CertStep};
 use draft::Draft;
 pub use gate::Unsafe;
@@ -31,6 +33,8 @@ pub enum Intent {
     /// Converge on the inventory.
     Up,
     Certs(CertIntent),
+    /// The hand-off alone.
+    Calico,
     Add(Vec<HostName>),
     Remove(Vec<HostName>),
     /// These members, or all.
@@ -55,17 +59,22 @@ pub struct Given {
 
 pub fn make(cluster: &Cluster, observed: &Observed, intent: &Intent, given: &Given) -> Result<Plan, Refusal> {
     let mut draft = Draft::new(cluster, observed, given.version);
-    let planned = match intent {
+    draft.leads_handoff = matches!(intent, Intent::Up | Intent::Calico);
+    let mut planned = match intent {
         Intent::Up if observed.is_sealed() => draft.converge(),
         Intent::Up => draft.create(&given.fresh_token),
         Intent::Certs(intent) => draft.certs(intent),
         Intent::Restart(hosts) => draft.restart_members(hosts),
         Intent::Defrag => draft.defrag(),
         Intent::Upgrade => draft.upgrade(),
+        Intent::Calico => draft.apply_calico(),
         Intent::Add(hosts) => draft.add(hosts),
         Intent::Remove(hosts) => draft.remove(hosts),
         Intent::Replace { old, with } => draft.replace(old, with.as_ref()),
     };
+    if let Err(Refusal::Unfit { installed, .. }) = &mut planned {
+        installed.extend(draft.calico_newcomers());
+    }
     draft.review_signing(planned)?;
     Ok(draft.plan)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{CertRefusal, Unsafe};
+use super::{CertRefusal, Obstacle, Unsafe};
 use crate::{
     error::Error,
     etcd::{Door, Url},
@@ -14,6 +14,7 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Refusal {
     Unsafe(Unsafe),
+    Calico(Obstacle),
     /// Of the hosts to be `installed`, `host` cannot be. Preflight says why, and what else is wrong with them.
     Unfit {
         installed: BTreeSet<HostName>,
@@ -136,7 +137,8 @@ impl From<Refusal> for Error {
             Refusal::Unsafe(why) => why.into(),
             Refusal::NoUpgrade(why) => why.into(),
             Refusal::Absent { hosts } => Self::refused("degraded", format!("{} not in working order", are(&hosts))),
-            Refusal::Unfit { host, id, why, .. } => Self::preflight(id, format!("etcd cannot be installed on {host}: {why}")),
+            Refusal::Calico(obstacle) => obstacle.into(),
+            Refusal::Unfit { host, id, why, .. } => Self::preflight(id, format!("nothing can be installed on {host}: {why}")),
             Refusal::NoCluster => Self::refused("no-cluster", "there is no cluster on these hosts").help("run `quorate up`"),
             Refusal::Unfinished => Self::refused("unfinished", "the cluster's creation was cut short").help("run `quorate up` to finish it"),
             Refusal::OtherFounders { founders } => refused(

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use super::{CertStep, Intent, Update};
+use super::{CertStep, Intent, Task, Update};
 use crate::{
     etcd::{Door, MemberId, Url, User, Version},
     host::HostName,
@@ -29,6 +29,8 @@ pub struct Stage {
     pub steps: Vec<Step>,
     /// If one of them fails: these, one after another.
     pub undo: Vec<Step>,
+    /// Whether a failure is only warned of: the hand-off must not fail a command that it follows.
+    pub optional: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -106,6 +108,7 @@ pub enum Step {
     Grant(User),
     Revoke(String),
     SetAuth(bool),
+    Calico(Task),
 }
 
 impl Plan {
@@ -133,6 +136,7 @@ impl Step {
             | Self::Defrag { host, .. }
             | Self::Retire { host } => Some(host),
             Self::Certs(step) => step.host(),
+            Self::Calico(task) => task.host(),
             _ => None,
         }
     }
@@ -148,7 +152,11 @@ impl Step {
     }
 
     pub fn changes_anything(&self) -> bool {
-        !matches!(self, Self::Await(_) | Self::AwaitVersion(_))
+        match self {
+            Self::Await(_) | Self::AwaitVersion(_) => false,
+            Self::Calico(task) => task.changes_anything(),
+            _ => true,
+        }
     }
 }
 
@@ -180,6 +188,7 @@ impl fmt::Display for Step {
             Self::ClearNoSpace => f.write_str("clear the NOSPACE alarm"),
             Self::AwaitVersion(to) => write!(f, "wait until the cluster works at version {}.{}", to.major, to.minor),
             Self::Revoke(name) => write!(f, "delete the etcd user {name}"),
+            Self::Calico(task) => task.fmt(f),
             Self::SetAuth(on) => write!(f, "turn etcd's auth {}", if *on { "on" } else { "off" }),
         }
     }

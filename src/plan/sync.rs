@@ -20,6 +20,7 @@ impl Draft<'_> {
         };
         let mut homes = self.homes();
         homes.sort();
-        self.stage(homes.iter().map(write).collect::<Vec<_>>(), [])
+        self.stage(homes.iter().map(write).collect::<Vec<_>>(), [])?;
+        self.hand_off()
     }
 }

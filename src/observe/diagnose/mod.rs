@@ -7,6 +7,7 @@ mod member;
 mod upkeep;
 
 use serde::Serialize;
+pub(super) use upkeep::expiry;
 
 use super::Observed;
 use crate::{error::Error, host::HostName, inventory::Cluster};
@@ -41,7 +42,7 @@ fn severity<S: serde::Serializer>(weight: &Weight, to: S) -> Result<S::Ok, S::Er
 }
 
 impl Problem {
-    fn new(
+    pub(super) fn new(
         weight: Weight,
         id: &'static str,
         host: Option<&HostName>,

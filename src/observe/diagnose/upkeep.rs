@@ -56,7 +56,7 @@ fn disk(host: &HostName, home: &Machine) -> Option<Problem> {
     Some(warning("disk", Some(host), message, "free some space there, or shrink the database with `quorate defrag`"))
 }
 
-fn expiry(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64) -> Option<Problem> {
+pub fn expiry(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64) -> Option<Problem> {
     let message = match u64::try_from(leaf.not_after - now) {
         Ok(left) => format!("{what} expires in {}", duration(Duration::from_secs(left))),
         Err(_) => format!("{what} has expired"),

@@ -200,6 +200,7 @@ impl Run<'_> {
             Step::Grant(_) | Step::Revoke(_) | Step::SetAuth(_) if world.leader.is_none() => return false,
             Step::Grant(user) => drop(world.auth.users.insert(user.name.clone(), [user.role().into()].into())),
             Step::Revoke(name) => drop(world.auth.users.remove(name)),
+            Step::Calico(task) => unreachable!("no simulated host has Calico: {task}"),
             Step::SetAuth(on) => world.auth.enabled = *on,
             #[allow(unreachable_patterns)]
             other => panic!("`{other}` has no place in a plan for members"),

@@ -1,0 +1,43 @@
+//! Carries out the steps of the hand-off.
+
+mod checks;
+mod hosts;
+mod kubernetes;
+
+use super::Apply;
+use crate::{
+    calico::Client,
+    error::Result,
+    etcd::Door,
+    pki::{Certificate, Identity},
+    plan::Task,
+    secret::Secret,
+};
+
+impl Apply<'_> {
+    pub(super) async fn hand_off(&self, task: &Task) -> Result<()> {
+        match task {
+            Task::Install(install) => self.install_calico(install).await,
+            Task::Verify { host, clients, felix, completes } => {
+                self.verify_host(host, clients, *felix, *completes).await
+            }
+            Task::Ping { hosts, settings } => self.ping(hosts, settings).await,
+            Task::Prepare(prepare) => self.prepare_handoff(prepare),
+            Task::Apply(settings) => self.apply_calico(settings.network).await,
+            Task::AwaitRollout => self.await_rollout().await,
+            Task::Uninstall { host, parts, rest, deregister } => {
+                self.uninstall_calico(host, parts, rest.as_ref(), *deregister).await
+            }
+        }
+    }
+
+    /// Keeps the key that goes with the `current` certificate, so that a client that reads the two files meanwhile
+    /// never gets halves of two pairs.
+    fn issue_client(&self, client: Client, current: Option<(&str, &str)>) -> Result<Identity> {
+        let key = current.and_then(|(cert, key)| {
+            Some(Secret::new(key)).filter(|key| Certificate::parse(cert).is_some_and(|cert| cert.matches(key)))
+        });
+        let now = self.observer.last().now;
+        self.observer.keyring.signer(Door::Client, now)?.issue(&client.request(), key.as_ref(), now)
+    }
+}

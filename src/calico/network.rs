@@ -1,0 +1,94 @@
+//! The choices about the pod network that cannot be changed once Calico has started.
+
+use std::fmt;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Calico's IP pools in etcd.
+pub const POOLS: &str = "/calico/resources/v3/projectcalico.org/ippools/";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Datastore {
+    Etcd,
+    Kubernetes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Encapsulation {
+    Vxlan,
+    Ipip,
+    None,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Network {
+    pub datastore: Datastore,
+    pub pool: IpNet,
+    pub encapsulation: Encapsulation,
+}
+
+impl Network {
+    /// From one of the values under `POOLS`.
+    pub fn of_pool(stored: &[u8]) -> Option<Self> {
+        let pool: Value = serde_json::from_slice(stored).ok()?;
+        let spec = |key: &str| pool.get("spec")?.get(key)?.as_str();
+        let is_on = |mode: &str| spec(mode).is_some_and(|mode| !matches!(mode, "" | "Never"));
+        let encapsulation = match (is_on("vxlanMode"), is_on("ipipMode")) {
+            (true, _) => Encapsulation::Vxlan,
+            (_, true) => Encapsulation::Ipip,
+            _ => Encapsulation::None,
+        };
+        Some(Self { datastore: Datastore::Etcd, pool: spec("cidr")?.parse().ok()?, encapsulation })
+    }
+
+    pub fn is_ipv6(&self) -> bool {
+        self.pool.addr().is_ipv6()
+    }
+
+    /// What is left for a workload of a link's MTU.
+    pub fn mtu_over(&self, link: u32) -> u32 {
+        link.saturating_sub(match self.encapsulation {
+            Encapsulation::Vxlan if self.is_ipv6() => 70,
+            Encapsulation::Vxlan => 50,
+            Encapsulation::Ipip => 20,
+            Encapsulation::None => 0,
+        })
+    }
+
+    /// The variables of calico-node that both modes share. Those of the pool count only while there is none.
+    pub(super) fn variables(&self) -> Vec<(String, String)> {
+        let (own, other) = if self.is_ipv6() { ("IPV6", "IPV4") } else { ("IPV4", "IPV6") };
+        let mode = |kind| if self.encapsulation == kind { "Always" } else { "Never" }.to_owned();
+        vec![
+            (format!("CALICO_{own}POOL_CIDR"), self.pool.to_string()),
+            (format!("CALICO_{own}POOL_NAT_OUTGOING"), "true".into()),
+            (format!("CALICO_{own}POOL_VXLAN"), mode(Encapsulation::Vxlan)),
+            // Unless told so, Calico makes up a pool for the other family.
+            (format!("CALICO_{other}POOL_CIDR"), "none".into()),
+            ("CALICO_IPV4POOL_IPIP".into(), mode(Encapsulation::Ipip)),
+            ("FELIX_IPV6SUPPORT".into(), self.is_ipv6().to_string()),
+            ("FELIX_USAGEREPORTINGENABLED".into(), "false".into()),
+        ]
+    }
+
+    /// The variable that holds a node's address, and that of the other family.
+    pub(super) fn address_variables(&self) -> (&'static str, &'static str) {
+        if self.is_ipv6() { ("IP6", "IP") } else { ("IP", "IP6") }
+    }
+}
+
+impl fmt::Display for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let over = match self.encapsulation {
+            Encapsulation::Vxlan => "over VXLAN",
+            Encapsulation::Ipip => "over IPIP",
+            Encapsulation::None => "without encapsulation",
+        };
+        let store = if self.datastore == Datastore::Etcd { "etcd" } else { "Kubernetes" };
+        write!(f, "the pool {} {over} and its data in {store}", self.pool)
+    }
+}

@@ -1,0 +1,76 @@
+//! Where Calico comes from: upstream's manifest, or a folder of its programs.
+
+use std::path::{Path, PathBuf};
+
+use super::{Datastore, layout};
+use crate::error::{Error, Result};
+
+/// The first is the one that comes by URL. The patches make the same of any.
+fn manifests(datastore: Datastore) -> &'static [&'static str] {
+    match datastore {
+        Datastore::Etcd => &["calico-etcd.yaml"],
+        Datastore::Kubernetes => &["calico-vxlan.yaml", "calico.yaml"],
+    }
+}
+
+fn manifest_name(datastore: Datastore) -> &'static str {
+    manifests(datastore).first().copied().unwrap_or_default()
+}
+
+pub(super) fn url(version: &str, datastore: Datastore) -> String {
+    format!("https://raw.githubusercontent.com/projectcalico/calico/v{version}/manifests/{}", manifest_name(datastore))
+}
+
+fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
+    Error::usage("calico-source", format!("cannot use {} for `calico.source`: {why}", path.display()))
+}
+
+/// The text of the manifest that `source` is or holds, if it is the one for this version and datastore.
+pub fn manifest(source: &Path, version: &str, datastore: Datastore) -> Result<String> {
+    let within = |folder: PathBuf| manifests(datastore).iter().map(move |name| folder.join(name));
+    let mut candidates =
+        [source.to_owned()].into_iter().chain(within(source.into())).chain(within(source.join("manifests")));
+    let get = format!("download {} and name it there", url(version, datastore));
+    let path = candidates.find(|path| path.is_file());
+    let path = path.ok_or_else(|| unusable(source, format!("there is no {}", manifest_name(datastore))).help(&get))?;
+    let text = std::fs::read_to_string(&path).map_err(|error| unusable(&path, error))?;
+    let tag = text.lines().find_map(|line| line.split_once("image:")?.1.split_once("calico/node:v"));
+    match tag.map(|(_, tag)| tag.trim().trim_end_matches(['"', '\'']).split('@').next().unwrap_or_default()) {
+        None => Err(unusable(&path, "it is not Calico's manifest").help(get)),
+        Some(_) if text.contains("calico-etcd-secrets") != (datastore == Datastore::Etcd) => {
+            Err(unusable(&path, "it is the manifest for the other datastore").help(get))
+        }
+        Some(its) if its != version => Err(unusable(&path, format!("it is of Calico {its}, and {version} is wanted"))
+            .help(format!("set `calico.version: {its}`, or {get}"))),
+        Some(_) => Ok(text),
+    }
+}
+
+/// Each program in the folder `source`, and where it goes on a host.
+pub fn programs(source: &Path) -> Result<Vec<(PathBuf, &'static str)>> {
+    let missing: Vec<&str> =
+        layout::PROGRAMS.iter().map(|(name, _)| *name).filter(|name| !source.join(name).is_file()).collect();
+    if missing.is_empty() {
+        return Ok(layout::PROGRAMS.iter().map(|(name, to)| (source.join(name), *to)).collect());
+    }
+    Err(unusable(source, format!("it lacks {}", crate::report::list(missing)))
+        .help("docs/calico.md says how to take Calico's programs from its release"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_manifest_of_another_version_or_datastore_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let why = |version, datastore| manifest(folder.path(), version, datastore).unwrap_err().message;
+        assert!(why("3.32.1", Datastore::Etcd).ends_with("there is no calico-etcd.yaml"));
+        for name in ["calico.yaml", "calico-etcd.yaml"] {
+            std::fs::write(folder.path().join(name), "image: example.com/calico/node:v3.32.10\n").unwrap();
+        }
+        assert!(why("3.32.1", Datastore::Kubernetes).ends_with("it is of Calico 3.32.10, and 3.32.1 is wanted"));
+        assert!(why("3.32.10", Datastore::Etcd).ends_with("the other datastore"));
+        assert!(manifest(folder.path(), "3.32.10", Datastore::Kubernetes).is_ok());
+    }
+}

@@ -1,0 +1,1 @@
+//! The hand-off, planned against hosts that are only data.

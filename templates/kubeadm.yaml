@@ -1,0 +1,24 @@
+# Written by quorate, and again when the members change. For settings of your own, use a copy.
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+controlPlaneEndpoint: {{ endpoint | yaml }}
+etcd:
+  external:
+    endpoints:
+{%- for url in etcd.endpoints %}
+      - {{ url | yaml }}
+{%- endfor %}
+    caFile: {{ etcd.ca }}
+    certFile: {{ etcd.cert }}
+    keyFile: {{ etcd.key }}
+networking:
+  podSubnet: {{ pool | yaml }}
+{%- if ipv6 %}
+  serviceSubnet: "fd00:10:96::/112"
+{%- endif %}
+{%- if node_mask %}
+controllerManager:
+  extraArgs:
+    - name: node-cidr-mask-size
+      value: {{ node_mask | yaml }}
+{%- endif %}
