@@ -1,16 +1,17 @@
 # Each target installs what it needs on Debian or Ubuntu, as root or through sudo.
 
 CARGO := scripts/cargo.sh
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 LAB := scripts/as-root.sh tests/lab/lab.sh
 # Tests on hosts spend about half of their time waiting.
 THREADS ?= $(shell echo $$((2 * $$(nproc))))
 FILTER ?=
 
 BUILD_PACKAGES := ca-certificates curl gcc libc6-dev libprotobuf-dev protobuf-compiler
-LAB_PACKAGES := debian-archive-keyring gpg iproute2 mmdebstrap mount nftables openssh-client openssl systemd-container
+LAB_PACKAGES := debian-archive-keyring gpg iproute2 mmdebstrap mount nftables openssh-client openssl systemd-container time
 LINT_PACKAGES := shellcheck
 
-.PHONY: help build demo demo-shell demo-down test lint image packages
+.PHONY: help build demo demo-shell demo-down test bench dist lint image packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
@@ -19,7 +20,7 @@ build: packages ## Build target/debug/quorate
 	@$(CARGO) build --locked
 
 demo: build image ## Boot three hosts on this machine and make them an etcd cluster
-	@scripts/as-root.sh scripts/demo.sh "$(or $(CARGO_TARGET_DIR),target)/debug/quorate"
+	@scripts/as-root.sh scripts/demo.sh "$(TARGET)/debug/quorate"
 
 demo-shell: ## Open a shell on the demo's controller
 	@$(LAB) controller demo
@@ -32,6 +33,13 @@ test: packages image ## Run every test, or those that match FILTER=text
 	$(CARGO) test --locked --test hosts --config 'target."cfg(unix)".runner="scripts/as-root.sh"' \
 		-- --test-threads=$(THREADS) $(FILTER)
 
+bench: packages image ## Time quorate on lab hosts; FILTER picks of: up pauses latency preflight fleet backup
+	$(CARGO) bench --locked --bench speed --config 'target."cfg(unix)".runner="scripts/bench.sh"' -- $(FILTER)
+
+dist: packages ## Build a release archive in target/dist
+	$(CARGO) build --locked --release
+	@scripts/dist.sh "$(TARGET)/release/quorate" "$(TARGET)/dist"
+
 lint: packages ## Run rustfmt, clippy and shellcheck
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- --deny warnings
@@ -42,5 +50,5 @@ image: packages ## Build the disk image of the lab's hosts, and fetch Debian's e
 
 packages:
 	@scripts/install-packages.sh $(BUILD_PACKAGES) \
-		$(if $(filter-out build lint,$(MAKECMDGOALS)),$(LAB_PACKAGES)) \
+		$(if $(filter-out build dist lint,$(MAKECMDGOALS)),$(LAB_PACKAGES)) \
 		$(if $(filter lint,$(MAKECMDGOALS)),$(LINT_PACKAGES))

@@ -2,6 +2,7 @@
 
 mod calico;
 mod certs;
+mod completions;
 mod env;
 mod init;
 mod inventory;
@@ -15,7 +16,7 @@ mod upkeep;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use operation::{Operation, Outcome};
 use options::Options;
 
@@ -76,6 +77,12 @@ enum Command {
     /// Print the variables that point etcdctl at the cluster
     #[command(after_help = "Example:\n  eval \"$(quorate env)\" && etcdctl member list")]
     Env,
+    /// Print shell completions
+    #[command(after_help = "Example:\n  source <(quorate completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true, after_help = "Example:\n  quorate man /usr/local/share/man/man1")]
+    Man { folder: std::path::PathBuf },
 }
 
 async fn dispatch(command: Command, options: &Options, report: &Report) -> Result<()> {
@@ -91,6 +98,8 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Defrag => upkeep::run("defrag", Intent::Defrag, options, report).await,
         Command::Restart { hosts } => upkeep::run("restart", Intent::Restart(hosts), options, report).await,
         Command::Calico(command) => calico::run(command, options, report).await,
+        Command::Completions { shell } => completions::run(shell, Cli::command(), report),
+        Command::Man { folder } => completions::manual(&folder, Cli::command()),
         Command::Env => env::run(options, report),
     }
 }
@@ -120,4 +129,23 @@ fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();
     outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_help_has_examples_that_parse() {
+        Cli::command().debug_assert();
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains("Example") && help.contains("quorate "), "{} has no example", command.get_name());
+            for example in help.lines().filter(|line| line.starts_with("  quorate ") && !line.contains("&&")) {
+                assert!(Cli::try_parse_from(shlex::split(example).unwrap()).is_ok(), "{example}");
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
 }
