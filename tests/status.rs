@@ -65,6 +65,11 @@ fn a_healthy_cluster_is_shown_as_etcdctl_sees_it() {
     let status = reports(&lab, "ssh", "node3", "", "quorate preflight");
     assert_eq!((&status["ok"], &status["can_lose"]), (&json!(true), &json!(1)));
 
+    // Another operator might reach just the two that this one cannot lock.
+    lab.block("node2", "tcp dport 22 reject with tcp reset");
+    lab.quorate(&["restart", "node1"]).exits(4).says("node2 and node3 are out of SSH's reach");
+
+    lab.unblock("node2");
     lab.unblock("node3");
     lab.sh("node2", "systemctl kill -s STOP etcd");
     lab.power_off("node3");

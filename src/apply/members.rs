@@ -19,7 +19,7 @@ const REQUEST_TIME: Duration = Duration::from_secs(10);
 const LEAST_PATIENCE: Duration = Duration::from_secs(8);
 /// Enough for an election to pass.
 const GATE_PATIENCE: Duration = Duration::from_secs(5);
-const RETRY: Duration = Duration::from_millis(200);
+const RETRY: Duration = Duration::from_millis(400);
 
 impl Apply<'_> {
     /// Looks again and asks the gate. A member that is about to stop hands over its leadership first.

@@ -31,6 +31,15 @@ impl Draft<'_> {
         if hosts.is_empty() { Ok(()) } else { Err(Refusal::OtherCa { hosts }) }
     }
 
+    /// Only hosts that answer are locked. With half of the live voters or fewer, a second operator could hold the rest.
+    pub fn require_lock_majority(&self) -> Result<(), Refusal> {
+        let (locked, beyond): (Vec<_>, Vec<_>) = self.expected.voters().filter(|voter| voter.live().is_some()).partition(|voter| voter.at_home);
+        if beyond.is_empty() || locked.len() > beyond.len() {
+            return Ok(());
+        }
+        Err(Refusal::TooFewLocked { beyond: beyond.iter().map(|voter| voter.host.clone()).collect() })
+    }
+
     /// There must be a finished cluster of ours.
     pub fn require_cluster(&self, leaving: &[HostName]) -> Result<(), Refusal> {
         if self.expected.lineage.is_none() {

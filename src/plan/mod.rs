@@ -59,6 +59,9 @@ pub struct Given {
 
 pub fn make(cluster: &Cluster, observed: &Observed, intent: &Intent, given: &Given) -> Result<Plan, Refusal> {
     let mut draft = Draft::new(cluster, observed, given.version);
+    if !matches!(intent, Intent::Certs(_)) {
+        draft.require_lock_majority()?;
+    }
     draft.leads_handoff = matches!(intent, Intent::Up | Intent::Calico);
     let mut planned = match intent {
         Intent::Up if observed.is_sealed() => draft.converge(),

@@ -23,6 +23,8 @@ pub enum Refusal {
         why: String,
     },
     NoCluster,
+    /// These voters run, but their hosts do not answer and so cannot be locked.
+    TooFewLocked { beyond: Vec<HostName> },
     /// This needs every member, and these do not answer or have no data.
     Absent {
         hosts: Vec<HostName>,
@@ -136,6 +138,11 @@ impl From<Refusal> for Error {
         match refusal {
             Refusal::Unsafe(why) => why.into(),
             Refusal::NoUpgrade(why) => why.into(),
+            Refusal::TooFewLocked { beyond } => refused(
+                "locked",
+                format!("a majority of the running members must be locked, and {} out of SSH's reach", are(&beyond)),
+                "`quorate status` says why".into(),
+            ),
             Refusal::Absent { hosts } => Self::refused("degraded", format!("{} not in working order", are(&hosts))),
             Refusal::Calico(obstacle) => obstacle.into(),
             Refusal::Unfit { host, id, why, .. } => Self::preflight(id, format!("nothing can be installed on {host}: {why}")),
