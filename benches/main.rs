@@ -15,12 +15,22 @@ const THREE: [&str; 3] = ["node1", "node2", "node3"];
 /// etcd takes no change of membership for five seconds after a member has connected.
 const SETTLING: Duration = Duration::from_millis(5500);
 
+type Scenario = fn(&mut Figures);
+
 fn main() {
-    let scenarios: [(&str, fn(&mut Figures)); 6] =
-        [("up", up), ("pauses", pauses), ("latency", latency), ("preflight", preflight), ("fleet", fleet), ("backup", backup)];
+    let scenarios: [(&str, Scenario); 6] = [
+        ("up", up),
+        ("pauses", pauses),
+        ("latency", latency),
+        ("preflight", preflight),
+        ("fleet", fleet),
+        ("backup", backup),
+    ];
     let picked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("etcd {} on {} cores", Etcd::Default.version(), thread::available_parallelism().unwrap());
-    for (name, scenario) in scenarios.iter().filter(|(name, _)| picked.is_empty() || picked.iter().any(|word| word == name)) {
+    for (name, scenario) in
+        scenarios.iter().filter(|(name, _)| picked.is_empty() || picked.iter().any(|word| word == name))
+    {
         let mut figures = Figures::default();
         scenario(&mut figures);
         println!("\n{name:46} median     least      most  runs");
@@ -64,7 +74,10 @@ fn up(figures: &mut Figures) {
     for _ in 0..RUNS {
         let lab = Lab::new(3);
         let mut script = lab.controller(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline.sh"));
-        figures.time("the script", Run::of(script.arg(Etcd::Default.folder()).args(THREE.map(|host| lab.ip(host)))).success());
+        figures.time(
+            "the script",
+            Run::of(script.arg(Etcd::Default.folder()).args(THREE.map(|host| lab.ip(host)))).success(),
+        );
         drop(lab);
 
         let lab = Lab::new(4);
@@ -135,7 +148,11 @@ fn backup(figures: &mut Figures) {
     lab.quorate(&["up"]).success();
     let value = "x".repeat(1_999_000);
     for key in 0..1_001 {
-        Run::with_input(lab.etcdctl_command(&["node1"]).args(["put", &key.to_string(), "--command-timeout=60s"]), &value).success();
+        Run::with_input(
+            lab.etcdctl_command(&["node1"]).args(["put", &key.to_string(), "--command-timeout=60s"]),
+            &value,
+        )
+        .success();
     }
     figures.weigh("backup of 2 GB", &lab, "backup big.db");
     figures.weigh("restore of 2 GB", &lab, "restore big.db --yes");

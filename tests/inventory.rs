@@ -270,3 +270,9 @@ fn the_limits_are_reached_and_not_passed() {
     let variables: String = (0..300).map(|n| format!(" v{n}=1")).collect();
     read(&format!("[etcd]\nn[1:9999]{variables}")).exits(2).says("ranges and groups expand");
 }
+
+#[test]
+fn the_vagrant_inventory_loads_without_a_warning() {
+    let read = quorate(&source("vagrant"), &["inventory", "--json"]).success().json();
+    assert_eq!((read["hosts"].as_array().unwrap().len(), &read["warnings"]), (3, &json!([])));
+}

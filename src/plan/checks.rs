@@ -33,7 +33,8 @@ impl Draft<'_> {
 
     /// Only hosts that answer are locked. With half of the live voters or fewer, a second operator could hold the rest.
     pub fn require_lock_majority(&self) -> Result<(), Refusal> {
-        let (locked, beyond): (Vec<_>, Vec<_>) = self.expected.voters().filter(|voter| voter.live().is_some()).partition(|voter| voter.at_home);
+        let (locked, beyond): (Vec<_>, Vec<_>) =
+            self.expected.voters().filter(|voter| voter.live().is_some()).partition(|voter| voter.at_home);
         if beyond.is_empty() || locked.len() > beyond.len() {
             return Ok(());
         }

@@ -5,7 +5,7 @@ use crate::{
     etcd::Door,
     host::HostName,
     inventory::Role,
-    observe::{Member, State, majority},
+    observe::{Broken, Member, State, majority},
 };
 
 impl Draft<'_> {
@@ -115,7 +115,12 @@ impl Draft<'_> {
                 continue;
             };
             let (etcd, starting) = (&machine.etcd, matches!(member.state, State::Starting));
-            if etcd.unit.masked || member.serves() && !machine.has_certificate_flaw() {
+            // One that all its peers turn away still serves, over the connections that they make to it.
+            let is_turned_away =
+                |peer: &Member| matches!(member.broken.get(&peer.peer_url), Some(Broken::Tls(_) | Broken::Inactive));
+            let mut peers = self.expected.voters().filter(|peer| peer.host != host && peer.live().is_some()).peekable();
+            let is_locked_out = machine.has_certificate_flaw() || peers.peek().is_some() && peers.all(is_turned_away);
+            if etcd.unit.masked || member.serves() && !is_locked_out {
                 continue;
             }
             let update = self.update(&host, true)?;

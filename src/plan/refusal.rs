@@ -24,7 +24,9 @@ pub enum Refusal {
     },
     NoCluster,
     /// These voters run, but their hosts do not answer and so cannot be locked.
-    TooFewLocked { beyond: Vec<HostName> },
+    TooFewLocked {
+        beyond: Vec<HostName>,
+    },
     /// This needs every member, and these do not answer or have no data.
     Absent {
         hosts: Vec<HostName>,
