@@ -4,6 +4,8 @@
 #[macro_use]
 mod lab;
 
+mod cert_authorities;
+mod certs;
 mod inventory;
 mod lab_itself;
 mod members;

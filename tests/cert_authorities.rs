@@ -1,0 +1,164 @@
+//! Changes of CA: rotation, taking a cluster over without its state folder, and the user's own CA.
+
+use std::time::Duration;
+
+use crate::certs::{PKI, THREE, as_client, shorten, shown};
+use crate::lab::{Lab, Writer};
+
+const ROTATE: [&str; 3] = ["certs", "rotate-ca", "--yes"];
+const FINISH: [&str; 4] = ["certs", "rotate-ca", "--yes", "--finish"];
+const TAKE_OVER: [&str; 4] = ["certs", "rotate-ca", "--yes", "--take-over"];
+
+/// Whether a host's port serves one who shows this certificate and key.
+fn lets_in(lab: &Lab, host: &str, port: u16, identity: &str) -> bool {
+    let connect =
+        format!("openssl s_client -quiet -connect {}:{port} -cert {identity}.crt -key {identity}.key", lab.ip(host));
+    let run = lab.try_controller_sh(&format!(r"printf 'GET /version HTTP/1.0\r\n\r\n' | timeout 20 {connect}"));
+    assert!(run.stdout.contains("etcdserver") || run.stderr.contains("alert"), "neither served nor refused\n{run}");
+    run.stdout.contains("etcdserver")
+}
+
+fn cas_in(text: &str) -> usize {
+    text.matches("BEGIN CERTIFICATE").count()
+}
+
+#[test]
+fn a_rotation_survives_kills_loses_no_write_and_ends_the_old_certificates() {
+    let lab = Lab::new(3);
+    lab.inventory(&THREE, "etcd: {auth: true}");
+    lab.quorate(&["up"]).success();
+    lab.quorate(&["certs", "issue", "vault", "--prefix", "/vault/", "--out", "old"]).success();
+    for ending in ["crt", "key"] {
+        lab.write(format!("old/peer.{ending}"), lab.sh("node1", &format!("cat /etc/etcd/pki/peer.{ending}")));
+    }
+    let issuer = |host, port| shown(&lab, host, port, "-issuer").success().stdout;
+    let (old_issuer, old_key) = (issuer("node1", 2380), shown(&lab, "node1", 2379, "-pubkey").success().stdout);
+    let writer = Writer::start(&lab, &THREE);
+
+    lab.quorate(&["certs", "rotate-ca"]).exits(4).says("--yes");
+    assert_eq!(cas_in(&lab.read(format!("{PKI}/ca.crt"))), 1);
+    let mut restarts = 0;
+    assert!(lab.quorate_killed_when(&ROTATE, |line| {
+        restarts += usize::from(line.starts_with("node") && line.contains("restart etcd"));
+        restarts == 2
+    }));
+    lab.quorate(&FINISH).exits(4).says("without --finish");
+    assert_eq!(issuer("node1", 2380), old_issuer);
+    assert!(lab.quorate_killed_when(&ROTATE, |line| line.starts_with("node") && line.contains("peer certificate")));
+    lab.quorate(&ROTATE).success().says("certs issue").says("--finish");
+    assert_eq!(lab.quorate(&[&ROTATE[..], &["--json"]].concat()).success().json()["changed"], false);
+    assert_eq!(lab.quorate(&["up", "--json"]).success().says("--finish").json()["changed"], false);
+
+    // It is the clients' turn. One that knows nothing of the rotation works, and so does one that has moved.
+    lab.quorate(&["certs", "issue", "vault", "--prefix", "/vault/", "--out", "new"]).success();
+    for host in THREE {
+        assert_ne!(issuer(host, 2380), old_issuer);
+        for folder in ["old", "new"] {
+            as_client(&lab, host, folder, "vault", &["put", "/vault/a", "b"]).success();
+        }
+    }
+    assert!(lets_in(&lab, "node1", 2379, "old/vault"));
+
+    assert!(lab.quorate_killed_when(&FINISH, |line| line.starts_with("node") && line.contains("restart etcd")));
+    lab.quorate(&FINISH).success();
+    writer.wait_for_a_write();
+    let written = writer.stop();
+    written.assert_kept(&lab, &THREE);
+    assert!(written.longest_gap < Duration::from_secs(5), "no write for {:?}", written.longest_gap);
+    for host in THREE {
+        as_client(&lab, host, "new", "vault", &["put", "/vault/a", "c"]).success();
+        assert!(!lets_in(&lab, host, 2379, "old/vault") && !lets_in(&lab, host, 2380, "old/peer"));
+    }
+    assert_ne!(shown(&lab, "node1", 2379, "-pubkey").success().stdout, old_key);
+    assert_eq!(
+        lab.controller_sh(&format!("ls {PKI} | xargs")),
+        "admin.crt admin.key ca.crt ca.key peer-ca.crt peer-ca.key"
+    );
+    assert_eq!(lab.quorate(&["status", "--json"]).success().json()["problems"], serde_json::json!([]));
+}
+
+#[test]
+fn a_take_over_regains_control_without_the_state_folder() {
+    let lab = Lab::new(3);
+    lab.inventory(&THREE, "etcd: {auth: true}");
+    lab.quorate(&["up"]).success();
+    lab.etcdctl(&THREE, &["put", "kept", "all along"]).success();
+    let assert_in_control = |hosts: &[&str]| {
+        for host in hosts {
+            lab.etcdctl(&[host], &["get", "kept"]).success().says("all along");
+        }
+        assert_eq!(lab.quorate(&["up", "--json"]).success().json()["changed"], false);
+    };
+
+    lab.controller_sh("rm -r .quorate");
+    lab.sh("node3", "systemctl stop etcd");
+    lab.quorate(&["up"]).exits(4).says("--take-over");
+    lab.quorate(&ROTATE).exits(4).says("--take-over");
+    lab.quorate(&TAKE_OVER).success().never_says("all restart at once");
+    assert_in_control(&THREE);
+
+    // Again, in the middle of that rotation, and with nothing left that a member or a client could connect with.
+    lab.quorate(&["certs", "renew"]).success().says("clients that trust only the old one");
+    THREE.iter().for_each(|host| shorten(&lab, host, -1));
+    lab.controller_sh("mv .quorate lost");
+    lab.quorate(&[&TAKE_OVER[..], &["--finish"]].concat()).success().says("all restart at once");
+    assert_in_control(&THREE);
+    assert_eq!(cas_in(&lab.sh("node1", "cat /etc/etcd/pki/ca.crt /etc/etcd/pki/peer-ca.crt")), 2);
+}
+
+/// `NAME.crt` with its chain and `NAME.key`: an RSA intermediate, its key in PKCS#1.
+fn make_intermediate(lab: &Lab, name: &str) {
+    let ca = "-addext basicConstraints=critical,CA:TRUE -addext keyUsage=keyCertSign";
+    lab.controller_sh(&format!(
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=corporate-root {ca} -keyout root.key -out root.crt
+         openssl genrsa -traditional -out {name}.key 2048
+         openssl req -x509 -key {name}.key -subj /CN=corporate-etcd {ca} -CA root.crt -CAkey root.key -days 900 >{name}.crt
+         cat root.crt >>{name}.crt"
+    ));
+}
+
+#[test]
+fn your_own_intermediate_may_come_late_and_is_changed_only_by_a_rotation() {
+    let lab = Lab::new(1);
+    let with_wait =
+        |wait| lab.inventory(&["node1"], &format!("pki: {{ca_cert: own.crt, ca_key: own.key, wait: {wait}}}"));
+    make_intermediate(&lab, "first");
+    with_wait("1s");
+    lab.quorate(&["up"]).exits(4).says("wait up to").says("own.crt").says("own.key");
+    lab.controller_sh("cp first.crt own.crt; openssl genrsa -out own.key 2048");
+    lab.quorate(&["up"]).exits(2).says("does not belong");
+    lab.sh("node1", "test ! -e /etc/etcd");
+
+    lab.controller_sh("rm own.key");
+    with_wait("5m");
+    let mut up = lab.spawn_quorate(&["up"]);
+    assert!(up.wait_for_line(|line| line.contains("wait up to") && line.contains("own.key")));
+    lab.controller_sh("cp first.key own.key");
+    up.wait().success();
+    // A client that trusts only the root accepts the member, but the root's other children do not get in.
+    let verifies = || {
+        let connect = "openssl s_client -connect 192.0.2.11:2379 -CAfile root.crt </dev/null";
+        lab.try_controller_sh(connect).stdout.contains("Verification: OK")
+    };
+    assert!(verifies() && !lets_in(&lab, "node1", 2379, "root"));
+    lab.etcdctl(&["node1"], &["put", "kept", "all along"]).success();
+
+    // What needs no signing needs no key, and does not wait for one.
+    lab.controller_sh("rm own.key");
+    lab.quorate(&["up"]).success().never_says("wait up to");
+
+    make_intermediate(&lab, "second");
+    lab.controller_sh("cp second.crt own.crt; cp second.key own.key");
+    let up = lab.quorate(&["up", "--json"]).success().says("quorate certs rotate-ca");
+    assert_eq!(up.json()["changed"], false);
+    lab.quorate(&["certs", "renew"]).exits(4).says("quorate certs rotate-ca");
+    assert!(lab.quorate_killed_when(&ROTATE, |line| line.starts_with("node1") && line.contains("restart etcd")));
+    lab.quorate(&["certs", "renew"]).exits(4).says("quorate certs rotate-ca");
+    lab.quorate(&ROTATE).success();
+    assert!(!verifies());
+    lab.quorate(&FINISH).success();
+    assert!(verifies());
+    lab.etcdctl(&["node1"], &["get", "kept"]).success().says("all along");
+    let line = lab.read("second.key").lines().nth(5).unwrap().to_owned();
+    lab.try_controller_sh(&format!("grep -rF -- '{line}' .quorate")).exits(1);
+}
