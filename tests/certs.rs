@@ -8,20 +8,21 @@ pub const PKI: &str = ".quorate/lab/pki";
 /// Signs both certificates of a host again, so that they end in `days`. With -1 they have expired.
 pub fn shorten(lab: &Lab, host: &str, days: i32) {
     for (leaf, ca) in [("server", "ca"), ("peer", "peer-ca")] {
-        let path = format!("/etc/etcd/pki/{leaf}.crt");
-        lab.write("leaf.crt", lab.sh(host, &format!("cat {path}")));
-        lab.put(host, &path, resigned(lab, "leaf.crt", ca, days));
+        for ending in ["crt", "key"] {
+            lab.write(format!("leaf.{ending}"), lab.sh(host, &format!("cat /etc/etcd/pki/{leaf}.{ending}")));
+        }
+        lab.put(host, &format!("/etc/etcd/pki/{leaf}.crt"), resigned(lab, "leaf", ca, days));
     }
 }
 
-fn resigned(lab: &Lab, file: &str, ca: &str, days: i32) -> String {
-    let sign = format!("openssl x509 -in {file} -CA {PKI}/{ca}.crt -CAkey {PKI}/{ca}.key -set_serial 7 -days {days}");
-    lab.controller_sh(&sign) + "\n"
+fn resigned(lab: &Lab, leaf: &str, ca: &str, days: i32) -> String {
+    let request = format!("openssl x509 -x509toreq -in {leaf}.crt -key {leaf}.key -copy_extensions copy");
+    let signer = format!("-CA {PKI}/{ca}.crt -CAkey {PKI}/{ca}.key");
+    lab.controller_sh(&format!("{request} | openssl x509 -req -copy_extensions copy {signer} -days {days}")) + "\n"
 }
 
 fn shorten_admin(lab: &Lab, days: i32) {
-    let path = format!("{PKI}/admin.crt");
-    lab.write(&path, resigned(lab, &path, "ca", days));
+    lab.write(format!("{PKI}/admin.crt"), resigned(lab, &format!("{PKI}/admin"), "ca", days));
 }
 
 /// What `openssl x509` says, with these options, of the certificate that a host shows on a port.

@@ -39,9 +39,6 @@ impl Draft<'_> {
     }
 
     fn rotate_as_asked(&mut self, take_over: bool, adopts: bool, finish: bool) -> Result<(), Refusal> {
-        if let Some(learner) = self.expected.members.iter().find(|member| member.learner) {
-            return Err(CertRefusal::InTheWay(vec![learner.host.clone()]).into());
-        }
         let keys = &self.expected.keys;
         let is_early = |door| keys.next.get(door).is_some() || keys.is_superseded(door);
         let is_unsigned = Door::BOTH.into_iter().any(|door| keys.signer.get(door).is_none());
@@ -137,6 +134,9 @@ impl Draft<'_> {
             let is_heard = |other: &Member| other.live().is_some() && !other.broken.contains_key(&member.peer_url);
             self.expected.members.iter().any(is_heard)
         };
+        if let Some(learner) = self.expected.members.iter().find(|member| member.learner) {
+            return Err(CertRefusal::InTheWay(vec![learner.host.clone()]).into());
+        }
         let absent = self.absent();
         if !take_over && !absent.is_empty() || self.expected.voters().any(|voter| !voter.at_home && takes_part(voter)) {
             return Err(CertRefusal::InTheWay(absent).into());

@@ -3,6 +3,7 @@
 //! `run` checks at every step that it costs no quorum, removes nobody who was not named, and sets no member's data
 //! aside. This file checks that a rerun converges, and that there is then nothing left to plan.
 
+mod rotation;
 mod run;
 mod world;
 

@@ -1,6 +1,9 @@
 //! Carries out plans on the simulated world as `apply` does on the real one, and checks every step as it goes.
 
-use super::world::{NOW, VERSION, World, index};
+use super::{
+    rotation,
+    world::{NOW, VERSION, World, index},
+};
 use crate::{
     etcd::{Doors, Url},
     host::HostName,
@@ -50,8 +53,9 @@ pub fn plan(world: &World, cluster: &Cluster, intent: &Intent) -> Result<Plan, R
 
 impl Run<'_> {
     pub fn complete(&mut self) -> Result<(), End> {
+        let mut intent = self.intent.clone();
         for _ in 0..3 {
-            let plan = plan(self.world, self.cluster, self.intent).map_err(End::Refused)?;
+            let plan = plan(self.world, self.cluster, &intent).map_err(End::Refused)?;
             let has_outage = plan.steps().any(|step| matches!(step, Step::Restart { outage: true, .. }));
             assert!(plan.asks || !has_outage, "an outage was planned without asking");
             for stage in &plan.stages {
@@ -68,6 +72,7 @@ impl Run<'_> {
             if !plan.continues {
                 return Ok(());
             }
+            intent = plan.then.unwrap_or(intent);
         }
         Err(End::Failed)
     }
@@ -107,6 +112,9 @@ impl Run<'_> {
         let worked = self.perform(step, must_hold, matches!(mishap, Some(Mishap::Kill)));
         self.world.settle();
         assert!(!must_hold || self.world.leader.is_some(), "`{step}` cost the quorum");
+        if self.world.cas_made > 0 {
+            rotation::assert_mutual_trust(self.world);
+        }
         for gone in voters.difference(&self.world.voters()) {
             let named = match self.intent {
                 Intent::Remove(hosts) => hosts.iter().any(|host| index(host) == *gone),
@@ -141,6 +149,7 @@ impl Run<'_> {
                 world.keys.admin =
                     Some(Leaf::expected(&Keyring::admin_request(), world.keys.signer.client.clone(), NOW))
             }
+            Step::Certs(step) => rotation::perform(world, step),
             Step::Snapshot(_) => return world.leader.is_some(),
             Step::Record if world.leader.is_none() => return false,
             Step::Record => world.record = world.observe(self.cluster).to_record(),

@@ -60,6 +60,7 @@ pub struct World {
     pub blocked: BTreeSet<(usize, usize)>,
     pub auth: Auth,
     pub keys: Keys,
+    pub cas_made: usize,
     pub record: Option<Record>,
     pub token: Option<String>,
     last_id: u64,

@@ -1,0 +1,114 @@
+//! Changes of CA, cut short anywhere and mixed with other commands: no member is ever shut out by another.
+
+use proptest::prelude::*;
+
+use super::{
+    config, created, heal, inventory, mishap, run,
+    run::End,
+    world::{HOSTS, World, index, name},
+};
+use crate::{
+    etcd::Door,
+    pki::CaId,
+    plan::{CertIntent, CertRefusal, CertStep, Intent},
+    state::Keys,
+};
+
+/// What the keyring and the hosts do with a step. The inventory names no CA here.
+pub fn perform(world: &mut World, step: &CertStep) {
+    let keys = &mut world.keys;
+    match step {
+        CertStep::Adopt { door, cas } => {
+            *keys.trusted.get_mut(*door) = cas.iter().cloned().collect();
+            keys.signer.get_mut(*door).take_if(|signer| cas.first() != Some(signer));
+        }
+        CertStep::Propose(door) => {
+            world.cas_made += 1;
+            let ca = CaId(format!("ca-{}", world.cas_made));
+            keys.trusted.get_mut(*door).insert(ca.clone());
+            *keys.next.get_mut(*door) = Some(ca);
+        }
+        CertStep::Switch(door) => *keys.signer.get_mut(*door) = Some(keys.next.get_mut(*door).take().unwrap()),
+        CertStep::DropOld(door) => *keys.trusted.get_mut(*door) = [keys.signer.get(*door).clone().unwrap()].into(),
+        CertStep::Stop { host } => world.stop(index(host)),
+        CertStep::Issue(_) => {}
+    }
+}
+
+/// Every running member must accept the certificates of every other.
+pub fn assert_mutual_trust(world: &World) {
+    let running = || (0..HOSTS).filter(|&host| world.takes_part(host)).map(|host| (host, &world.hosts[host].etcd));
+    for (door, (shower, shown)) in Door::BOTH.into_iter().flat_map(|door| running().map(move |host| (door, host))) {
+        let issuer = shown.leaves.get(door).as_ref().and_then(|leaf| leaf.issuer.as_ref()).unwrap();
+        for (judge, etcd) in running() {
+            assert!(etcd.trusted.get(door).contains(issuer), "n{judge} refuses n{shower} at {door:?}");
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Deed {
+    Rotate { take_over: bool, finish: bool },
+    Renew,
+    Up,
+    Add,
+    LoseStateFolder,
+}
+
+fn deed() -> impl Strategy<Value = Deed> {
+    prop_oneof![
+        6 => any::<(bool, bool)>().prop_map(|(take_over, finish)| Deed::Rotate { take_over, finish }),
+        1 => Just(Deed::Renew),
+        1 => Just(Deed::Up),
+        1 => Just(Deed::Add),
+        1 => Just(Deed::LoseStateFolder),
+    ]
+}
+
+fn rotate(take_over: bool, finish: bool) -> Intent {
+    Intent::Certs(CertIntent::Rotate { take_over, finish })
+}
+
+proptest! {
+    #![proptest_config(config(1_000, 3))]
+
+    #[test]
+    fn a_rotation_shuts_no_member_out_whatever_is_run_in_between(
+        size in 1..=4_usize,
+        deeds in prop::collection::vec((deed(), mishap()), 1..5),
+    ) {
+        let (mut world, mut cluster) = created(size);
+        let first = world.keys.signer.clone();
+        for (deed, mishap) in deeds {
+            let intent = match deed {
+                Deed::Rotate { take_over, finish } => rotate(take_over, finish),
+                Deed::Renew => Intent::Certs(CertIntent::Renew),
+                Deed::Up => Intent::Up,
+                Deed::Add => {
+                    cluster = inventory(0..=size, &cluster);
+                    Intent::Add(vec![name(size)])
+                }
+                Deed::LoseStateFolder => {
+                    (world.keys, world.record) = (Keys::default(), None);
+                    continue;
+                }
+            };
+            let _ = run(&mut world, &cluster, &intent, mishap);
+            heal(&mut world, None);
+            assert_mutual_trust(&world);
+        }
+        if world.seats.iter().any(|seat| seat.listed.learner) {
+            let refusal = run(&mut world, &cluster, &rotate(true, false), None);
+            prop_assert_eq!(refusal, Err(End::Refused(CertRefusal::InTheWay(vec![name(size)]).into())));
+            prop_assert_eq!(run(&mut world, &cluster, &Intent::Remove(vec![name(size)]), None), Ok(()));
+        }
+        for intent in [rotate(true, false), rotate(false, true), Intent::Up] {
+            prop_assert_eq!(run(&mut world, &cluster, &intent, None), Ok(()), "{:?}", intent);
+        }
+        for (seat, door) in world.seats.iter().flat_map(|seat| Door::BOTH.map(|door| (seat, door))) {
+            let trusted = Vec::from_iter(world.hosts[seat.host].etcd.trusted.get(door).iter().cloned().map(Some));
+            prop_assert_eq!(trusted, [world.keys.signer.get(door).clone()]);
+            prop_assert_ne!(world.keys.signer.get(door), first.get(door));
+        }
+    }
+}
