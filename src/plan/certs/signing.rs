@@ -4,6 +4,7 @@ use super::CertRefusal;
 use crate::{
     etcd::Door,
     host::HostName,
+    observe::Installation,
     plan::{Draft, Refusal, Step, Update},
 };
 
@@ -26,6 +27,19 @@ impl Draft<'_> {
         };
         let serving = self.expected.members.iter().filter(|member| member.serves());
         serving.map(|member| member.host.clone()).filter(distrusts).collect()
+    }
+
+    /// Whether the host must get the state folder's list of CAs. A member must only if it lacks one that is in use:
+    /// dropping a CA is for a rotation, and a copy of the state folder from the middle of one must not undo that.
+    pub fn needs_trust(&self, host: &HostName, etcd: &Installation, door: Door) -> bool {
+        let (keys, its) = (&self.expected.keys, etcd.trusted.get(door));
+        if self.expected.member_on(host).is_none() || its.is_empty() {
+            return its != keys.trusted.get(door);
+        }
+        let homes = self.expected.members.iter().filter_map(|member| self.expected.home(member));
+        let issuers = homes.filter_map(|home| home.etcd.leaves.get(door).as_ref()?.issuer.as_ref());
+        let mut in_use = issuers.chain(keys.signer.get(door)).chain(keys.next.get(door));
+        in_use.any(|ca| keys.trusted.get(door).contains(ca) && !its.contains(ca))
     }
 
     pub(super) fn require_own_ca(&self) -> Result<(), Refusal> {

@@ -112,3 +112,26 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_take_over_with_a_dead_host_gets_far_enough_to_remove_it() {
+    let (mut world, cluster) = created(3);
+    (world.keys, world.record) = (Keys::default(), None);
+    world.power_off(2);
+    let in_the_way = End::Refused(CertRefusal::InTheWay(vec![name(2)]).into());
+    assert_eq!(run(&mut world, &cluster, &rotate(true, false), None), Err(in_the_way));
+    for intent in [Intent::Remove(vec![name(2)]), rotate(true, true)] {
+        assert_eq!(run(&mut world, &cluster, &intent, None), Ok(()));
+    }
+    assert!(world.keys.signer.peer.is_some() && !world.keys.is_rotating(Door::Peer));
+}
+
+#[test]
+fn a_state_folder_from_the_middle_of_a_rotation_does_not_bring_the_old_ca_back() {
+    let (mut world, cluster) = created(3);
+    run(&mut world, &cluster, &rotate(false, false), None).unwrap();
+    let copy = world.keys.clone();
+    run(&mut world, &cluster, &rotate(false, true), None).unwrap();
+    world.keys = copy;
+    assert!(run::plan(&world, &cluster, &Intent::Up).unwrap().is_empty());
+}
