@@ -4,8 +4,12 @@
 #[macro_use]
 mod lab;
 
+<<<<<<< HEAD
 mod cert_authorities;
 mod certs;
+=======
+mod backup;
+>>>>>>> 83d7315 (Add backup, and a timer that saves snapshots on the members)
 mod inventory;
 mod lab_itself;
 mod members;

@@ -1,6 +1,6 @@
 //! Turns an update into files on a host.
 
-use super::Apply;
+use super::{Apply, backup::change_timer};
 use crate::{
     error::{Error, Result},
     etcd::{self, Door, layout},
@@ -47,6 +47,9 @@ impl Apply<'_> {
         }
         if let Some(endpoints) = &update.endpoints {
             change.file(etcd::env_file(endpoints)?);
+        }
+        if let Some(timer) = &update.timer {
+            change_timer(change, timer)?;
         }
         if update.drop_previous {
             drop_previous(change);

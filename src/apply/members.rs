@@ -9,8 +9,6 @@ use crate::{
     host::HostName,
     observe::{Member, Observed},
     plan::{Step, gate},
-    report::bytes,
-    state::timestamp,
 };
 
 /// etcd gives up on a request after seven seconds itself.
@@ -159,20 +157,6 @@ impl Apply<'_> {
             };
         self.persist(Some(step), |observed, _| observed.has_quorum() && observed.member_at(peer_url).is_none(), remove)
             .await
-    }
-
-    pub(super) async fn snapshot(&self, label: &str) -> Result<()> {
-        let observed = self.observer.last();
-        // A follower if there is one: the leader has enough to do.
-        let leader = observed.leader().map(|leader| &leader.host);
-        let source = observed.voters().filter(|voter| voter.serves()).min_by_key(|voter| Some(&voter.host) == leader);
-        let api = self.observer.api(source.ok_or(gate::Unsafe::NoQuorum)?)?;
-        let name = format!("backups/{}-{}.db", timestamp(), label.replace(':', "_"));
-        let folder = &self.observer.keyring.folder;
-        let progress = |done, total| self.progress(None, format!("{} of {}", bytes(done), bytes(total)));
-        let size = api.save_snapshot(folder.create(&name)?, self.patience, progress).await?;
-        self.report.note(format!("saved {} ({})", folder.path(&name).display(), bytes(size)));
-        Ok(())
     }
 
     pub(super) async fn record(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Carries out a plan: stage after stage, the steps of each at once, and through the gate where it has a say.
 
+mod backup;
 mod calico;
 mod certs;
 mod files;

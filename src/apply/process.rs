@@ -1,13 +1,13 @@
 //! Starts, restarts and retires the etcd on a host.
 
-use super::{Apply, files::drop_previous};
+use super::{Apply, backup::change_timer, files::drop_previous};
 use crate::{
     error::Result,
     etcd::{Url, layout},
     host::{Activity, Change, File, HostName},
     inventory::Role,
-    observe::Member,
-    plan::{Step, Update},
+    observe::{Installation, Member},
+    plan::{Step, TimerChange, Update},
 };
 
 impl Apply<'_> {
@@ -93,8 +93,11 @@ impl Apply<'_> {
     }
 
     pub(super) async fn retire(&self, host: &HostName) -> Result<()> {
-        let data_dir = self.machine(host)?.etcd.data_dir;
+        let Installation { data_dir, backups, .. } = self.machine(host)?.etcd;
         let mut change = Change::default();
+        if backups.installed {
+            change_timer(&mut change, &TimerChange::Remove)?;
+        }
         change.disable(layout::UNIT).remove(&layout::permit(&data_dir)).stop(layout::UNIT);
         change.set_aside(&layout::data(&data_dir));
         drop_previous(&mut change);

@@ -1,5 +1,6 @@
 //! The command line: arguments in, exit code out. One file a command.
 
+mod backup;
 mod calico;
 mod certs;
 mod completions;
@@ -83,6 +84,8 @@ enum Command {
     /// Write the man pages into a folder
     #[command(hide = true, after_help = "Example:\n  quorate man /usr/local/share/man/man1")]
     Man { folder: std::path::PathBuf },
+    /// Save a verified snapshot of the cluster's data
+    Backup(backup::Arguments),
 }
 
 async fn dispatch(command: Command, options: &Options, report: &Report) -> Result<()> {
@@ -100,6 +103,7 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Calico(command) => calico::run(command, options, report).await,
         Command::Completions { shell } => completions::run(shell, Cli::command(), report),
         Command::Man { folder } => completions::manual(&folder, Cli::command()),
+        Command::Backup(arguments) => backup::run(arguments, options, report).await,
         Command::Env => env::run(options, report),
     }
 }

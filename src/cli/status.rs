@@ -6,8 +6,9 @@ use serde_json::json;
 use super::{Options, calico};
 use crate::{
     error::{Error, Result},
-    observe::{Member, Observed, Problem, Reach, State, calico_problems, diagnose},
-    report::{Report, bytes, count, printable, table},
+    inventory::Cluster,
+    observe::{Machine, Member, Observed, Problem, Reach, State, calico_problems, diagnose},
+    report::{Report, bytes, count, duration, printable, table},
 };
 
 pub async fn run(options: &Options, report: &Report) -> Result<()> {
@@ -40,6 +41,7 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
         sections.push(table(&[head.to_vec()].into_iter().chain(rows).collect::<Vec<_>>()));
     }
     sections.extend(cluster.calico_hosts().next().map(|_| calico));
+    sections.extend(newest_backup(&cluster, &observed));
     sections.extend(problems.iter().map(paragraph));
     report.print_styled(&sections.join("\n\n"));
 
@@ -63,6 +65,15 @@ pub fn summary(observed: &Observed) -> String {
     }
 }
 
+/// Only where the members have timers, or should.
+fn newest_backup(cluster: &Cluster, observed: &Observed) -> Option<String> {
+    let ages = observed.members.iter().filter_map(|m| Some((observed.home(m)?.backup_age()?, &m.host)));
+    match ages.min() {
+        Some((age, host)) => Some(format!("Newest backup: {} old, on {host}", duration(age))),
+        None => (cluster.etcd.backup.is_some() && observed.has_quorum()).then(|| "Newest backup: none yet".into()),
+    }
+}
+
 fn role(observed: &Observed, member: &Member) -> &'static str {
     match observed.leader() {
         _ if member.learner => "learner",
@@ -81,6 +92,7 @@ fn member_json(observed: &Observed, member: &Member, healthy: bool) -> serde_jso
         "healthy": healthy,
         "version": status.map(|status| status.version),
         "db_bytes": status.map(|status| status.db_bytes),
+        "backup_age_seconds": observed.home(member).and_then(Machine::backup_age).map(|age| age.as_secs()),
         "peer_url": member.peer_url,
         "client_url": member.client_url,
     })

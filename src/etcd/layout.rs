@@ -12,6 +12,13 @@ pub const CONFIG: &str = "/etc/etcd/etcd.yaml";
 pub const ENV: &str = "/etc/etcd/etcdctl.env";
 pub const MARKER: &str = "/etc/etcd/quorate.json";
 
+pub const BACKUP_TIMER: &str = "etcd-backup.timer";
+pub const BACKUP_SERVICE: &str = "etcd-backup.service";
+pub const BACKUP_SCRIPT: &str = "/etc/etcd/quorate-backup.sh";
+pub const BACKUP_SERVICE_FILE: &str = "/etc/systemd/system/etcd-backup.service";
+pub const BACKUP_TIMER_FILE: &str = "/etc/systemd/system/etcd-backup.timer";
+pub const BACKUP_FILES: [&str; 3] = [BACKUP_SCRIPT, BACKUP_SERVICE_FILE, BACKUP_TIMER_FILE];
+
 /// etcd's data, within its data folder.
 pub fn data(data_dir: &str) -> String {
     format!("{data_dir}/member")

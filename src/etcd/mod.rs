@@ -12,6 +12,7 @@ mod release;
 mod snapshot;
 mod source;
 mod space;
+mod timer;
 mod version;
 
 pub use api::{Api, ApiError, ApiResult, Listed, Metrics, Status, within};
@@ -22,5 +23,7 @@ pub use id::{ClusterId, MemberId, Url};
 pub use layout::{Door, Doors};
 pub use marker::{Lineage, Marker, Removed};
 pub use release::Release;
+pub use snapshot::Snapshot;
 pub use source::Source;
+pub use timer::Timer;
 pub use version::{Fault, Version};

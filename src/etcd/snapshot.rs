@@ -1,6 +1,12 @@
-//! Saves a member's snapshot to a file, checking it on the way.
+//! Snapshot files on the controller: saved from a member, and checked, in constant memory.
 
-use std::{io::Write, time::Duration};
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 
@@ -10,54 +16,155 @@ use crate::{
     state::PendingFile,
 };
 
-/// A snapshot ends in the SHA-256 of all that comes before. This checks that in constant memory.
-pub struct Checksum {
+/// What a bbolt database holds after the header of its first page.
+const MAGIC: [u8; 4] = 0xED0C_DAED_u32.to_le_bytes();
+const MAGIC_AT: usize = 16;
+
+/// A file that was found whole: a database, followed by the SHA-256 of that.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Snapshot {
+    pub path: PathBuf,
+    pub bytes: u64,
+    /// The sum at its end, in hex.
+    pub digest: String,
+}
+
+/// Follows a snapshot as it passes.
+struct Checksum {
     digest: Context,
     /// The last bytes so far, which may turn out to be the sum.
     tail: Vec<u8>,
-}
-
-impl Default for Checksum {
-    fn default() -> Self {
-        Self { digest: Context::new(&SHA256), tail: Vec::new() }
-    }
+    bytes: u64,
 }
 
 impl Checksum {
-    pub fn update(&mut self, bytes: &[u8]) {
+    fn new() -> Self {
+        Self { digest: Context::new(&SHA256), tail: Vec::new(), bytes: 0 }
+    }
+
+    fn update(&mut self, bytes: &[u8]) {
+        self.bytes += bytes.len() as u64;
         self.tail.extend_from_slice(bytes);
         let (body, sum) = self.tail.split_at(self.tail.len().saturating_sub(SHA256_OUTPUT_LEN));
         self.digest.update(body);
         self.tail = sum.to_vec();
     }
 
-    pub fn holds(self) -> bool {
-        self.digest.finish().as_ref() == self.tail
+    /// `None` unless the sum holds.
+    fn finish(self, path: &Path) -> Option<Snapshot> {
+        let snapshot = Snapshot { path: path.into(), bytes: self.bytes, digest: hex::encode(&self.tail) };
+        (self.digest.finish().as_ref() == self.tail).then_some(snapshot)
+    }
+}
+
+impl Write for Checksum {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Snapshot {
+    /// Reads the whole file. etcd's own `snapshot status` passes one with a flipped bit.
+    pub fn verify(path: &Path) -> Result<Self> {
+        let unreadable = |why: io::Error| Error::usage("file", format!("cannot read {}: {why}", path.display()));
+        let damaged = |why: &str| Error::refused("bad-snapshot", format!("{} {why}", path.display()));
+        // It is read again for each host, which a pipe does not allow.
+        if !path.metadata().map_err(unreadable)?.is_file() {
+            return Err(unreadable(io::Error::other("it is not a regular file")));
+        }
+        let (mut file, mut head) = (File::open(path).map_err(unreadable)?, Vec::new());
+        (&mut file).take((MAGIC_AT + MAGIC.len()) as u64).read_to_end(&mut head).map_err(unreadable)?;
+        if head.get(MAGIC_AT..) != Some(&MAGIC) {
+            return Err(damaged("is not an etcd snapshot")
+                .help("name a file from `quorate backup`, the backup timer or `etcdctl snapshot save`, uncompressed"));
+        }
+        let mut checksum = Checksum::new();
+        checksum.update(&head);
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, file), &mut checksum).map_err(unreadable)?;
+        // A database is a whole number of pages.
+        let has_sum = checksum.bytes % 512 == SHA256_OUTPUT_LEN as u64;
+        checksum.finish(path).ok_or_else(|| match has_sum {
+            true => damaged("is damaged: it does not match its SHA-256").help("use another copy, or an older snapshot"),
+            false => damaged("is truncated: it does not end in a SHA-256")
+                .help("copy it again, or use an older snapshot; for a member's own db file, use --from-member"),
+        })
+    }
+}
+
+fn cannot_save(why: impl Display) -> Error {
+    Error::failed("snapshot", format!("cannot save a snapshot: {why}"))
+}
+
+/// A snapshot that is arriving. It gets its name only if it turns out whole.
+pub struct Download {
+    file: PendingFile,
+    checksum: Checksum,
+}
+
+impl Download {
+    pub fn new(file: PendingFile) -> Self {
+        Self { file, checksum: Checksum::new() }
+    }
+
+    /// Returns the bytes so far.
+    pub fn push(&mut self, part: &[u8]) -> Result<u64> {
+        self.file.write_all(part).map_err(cannot_save)?;
+        self.checksum.update(part);
+        Ok(self.checksum.bytes)
+    }
+
+    pub fn finish(self) -> Result<Snapshot> {
+        let snapshot = self.checksum.finish(self.file.target());
+        let snapshot = snapshot.ok_or_else(|| cannot_save("what arrived does not match its SHA-256"))?;
+        tokio::task::block_in_place(|| self.file.commit())?;
+        Ok(snapshot)
     }
 }
 
 impl Api {
-    /// Returns the size. `progress` hears the bytes so far and their total; `patience` is how long it may stall.
+    /// `progress` hears the bytes so far and their total; `patience` is how long it may stall.
     pub async fn save_snapshot(
         &self,
-        mut file: PendingFile,
+        file: PendingFile,
         patience: Duration,
         progress: impl Fn(u64, u64),
-    ) -> Result<u64> {
-        let failed = |why: &dyn std::fmt::Display| Error::failed("snapshot", format!("cannot save a snapshot: {why}"));
+    ) -> Result<Snapshot> {
         let request = async { Ok(self.client.maintenance_client().snapshot().await?) };
-        let mut stream = within(patience, request).await.map_err(|e| failed(&e))?;
-        let (mut checksum, mut size) = (Checksum::default(), 0_u64);
-        while let Some(part) = within(patience, async { Ok(stream.message().await?) }).await.map_err(|e| failed(&e))? {
-            file.write_all(part.blob()).map_err(|e| failed(&e))?;
-            checksum.update(part.blob());
-            size += part.blob().len() as u64;
-            progress(size, size.saturating_add(part.remaining_bytes()));
+        let mut stream = within(patience, request).await.map_err(cannot_save)?;
+        let mut download = Download::new(file);
+        while let Some(part) = within(patience, async { Ok(stream.message().await?) }).await.map_err(cannot_save)? {
+            let done = download.push(part.blob())?;
+            progress(done, done.saturating_add(part.remaining_bytes()));
         }
-        if !checksum.holds() {
-            return Err(failed(&"what arrived does not match its SHA-256"));
-        }
-        tokio::task::block_in_place(|| file.commit())?;
-        Ok(size)
+        download.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_snapshot_passes() {
+        let mut whole = vec![7; 3 << 20];
+        whole[MAGIC_AT..][..4].copy_from_slice(&MAGIC);
+        let sum = aws_lc_rs::digest::digest(&SHA256, &whole);
+        whole.extend(sum.as_ref());
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let verify = |content: &[u8]| {
+            std::fs::write(&file, content).unwrap();
+            Snapshot::verify(file.path()).map(|snapshot| snapshot.digest).map_err(|error| error.message)
+        };
+        assert_eq!(verify(&whole), Ok(hex::encode(sum)));
+        assert!(verify(&whole[..whole.len() - 1]).unwrap_err().contains("truncated"));
+        assert!(verify(&whole[..3 << 20]).unwrap_err().contains("truncated"));
+        assert!(verify(b"").unwrap_err().contains("not an etcd snapshot"));
+        whole[1 << 20] ^= 1;
+        assert!(verify(&whole).unwrap_err().contains("damaged"));
     }
 }

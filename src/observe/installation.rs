@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::Backups;
 use crate::{
     error::{Error, Result},
     etcd::{self, Config, Door, Doors, Lineage, Marker, Url, Version, layout},
@@ -45,6 +46,7 @@ pub struct Installation {
     /// The free and the total bytes of the file system that holds the data.
     pub space: Option<(u64, u64)>,
     pub resident_pages: u64,
+    pub backups: Backups,
     /// Read only to explain a problem.
     pub journal: Vec<JournalLine>,
 }
@@ -103,6 +105,7 @@ impl Installation {
             etcd.data_dir = actual;
             etcd.refresh(host).await?;
         }
+        etcd.backups = Backups::read(host, &files).await?;
         etcd.take_programs(&programs, earlier);
         etcd.take_files(&files, arch.await).map_err(|why| {
             Error::refused("format", format!("{}: cannot use {}: {why}", host.name, layout::MARKER))
@@ -196,6 +199,7 @@ fn paths(data_dir: &str) -> Vec<String> {
     fixed
         .into_iter()
         .chain(layout::pki_files())
+        .chain(layout::BACKUP_FILES)
         .map(str::to_owned)
         .chain([data_dir.into(), layout::data(data_dir)])
         .collect()

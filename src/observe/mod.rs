@@ -1,6 +1,7 @@
 //! Hosts and etcd to an `Observed`: what is. Diagnosis is a pure function of it.
 
 mod addressing;
+mod backups;
 mod calico;
 mod diagnose;
 mod installation;
@@ -13,6 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use addressing::Arrival;
 pub use addressing::{Addressing, Origin};
+pub use backups::Backups;
 pub use calico::{Handed, Handoff, Node, Prepared, calico_problems};
 pub use diagnose::{Problem, Weight, diagnose};
 pub use installation::{Credentials, Installation};

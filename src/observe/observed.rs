@@ -181,6 +181,12 @@ impl Observed {
         self.members.iter().filter(leads).max_by_key(|member| member.live().map(|live| live.status.term))
     }
 
+    /// Whom to ask for a snapshot: a follower if there is one, since the leader has enough to do.
+    pub fn snapshot_source(&self) -> Option<&Member> {
+        let leader = self.leader().map(|leader| &leader.host);
+        self.voters().filter(|voter| voter.serves()).min_by_key(|voter| Some(&voter.host) == leader)
+    }
+
     /// How many more voters may fail before the quorum does.
     pub fn can_lose(&self) -> usize {
         self.voters().filter(|voter| voter.serves()).count().saturating_sub(majority(self.voters().count()))

@@ -170,7 +170,7 @@ impl Draft<'_> {
                 let guarded = !outage && update.leaves.iter().any(renames);
                 let undo = Step::PutBack { host: host.clone(), restart: false, outage };
                 self.stage([Step::Reissue { host, update, guarded }], [undo])?;
-            } else if update.programs.is_some() || update.access {
+            } else if update.programs.is_some() || update.access || update.timer.is_some() {
                 self.step(Self::write(&host, update))?;
             }
         }

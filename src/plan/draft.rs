@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Plan, Refusal, Stage, Step, Update, gate};
+use super::{Plan, Refusal, Stage, Step, TimerChange, Update, gate};
 use crate::{
     etcd::{Doors, Removed, Url, Version},
     host::{Activity, HostName},
@@ -135,6 +135,7 @@ impl<'a> Draft<'a> {
                     (etcd.trusted, etcd.leaves) = (Doors::default(), Doors::default());
                     (etcd.unit.activity, etcd.unit.enabled, etcd.may_start_empty) = (Activity::Stopped, false, false);
                     (etcd.has_data, etcd.data_bytes, etcd.has_previous) = (false, None, false);
+                    TimerChange::Remove.foresee(&mut etcd.backups);
                 }
             }
             Step::Grant(user) => {

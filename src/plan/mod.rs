@@ -14,6 +14,7 @@ mod refusal;
 mod simulation;
 mod step;
 mod sync;
+mod timer;
 mod update;
 mod upkeep;
 mod wanted;
@@ -24,6 +25,7 @@ use draft::Draft;
 pub use gate::Unsafe;
 pub use refusal::Refusal;
 pub use step::{Plan, Stage, Step};
+pub use timer::TimerChange;
 pub use update::Update;
 
 use crate::{etcd::Version, host::HostName, inventory::Cluster, observe::Observed};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::TimerChange;
 use crate::{
     etcd::{Config, Door, Marker, Url, Version},
     observe::Installation,
@@ -24,6 +25,7 @@ pub struct Update {
     pub leaves: Vec<(Door, Request)>,
     /// Makes the user and the folders, and sets owners and modes right.
     pub access: bool,
+    pub timer: Option<TimerChange>,
     pub enable: bool,
     pub drop_previous: bool,
 }
@@ -48,6 +50,7 @@ impl Update {
         etcd.accessible |= self.access;
         etcd.unit.enabled |= self.enable;
         etcd.has_previous &= !self.drop_previous;
+        self.timer.iter().for_each(|timer| timer.foresee(&mut etcd.backups));
         for &door in &self.trust {
             etcd.trusted.get_mut(door).clone_from(keys.trusted.get(door));
         }
@@ -75,7 +78,7 @@ impl fmt::Display for Update {
             }),
         ];
         let files = files.iter().any(Option::is_some).then(|| list(files.iter().flatten()));
-        let parts = match (self.programs, files) {
+        let mut parts = match (self.programs, files) {
             (Some(version), Some(files)) => vec![format!("install etcd {version} with {files}")],
             (programs, files) => [
                 programs.map(|version| format!("install etcd {version}")),
@@ -88,6 +91,7 @@ impl fmt::Display for Update {
             .flatten()
             .collect(),
         };
+        parts.extend(self.timer.iter().map(ToString::to_string));
         f.write_str(&parts.join(", "))
     }
 }

@@ -44,6 +44,11 @@ impl PendingFile {
         Ok(Self { file, target })
     }
 
+    /// The name that it is to get.
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
     /// Where what has been written so far can be read.
     pub fn temporary_path(&self) -> &Path {
         self.file.path()

@@ -1,6 +1,7 @@
 //! From what was observed to what is wrong, why, and the command that mends it. Pure.
 
 mod authority;
+mod backups;
 mod cluster;
 mod links;
 mod member;
@@ -75,6 +76,7 @@ pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     problems.extend(links::problems(observed));
     problems.extend(upkeep::problems(cluster, observed));
     problems.extend(authority::problems(observed));
+    problems.extend(backups::problems(cluster, observed));
     problems.sort_by_key(Problem::is_warning);
     problems
 }

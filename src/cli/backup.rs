@@ -1,0 +1,61 @@
+//! `quorate backup`: a verified snapshot on the controller. It changes no host, so it takes no lock.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::Options;
+use crate::{
+    apply::Apply,
+    error::Result,
+    observe::Reach,
+    plan::{Refusal, Unsafe},
+    report::{Event, Report, bytes},
+    state::{PendingFile, timestamp},
+};
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  quorate backup\n  quorate backup /mnt/safe/etcd.db")]
+pub struct Arguments {
+    /// The file to write, or a folder to put it in [default: the state folder's backups/]
+    file: Option<PathBuf>,
+}
+
+pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
+    let cluster = options.cluster(report)?;
+    report.set("changed", false);
+    report.set("steps", json!([]));
+    let observer = options.observer(&cluster, &Reach::Members, None, report).await?;
+    let (observed, apply) = (observer.last(), Apply::new(&observer, report, options.timeout));
+    if observed.lineage.is_none() && observed.hosts.values().all(Result::is_ok) {
+        return Err(Refusal::NoCluster.into());
+    }
+    // Without a quorum, nobody can tell how old a member's data is.
+    let Some(source) = observed.snapshot_source() else {
+        return Err(apply.explained(Unsafe::NoQuorum.into(), observed.clone()).await);
+    };
+
+    let place = arguments.file.clone().unwrap_or_else(|| observer.keyring.folder.path("backups"));
+    let (host, action) = (Some(source.host.as_str()), format!("save a snapshot to {}", place.display()));
+    report.set("steps", json!([{"host": host, "action": action}]));
+    if options.dry_run {
+        report.print(format!("Plan:\n  {}  {action}", source.host));
+        return Ok(());
+    }
+    let file = match arguments.file {
+        Some(folder) if folder.is_dir() => {
+            PendingFile::create(&folder.join(format!("{}-{}.db", timestamp(), cluster.name)))
+        }
+        Some(file) => PendingFile::create(&file),
+        None => apply.new_backup(&cluster.name),
+    }?;
+    report.event(host, Event::Began, &action);
+    let saved = apply.save_snapshot(source, file).await;
+    report.event(host, if saved.is_ok() { Event::Done } else { Event::Failed }, &action);
+    let snapshot = saved?;
+    report.set("file", snapshot.path.to_string_lossy());
+    report.set("bytes", snapshot.bytes);
+    report.print(format!("Saved {} ({}, SHA-256 verified)", snapshot.path.display(), bytes(snapshot.bytes)));
+    Ok(())
+}

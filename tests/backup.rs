@@ -1,0 +1,74 @@
+//! `backup`, and the timer that `etcd.backup` installs.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use crate::lab::{Lab, eventually};
+
+const DIR: &str = "/srv/snapshots";
+
+fn snapshots(lab: &Lab, host: &str) -> Vec<String> {
+    lab.sh(host, &format!("ls {DIR} 2>/dev/null || :")).lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn a_backup_is_whole_and_private_and_needs_a_quorum() {
+    let lab = Lab::new(2);
+    lab.inventory(&["node1", "node2"], "");
+    lab.quorate(&["backup"]).exits(4).says("no cluster");
+    lab.quorate(&["up"]).success();
+    lab.etcdctl(&["node1"], &["put", "key", "a value to find"]).success();
+
+    lab.quorate(&["backup", "dry.db", "--dry-run"]).success().says("save a snapshot to dry.db");
+    assert!(!lab.path("dry.db").exists());
+    let saved = lab.quorate(&["backup", "--json"]).success().json();
+    let file = saved["file"].as_str().unwrap();
+    assert!(file.contains("/.quorate/lab/backups/"), "{file}");
+    assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(
+        lab.controller_sh(&format!("head -c -32 {file} | sha256sum | head -c 64")),
+        lab.controller_sh(&format!("tail -c 32 {file} | od -An -tx1 | tr -d ' \\n'"))
+    );
+    lab.controller_sh(&format!("grep -q 'a value to find' {file}"));
+
+    lab.write("old.db", "an earlier backup");
+    lab.sh("node2", "systemctl kill -s KILL etcd; systemctl stop etcd");
+    lab.quorate(&["backup", "old.db"]).exits(4).says("no quorum");
+    assert_eq!(lab.read("old.db"), "an earlier backup");
+}
+
+#[test]
+fn the_timer_fires_keeps_the_newest_and_comes_and_goes_without_a_restart() {
+    let lab = Lab::new(1);
+    let timer = |every: &str| format!("etcd: {{ backup: {{ every: {every}, keep: 2, dir: {DIR} }} }}");
+    let process = || lab.sh("node1", "systemctl show -p MainPID etcd");
+    lab.inventory(&["node1"], "");
+    lab.quorate(&["up"]).success();
+    lab.etcdctl(&["node1"], &["put", "key", "before"]).success();
+    let (first_process, other) = (process(), "node1-00000000-20200101T000000Z.db");
+    lab.put("node1", &format!("{DIR}/{other}"), "from an earlier cluster");
+    let own = || snapshots(&lab, "node1").into_iter().filter(|name| name != other).collect::<Vec<_>>();
+
+    lab.inventory(&["node1"], &timer("1s"));
+    lab.quorate(&["status"]).success().says("backup timer is missing");
+    lab.quorate(&["up"]).success();
+    eventually("the timer has fired", || !own().is_empty());
+    let first = own().remove(0);
+    eventually("the first snapshot has made way for two others", || own().len() == 2 && !own().contains(&first));
+    let status = lab.quorate(&["status", "--json"]).success().json();
+    assert!(status["members"][0]["backup_age_seconds"].as_u64().unwrap() < 90, "{status}");
+
+    lab.inventory(&["node1"], &timer("1h"));
+    lab.quorate(&["up"]).success().says("every 1h");
+    assert_eq!(lab.quorate(&["up", "--json"]).success().json()["changed"], false);
+    lab.sh("node1", "systemctl start etcd-backup.service");
+    lab.sh("node1", &format!("touch -d '3 hours ago' {DIR}/* /etc/systemd/system/etcd-backup.timer"));
+    lab.quorate(&["status"]).success().says("Newest backup: 3 h old").says("no snapshot for 3 h");
+
+    lab.inventory(&["node1"], "");
+    lab.quorate(&["up"]).success().says("remove the backup timer");
+    assert_eq!(lab.sh("node1", "systemctl list-timers --all --no-legend 'etcd*'; find /etc -name '*-backup.*'"), "");
+    assert_eq!(process(), first_process);
+    assert_eq!(lab.sh("node1", &format!("ls -A {DIR} | wc -l; cat {DIR}/{other}")), "3\nfrom an earlier cluster");
+    let newest = format!("{DIR}/{}", own().pop().unwrap());
+    assert_eq!(lab.sh("node1", &format!("stat -c '%a %U' {newest}")), "600 root");
+}
