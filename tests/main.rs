@@ -4,12 +4,9 @@
 #[macro_use]
 mod lab;
 
-<<<<<<< HEAD
+mod backup;
 mod cert_authorities;
 mod certs;
-=======
-mod backup;
->>>>>>> 83d7315 (Add backup, and a timer that saves snapshots on the members)
 mod inventory;
 mod lab_itself;
 mod members;

@@ -84,14 +84,8 @@ impl<'a> Draft<'a> {
         update.programs = Some(self.version).filter(|version| !keeps_version && etcd.version != Some(*version));
         update.access =
             !etcd.accessible || etcd.lineage().is_none() || current.is_none_or(|c| c.data_dir != settings.data_dir);
-<<<<<<< HEAD
         update.trust = Door::BOTH.into_iter().filter(|door| self.needs_trust(host, etcd, *door)).collect();
-=======
-        // `up` only adds trust. Taking it away is the last step of a rotation.
-        let lacks_trust = |door: &Door| !self.expected.keys.trusted.get(*door).is_subset(etcd.trusted.get(*door));
-        update.trust = Door::BOTH.into_iter().filter(lacks_trust).collect();
         update.timer = self.timer(host);
->>>>>>> 83d7315 (Add backup, and a timer that saves snapshots on the members)
         update.leaves = self.leaves(host, machine, &settings)?;
         Ok(update)
     }
