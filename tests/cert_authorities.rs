@@ -8,14 +8,28 @@ use crate::lab::{Lab, Writer};
 const ROTATE: [&str; 3] = ["certs", "rotate-ca", "--yes"];
 const FINISH: [&str; 4] = ["certs", "rotate-ca", "--yes", "--finish"];
 const TAKE_OVER: [&str; 4] = ["certs", "rotate-ca", "--yes", "--take-over"];
+/// It turns auth on too.
+const WITH_HAND_OFF: &str = "hosts: {node1: {roles: [etcd, control-plane]}}";
 
-/// Whether a host's port serves one who shows this certificate and key.
-fn lets_in(lab: &Lab, host: &str, port: u16, identity: &str) -> bool {
+fn assert_calico_gets_in(lab: &Lab) {
+    for file in ["ca.crt", "calico.crt", "calico.key"] {
+        lab.write(format!("taken/{file}"), lab.sh("node1", &format!("cat /etc/calico/pki/{file}")));
+    }
+    as_client(lab, "node2", "taken", "calico", &["put", "/calico/a", "b"]).success();
+}
+
+/// Whether the client port of a host serves one who shows this certificate and key, whichever CA that one trusts.
+fn lets_in(lab: &Lab, host: &str, identity: &str) -> bool {
     let connect =
-        format!("openssl s_client -quiet -connect {}:{port} -cert {identity}.crt -key {identity}.key", lab.ip(host));
+        format!("openssl s_client -quiet -connect {}:2379 -cert {identity}.crt -key {identity}.key", lab.ip(host));
     let run = lab.try_controller_sh(&format!(r"printf 'GET /version HTTP/1.0\r\n\r\n' | timeout 20 {connect}"));
-    assert!(run.stdout.contains("etcdserver") || run.stderr.contains("alert"), "neither served nor refused\n{run}");
-    run.stdout.contains("etcdserver")
+    run.says("depth=0").stdout.contains("etcdserver")
+}
+
+/// The same for the peer port of node2, which also checks that the certificate is of the host that dials.
+fn lets_peer_in(lab: &Lab, folder: &str) -> bool {
+    let identity = format!("--cert {folder}/peer.crt --key {folder}/peer.key");
+    lab.try_sh("node1", &format!("curl -fsSk --http1.1 {identity} https://192.0.2.12:2380/members")).ok()
 }
 
 fn cas_in(text: &str) -> usize {
@@ -25,14 +39,12 @@ fn cas_in(text: &str) -> usize {
 #[test]
 fn a_rotation_survives_kills_loses_no_write_and_ends_the_old_certificates() {
     let lab = Lab::new(3);
-    lab.inventory(&THREE, "etcd: {auth: true}");
+    lab.inventory(&THREE, WITH_HAND_OFF);
     lab.quorate(&["up"]).success();
     lab.quorate(&["certs", "issue", "vault", "--prefix", "/vault/", "--out", "old"]).success();
-    for ending in ["crt", "key"] {
-        lab.write(format!("old/peer.{ending}"), lab.sh("node1", &format!("cat /etc/etcd/pki/peer.{ending}")));
-    }
     let issuer = |host, port| shown(&lab, host, port, "-issuer").success().stdout;
     let (old_issuer, old_key) = (issuer("node1", 2380), shown(&lab, "node1", 2379, "-pubkey").success().stdout);
+    lab.sh("node1", "cp -a /etc/calico/pki /root/old-calico; cp -a /etc/etcd/pki /root/old-etcd");
     let writer = Writer::start(&lab, &THREE);
 
     lab.quorate(&["certs", "rotate-ca"]).exits(4).says("--yes");
@@ -45,6 +57,8 @@ fn a_rotation_survives_kills_loses_no_write_and_ends_the_old_certificates() {
     lab.quorate(&FINISH).exits(4).says("without --finish");
     assert_eq!(issuer("node1", 2380), old_issuer);
     assert!(lab.quorate_killed_when(&ROTATE, |line| line.starts_with("node") && line.contains("peer certificate")));
+    lab.sh("node1", "cp -a /root/old-calico/. /etc/calico/pki");
+    lab.quorate(&FINISH).exits(4).says("the hand-off").says("node1");
     lab.quorate(&ROTATE).success().says("certs issue").says("--finish");
     assert_eq!(lab.quorate(&[&ROTATE[..], &["--json"]].concat()).success().json()["changed"], false);
     assert_eq!(lab.quorate(&["up", "--json"]).success().says("--finish").json()["changed"], false);
@@ -57,7 +71,7 @@ fn a_rotation_survives_kills_loses_no_write_and_ends_the_old_certificates() {
             as_client(&lab, host, folder, "vault", &["put", "/vault/a", "b"]).success();
         }
     }
-    assert!(lets_in(&lab, "node1", 2379, "old/vault"));
+    assert!(lets_in(&lab, "node1", "old/vault") && lets_peer_in(&lab, "/root/old-etcd"));
 
     assert!(lab.quorate_killed_when(&FINISH, |line| line.starts_with("node") && line.contains("restart etcd")));
     lab.quorate(&FINISH).success();
@@ -67,24 +81,29 @@ fn a_rotation_survives_kills_loses_no_write_and_ends_the_old_certificates() {
     assert!(written.longest_gap < Duration::from_secs(5), "no write for {:?}", written.longest_gap);
     for host in THREE {
         as_client(&lab, host, "new", "vault", &["put", "/vault/a", "c"]).success();
-        assert!(!lets_in(&lab, host, 2379, "old/vault") && !lets_in(&lab, host, 2380, "old/peer"));
+        assert!(!lets_in(&lab, host, "old/vault"));
     }
+    assert!(lets_peer_in(&lab, "/etc/etcd/pki") && !lets_peer_in(&lab, "/root/old-etcd"));
+    assert_calico_gets_in(&lab);
     assert_ne!(shown(&lab, "node1", 2379, "-pubkey").success().stdout, old_key);
+    lab.try_sh("node1", "cmp /root/old-calico/calico.key /etc/calico/pki/calico.key").exits(1);
+    lab.quorate(&["certs", "list"]).success().says("kube-apiserver").never_says("old CA");
     assert_eq!(
         lab.controller_sh(&format!("ls {PKI} | xargs")),
         "admin.crt admin.key ca.crt ca.key peer-ca.crt peer-ca.key"
     );
-    assert_eq!(lab.quorate(&["status", "--json"]).success().json()["problems"], serde_json::json!([]));
+    lab.quorate(&["status"]).success().never_says("certs");
 }
 
 #[test]
 fn a_take_over_regains_control_without_the_state_folder() {
     let lab = Lab::new(3);
-    lab.inventory(&THREE, "etcd: {auth: true}");
+    lab.inventory(&THREE, WITH_HAND_OFF);
     lab.quorate(&["up"]).success();
     lab.etcdctl(&THREE, &["put", "kept", "all along"]).success();
-    let assert_in_control = |hosts: &[&str]| {
-        for host in hosts {
+    let assert_in_control = || {
+        assert_calico_gets_in(&lab);
+        for host in THREE {
             lab.etcdctl(&[host], &["get", "kept"]).success().says("all along");
         }
         assert_eq!(lab.quorate(&["up", "--json"]).success().json()["changed"], false);
@@ -95,14 +114,14 @@ fn a_take_over_regains_control_without_the_state_folder() {
     lab.quorate(&["up"]).exits(4).says("--take-over");
     lab.quorate(&ROTATE).exits(4).says("--take-over");
     lab.quorate(&TAKE_OVER).success().never_says("all restart at once");
-    assert_in_control(&THREE);
+    assert_in_control();
 
     // Again, in the middle of that rotation, and with nothing left that a member or a client could connect with.
     lab.quorate(&["certs", "renew"]).success().says("clients that trust only the old one");
     THREE.iter().for_each(|host| shorten(&lab, host, -1));
     lab.controller_sh("mv .quorate lost");
     lab.quorate(&[&TAKE_OVER[..], &["--finish"]].concat()).success().says("all restart at once");
-    assert_in_control(&THREE);
+    assert_in_control();
     assert_eq!(cas_in(&lab.sh("node1", "cat /etc/etcd/pki/ca.crt /etc/etcd/pki/peer-ca.crt")), 2);
 }
 
@@ -140,7 +159,7 @@ fn your_own_intermediate_may_come_late_and_is_changed_only_by_a_rotation() {
         let connect = "openssl s_client -connect 192.0.2.11:2379 -CAfile root.crt </dev/null";
         lab.try_controller_sh(connect).stdout.contains("Verification: OK")
     };
-    assert!(verifies() && !lets_in(&lab, "node1", 2379, "root"));
+    assert!(verifies() && !lets_in(&lab, "node1", "root"));
     lab.etcdctl(&["node1"], &["put", "kept", "all along"]).success();
 
     // What needs no signing needs no key, and does not wait for one.

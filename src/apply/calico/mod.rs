@@ -31,13 +31,10 @@ impl Apply<'_> {
         }
     }
 
-    /// Keeps the key that goes with the `current` certificate, so that a client that reads the two files meanwhile
-    /// never gets halves of two pairs.
     fn issue_client(&self, client: Client, current: Option<(&str, &str)>) -> Result<Identity> {
-        let key = current.and_then(|(cert, key)| {
-            Some(Secret::new(key)).filter(|key| Certificate::parse(cert).is_some_and(|cert| cert.matches(key)))
-        });
+        let current = current.map(|(cert, key)| Identity { cert: cert.into(), key: Secret::new(key) });
+        let current = current.filter(|own| Certificate::parse(&own.cert).is_some_and(|cert| cert.matches(&own.key)));
         let now = self.observer.last().now;
-        self.observer.keyring.signer(Door::Client, now)?.issue(&client.request(), key.as_ref(), now)
+        self.observer.keyring.signer(Door::Client, now)?.renew(&client.request(), current.as_ref(), now)
     }
 }

@@ -32,7 +32,7 @@ struct Entry {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Result<()> {
-    let observer = options.observer(cluster, &Reach::Members, None, report).await?;
+    let observer = options.observer(cluster, &Reach::Everyone, None, report).await?;
     let observed = observer.last();
     let (mut entries, mut cas) = (Vec::new(), Vec::new());
     for door in Door::BOTH {
@@ -47,15 +47,18 @@ pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Resul
         let flaw = admin.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
         entries.push(list.leaf(None, "admin", Door::Client, Some(admin), flaw));
     }
-    for member in &observed.members {
-        let Some(home) = observed.home(member) else {
-            report.warn(format!("{} does not answer, so its certificates are not listed", member.host));
-            continue;
-        };
+    for (host, _) in observed.hosts.iter().filter(|(_, machine)| machine.is_err()) {
+        report.warn(format!("{host} does not answer, so its certificates are not listed"));
+    }
+    for (member, home) in observed.members.iter().filter_map(|member| Some((member, observed.home(member)?))) {
         entries.extend(Door::BOTH.map(|door| {
             let (leaf, flaw) = (home.etcd.leaves.get(door).as_ref(), home.etcd.flaw(door, home.facts.time));
             list.leaf(Some(&member.host), door.leaf_name(), door, leaf, flaw)
         }));
+    }
+    for (host, name, leaf) in observed.handoff.leaves() {
+        let flaw = leaf.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
+        entries.push(list.leaf(host, name, Door::Client, Some(leaf), flaw));
     }
     report.set("certificates", &entries);
     if entries.is_empty() {

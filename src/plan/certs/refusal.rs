@@ -1,5 +1,7 @@
 //! Why nothing can be signed, rotated, issued or revoked, as data; and its wording.
 
+use std::collections::BTreeSet;
+
 use crate::{error::Error, etcd::Door, host::HostName, plan::Refusal, report::list, state::Unready};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -14,6 +16,8 @@ pub enum CertRefusal {
     InTheWay(Vec<HostName>),
     /// `--finish` before the new CA signs.
     NotSwitched,
+    /// `--finish` while these are, or may be, still under the old CA.
+    HandOffBehind(BTreeSet<String>),
     AuthOff {
         needed_by: &'static str,
     },
@@ -64,6 +68,12 @@ impl From<CertRefusal> for Error {
             CertRefusal::NotSwitched => {
                 Self::refused("rotation-unfinished", "the old CA cannot be dropped before the new one signs")
                     .help(format!("{rotate} without --finish first"))
+            }
+            CertRefusal::HandOffBehind(places) => {
+                let message = format!("the hand-off is not known to have left the old CA: {}", list(places));
+                Self::refused("rotation-unfinished", message).help(format!(
+                    "{rotate} without --finish first; take a host that is gone for good out of the inventory"
+                ))
             }
             CertRefusal::AuthOff { needed_by } => Self::refused(
                 "auth-off",

@@ -36,7 +36,14 @@ impl Draft<'_> {
     }
 
     pub(super) fn renew_hand_off(&mut self) -> Result<(), Refusal> {
-        if self.expected.has_quorum() { self.sync() } else { Ok(()) }
+        self.renew_all = true;
+        if self.expected.has_quorum() {
+            return self.sync();
+        }
+        if self.expected.handoff.leaves().next().is_some() {
+            self.warn("the hand-off keeps its certificates: run this again when there is a quorum");
+        }
+        Ok(())
     }
 
     /// No certificate can work on a member that has lost or missed the CA, and only a restart makes it read one.

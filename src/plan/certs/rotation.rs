@@ -7,9 +7,11 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::{CertRefusal, CertStep, step::could_reconnect};
 use crate::{
+    error::Error,
     etcd::Door,
     host::HostName,
-    observe::Member,
+    inventory::Host,
+    observe::{Member, majority},
     pki::CaId,
     plan::{Draft, Refusal, Step, Unsafe, Update},
 };
@@ -29,7 +31,7 @@ impl Draft<'_> {
             Err(refusal) if adopts && !matches!(refusal, Refusal::NoCaKey(_)) => {
                 self.plan = adoption;
                 self.plan.continues = true;
-                self.warn(format!("the rotation itself cannot begin yet: {}", crate::error::Error::from(refusal)));
+                self.warn(format!("the rotation itself cannot begin yet: {}", Error::from(refusal)));
             }
             planned => planned?,
         }
@@ -48,7 +50,7 @@ impl Draft<'_> {
         } else if unswitched {
             return Err(CertRefusal::NotSwitched.into());
         }
-        if finish && !self.plan.continues { self.drop_old_cas() } else { Ok(()) }
+        if finish && !self.plan.continues { self.drop_old_cas(take_over) } else { Ok(()) }
     }
 
     /// First what most members trust, since the first may sign. Of those, first one whose key is lost: that must not
@@ -70,7 +72,7 @@ impl Draft<'_> {
             |host: &HostName| (self.is_flawed(host) || !self.is_serving(host)) && self.update(host, true).is_err();
         let (mut stranded, mut sound): (Vec<_>, Vec<_>) = self.homes().into_iter().partition(is_stranded);
         let answering = self.expected.voters().filter(|voter| !voter.at_home && voter.live().is_some()).count();
-        if sound.len() + answering >= crate::observe::majority(self.expected.voters().count()) {
+        if sound.len() + answering >= majority(self.expected.voters().count()) {
             if !self.settle(&sound)? {
                 return Ok(());
             }
@@ -106,7 +108,7 @@ impl Draft<'_> {
         self.sync()
     }
 
-    fn drop_old_cas(&mut self) -> Result<(), Refusal> {
+    fn drop_old_cas(&mut self, take_over: bool) -> Result<(), Refusal> {
         let rotating: Vec<Door> = Door::BOTH.into_iter().filter(|door| self.expected.keys.is_rotating(*door)).collect();
         if rotating.is_empty() && self.homes().iter().all(|host| self.misaligned(host).is_empty()) {
             return if self.expected.has_quorum() { self.sync() } else { Ok(()) };
@@ -119,12 +121,39 @@ impl Draft<'_> {
             self.align_trust(&self.homes())?;
             rotating.iter().try_for_each(|door| self.require_signer(*door))?;
             self.admin_certificate()?;
+            // With both flags, the operator has asked for no pause in which to restart an API server.
+            if take_over {
+                self.sync()?;
+            }
+            self.require_hand_off_moved()?;
             self.sync()?;
+            // What follows would cut off a part of the hand-off that has failed to move.
+            self.plan.stages.iter_mut().for_each(|stage| stage.optional = false);
             self.reissue_outdated(&rotating)?;
             self.cert_steps(rotating.into_iter().map(CertStep::DropOld))?;
         }
         self.align_trust(&self.homes())?;
         self.sync()
+    }
+
+    /// Every client of the hand-off must be known to have a certificate from the new CA, which comes with that CA.
+    fn require_hand_off_moved(&self) -> Result<(), Refusal> {
+        let (keys, handoff) = (&self.expected.keys, &self.expected.handoff);
+        let has_client = |host: &&Host| self.cluster.calico_parts(host).iter().any(|part| part.client().is_some());
+        let hosts: Vec<&HostName> = self.cluster.calico_hosts().filter(has_client).map(|host| &host.name).collect();
+        let outdated = handoff.leaves().filter(|(_, _, leaf)| keys.is_outdated(Door::Client, leaf));
+        let outdated = outdated.filter_map(|(host, ..)| match host {
+            Some(host) => hosts.contains(&host).then(|| host.to_string()),
+            None => self.cluster.calico_uses_etcd().then(|| "Calico's Secret".into()),
+        });
+        let is_silent =
+            |host: &&&HostName| handoff.node(host).is_none() && handoff.prepared.sites.hosts.contains_key(host);
+        let behind: BTreeSet<String> =
+            outdated.chain(hosts.iter().filter(is_silent).map(ToString::to_string)).collect();
+        if behind.is_empty() || !keys.is_rotating(Door::Client) {
+            return Ok(());
+        }
+        Err(CertRefusal::HandOffBehind(behind).into())
     }
 
     /// A member that cannot be restarted never learns of the new CA. To regain control, one that has no part in the

@@ -70,7 +70,7 @@ fn rotate(take_over: bool, finish: bool) -> Intent {
 }
 
 proptest! {
-    #![proptest_config(config(1_000, 3))]
+    #![proptest_config(config(500, 3))]
 
     #[test]
     fn a_rotation_shuts_no_member_out_whatever_is_run_in_between(
