@@ -160,6 +160,6 @@ fn one_member_as_root_with_its_own_ports_and_folder_and_then_an_even_count() {
 
     lab.inventory(&["node1", "node2"], extra);
     let run = lab.quorate(&["up"]).success();
-    assert!(run.stderr.contains("warning") && run.stderr.contains("odd"), "{run}");
+    assert!(run.stderr.contains("warning") && run.stderr.contains("even number"), "{run}");
     lab.assert_replicates(&["node1", "node2"]);
 }

@@ -92,7 +92,7 @@ impl<'a> Certs<'a> {
     async fn rotate(&self, take_over: bool, finish: bool) -> Result<()> {
         let outcome =
             self.operate("certs rotate-ca", CertIntent::Rotate { take_over, finish }, Reach::Everyone).await?;
-        let Some(Outcome { observer, steps }) = outcome else { return Ok(()) };
+        let Some(Outcome { observer, steps, .. }) = outcome else { return Ok(()) };
         let (observed, folder, program) = (observer.last(), &observer.keyring.folder, self.options.program());
         let keys = observer.keyring.keys()?;
         self.report.set("finished", finish);

@@ -35,6 +35,8 @@ pub struct Operation<'a> {
 pub struct Outcome<'a> {
     pub observer: Observer<'a>,
     pub steps: Vec<Step>,
+    /// Whether the state folder knew no cluster before this run.
+    pub is_new: bool,
 }
 
 impl Outcome<'_> {
@@ -51,6 +53,7 @@ impl Operation<'_> {
         preflight::require_known_ignores(cluster)?;
         let holder = (!self.options.dry_run).then(|| holder(self.command)).transpose()?;
         let observer = self.options.observer(cluster, &self.reach, holder.as_deref(), self.report).await?;
+        let is_new = observer.last().record.is_none_or(|record| record.cluster_id.is_none());
         let mut apply = Apply::new(&observer, self.report, self.options.timeout);
         let mut steps = Vec::new();
         let outcome = self.rounds(&observer, &mut apply, &mut steps).await;
@@ -60,7 +63,7 @@ impl Operation<'_> {
         }
         // The other exit codes promise that nothing has changed.
         outcome.map_err(|error| if changed { Error { exit: Exit::Failed, ..error } } else { error })?;
-        Ok((!self.options.dry_run).then_some(Outcome { observer, steps }))
+        Ok((!self.options.dry_run).then_some(Outcome { observer, steps, is_new }))
     }
 
     async fn rounds(&self, observer: &Observer<'_>, apply: &mut Apply<'_>, steps: &mut Vec<Step>) -> Result<()> {

@@ -9,7 +9,6 @@ use crate::{
     observe::Reach,
     plan::{Intent, Step},
     report::Report,
-    state::Record,
 };
 
 #[derive(Args)]
@@ -22,12 +21,11 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
-    let is_first = Record::load(&options.keyring(&cluster).folder)?.is_none_or(|record| record.cluster_id.is_none());
     let operation =
         Operation { options, report, command: "up", intent: Intent::Up, reach: Reach::Everyone, fix: arguments.fix };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
     let (calico, calico_next) = calico::conclude(&outcome, options, report).await?;
-    let Outcome { observer, steps } = outcome;
+    let Outcome { observer, steps, is_new } = outcome;
     let observed = observer.last();
     report.set("cluster_id", observed.cluster_id);
     report.set("endpoints", observed.endpoints());
@@ -45,7 +43,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
         "  # etcdctl here, if this machine reaches the endpoints\n  eval \"$({} env)\"",
         options.program()
     ));
-    if is_first {
+    if is_new {
         let folder = observer.keyring.folder.root().display();
         lines.push(format!(
             "\nBack up {folder} now.\nIt holds the cluster's CA keys, and `git clean -x` would delete it."

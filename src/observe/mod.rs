@@ -8,6 +8,7 @@ mod installation;
 mod observed;
 mod observer;
 mod probe;
+mod reach;
 mod roster;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -19,8 +20,9 @@ pub use calico::{Handed, Handoff, Node, Prepared, calico_problems};
 pub use diagnose::{Problem, Weight, diagnose};
 pub use installation::{Credentials, Installation};
 pub use observed::{Broken, Live, Machine, Member, Observed, State, majority};
-pub use observer::{Observer, Reach};
+pub use observer::Observer;
 use probe::Connections;
+pub use reach::Reach;
 pub use roster::{Answers, known_login};
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -9,28 +9,20 @@ use std::{
 
 use futures::{FutureExt, future::join_all};
 
-use super::{Addressing, Answers, Arrival, Connections, Credentials, Installation, Machine, Observed, locked};
+use super::{
+    Addressing, Answers, Arrival, Connections, Credentials, Installation, Machine, Observed, Reach, locked,
+    reach::{first_targets, further_targets},
+};
 use crate::{
     error::{Error, Exit, Result},
     etcd::{Doors, Url, layout, within},
     host::{self, Address, Fleet, Host, HostName},
     inventory::{Cluster, Role},
-    ssh::{Login, Target},
-    state::{Keyring, KnownLogin, Record},
+    state::{Keyring, Record},
 };
 
 /// Enough to reach past a Go stack trace, and past a flood of rejected connections.
 const JOURNAL_LINES: usize = 400;
-
-/// Which hosts a run connects to. The members are always among them, listed in the inventory or not, and so are
-/// Calico's hosts.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reach {
-    Members,
-    Everyone,
-    /// Hosts named on the command line, which may be in no list any more.
-    MembersAnd(Vec<HostName>),
-}
 
 pub struct Observer<'a> {
     pub cluster: &'a Cluster,
@@ -253,54 +245,6 @@ impl<'a> Observer<'a> {
             });
         join_all(reads).await;
     }
-}
-
-fn first_targets(cluster: &Cluster, record: Option<&Record>, reach: &Reach) -> BTreeMap<HostName, Target> {
-    let known = record.map_or(&[][..], |record| &record.members);
-    let is_wanted = |host: &&crate::inventory::Host| match reach {
-        _ if host.has(Role::Etcd) || known.iter().any(|known| known.host == host.name) => true,
-        _ if cluster.calico_hosts().any(|node| node.name == host.name) => true,
-        Reach::Members => false,
-        Reach::Everyone => true,
-        Reach::MembersAnd(named) => named.contains(&host.name),
-    };
-    let mut targets: BTreeMap<_, _> =
-        cluster.hosts.iter().filter(is_wanted).map(|h| (h.name.clone(), h.target())).collect();
-    for known in known {
-        let Some(target) = unlisted_target(cluster, &known.host, known.ssh.as_ref(), &known.peer_url) else { continue };
-        // The inventory may list the same machine under a new name.
-        if targets.values().all(|other| (&other.address, other.login.port) != (&target.address, target.login.port)) {
-            targets.entry(known.host.clone()).or_insert(target);
-        }
-    }
-    targets
-}
-
-/// The members that no host accounts for yet, and the named hosts that only the members remember.
-fn further_targets(cluster: &Cluster, observed: &Observed, reach: &Reach) -> BTreeMap<HostName, Target> {
-    let named = |host: &HostName| matches!(reach, Reach::MembersAnd(named) if named.contains(host));
-    let members = observed.members.iter().filter(|member| !member.at_home && member.started);
-    let members = members.map(|member| (member.host.clone(), member.peer_url.clone()));
-    let removed =
-        observed.removed().into_iter().filter(|gone| named(&gone.host)).map(|gone| (gone.host, gone.peer_url));
-    let target = |(host, url): (HostName, Url)| {
-        let target = cluster
-            .host(&host)
-            .map(|listed| listed.target())
-            .or_else(|| unlisted_target(cluster, &host, None, &url))?;
-        Some((host, target))
-    };
-    members.chain(removed).filter_map(target).collect()
-}
-
-fn unlisted_target(cluster: &Cluster, host: &HostName, known: Option<&KnownLogin>, peer_url: &Url) -> Option<Target> {
-    let (address, login) = match known.cloned() {
-        Some(KnownLogin { address, user, port, key, bastion }) => {
-            (address, Login { user, port, key, bastion, ..cluster.login.clone() })
-        }
-        None => (peer_url.address()?.to_string(), cluster.login.clone()),
-    };
-    Some(Target { name: host.to_string(), address, login })
 }
 
 async fn resolve(address: &str) -> Vec<IpAddr> {

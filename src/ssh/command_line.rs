@@ -34,7 +34,17 @@ impl CommandLine {
             return quote_all(command);
         }
         // Quoted once for the operator's shell and once for the host's.
-        format!("{} {}", quote_all(&self.ssh), quote_all(command.map(super::quote)))
+        let words: Vec<String> = command.map(|word| readable(&super::quote(word))).collect();
+        format!("{} {}", quote_all(&self.ssh), words.join(" "))
+    }
+}
+
+/// Double quotes where they are as safe, since single quotes within single quotes are hard to read.
+fn readable(word: &str) -> String {
+    if word.contains('\'') && !word.contains(['"', '$', '`', '\\', '!']) {
+        format!("\"{word}\"")
+    } else {
+        super::quote(word)
     }
 }
 

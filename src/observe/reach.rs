@@ -1,0 +1,70 @@
+//! Which hosts a run connects to, and how it finds those that the inventory does not list.
+
+use std::collections::BTreeMap;
+
+use super::Observed;
+use crate::{
+    etcd::Url,
+    host::HostName,
+    inventory::{Cluster, Role},
+    ssh::{Login, Target},
+    state::{KnownLogin, Record},
+};
+
+/// The members are always reached, listed in the inventory or not, and so are
+/// Calico's hosts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Reach {
+    Members,
+    Everyone,
+    /// Hosts named on the command line, which may be in no list any more.
+    MembersAnd(Vec<HostName>),
+}
+
+pub fn first_targets(cluster: &Cluster, record: Option<&Record>, reach: &Reach) -> BTreeMap<HostName, Target> {
+    let known = record.map_or(&[][..], |record| &record.members);
+    let is_wanted = |host: &&crate::inventory::Host| match reach {
+        _ if host.has(Role::Etcd) || known.iter().any(|known| known.host == host.name) => true,
+        _ if cluster.calico_hosts().any(|node| node.name == host.name) => true,
+        Reach::Members => false,
+        Reach::Everyone => true,
+        Reach::MembersAnd(named) => named.contains(&host.name),
+    };
+    let mut targets: BTreeMap<_, _> =
+        cluster.hosts.iter().filter(is_wanted).map(|h| (h.name.clone(), h.target())).collect();
+    for known in known {
+        let Some(target) = unlisted_target(cluster, &known.host, known.ssh.as_ref(), &known.peer_url) else { continue };
+        // The inventory may list the same machine under a new name.
+        if targets.values().all(|other| (&other.address, other.login.port) != (&target.address, target.login.port)) {
+            targets.entry(known.host.clone()).or_insert(target);
+        }
+    }
+    targets
+}
+
+/// The members that no host accounts for yet, and the named hosts that only the members remember.
+pub fn further_targets(cluster: &Cluster, observed: &Observed, reach: &Reach) -> BTreeMap<HostName, Target> {
+    let named = |host: &HostName| matches!(reach, Reach::MembersAnd(named) if named.contains(host));
+    let members = observed.members.iter().filter(|member| !member.at_home && member.started);
+    let members = members.map(|member| (member.host.clone(), member.peer_url.clone()));
+    let removed =
+        observed.removed().into_iter().filter(|gone| named(&gone.host)).map(|gone| (gone.host, gone.peer_url));
+    let target = |(host, url): (HostName, Url)| {
+        let target = cluster
+            .host(&host)
+            .map(|listed| listed.target())
+            .or_else(|| unlisted_target(cluster, &host, None, &url))?;
+        Some((host, target))
+    };
+    members.chain(removed).filter_map(target).collect()
+}
+
+fn unlisted_target(cluster: &Cluster, host: &HostName, known: Option<&KnownLogin>, peer_url: &Url) -> Option<Target> {
+    let (address, login) = match known.cloned() {
+        Some(KnownLogin { address, user, port, key, bastion }) => {
+            (address, Login { user, port, key, bastion, ..cluster.login.clone() })
+        }
+        None => (peer_url.address()?.to_string(), cluster.login.clone()),
+    };
+    Some(Target { name: host.to_string(), address, login })
+}
