@@ -10,8 +10,9 @@ FILTER ?=
 BUILD_PACKAGES := ca-certificates curl gcc libc6-dev libprotobuf-dev protobuf-compiler
 LAB_PACKAGES := debian-archive-keyring gpg iproute2 mmdebstrap mount nftables openssh-client openssl systemd-container time
 LINT_PACKAGES := shellcheck
+VM_PACKAGES := e2fsprogs qemu-system-x86
 
-.PHONY: help build demo demo-shell demo-down test bench dist lint image packages
+.PHONY: help build demo demo-shell demo-down test test-vm bench dist lint image packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
@@ -33,6 +34,9 @@ test: packages image ## Run every test, or those that match FILTER=text
 	$(CARGO) test --locked --test hosts --config 'target."cfg(unix)".runner="scripts/as-root.sh"' \
 		-- --test-threads=$(THREADS) $(FILTER)
 
+test-vm: build ## Test --fix on real swap, modules and a clock, in an emulated guest (minutes; not in CI)
+	@scripts/as-root.sh tests/vm/run.sh "$(TARGET)/debug/quorate"
+
 bench: packages image ## Time quorate on lab hosts; FILTER picks of: up pauses latency preflight fleet backup
 	$(CARGO) bench --locked --bench speed --config 'target."cfg(unix)".runner="scripts/bench.sh"' -- $(FILTER)
 
@@ -51,4 +55,5 @@ image: packages ## Build the disk image of the lab's hosts, and fetch Debian's e
 packages:
 	@scripts/install-packages.sh $(BUILD_PACKAGES) \
 		$(if $(filter-out build dist lint,$(MAKECMDGOALS)),$(LAB_PACKAGES)) \
-		$(if $(filter lint,$(MAKECMDGOALS)),$(LINT_PACKAGES))
+		$(if $(filter lint,$(MAKECMDGOALS)),$(LINT_PACKAGES)) \
+		$(if $(filter test-vm,$(MAKECMDGOALS)),$(VM_PACKAGES))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::lab::{Etcd, Lab, Run, eventually};
+use crate::lab::{Etcd, Lab, QUORATE, Run, eventually};
 
 /// The key `checks` of a run with `--json`.
 pub struct Checks {
@@ -60,10 +60,16 @@ pub fn roles(lab: &Lab, hosts: &[(&str, &str)]) -> String {
 }
 
 /// Puts a script before the real program in root's PATH.
-pub fn shadow(lab: &Lab, host: &str, program: &str, script: &str) {
+fn shadow(lab: &Lab, host: &str, program: &str, script: &str) {
     let path = format!("/usr/local/sbin/{program}");
     lab.put(host, &path, format!("#!/bin/sh\n{script}\n"));
     lab.sh(host, &format!("chmod +x {path}"));
+}
+
+/// Moves the clock as `date` shows it: the real one is the machine's.
+fn skew(lab: &Lab, host: &str, by: &str) {
+    let preload = "LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketime.so.1)";
+    shadow(lab, host, "date", &format!("{preload} FAKETIME={by} exec /bin/date \"$@\""));
 }
 
 /// Shows this many MiB of memory and two cores.
@@ -124,6 +130,11 @@ fn healthy_hosts_pass_before_and_after_up_and_no_run_leaves_a_trace() {
     lab.sh("node3", "systemctl stop etcd");
     lab.block("node3", "tcp dport 2380 drop");
     Checks::of(&lab, &["preflight"], 0).has("skip", "flow node1>node3:2380/tcp", "member that is down");
+
+    // Once it runs again, its closed port is a fault like any other.
+    lab.sh("node3", "systemctl --no-block start etcd");
+    eventually("etcd listens", || lab.sh("node3", "ss -Hltn").contains(":2379"));
+    Checks::of(&lab, &["preflight"], 3).fails_exactly(&["flow node1>node3:2380/tcp", "flow node2>node3:2380/tcp"]);
 }
 
 #[test]
@@ -137,7 +148,8 @@ fn swap_on_two_hosts_and_a_dropped_port_on_the_third_stop_up_before_any_change()
 
     let checks = Checks::of(&lab, &["up"], 3);
     checks.fails_exactly(&["swap node1", "swap node2", "flow node1>node3:2380/tcp", "flow node2>node3:2380/tcp"]);
-    let run = checks.run.says("node1 and node2: swap is on (2.1 GB)").says("node3: 2380/tcp from node1 is dropped");
+    let run =
+        checks.run.says("node1 and node2: swap is on (2.1 GB)").says("node3: 2380/tcp from node1 and node2 is dropped");
     assert!(run.elapsed.as_secs() < 10 && run.json()["changed"] == false, "{run}");
     lab.assert_unchanged(&before);
     assert!(!lab.path(".quorate").exists());
@@ -167,12 +179,7 @@ fn many_faults_on_five_hosts_are_all_named_in_one_run() {
         "systemd-run --quiet --unit=squatter nc -lk 2379; mkdir /var/lib/etcd; mount -t tmpfs none /var/lib/etcd",
     );
     eventually("the port is taken", || lab.sh("node1", "ss -Hltn").contains(":2379"));
-    shadow(
-        &lab,
-        "node2",
-        "date",
-        "LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketime.so.1) FAKETIME=+1h exec /bin/date \"$@\"",
-    );
+    skew(&lab, "node2", "+1h");
     lab.sh("node2", "mkdir -p /var/lib/etcd/member/wal");
     lab.block("node2", "ip saddr 192.0.2.14 tcp dport 2380 reject with tcp reset");
     lab.block("node3", "ip saddr 192.0.2.11 tcp dport 2380 meta length > 1000 drop");
@@ -329,19 +336,25 @@ fn a_flow_that_is_dropped_one_way_is_named_with_its_direction_beside_calicos_fau
 }
 
 #[test]
-fn flows_are_probed_over_ipv6_and_drawn_as_a_grid() {
+fn flows_over_ipv6_are_drawn_as_a_grid_and_the_controller_only_warns() {
     let lab = Lab::builder().ipv6_nodes(2).boot();
     lab.inventory(&lab.hosts(), "");
     lab.block("node2", "tcp dport 2379 reject with tcp reset");
     let run = lab.quorate(&["preflight"]).exits(3).says("2379/tcp is blocked for 1 flow").never_says("skip  ");
     let words = run.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(words.contains("from \\ to node2 node1 refused") && words.contains("uses 2001:db8::11"), "{run}");
+
+    lab.unblock("node2");
+    lab.hosts().iter().for_each(|host| skew(&lab, host, "-5h"));
+    let mut cramped = lab.controller("prlimit");
+    let run = Run::of(cramped.args(["--nofile=60", QUORATE, "preflight"])).success();
+    run.says("ahead of that of the hosts").says("allows 60 open files");
 }
 
 #[test]
 fn local_checks_the_machine_that_it_runs_on_without_root_or_an_inventory() {
     let lab = Lab::new(1);
-    lab.put("node1", "/opt/quorate", std::fs::read(crate::lab::QUORATE).unwrap());
+    lab.put("node1", "/opt/quorate", std::fs::read(QUORATE).unwrap());
     let local = |options: &str, exit| {
         let run = lab.try_sh(
             "node1",

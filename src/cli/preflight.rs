@@ -72,7 +72,15 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
     let observer = options.observer(&cluster, &reach, holder.as_deref(), report).await?;
     let version = operation::version_to_install(&cluster, &observer.last()).await?;
     let run = Run { observer: &observer, report, judged, version, dry_run: options.dry_run };
-    if arguments.fix { run.fix(&mut Fixed::default()).await } else { run.examine().await }
+    if !arguments.fix {
+        return run.examine().await;
+    }
+    let mut fixed = Fixed::default();
+    let findings = run.fix(&mut fixed).await;
+    if holder.is_some() && fixed.steps().count() > 0 {
+        observer.fleet.log_to(observer.keyring.folder.new_log("preflight")?);
+    }
+    findings
 }
 
 async fn on_this_machine(arguments: &Arguments, options: &Options) -> Result<Vec<Finding>> {

@@ -103,12 +103,6 @@ impl<'a> Evidence<'a> {
         };
         self.sites.iter().filter(|other| other.name != site.name).find(is_same)
     }
-
-    /// Whether it belongs to a finished cluster and does not answer as etcd.
-    pub fn is_down_member(&self, name: &HostName) -> bool {
-        self.observed.member_on(name).is_some_and(|member| member.started && member.live().is_none())
-            && self.observed.is_sealed()
-    }
 }
 
 impl Site<'_> {

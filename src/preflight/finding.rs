@@ -74,7 +74,11 @@ impl Finding {
         Self { fix: fix.into(), ..self }
     }
 
-    fn hosts(&self) -> impl Iterator<Item = &HostName> {
+    pub fn is_blocked(&self) -> bool {
+        self.flow.as_ref().is_some_and(|flow| flow.blocked.is_some())
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = &HostName> {
         self.host.iter().chain(self.flow.as_ref().map(|flow| &flow.from))
     }
 

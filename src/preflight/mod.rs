@@ -6,6 +6,7 @@ mod evidence;
 mod finding;
 mod fix;
 mod flows;
+mod grid;
 pub mod local;
 mod needs;
 mod run;
@@ -25,7 +26,7 @@ use crate::{
     etcd::Version,
     host::HostName,
     inventory::{Cluster, advice},
-    observe::{Observer, Origin},
+    observe::{Observed, Observer, Origin},
     report::Report,
 };
 
@@ -44,10 +45,11 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
     let mut judged = scope.blocking.clone();
     judged.extend(observer.cluster.hosts.iter().filter(|_| scope.fix).map(|host| host.name.clone()));
     let run = Run { observer, report, judged, version: scope.version, dry_run: scope.dry_run };
-    let findings = if scope.fix { run.fix(fixed).await? } else { run.examine().await? };
+    let mut findings = if scope.fix { run.fix(fixed).await? } else { run.examine().await? };
+    let observed = observer.last();
+    findings.iter_mut().for_each(|finding| spare_repair(finding, &observed));
     report.set("checks", &findings);
 
-    let observed = observer.last();
     for (host, own) in
         scope.blocking.iter().filter_map(|host| Some((host, observed.machine(host)?.addressing.as_ref()?)))
     {
@@ -55,7 +57,6 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
             report.note(format!("{host}: uses {}, {}", own.ip, own.origin));
         }
     }
-    let mut findings = findings;
     for finding in findings.iter_mut().filter(|finding| finding.status == Status::Fail) {
         let would_be_fixed = scope.dry_run && fixed.covers(finding);
         if would_be_fixed || !finding.involves(&scope.blocking) {
@@ -63,8 +64,17 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
         }
     }
     wording::warnings(&findings).iter().for_each(|warning| report.warn(warning));
-    wording::grids(findings.iter().filter(|it| it.status == Status::Fail)).iter().for_each(|grid| report.note(grid));
+    grid::grids(findings.iter().filter(|it| it.status == Status::Fail)).iter().for_each(|grid| report.note(grid));
     verdict(&findings)
+}
+
+/// A member that is cut off may be the very thing that the plan mends, so no flow of its may stop the plan.
+fn spare_repair(finding: &mut Finding, observed: &Observed) {
+    let is_out = |host| observed.member_on(host).is_some_and(|member| member.started && !member.is_up());
+    if finding.flow.is_some() && finding.status == Status::Fail && observed.is_sealed() && finding.hosts().any(is_out) {
+        finding.status = Status::Skip;
+        finding.message += " (one end is a member that is not up)";
+    }
 }
 
 /// The error that names every failure, if there is one.

@@ -1,44 +1,65 @@
-//! Findings as text: equal ones in one line, and blocked flows as a grid.
+//! Findings as text: equal ones in one line.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use console::style;
 
-use super::{Finding, Status, needs::Port};
+use super::{Finding, Status, grid::grids};
 use crate::{
     error::Error,
     host::HostName,
-    report::{count, list, printable, table},
+    report::{count, list, printable},
 };
 
 /// Beyond this many, the report counts hosts instead of naming them.
-const MOST_NAMES: usize = 12;
+pub const MOST_NAMES: usize = 12;
 
-/// Findings that differ only in their host.
+/// Findings that differ only in their host, or in the source of their flow.
 struct Group<'a> {
     first: &'a Finding,
-    hosts: Vec<&'a HostName>,
+    hosts: BTreeSet<&'a HostName>,
+    sources: BTreeSet<&'a HostName>,
 }
 
 fn groups<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Group<'a>> {
-    let (mut groups, mut places) = (Vec::<Group>::new(), BTreeMap::new());
-    for finding in findings {
-        let key = (finding.id, finding.status, &finding.message, &finding.help);
-        let place = *places.entry(key).or_insert(groups.len());
-        if place == groups.len() {
-            groups.push(Group { first: finding, hosts: vec![] });
-        }
-        if let Some(group) = groups.get_mut(place) {
-            group.hosts.extend(finding.host.as_ref().filter(|host| !group.hosts.contains(host)));
+    let single = |first: &'a Finding| Group {
+        first,
+        hosts: first.host.iter().collect(),
+        sources: first.flow.iter().map(|flow| &flow.from).collect(),
+    };
+    let by_message = merge(findings.into_iter().map(single), |group| group.first.message.clone());
+    // Sources are merged only where they fail to reach the very same hosts, so that a line implies no other pair.
+    merge(by_message, |group| (message(group.first, ""), group.hosts.clone()))
+}
+
+fn merge<'a, K: Ord>(all: impl IntoIterator<Item = Group<'a>>, key: impl Fn(&Group<'a>) -> K) -> Vec<Group<'a>> {
+    let (mut merged, mut places) = (Vec::<Group>::new(), BTreeMap::new());
+    for group in all {
+        let Finding { id, status, help, .. } = group.first;
+        let place = *places.entry((id, status, help, key(&group))).or_insert(merged.len());
+        match merged.get_mut(place) {
+            Some(earlier) => {
+                earlier.hosts.extend(group.hosts);
+                earlier.sources.extend(group.sources);
+            }
+            None => merged.push(group),
         }
     }
-    groups
+    merged
+}
+
+/// The finding's message, with `sources` where it names the source of its flow.
+fn message(finding: &Finding, sources: &str) -> String {
+    match &finding.flow {
+        Some(flow) => finding.message.replacen(&format!("from {} ", flow.from), &format!("from {sources} "), 1),
+        None => finding.message.clone(),
+    }
 }
 
 impl Group<'_> {
     fn text(&self, most: usize) -> String {
-        let colon = if self.hosts.is_empty() { "" } else { ": " };
-        format!("{}{colon}{}", names(&self.hosts, most), self.first.message)
+        let [hosts, sources] = [&self.hosts, &self.sources].map(|set| names(&Vec::from_iter(set.clone()), most));
+        format!("{hosts}{}{}", if hosts.is_empty() { "" } else { ": " }, message(self.first, &sources))
     }
 }
 
@@ -49,10 +70,6 @@ pub fn names(hosts: &[&HostName], most: usize) -> String {
 
 pub fn hosts(hosts: &[&HostName]) -> String {
     names(hosts, MOST_NAMES)
-}
-
-fn is_blocked(finding: &Finding) -> bool {
-    finding.flow.as_ref().is_some_and(|flow| flow.blocked.is_some())
 }
 
 /// The whole report, the gravest last, where a terminal leaves it in sight. `in_full` spells out every pass.
@@ -86,7 +103,7 @@ pub fn report(findings: &[Finding], in_full: bool) -> String {
         }
     }
     for status in [Status::Skip, Status::Warn, Status::Fail] {
-        for group in groups(with(status).filter(|finding| !is_blocked(finding))) {
+        for group in groups(with(status).filter(|finding| !finding.is_blocked())) {
             let help = group.first.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
             lines.push(row(status, group.first.id, &(group.text(most) + &help)));
         }
@@ -103,57 +120,6 @@ pub fn warnings(findings: &[Finding]) -> Vec<String> {
     groups(findings.iter().filter(|finding| finding.status == Status::Warn)).iter().map(line).collect()
 }
 
-/// For each port with blocked flows, who cannot reach whom, and what to do. Hosts that fare alike share a row or column.
-pub fn grids<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<String> {
-    let mut ports = BTreeMap::<Port, Vec<&Finding>>::new();
-    for finding in findings.into_iter().filter(|finding| is_blocked(finding)) {
-        finding.flow.iter().for_each(|flow| ports.entry(flow.port).or_default().push(finding));
-    }
-    ports.iter().map(|(port, findings)| grid(*port, findings)).collect()
-}
-
-fn grid(port: Port, findings: &[&Finding]) -> String {
-    let cells: Vec<(&HostName, &HostName, &str)> = findings
-        .iter()
-        .filter_map(|finding| {
-            Some((&finding.flow.as_ref()?.from, finding.host.as_ref()?, finding.flow.as_ref()?.blocked?))
-        })
-        .collect();
-    let sources = alike(cells.iter().copied());
-    let destinations = alike(cells.iter().map(|&(from, to, how)| (to, from, how)));
-    let mut lines = vec![format!("{port} is blocked for {}:", count(cells.len(), "flow"))];
-    if destinations.len() <= MOST_NAMES {
-        let head = ["from \\ to".to_owned()].into_iter().chain(destinations.iter().map(|(hosts, _)| names(hosts, 3)));
-        let row = |(hosts, blocked): &Alike| {
-            let cell = |(to, _): &Alike| to.first().and_then(|to| blocked.get(to)).unwrap_or(&".").to_string();
-            [names(hosts, 3)].into_iter().chain(destinations.iter().map(cell)).collect()
-        };
-        lines.push(table(&[head.collect()].into_iter().chain(sources.iter().map(row)).collect::<Vec<_>>()));
-    } else {
-        let (from, to): (BTreeSet<_>, BTreeSet<_>) = cells.iter().map(|&(from, to, _)| (from, to)).unzip();
-        lines.push(format!("from {}\nto {}", hosts(&Vec::from_iter(from)), hosts(&Vec::from_iter(to))));
-    }
-    let mut helps = BTreeMap::<&str, BTreeSet<&HostName>>::new();
-    for finding in findings {
-        helps.entry(finding.help.as_deref().unwrap_or_default()).or_default().extend(&finding.host);
-    }
-    lines.extend(helps.into_iter().map(|(help, on)| format!("help for {}: {help}", hosts(&Vec::from_iter(on)))));
-    lines.join("\n")
-}
-
-/// Some hosts, and how each of them fares with each host at the other end.
-type Alike<'a> = (Vec<&'a HostName>, BTreeMap<&'a HostName, &'a str>);
-
-fn alike<'a>(cells: impl Iterator<Item = (&'a HostName, &'a HostName, &'a str)>) -> Vec<Alike<'a>> {
-    let mut by_host = BTreeMap::<_, BTreeMap<_, _>>::new();
-    cells.for_each(|(own, other, how)| by_host.entry(own).or_default().extend([(other, how)]));
-    let mut by_fate = BTreeMap::<_, Vec<_>>::new();
-    by_host.into_iter().for_each(|(host, fate)| by_fate.entry(fate).or_default().push(host));
-    let mut groups: Vec<Alike> = by_fate.into_iter().map(|(fate, hosts)| (hosts, fate)).collect();
-    groups.sort();
-    groups
-}
-
 /// Names every host and problem of `failures`.
 pub fn error(failures: &[&Finding]) -> Error {
     let groups = groups(failures.iter().copied());
@@ -162,7 +128,7 @@ pub fn error(failures: &[&Finding]) -> Error {
     let error = Error::preflight("preflight", format!("preflight found {}{place}", count(groups.len(), "problem")));
     let error = groups.iter().fold(error, |error, group| {
         let error = error.detail(group.first.id, group.text(usize::MAX));
-        match group.first.help.as_ref().filter(|_| !is_blocked(group.first)) {
+        match group.first.help.as_ref().filter(|_| !group.first.is_blocked()) {
             Some(help) => error.detail("", format!("fix: {help}")),
             None => error,
         }
@@ -173,7 +139,7 @@ pub fn error(failures: &[&Finding]) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::preflight::FlowEnd;
+    use crate::preflight::{FlowEnd, needs::Port};
 
     fn host(number: u64) -> HostName {
         format!("n{number:03}").parse().unwrap()
@@ -192,7 +158,7 @@ mod tests {
     fn hosts_that_fare_alike_share_a_row_of_the_grid() {
         let flow = |from, to, how| Finding {
             flow: Some(FlowEnd { from: host(from), port: Port::tcp(2379), blocked: Some(how) }),
-            ..Finding::fail("blocked", "open it").on(&host(to))
+            ..Finding::fail(format!("from {} {how}", host(from)), "open it").on(&host(to))
         };
         let findings: Vec<Finding> = (10..90).map(|n| flow(n, 1, "dropped")).chain([flow(1, 2, "refused")]).collect();
         let expected = "2379/tcp is blocked for 81 flows:\n\
@@ -201,5 +167,7 @@ mod tests {
                         n010, n011, n012 and 77 more  dropped  .\n\
                         help for n001 and n002: open it";
         assert_eq!(grids(&findings), [expected]);
+        let details = error(&findings.iter().collect::<Vec<_>>()).details;
+        assert!(details.len() == 2 && details[0].1.starts_with("n001: from n010, n011"), "{details:?}");
     }
 }

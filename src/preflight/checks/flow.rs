@@ -70,7 +70,7 @@ fn judge(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> Findin
         }
         Outcome::Unresolved => {
             let help = format!("add {address} to the DNS or to /etc/hosts, or advertise an IP address");
-            blocked("no name", &format!("impossible: {from} cannot resolve {address}"), help)
+            blocked("no name", &format!("impossible: {address} does not resolve there"), help)
         }
         Outcome::Skipped(why) => (Finding::skip(why), None),
         Outcome::Untried => (Finding::skip("it was not tried"), None),

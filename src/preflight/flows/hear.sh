@@ -11,7 +11,15 @@ has_all() {
 }
 
 if [ -n "$group" ]; then
-    while log=$(cat "/proc/$group/fd/2") && ! has_all "$@" && [ $((looks -= 1)) -gt 0 ]; do sleep 0.04; done
+    # A look is not counted while the listeners are still catching up, within reason.
+    size=0 grace=100
+    while log=$(cat "/proc/$group/fd/2") && ! has_all "$@"; do
+        if [ ${#log} = "$size" ] || [ $((grace -= 1)) -lt 0 ]; then
+            [ $((looks -= 1)) -gt 0 ] || break
+        fi
+        size=${#log}
+        sleep 0.04
+    done
     [ -n "$log" ]
     printf '\n==> log <==\n%s\n' "$log"
 fi

@@ -8,6 +8,7 @@ rm -f -- "/run/quorate-probe.$1"
 # A reader that stops itself keeps its connection open for `ss` to measure, and needs no further program for that.
 # shellcheck disable=SC2016 # The inner shells expand these.
 reader='read -r line; case $line in *"$0"*) printf "heard %s %s\n" $$ "$line" >&2; kill -STOP $$ ;; esac'
+# timeout leads the group.
 # shellcheck disable=SC2016
 SYSTEMD_LOG_TARGET=console SYSTEMD_LOG_LEVEL=info SYSTEMD_LOG_COLOR=0 timeout -s KILL 60 sh -c '
     session=$1 reader=$2 nonce=$3 streams=
@@ -22,7 +23,7 @@ SYSTEMD_LOG_TARGET=console SYSTEMD_LOG_LEVEL=info SYSTEMD_LOG_COLOR=0 timeout -s
     done
     if [ -n "$streams" ]; then systemd-socket-activate $streams --accept --inetd -- sh -c "$reader" "$nonce" & fi
     tail --pid="$session" -s 0.1 -f /dev/null
-    kill -KILL 0' quorate-probe "$PPID" "$reader" "$@" </dev/null >&3 2>&3 3>&- &
+    kill -KILL "-$PPID"' quorate-probe "$PPID" "$reader" "$@" </dev/null >&3 2>&3 3>&- &
 group=$!
 
 tries=0

@@ -121,8 +121,9 @@ pub fn plan(evidence: &Evidence) -> Vec<Flow> {
 
 /// Why no flow to or from this host can be tried.
 fn obstacle(evidence: &Evidence, site: &Site) -> Option<String> {
-    let name = site.name;
-    if evidence.is_down_member(name) {
+    let (name, observed) = (site.name, evidence.observed);
+    let is_member = observed.is_sealed() && observed.member_on(name).is_some_and(|member| member.started);
+    if is_member && !site.machine.etcd.unit.is_running() {
         Some(format!("{name} is a member that is down"))
     } else if let Some(tool) = TOOLS.into_iter().find(|tool| site.survey.lacks(tool)) {
         Some(format!("{name} has no {tool} to probe with"))
@@ -136,12 +137,45 @@ fn obstacle(evidence: &Evidence, site: &Site) -> Option<String> {
 fn port_obstacle(evidence: &Evidence, to: &Site, port: Port, is_served: bool) -> Option<String> {
     let (etcd, settings) = (&to.machine.etcd, &evidence.cluster.etcd);
     // Its etcd may bind or release the port at any moment, and must never find a probe in its way.
+    let waits_for_quorum = is_served && evidence.observed.is_sealed() && etcd.unit.restarts == 0;
     let is_unsteady = etcd.marker.is_some()
+        && !waits_for_quorum
         && matches!(etcd.unit.activity, Activity::Starting | Activity::Failed)
         && evidence.observed.member_on(to.name).is_none_or(|member| member.live().is_none());
     if is_unsteady && [settings.client_port, settings.peer_port].map(Port::tcp).contains(&port) {
         Some(format!("etcd on {} is starting or failing", to.name))
     } else {
         (is_served && port.protocol == Protocol::Udp).then(|| "the port is in use, and UDP gives no answer".into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        etcd::Version,
+        inventory::{Cluster, Host},
+        observe::{Machine, Observed},
+    };
+
+    /// For three hosts with etcd and the control plane, and so many workers.
+    fn flows(workers: u64) -> Vec<Flow> {
+        let mut cluster = Cluster::of_one_host(HostName::hex(0), [].into());
+        let blank = cluster.hosts.remove(0);
+        let roles = |n| if n < 3 { [Role::Etcd, Role::ControlPlane].into() } else { [Role::Worker].into() };
+        cluster.hosts =
+            (0..3 + workers).map(|n| Host { name: HostName::hex(n), roles: roles(n), ..blank.clone() }).collect();
+        let hosts = cluster.hosts.iter().map(|host| (host.name.clone(), Ok(Machine::default()))).collect();
+        let observed = Observed { hosts, ..Observed::default() };
+        plan(&Evidence::new(&cluster, &observed, Version::DEFAULT, &observed.hosts.keys().cloned().collect()).unwrap())
+    }
+
+    #[test]
+    fn every_pair_of_the_core_is_probed_and_each_worker_adds_the_same_number() {
+        assert_eq!(flows(0).len(), 3 * 2 * [2379, 2380, 6443, 10250, 4789].len());
+        let for_a_worker = 3 * [2379, 6443, 10250, 4789, 4789].len() + NEIGHBOURS;
+        for workers in [3, 200] {
+            assert_eq!(flows(workers as u64).len(), flows(0).len() + workers * for_a_worker);
+        }
     }
 }

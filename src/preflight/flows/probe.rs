@@ -30,8 +30,8 @@ struct Attempt {
 
 /// The second is for what the first left in doubt, and is long enough for TCP to repeat a lost SYN.
 const ATTEMPTS: [Attempt; 2] = [
-    Attempt { pause: Duration::ZERO, connect_seconds: 0.4, looks: 3 },
-    Attempt { pause: Duration::from_millis(200), connect_seconds: 1.4, looks: 10 },
+    Attempt { pause: Duration::ZERO, connect_seconds: 0.4, looks: 2 },
+    Attempt { pause: Duration::from_millis(200), connect_seconds: 1.4, looks: 8 },
 ];
 
 /// The status of `timeout` when the time was up.
@@ -111,9 +111,8 @@ impl Probe<'_> {
     async fn send(&self, attempt: &Attempt, flows: &mut Batch<'_>) {
         let sources = batches(flows.iter_mut().map(|entry| &mut **entry), |flow| &flow.from);
         let sends = sources.into_iter().map(async |(host, mut batch)| {
-            let padding = "x".repeat(if batch.iter().any(|(_, flow)| flow.is_peer) { PADDING } else { 0 });
             let mut script =
-                Script::new("try its flows", include_str!("send.sh")).arg(attempt.connect_seconds).arg(padding);
+                Script::new("try its flows", include_str!("send.sh")).arg(attempt.connect_seconds).arg(PADDING);
             for (token, flow) in batch.iter().map(|entry| &**entry) {
                 let content = match (flow.is_served, flow.is_peer) {
                     (true, _) => "nothing",

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Tries flows, all at once, and prints for each its token, the status of the attempt, and what logger said.
-# Arguments: the seconds to allow, padding, then for each flow: token, what to send, protocol, address and port.
-limit=$1 padding=$2
+# Arguments: the seconds to allow, the bytes of padding, then for each flow: token, what to send, protocol, address and port.
+limit=$1 padding=$(printf "%0$2d" 0)
 shift 2
 
 send() {

@@ -4,7 +4,10 @@ mod offset;
 mod sockets;
 mod storage;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use futures::future::{join_all, try_join_all};
 pub use offset::Offset;
@@ -110,7 +113,8 @@ impl Question {
     fn host(cluster: &Cluster, site: &Site) -> Self {
         let own = site.needs.binds.iter().chain(site.needs.flows.iter().map(|(_, port)| port)).map(|port| port.number);
         let ports = own.chain(cluster.preflight.flows.iter().map(|flow| flow.port)).chain([cluster.etcd.peer_port]);
-        let filter = ports.map(|port| format!("sport = :{port}")).collect::<Vec<_>>().join(" or ");
+        let filter = ports.map(|port| format!("sport = :{port}")).collect::<BTreeSet<_>>();
+        let filter = Vec::from_iter(filter).join(" or ");
         let tools = site.needs.tools.iter().cloned().chain(flows::TOOLS.map(String::from));
         let arguments = [filter].into_iter().chain(tools).collect();
         Self { name: "survey the host", text: include_str!("host.sh"), arguments }

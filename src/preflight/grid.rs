@@ -1,0 +1,64 @@
+//! Blocked flows, drawn as a grid of sources and destinations.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Finding,
+    needs::Port,
+    wording::{MOST_NAMES, hosts, names},
+};
+use crate::{
+    host::HostName,
+    report::{count, table},
+};
+
+/// For each port with blocked flows, who cannot reach whom, and what to do. Hosts that fare alike share a row or column.
+pub fn grids<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<String> {
+    let mut ports = BTreeMap::<Port, Vec<&Finding>>::new();
+    for finding in findings.into_iter().filter(|finding| finding.is_blocked()) {
+        finding.flow.iter().for_each(|flow| ports.entry(flow.port).or_default().push(finding));
+    }
+    ports.iter().map(|(port, findings)| grid(*port, findings)).collect()
+}
+
+fn grid(port: Port, findings: &[&Finding]) -> String {
+    let cells: Vec<(&HostName, &HostName, &str)> = findings
+        .iter()
+        .filter_map(|finding| {
+            Some((&finding.flow.as_ref()?.from, finding.host.as_ref()?, finding.flow.as_ref()?.blocked?))
+        })
+        .collect();
+    let sources = alike(cells.iter().copied());
+    let destinations = alike(cells.iter().map(|&(from, to, how)| (to, from, how)));
+    let mut lines = vec![format!("{port} is blocked for {}:", count(cells.len(), "flow"))];
+    if destinations.len() <= MOST_NAMES {
+        let head = ["from \\ to".to_owned()].into_iter().chain(destinations.iter().map(|(hosts, _)| names(hosts, 3)));
+        let row = |(hosts, blocked): &Alike| {
+            let cell = |(to, _): &Alike| to.first().and_then(|to| blocked.get(to)).unwrap_or(&".").to_string();
+            [names(hosts, 3)].into_iter().chain(destinations.iter().map(cell)).collect()
+        };
+        lines.push(table(&[head.collect()].into_iter().chain(sources.iter().map(row)).collect::<Vec<_>>()));
+    } else {
+        let (from, to): (BTreeSet<_>, BTreeSet<_>) = cells.iter().map(|&(from, to, _)| (from, to)).unzip();
+        lines.push(format!("from {}\nto {}", hosts(&Vec::from_iter(from)), hosts(&Vec::from_iter(to))));
+    }
+    let mut helps = BTreeMap::<&str, BTreeSet<&HostName>>::new();
+    for finding in findings {
+        helps.entry(finding.help.as_deref().unwrap_or_default()).or_default().extend(&finding.host);
+    }
+    lines.extend(helps.into_iter().map(|(help, on)| format!("help for {}: {help}", hosts(&Vec::from_iter(on)))));
+    lines.join("\n")
+}
+
+/// Some hosts, and how each of them fares with each host at the other end.
+type Alike<'a> = (Vec<&'a HostName>, BTreeMap<&'a HostName, &'a str>);
+
+fn alike<'a>(cells: impl Iterator<Item = (&'a HostName, &'a HostName, &'a str)>) -> Vec<Alike<'a>> {
+    let mut by_host = BTreeMap::<_, BTreeMap<_, _>>::new();
+    cells.for_each(|(own, other, how)| by_host.entry(own).or_default().extend([(other, how)]));
+    let mut by_fate = BTreeMap::<_, Vec<_>>::new();
+    by_host.into_iter().for_each(|(host, fate)| by_fate.entry(fate).or_default().push(host));
+    let mut groups: Vec<Alike> = by_fate.into_iter().map(|(fate, hosts)| (hosts, fate)).collect();
+    groups.sort();
+    groups
+}
