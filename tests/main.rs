@@ -14,6 +14,7 @@ mod preflight;
 mod preflight_fix;
 mod reconfigure;
 mod refusals;
+mod ssh;
 mod status;
 mod up;
 mod upkeep;

@@ -280,3 +280,19 @@ impl Expected {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_match_as_in_openssh() {
+        let line = Line::parse("10.0.*.1?,!10.0.3.*,[Node*]:22?? ssh-ed25519 AAAA", &Path::new("").into(), 1).unwrap();
+        for name in ["10.0.1.12", "10.0.1.1.1.15", "[node]:2222", "[node1]:2200"] {
+            assert!(line.is_for(name), "{name}");
+        }
+        for name in ["10.0.3.12", "10.0.1.1", "10.0.1.123", "110.0.1.12", "node1", "[node1]:22", ""] {
+            assert!(!line.is_for(name), "{name}");
+        }
+    }
+}

@@ -25,6 +25,8 @@ mod settings;
 mod shell;
 mod stream;
 mod target;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

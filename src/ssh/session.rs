@@ -73,7 +73,11 @@ impl Session {
             0 => Ok(Lock::Taken),
             HELD if output.stdout.is_empty() => Ok(Lock::HeldBy("another process".into())),
             HELD => Ok(Lock::HeldBy(String::from_utf8_lossy(&output.stdout).into_owned())),
-            _ => Err(Failure::new(Stage::Lost, "cannot take the lock").quoting(output.stderr.as_bytes())),
+            // A host that cannot be locked must not be changed.
+            _ => {
+                let failure = Failure::new(Stage::Lost, "cannot take the lock").quoting(output.stderr.as_bytes());
+                Err(self.0.shell.give_up(failure.help("check that /run is writable, and that flock is installed")))
+            }
         }
     }
 

@@ -92,9 +92,15 @@ impl Shell {
         if request.words.iter().any(|word| word.contains('\0')) {
             return Err(Failure::new(Stage::Lost, format!("an argument of `{}` holds a NUL byte", request.name)));
         }
+        self.lost().map_or(Ok(()), Err)?;
         let (reply, replied) = oneshot::channel();
         let _ = self.requests.send((request, reply));
         replied.await.unwrap_or_else(|_| Err(self.lost().unwrap_or_else(closed)))
+    }
+
+    /// Every later call fails in the same way.
+    pub fn give_up(&self, failure: Failure) -> Failure {
+        self.lost.get_or_init(|| failure).clone()
     }
 
     pub fn lost(&self) -> Option<Failure> {
