@@ -37,10 +37,16 @@ impl Authentication<'_> {
         let mut offered = vec![MethodKind::PublicKey];
         let mut asked = false;
         loop {
+            // A prompt for a password would hide what is wrong with the key.
+            let has_password = if keys.problems.is_empty() {
+                self.has_password()
+            } else {
+                self.passwords.given(self.account).is_some()
+            };
             let usable = |method: &Method| match method {
                 Method::Key => offered.contains(&MethodKind::PublicKey) && !identities.is_empty(),
-                Method::Interactive => offered.contains(&MethodKind::KeyboardInteractive) && self.has_password(),
-                Method::Password => offered.contains(&MethodKind::Password) && self.has_password(),
+                Method::Interactive => offered.contains(&MethodKind::KeyboardInteractive) && has_password,
+                Method::Password => offered.contains(&MethodKind::Password) && has_password,
             };
             let method = untried.iter().copied().find(usable).filter(|method| asked || untried.first() == Some(method));
             untried.retain(|other| *other == Method::Key || Some(*other) != method);

@@ -31,18 +31,29 @@ impl Keyring {
         let load = || async {
             let (text, name) = (read(path)?, path.display());
             let key = match decode_secret_key(&text, None) {
-                Err(error) if is_encrypted(&text, &error) => {
-                    let passphrase = passwords.ask(&format!("Passphrase for {name}: ")).await;
-                    let passphrase = passphrase.ok_or(format!("{name} is encrypted: add it to ssh-agent"))?;
-                    decode_secret_key(&text, Some(passphrase.expose()))
-                        .map_err(|_| format!("wrong passphrase for {name}"))?
-                }
+                Err(error) if is_encrypted(&text, &error) => decrypt(&text, path, passwords).await?,
                 key => key.map_err(|_| format!("{name} is not a private key"))?,
             };
             Ok(Arc::new(key))
         };
         cell.get_or_init(load).await.clone()
     }
+}
+
+async fn decrypt(text: &str, path: &Path, passwords: &Passwords) -> Result<PrivateKey, String> {
+    let name = path.display();
+    // Of the old encrypted PEM files, russh reads only the kind that ssh-keygen made by default.
+    if text.contains("DEK-Info:") && !(text.contains("BEGIN RSA") && text.contains("AES-128-CBC")) {
+        return Err(format!("{name} has an old format: add it to ssh-agent, or rewrite it with `ssh-keygen -p`"));
+    }
+    for preface in ["", "That was wrong. ", "That was wrong. "] {
+        let passphrase = passwords.ask(&format!("{preface}Passphrase for {name}: ")).await;
+        let passphrase = passphrase.ok_or(format!("{name} is encrypted: add it to ssh-agent"))?;
+        if let Ok(key) = decode_secret_key(text, Some(passphrase.expose())) {
+            return Ok(key);
+        }
+    }
+    Err(format!("wrong passphrase for {name}"))
 }
 
 fn read(path: &Path) -> Result<Zeroizing<String>, String> {

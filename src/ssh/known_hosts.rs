@@ -253,7 +253,7 @@ impl Expected {
             let remove = quote_all(["ssh-keygen", "-f", &line.file.to_string_lossy(), "-R", name]);
             return refuse(
                 format!("the host key of {name} has changed: {} is not the one in {}", fingerprint(&key), line.place()),
-                format!("someone may be in between; if the host was reinstalled, forget its old key: {remove}"),
+                format!("someone may be in between; if the host was reinstalled, forget its old key with `{remove}`"),
             );
         }
         if let Some(Some(flaw)) = flaw {

@@ -119,7 +119,7 @@ impl Passwords {
         Ok(Self { report, ssh, sudo, answers: Default::default(), trials: Mutex::default() })
     }
 
-    fn given(&self, account: &Account) -> Option<Secret> {
+    pub fn given(&self, account: &Account) -> Option<Secret> {
         match (&account.from_inventory, account.purpose) {
             (Some(Password::Given(password)), _) => Some(password.clone()),
             (_, Purpose::Ssh) => self.ssh.clone(),

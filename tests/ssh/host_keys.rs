@@ -42,8 +42,8 @@ fn unknown_keys_need_consent_and_a_changed_one_is_always_refused() {
     lab.controller_sh("ssh-keygen -H");
     lab.write("config", "StrictHostKeyChecking no\n");
     let run = lab.look(&["-F", "config", "--accept-new-host-keys"]).reached(&["node1"]).says("has changed");
-    let advice = run.stdout.split_once("ssh-keygen ").and_then(|(_, rest)| rest.split([',', '\n']).next()).unwrap();
-    lab.controller_sh(&format!("ssh-keygen {advice}"));
+    let advice = run.stdout.split('`').find(|quoted| quoted.starts_with("ssh-keygen ")).unwrap();
+    lab.controller_sh(advice);
     lab.look(&["--accept-new-host-keys"]).reached(BOTH);
 }
 

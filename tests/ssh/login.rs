@@ -19,7 +19,7 @@ fn every_kind_of_key_logs_in_from_a_file_or_the_agent() {
     let odd_name = "a key's \"$(touch ran)\" 100%h\nname";
     lab.controller_sh(
         "ssh-keygen -q -t rsa -b 2048 -m PEM -N '' -f rsa; ssh-keygen -q -t ecdsa -b 384 -N '' -f ecdsa
-         ssh-keygen -q -t ed25519 -a 1 -N 'open up' -f locked; ssh-keygen -q -t ecdsa -m PEM -N 'open up' -f pem
+         ssh-keygen -q -t ed25519 -a 1 -N 'open up' -f locked; ssh-keygen -q -t rsa -b 2048 -m PEM -N 'open up' -f pem
          for key in ca certified agent 1 2 3 4 5 6; do ssh-keygen -q -t ed25519 -N '' -f $key; done
          ssh-keygen -q -s ca -I test -n ops certified.pub",
     );
@@ -42,7 +42,8 @@ fn every_kind_of_key_logs_in_from_a_file_or_the_agent() {
     for key in ["locked", "pem"] {
         let mut command = lab.look_command();
         command.args(["--private-key", key]);
-        let screen = Terminal::start(command).answer_secretly("Passphrase for", "open up").screen_at_end();
+        let terminal = Terminal::start(command).answer_secretly("Passphrase for", "a typo");
+        let screen = terminal.answer_secretly("That was wrong", "open up").screen_at_end();
         assert_reached(&screen, BOTH);
     }
 
@@ -104,9 +105,10 @@ fn each_reason_for_not_getting_in_is_named_with_its_host() {
         ("ansible_user=expired", "Password change required"),
         ("ansible_user=plain", "the sudo password for plain is needed"),
         ("ansible_user=ops ansible_ssh_common_args='-o Nonsense=1'", "Bad configuration option: nonsense"),
-        ("ansible_user='$(touch ran)' ansible_ssh_common_args='-o \"ProxyCommand=echo %r\"'", "touch ran"),
+        ("ansible_ssh_common_args='-o \"ProxyCommand=echo %r\" -l a>ran'", "a>ran"),
     ];
-    let line = |(n, (variables, _))| format!("host{n} ansible_host=node1 {variables}\n");
+    let line = |(n, (variables, _))| format!("host{n} {variables}\n");
+    lab.write(lab.home().join(".ssh/config"), "HostName node1\n");
     lab.write("hosts.ini", format!("[etcd]\n{}", cases.into_iter().enumerate().map(line).collect::<String>()));
     let run = lab.quorate(&["up", "--dry-run", "-i", "hosts.ini"]).exits(3);
     for (_, reason) in cases {

@@ -1,5 +1,6 @@
 //! What companies do to their servers changes nothing.
 
+use super::terminal::Terminal;
 use crate::lab::{Lab, eventually};
 
 const ALL: &[&str] = &["node1", "node2", "node3"];
@@ -61,7 +62,9 @@ fn a_cluster_comes_up_on_hardened_corporate_and_minimal_hosts() {
 
     let up = lab.quorate(&["up"]).success();
     lab.assert_replicates(ALL);
-    lab.try_controller_sh(&up.printed_ssh_command().replacen("ssh", "ssh -tt", 1).replace(" -t ", " ")).success();
+    let mut printed = lab.controller("sh");
+    printed.args(["-c", up.printed_ssh_command()]);
+    assert!(Terminal::start(printed).screen_at_end().contains("https://192.0.2.13:2380"));
     let relabelled = lab.sh("node1", "cat /run/relabelled");
     for path in ["/usr/local/bin/etcd", "/etc/etcd/etcd.yaml", "/etc/systemd/system/etcd.service", "/var/lib/etcd"] {
         assert!(relabelled.lines().any(|line| line == path), "{path} was not relabelled:\n{relabelled}");

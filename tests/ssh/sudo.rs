@@ -8,7 +8,7 @@ const ALL: &[&str] = &["node1", "node2", "node3"];
 const VARIABLE: &str = "QUORATE_SUDO_PASSWORD";
 
 #[test]
-fn a_kubespray_inventory_comes_up_with_a_sudo_password_that_is_written_nowhere() {
+fn a_hostile_password_stays_text_and_is_written_nowhere() {
     let lab = Lab::new(3);
     lab.write("hosts.ini", include_str!("../inventory/cases/three-bare-metal/inventory.cfg"));
     ALL.iter().for_each(|host| lab.set_password(host, "pw", HOSTILE_PASSWORD));

@@ -54,7 +54,8 @@ fn away(observed: &Observed, member: &Member) -> Option<Problem> {
         Some(error) => format!("its host is unreachable: {}", unreachable_host(Weight::Warning, host, error).message),
         None => format!("no host of the inventory is at {}", member.peer_url),
     };
-    let help = format!("bring it back; if it is gone for good, run `quorate member replace {host} --with NEW`");
+    let remedy = error.and_then(|error| error.help.as_deref()).unwrap_or("bring it back");
+    let help = format!("{remedy}; if it is gone for good, run `quorate member replace {host} --with NEW`");
     Some(Problem::new(Weight::Lasting, "unreachable", Some(host), format!("it does not answer, and {why}"), help))
 }
 
