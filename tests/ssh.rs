@@ -50,15 +50,6 @@ impl Lab {
     fn logged(&self, host: &str, text: &str) -> usize {
         self.sh(host, "journalctl --sync; journalctl --quiet").lines().filter(|line| line.contains(text)).count()
     }
-
-    /// A write through each member reads back through the next.
-    #[track_caller]
-    fn assert_replicates(&self, members: &[&str]) {
-        for (writer, reader) in members.iter().zip(members.iter().cycle().skip(1)) {
-            self.etcdctl(&[writer], &["put", "written-by", writer]).success();
-            self.etcdctl(&[reader], &["get", "written-by"]).success().says(writer);
-        }
-    }
 }
 
 impl Run {

@@ -109,7 +109,7 @@ impl NewKey {
 
     pub fn refused(&self) -> Failure {
         Failure::new(Stage::HostKey, format!("the host key of {} is not known: {}", self.name, self.fingerprint()))
-            .help("compare it with `ssh-keygen -l` on the host's own key, then run again with --accept-new-host-keys")
+            .help("if `ssh-keygen -l` on the host shows the same, pass --accept-new-host-keys")
     }
 }
 

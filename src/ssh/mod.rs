@@ -1,7 +1,7 @@
 //! One connection to each host, and a root shell on it.
 //!
 //! ```text
-//! client       logs in to many hosts      settings, known_hosts, passwords
+//! client       logs in to many hosts      settings, tokens, known_hosts, passwords
 //! connection   one SSH connection         dial, pulse, auth, keys, stream
 //! elevate      starts the root shell
 //! session      runs scripts in it         script, shell, log, command_line
@@ -27,6 +27,7 @@ mod stream;
 mod target;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+mod tokens;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -7,7 +7,12 @@ use std::{
     time::Duration,
 };
 
-use super::{Failure, Stage, failure::reason, quote, stream};
+use super::{
+    Failure, Stage,
+    failure::reason,
+    stream,
+    tokens::{expand, expand_command, expand_path},
+};
 
 /// `Match exec` may run anything.
 const CONFIG_TIME: Duration = Duration::from_secs(30);
@@ -63,7 +68,10 @@ impl Destination {
                 .filter_map(|line| line.split_once(' '))
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
-            Ok(output) => return Err(failure("ssh rejects the settings").quoting(&output.stderr)),
+            Ok(output) => {
+                let failure = failure("ssh rejects the settings").quoting(&output.stderr);
+                return Err(failure.help("correct the ssh config, or ansible_ssh_common_args"));
+            }
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 return Err(failure(&format!("cannot run `ssh -G`: {}", reason(&error))));
             }
@@ -281,39 +289,4 @@ fn methods(options: &Options) -> Vec<Method> {
     };
     let known = preferred.split(',').filter_map(method);
     known.filter(|(_, switch)| options.flag(switch).unwrap_or(true)).map(|(method, _)| method).collect()
-}
-
-/// Fills in ssh_config's `%` tokens.
-fn expand(text: &str, tokens: &[(char, &str)]) -> String {
-    let mut expanded = String::new();
-    let mut chars = text.chars();
-    while let Some(c) = chars.next() {
-        match (c == '%').then(|| chars.next()).flatten() {
-            None | Some('%') => expanded.push(c),
-            Some(letter) => match tokens.iter().find(|(token, _)| *token == letter) {
-                Some((_, value)) => expanded += value,
-                None => expanded.extend([c, letter]),
-            },
-        }
-    }
-    expanded
-}
-
-/// A token may stand inside any kind of quotes, so a value that needs quoting cannot be made safe.
-fn expand_command(command: &str, tokens: &[(char, &str)]) -> Result<String, Failure> {
-    let needs_quotes = |value: &str| quote(&value.replace('%', "_")).starts_with('\'');
-    match tokens.iter().find(|(token, value)| command.contains(&format!("%{token}")) && needs_quotes(value)) {
-        Some((_, value)) => Err(Failure::new(Stage::Connect, format!("{value:?} is not safe in a ProxyCommand"))),
-        None => Ok(expand(command, tokens)),
-    }
-}
-
-fn expand_path(text: &str, tokens: &[(char, &str)], home: &Path) -> PathBuf {
-    let mut path = expand(text, tokens);
-    if path.contains("${") {
-        for (name, value) in std::env::vars_os() {
-            path = path.replace(&format!("${{{}}}", name.to_string_lossy()), &value.to_string_lossy());
-        }
-    }
-    path.strip_prefix("~/").map_or_else(|| PathBuf::from(&path), |rest| home.join(rest))
 }
