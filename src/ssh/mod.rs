@@ -25,7 +25,8 @@ mod settings;
 mod shell;
 mod stream;
 mod target;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests;
 mod tokens;
 
