@@ -74,8 +74,11 @@ fn renewal_restarts_nothing_and_loses_no_write() {
     lab.controller_sh(&format!("openssl x509 -noout -in {PKI}/admin.crt {LASTS_300_DAYS}"));
 
     let before = serials();
+    lab.sh("node2", "rm /etc/etcd/pki/peer-ca.crt");
+    lab.sh("node3", "mv /etc/etcd/pki/server.key /root");
+    lab.quorate(&["status"]).exits(1).says("does not match its key").says("quorate certs renew");
     lab.quorate(&["certs", "renew", "--dry-run"]).success().says("write new certificates");
-    assert_eq!(serials(), before);
+    lab.sh("node3", "test ! -e /etc/etcd/pki/server.key");
     lab.quorate(&["certs", "renew"]).success().never_says("warning");
     assert!(serials().as_flattened().iter().all(|serial| !before.as_flattened().contains(serial)));
     assert_eq!(THREE.map(|host| process(&lab, host)), processes);

@@ -204,7 +204,6 @@ fn describe(plan: &Plan) -> String {
     }
     let row =
         |step: &Step| vec![String::new(), step.host().map_or("cluster".into(), HostName::to_string), step.to_string()];
-    let more =
-        if plan.continues { "\nWhat else the inventory asks for is planned once these members answer." } else { "" };
+    let more = if plan.continues { "\nThe rest is planned once these steps are done." } else { "" };
     format!("Plan:\n{}{more}", table(&plan.steps().map(row).collect::<Vec<_>>()))
 }

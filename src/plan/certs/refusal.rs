@@ -14,6 +14,8 @@ pub enum CertRefusal {
     Distrusted(Vec<HostName>),
     /// These members can neither be restarted nor be spared.
     InTheWay(Vec<HostName>),
+    /// These do not answer, and there is no quorum to remove them with.
+    Absent(Vec<HostName>),
     /// `--finish` before the new CA signs.
     NotSwitched,
     /// `--finish` while these are, or may be, still under the old CA.
@@ -65,6 +67,11 @@ impl From<CertRefusal> for Error {
                 )
                 .help(format!("mend that, or run `quorate member remove {names}`; then run this again"))
             }
+            CertRefusal::Absent(hosts) => Self::refused(
+                "no-quorum",
+                format!("the cluster has no quorum, and no answer comes from {}", list(hosts)),
+            )
+            .help(format!("bring every host back, or {rotate} with --take-over to go on without")),
             CertRefusal::NotSwitched => {
                 Self::refused("rotation-unfinished", "the old CA cannot be dropped before the new one signs")
                     .help(format!("{rotate} without --finish first"))

@@ -3,7 +3,7 @@
 use super::{CertIntent, step::could_reconnect};
 use crate::{
     etcd::Door,
-    host::HostName,
+    host::{Activity, HostName},
     observe::{Machine, Member},
     plan::{Draft, Intent, Refusal, Step, Update},
 };
@@ -46,18 +46,24 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// No certificate can work on a member that has lost or missed the CA, and only a restart makes it read one.
+    /// No certificate can work on a running member that has lost or missed the CA. `mend` sees to the others.
     fn restore_trust(&mut self) -> Result<(), Refusal> {
         for host in self.homes() {
-            let Some(etcd) = self.etcd(&host).filter(|_| self.expected.has_quorum()) else { continue };
-            let lacks = |door: &Door| {
-                self.expected.keys.signer.get(*door).as_ref().is_some_and(|ca| !etcd.trusted.get(*door).contains(ca))
-            };
-            let trust: Vec<Door> = Door::BOTH.into_iter().filter(lacks).collect();
-            if !trust.is_empty() && etcd.unit.is_running() {
+            let Some(etcd) = self.etcd(&host).filter(|etcd| etcd.unit.activity == Activity::Ready) else { continue };
+            let trust: Vec<Door> = Door::BOTH.into_iter().filter(|door| self.needs_trust(&host, etcd, *door)).collect();
+            let keys = &self.expected.keys;
+            let is_lost = |door: &Door| etcd.trusted.get(*door).is_empty() && !keys.is_rotating(*door);
+            let lacks_signer =
+                |door: &Door| keys.signer.get(*door).as_ref().is_some_and(|ca| !etcd.trusted.get(*door).contains(ca));
+            if trust.iter().all(is_lost) {
+                // The process has read the very CA that it gets back.
+                self.step(Self::write(&host, Update { trust, ..Update::default() }))?;
+            } else if trust.iter().any(lacks_signer) {
                 let doors: &[Door] = if self.is_serving(&host) { &[] } else { &Door::BOTH };
                 doors.iter().try_for_each(|door| self.require_signer(*door))?;
-                self.restart(&host, Update { trust, ..self.renewal(&host, doors) })?;
+                if self.restart(&host, Update { trust, ..self.renewal(&host, doors) }).is_err() {
+                    self.warn(format!("{host} must restart to trust the CA: run this again when the others work"));
+                }
             }
         }
         Ok(())

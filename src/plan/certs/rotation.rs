@@ -161,12 +161,15 @@ impl Draft<'_> {
     fn require_accounted_for(&mut self, take_over: bool) -> Result<(), Refusal> {
         let takes_part = |member: &Member| {
             let is_heard = |other: &Member| other.live().is_some() && !other.broken.contains_key(&member.peer_url);
-            self.expected.members.iter().any(is_heard)
+            member.live().is_some() || self.expected.has_quorum() && self.expected.members.iter().any(is_heard)
         };
         if let Some(learner) = self.expected.members.iter().find(|member| member.learner) {
             return Err(CertRefusal::InTheWay(vec![learner.host.clone()]).into());
         }
         let absent = self.absent();
+        if !take_over && !absent.is_empty() && !self.expected.has_quorum() {
+            return Err(CertRefusal::Absent(absent).into());
+        }
         if !take_over && !absent.is_empty() || self.expected.voters().any(|voter| !voter.at_home && takes_part(voter)) {
             return Err(CertRefusal::InTheWay(absent).into());
         }
@@ -220,7 +223,8 @@ impl Draft<'_> {
         for host in self.homes() {
             let is_outdated = |door: &Door| {
                 let leaf = self.etcd(&host).and_then(|etcd| etcd.leaves.get(*door).as_ref());
-                leaf.is_some_and(|leaf| self.expected.keys.is_outdated(*door, leaf))
+                // A new issue of the same CA passes for the issuer of what the old one signed.
+                leaf.is_some_and(|leaf| self.expected.keys.is_outdated(*door, leaf) || leaf.is_due(self.expected.now))
             };
             self.reissue(&host, &doors.iter().copied().filter(is_outdated).collect::<Vec<_>>())?;
         }
