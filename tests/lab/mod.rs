@@ -7,6 +7,7 @@ mod controller;
 pub mod etcd;
 pub mod fingerprint;
 mod host;
+pub mod kubernetes;
 mod release;
 mod run;
 pub mod writer;

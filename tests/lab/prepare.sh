@@ -1,9 +1,11 @@
 #!/bin/sh
 # Fills the lab's cache with what is missing from it, and prints the layers of the hosts' disk, topmost first.
+# With the argument `kubernetes`, it adds those programs instead, and prints their folder.
 set -eu
 
 here=$(dirname "$(readlink -f "$0")")
 cache=$(readlink -m "${QUORATE_LAB_CACHE:-/var/cache/quorate-lab}")
+kubernetes=1.34
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
 digest() { cat "$@" | sha256sum | cut -c1-12; }
@@ -64,7 +66,19 @@ unpack_etcd() {
     out/etcd --version | sed 1q
 }
 
+install_kubernetes() {
+    micromamba create --quiet --yes --root-prefix "$1/mamba" --prefix "$1/env" --channel conda-forge \
+        "kubernetes-server=$2" "kubernetes-client=$2"
+    for program in kubeadm kubectl kube-apiserver; do cp "$1/env/bin/$program" "$1/out/"; done
+}
+
 umask 022
+if [ "${1:-}" = kubernetes ]; then
+    [ -d "$cache/kubernetes-$kubernetes" ] || command -v micromamba >/dev/null || exit 0
+    ensure "$cache/kubernetes-$kubernetes" install_kubernetes "$kubernetes"
+    echo "$cache/kubernetes-$kubernetes"
+    exit
+fi
 ensure "$debian" build_debian
 ensure "$settings" build_settings
 for suite in bookworm trixie forky; do

@@ -1,0 +1,113 @@
+//! Mode host, with Calico's real programs from the folder that `QUORATE_TEST_CALICO` names.
+
+use crate::lab::{Lab, eventually};
+
+const NODES: [&str; 3] = ["node1", "node2", "node3"];
+
+fn source() -> Option<String> {
+    let folder = std::env::var("QUORATE_TEST_CALICO").ok().filter(|folder| !folder.is_empty())?;
+    Some(std::fs::canonicalize(folder).expect("QUORATE_TEST_CALICO names a folder").display().to_string())
+}
+
+/// Starts a workload as a container runtime would, from the installed config list, and returns its address.
+fn start_workload(lab: &Lab, host: &str, name: &str) -> String {
+    let list: serde_json::Value = serde_json::from_str(&lab.sh(host, "cat /etc/cni/net.d/10-calico.conflist")).unwrap();
+    let mut plugin = list["plugins"][0].clone();
+    (plugin["name"], plugin["cniVersion"]) = (list["name"].clone(), list["cniVersion"].clone());
+    lab.put(host, "/run/plugin.json", plugin.to_string());
+    let cni = format!(
+        "CNI_COMMAND=ADD CNI_CONTAINERID={name} CNI_NETNS=/run/netns/{name} CNI_IFNAME=eth0 CNI_PATH=/opt/cni/bin"
+    );
+    let result =
+        lab.try_sh(host, &format!("ip netns add {name}; {cni} /opt/cni/bin/calico </run/plugin.json")).success().json();
+    result["ips"][0]["address"].as_str().unwrap().split('/').next().unwrap().to_owned()
+}
+
+fn workloads_reach_each_other(lab: &Lab, from: &str, to: &str, name: &str) {
+    start_workload(lab, from, name);
+    let ping = format!("ip netns exec {name} ping -c 1 -W 1 -M do -s 1380 {}", start_workload(lab, to, name));
+    eventually("one workload pings the other", || lab.try_sh(from, &ping).ok());
+}
+
+fn felix_runs(lab: &Lab) -> Vec<String> {
+    NODES.map(|host| lab.sh(host, "systemctl show --property=InvocationID calico-node")).into()
+}
+
+#[test]
+fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
+    let Some(source) = source() else { skip!("QUORATE_TEST_CALICO names no folder with Calico's programs") };
+    let lab = Lab::new(4);
+    let inventory = |members: &[&str], calico: &str| {
+        let roles = |host: &str| if members.contains(&host) { "etcd, worker" } else { "worker" };
+        let hosts =
+            NODES.map(|host| format!("{host}: {{ address: {}, roles: [{}] }}", lab.ip(host), roles(host))).join(", ");
+        lab.inventory(members, &format!("hosts: {{ {hosts} }}\ncalico: {{ mode: host, source: {source}, {calico} }}"));
+    };
+    inventory(&NODES, "");
+    lab.quorate(&["up"]).success().says("ping between throwaway workloads").says("ready on 3 of 3 hosts");
+    let get = |kind: &str| {
+        lab.sh("node3", &format!("calicoctl get {kind} --output='go-template={{{{range .}}}}{{{{range .Items}}}}{{{{.Name}}}} {{{{end}}}}{{{{end}}}}'"))
+    };
+    assert_eq!([get("nodes"), get("ippools")], ["node1 node2 node3", "default-ipv4-ippool"]);
+    assert_eq!(
+        [get("hostendpoints"), get("workloadendpoints --all-namespaces"), lab.sh("node1", "ip netns")],
+        ["", "", ""]
+    );
+    assert!(lab.sh("node1", "calicoctl get ippools").contains("10.244.0.0/16"));
+    workloads_reach_each_other(&lab, "node1", "node2", "first");
+
+    let runs = felix_runs(&lab);
+    assert_eq!(lab.quorate(&["up", "--json"]).success().json()["steps"], serde_json::json!([]));
+    assert_eq!(felix_runs(&lab), runs);
+    inventory(&NODES, "pod_cidr: 10.9.0.0/16");
+    lab.quorate(&["up"]).exits(4).says("Calico runs with the pool 10.244.0.0/16");
+    inventory(&NODES, "");
+
+    lab.reboot("node2");
+    let state = || lab.quorate(&["status", "--json"]).json()["calico"]["state"].clone();
+    eventually("Calico is ready again", || state() == "ready");
+    workloads_reach_each_other(&lab, "node2", "node3", "rebooted");
+
+    inventory(&["node2", "node3", "node4"], "");
+    lab.quorate(&["member", "replace", "node1", "--with", "node4", "--yes"]).success().never_says("calico apply");
+    let environment =
+        lab.sh("node1", "tr '\\0' '\\n' </proc/$(systemctl show --value --property=MainPID calico-node)/environ");
+    assert!(
+        environment.contains(&lab.endpoint("node4")) && !environment.contains(&lab.endpoint("node1")),
+        "{environment}"
+    );
+    assert!(environment.contains("FELIX_USAGEREPORTINGENABLED=false"));
+    workloads_reach_each_other(&lab, "node1", "node3", "replaced");
+
+    // A host that is stopped is started, and one whose VXLAN is dropped fails the check and leaves no workload.
+    lab.sh("node3", "systemctl stop calico-node");
+    lab.quorate(&["status"]).success().says("node3: Calico does not run");
+    lab.block("node3", "udp dport 4789 drop");
+    lab.quorate(&["calico", "apply", "--timeout=15s"])
+        .exits(1)
+        .says("workloads do not reach each other")
+        .says("4789/udp");
+    assert!(!lab.sh("node3", "ip netns").contains("quorate"));
+    lab.unblock("node3");
+    lab.quorate(&["calico", "apply"]).success().says("ping between throwaway workloads");
+
+    // Rules of others outlast Calico's removal.
+    lab.sh("node1", "iptables -A INPUT -p tcp --dport 9 -j DROP");
+    lab.quorate(&["reset", "node1", "--yes"]).success();
+    assert_eq!(get("nodes"), "node2 node3");
+    let left = lab.sh("node1", "ip link; ip route; iptables-save; ipset list; find /etc /opt /usr/local /var/lib /var/log /run -name '*calico*'");
+    assert!(!left.contains("cali") && !left.contains("10.244.") && left.contains("--dport 9 "), "{left}");
+}
+
+#[test]
+fn workloads_reach_each_other_over_ipv6() {
+    let Some(source) = source() else { skip!("QUORATE_TEST_CALICO names no folder with Calico's programs") };
+    let lab = Lab::builder().ipv6_nodes(2).boot();
+    let hosts = "hosts: { node1: { roles: [etcd, worker] }, node2: { address: '2001:db8::12', roles: [worker] } }";
+    lab.inventory(
+        &["node1"],
+        &format!("{hosts}\ncalico: {{ mode: host, source: {source}, pod_cidr: 'fd00:10:244::/56' }}"),
+    );
+    lab.quorate(&["up"]).success();
+    workloads_reach_each_other(&lab, "node1", "node2", "first");
+}

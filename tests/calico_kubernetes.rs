@@ -1,0 +1,219 @@
+//! The hand-off's files, judged by real kubeadm, kubectl and kube-apiserver.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::lab::{Lab, QUORATE, Run, kubernetes};
+
+/// Upstream's manifests, which are not part of this project.
+const MANIFESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/calico");
+const KUSTOMIZATION: &str = ".quorate/lab/handoff/calico";
+
+#[test]
+fn an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced() {
+    let Some(programs) = kubernetes::programs() else { skip!("{}", kubernetes::ABSENT) };
+    let lab = Lab::new(4);
+    let roles = "hosts: { node1: { roles: [etcd, control-plane] } }";
+    lab.inventory(&["node1", "node2", "node3"], roles);
+    lab.quorate(&["up"]).success();
+    assert_eq!(
+        lab.sh("node1", "cat /etc/kubernetes/quorate-kubeadm.yaml"),
+        lab.read(".quorate/lab/handoff/kubeadm.yaml").trim_end()
+    );
+
+    lab.install_kubernetes("node1", programs);
+    lab.kubeadm("node1", "config validate").success();
+    lab.start_api_server("node1");
+    lab.kubectl(&["create", "configmap", "before", "--from-literal=key=value"]).success();
+    let stored =
+        || lab.etcdctl(&["node1"], &["get", "/registry/configmaps/default/", "--prefix", "--keys-only"]).success();
+    stored().says("default/before");
+
+    lab.inventory(&["node1", "node3", "node4"], roles);
+    let (replaced, written) = std::thread::scope(|scope| {
+        let replacing = scope.spawn(|| lab.quorate(&["member", "replace", "node2", "--with", "node4", "--yes"]));
+        let mut written = Vec::new();
+        while !replacing.is_finished() {
+            let name = format!("during-{}", written.len());
+            // etcd fails the writes that are under way at a member that stops, or at a change of leader.
+            let created = |_| {
+                let run = lab.kubectl(&["create", "configmap", &name]);
+                run.ok() || run.stderr.contains("already exists")
+            };
+            assert!((0..3).any(created), "the API server has failed three writes in a row");
+            written.push(name);
+        }
+        (replacing.join().unwrap(), written)
+    });
+    let endpoints = ["node1", "node3", "node4"].map(|host| lab.endpoint(host)).join(",");
+    replaced
+        .success()
+        .says(&format!("restart kube-apiserver on node1, one at a time, with --etcd-servers={endpoints}"));
+    lab.kubectl(&["create", "configmap", "after"]).success();
+    let keys = stored().says("default/after").stdout;
+    assert!(!written.is_empty() && written.iter().all(|name| keys.contains(&format!("/{name}\n"))), "{keys}");
+
+    // The warning lasts until the API server's pod lists the new members.
+    lab.quorate(&["status"]).success().says("api-server-outdated");
+    lab.kubeadm("node1", "init phase control-plane apiserver").success();
+    lab.quorate(&["status"]).success().never_says("api-server-outdated");
+}
+
+#[test]
+fn kubernetes_accepts_every_variant_and_a_stuck_rollout_is_explained() {
+    let Some(programs) = kubernetes::programs() else { skip!("{}", kubernetes::ABSENT) };
+    if !Path::new(MANIFESTS).is_dir() {
+        skip!("upstream's manifests are not in {MANIFESTS}");
+    }
+    let lab = Lab::new(1);
+    lab.sh("node1", "ip link set eth0 mtu 1400; ip address add 2001:db8::11/64 dev eth0 nodad");
+    let inventory = |calico: &str| {
+        let roles = "hosts: { node1: { roles: [etcd, control-plane] } }";
+        lab.inventory(&["node1"], &format!("{roles}\ncalico: {{ source: {MANIFESTS}, {calico} }}"));
+    };
+    inventory("");
+    lab.quorate(&["up"]).success();
+    lab.install_kubernetes("node1", programs);
+    lab.start_api_server("node1");
+
+    for datastore in ["etcd", "kubernetes"] {
+        for (encapsulation, mtu) in [("vxlan", "1350"), ("ipip", "1380"), ("none", "1400")] {
+            inventory(&format!(
+                "datastore: {datastore}, encapsulation: {encapsulation}, registry: mirror.example.com/a"
+            ));
+            lab.quorate(&["calico", "apply", "--yes"]).success();
+            check_variant(&lab, &accepted(&lab), datastore, encapsulation, mtu);
+        }
+    }
+    inventory("pod_cidr: 'fd00:10:244::/104'");
+    lab.quorate(&["calico", "apply"]).success();
+    lab.kubeadm("node1", "config validate").success();
+    let node = container(&accepted(&lab), "DaemonSet");
+    assert_eq!([variable(&node, "IP"), variable(&node, "IP6_AUTODETECTION_METHOD")], ["none", "cidr=2001:db8::/64"]);
+
+    inventory("datastore: kubernetes");
+    refuses_another_plugin(&lab);
+    explains_the_rollout(&lab);
+    for change in ["datastore: etcd", "datastore: kubernetes, pod_cidr: 10.9.0.0/16"] {
+        inventory(change);
+        apply(&lab).exits(4).says("Calico runs with the pool 10.244.0.0/16 over VXLAN and its data in Kubernetes");
+    }
+}
+
+fn apply(lab: &Lab) -> Run {
+    lab.quorate(&["calico", "apply", "--kubeconfig", "admin.conf", "--timeout", "2s", "--yes"])
+}
+
+/// The objects as the API server would store them.
+fn accepted(lab: &Lab) -> Vec<Value> {
+    let built = lab.kubectl(&["kustomize", KUSTOMIZATION]).success().stdout;
+    lab.write("built.yaml", &built);
+    lab.kubectl(&["apply", "--server-side", "--dry-run=server", "--validate=strict", "-f", "built.yaml"]).success();
+    serde_yaml::Deserializer::from_str(&built).map(|document| Value::deserialize(document).unwrap()).collect()
+}
+
+fn object<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap()
+}
+
+fn container(objects: &[Value], kind: &str) -> Value {
+    object(objects, kind)["spec"]["template"]["spec"]["containers"][0].clone()
+}
+
+fn variable<'a>(container: &'a Value, name: &str) -> &'a str {
+    let found: Vec<&Value> =
+        container["env"].as_array().unwrap().iter().filter(|entry| entry["name"] == name).collect();
+    assert_eq!(found.len(), 1, "{name} in {container}");
+    found[0]["value"].as_str().unwrap()
+}
+
+fn check_variant(lab: &Lab, objects: &[Value], datastore: &str, encapsulation: &str, mtu: &str) {
+    let (config, node) = (&object(objects, "ConfigMap")["data"], container(objects, "DaemonSet"));
+    let mode = |kind| if encapsulation == kind { "Always" } else { "Never" };
+    for (name, value) in [
+        ("CALICO_IPV4POOL_CIDR", "10.244.0.0/16"),
+        ("CALICO_IPV4POOL_VXLAN", mode("vxlan")),
+        ("CALICO_IPV4POOL_IPIP", mode("ipip")),
+        ("IP_AUTODETECTION_METHOD", "cidr=192.0.2.0/24"),
+        ("FELIX_USAGEREPORTINGENABLED", "false"),
+    ] {
+        assert_eq!(variable(&node, name), value);
+    }
+    let has_bird = encapsulation != "vxlan";
+    assert_eq!((config["calico_backend"] == "bird", &config["veth_mtu"]), (has_bird, &mtu.into()));
+    for probe in ["livenessProbe", "readinessProbe"] {
+        assert_eq!(node[probe].to_string().contains("-bird-"), has_bird);
+    }
+    let all = serde_json::to_string(objects).unwrap();
+    assert_eq!(all.matches(r#""image":""#).count(), all.matches(r#""image":"mirror.example.com/a/calico/"#).count());
+    if datastore == "etcd" {
+        use base64::prelude::*;
+        assert_eq!(config["etcd_endpoints"], lab.endpoint("node1"));
+        assert_eq!(variable(&container(objects, "Deployment"), "COMPACTION_PERIOD"), "0");
+        let file = |key: &str| {
+            let name = config[key].as_str().unwrap().strip_prefix("/calico-secrets/").unwrap();
+            lab.write(name, BASE64_STANDARD.decode(object(objects, "Secret")["data"][name].as_str().unwrap()).unwrap())
+        };
+        let mut etcdctl = lab.bare_etcdctl();
+        etcdctl
+            .arg("--cacert")
+            .arg(file("etcd_ca"))
+            .arg("--cert")
+            .arg(file("etcd_cert"))
+            .arg("--key")
+            .arg(file("etcd_key"));
+        Run::of(etcdctl.args(["--endpoints", &lab.endpoint("node1"), "put", "/calico/key", "value"])).success();
+    }
+}
+
+fn create(lab: &Lab, object: &Value) {
+    lab.write("object.json", object.to_string());
+    lab.kubectl(&["create", "--namespace=kube-system", "-f", "object.json"]).success();
+}
+
+fn set_status(lab: &Lab, object: &str, status: Value) {
+    let patch = json!({ "status": status }).to_string();
+    lab.kubectl(&["patch", "--namespace=kube-system", object, "--subresource=status", "--type=merge", "-p", &patch])
+        .success();
+}
+
+fn refuses_another_plugin(lab: &Lab) {
+    let (labels, spec) = (json!({"app": "a"}), json!({"containers": [{"name": "a", "image": "a"}]}));
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
+    create(lab, &json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "cilium"}, "spec": spec}));
+    apply(lab).exits(4).says("kube-system/cilium");
+    lab.kubectl(&["delete", "--namespace=kube-system", "daemonset/cilium"]).success();
+
+    // Only a kubeconfig that is named counts.
+    let run =
+        Run::of(lab.controller(QUORATE).env("KUBECONFIG", lab.path("admin.conf")).args(["calico", "apply", "--yes"]));
+    run.success().says("prepared");
+    assert_eq!(lab.kubectl(&["get", "daemonsets", "--all-namespaces", "-o", "name"]).success().stdout, "");
+}
+
+/// No kubelet and no controller runs here, so the test writes the statuses that they would.
+fn explains_the_rollout(lab: &Lab) {
+    apply(lab).exits(1).says("has made no progress in 2").says("no kubelet has joined");
+    lab.kubectl(&["get", "ippools.crd.projectcalico.org"]).success();
+
+    let metadata = json!({"name": "calico-node-x7", "labels": {"k8s-app": "calico-node"}});
+    let containers = json!([{"name": "calico-node", "image": "a"}]);
+    let spec = json!({"nodeName": "node1", "serviceAccountName": "calico-node", "containers": containers});
+    create(lab, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
+    let state = json!({"waiting": {"reason": "ImagePullBackOff"}});
+    let container =
+        json!({"name": "calico-node", "image": "a", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+    set_status(lab, "pod/calico-node-x7", json!({"containerStatuses": [container]}));
+    apply(lab)
+        .exits(1)
+        .says("calico-node-x7  on node1: calico-node: ImagePullBackOff")
+        .never_says("apply Calico with kubectl");
+
+    let counts = ["observedGeneration", "desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable"];
+    set_status(lab, "daemonset/calico-node", counts.into_iter().map(|key| (key, 1)).collect());
+    let counts = ["observedGeneration", "replicas", "updatedReplicas", "readyReplicas", "availableReplicas"];
+    set_status(lab, "deployment/calico-kube-controllers", counts.into_iter().map(|key| (key, 1)).collect());
+    apply(lab).success().says("Nothing to change").says("applied, 1 of 1 nodes ready");
+}

@@ -1,0 +1,65 @@
+//! A real API server on a lab host, set up by real kubeadm. There is no kubelet, so systemd runs it.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use super::{Lab, Run, eventually};
+
+/// What a test says when `programs` has none.
+pub const ABSENT: &str = "micromamba is not installed, so there is no kubeadm, kubectl or kube-apiserver";
+
+/// The folder with kubeadm, kubectl and kube-apiserver, which the first call installs.
+pub fn programs() -> Option<&'static Path> {
+    static FOLDER: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let folder = FOLDER.get_or_init(|| {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/prepare.sh");
+        let output = Command::new(script).arg("kubernetes").stderr(Stdio::inherit()).output().unwrap();
+        assert!(output.status.success(), "micromamba did not install Kubernetes: the reason is printed above");
+        String::from_utf8(output.stdout).unwrap().lines().next().map(PathBuf::from)
+    });
+    folder.as_deref()
+}
+
+impl Lab {
+    /// Puts kubeadm and kube-apiserver on the host, and kubectl on the controller's PATH.
+    pub fn install_kubernetes(&self, host: &str, programs: &Path) {
+        for name in ["kubeadm", "kube-apiserver"] {
+            self.put(host, &format!("/usr/bin/{name}"), std::fs::read(programs.join(name)).unwrap());
+        }
+        self.sh(host, "chmod +x /usr/bin/kubeadm /usr/bin/kube-apiserver");
+        std::fs::create_dir_all(self.home().join("bin")).unwrap();
+        std::os::unix::fs::symlink(programs.join("kubectl"), self.home().join("bin/kubectl")).unwrap();
+    }
+
+    /// Runs kubeadm with the config that quorate has put on the host. That gets kubeadm's own version added, which
+    /// kubeadm would otherwise look up on the internet.
+    #[track_caller]
+    pub fn kubeadm(&self, host: &str, words: &str) -> Run {
+        let version = r#"echo "kubernetesVersion: $(kubeadm version -o short)""#;
+        let config = format!("{{ cat /etc/kubernetes/quorate-kubeadm.yaml; {version}; }} >/run/kubeadm.yaml");
+        self.try_sh(host, &format!("{config}; kubeadm {words} --config /run/kubeadm.yaml"))
+    }
+
+    /// Starts the very command of the pod that kubeadm writes, and leaves `admin.conf` on the controller.
+    #[track_caller]
+    pub fn start_api_server(&self, host: &str) {
+        for phase in ["certs all", "kubeconfig super-admin", "control-plane apiserver"] {
+            self.kubeadm(host, &format!("init phase {phase}")).success();
+        }
+        let pod: Value =
+            serde_yaml::from_str(&self.sh(host, "cat /etc/kubernetes/manifests/kube-apiserver.yaml")).unwrap();
+        let command =
+            pod["spec"]["containers"][0]["command"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+        Run::of(self.host(host, "systemd-run").arg("--unit=kube-apiserver").args(command)).success();
+        self.write("admin.conf", self.sh(host, "cat /etc/kubernetes/super-admin.conf"));
+        eventually("the API server is ready", || self.kubectl(&["get", "--raw=/readyz"]).ok());
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, args: &[&str]) -> Run {
+        Run::of(self.controller("kubectl").arg("--kubeconfig=admin.conf").args(args))
+    }
+}
