@@ -65,7 +65,10 @@ fn calicos_key_opens_its_own_prefix_and_nothing_else() {
         calico(forbidden).failure().says("permission denied").never_says("hush");
     }
     let peer_port = |cert: &str| {
-        lab.try_sh("node1", &format!("curl -fsSk --http1.1 --cert {cert}.crt --key {cert}.key https://192.0.2.11:2380/members"))
+        lab.try_sh(
+            "node1",
+            &format!("curl -fsSk --http1.1 --cert {cert}.crt --key {cert}.key https://192.0.2.11:2380/members"),
+        )
     };
     peer_port("/etc/etcd/pki/peer").success().says("node1");
     peer_port("/etc/calico/pki/calico").failure().never_says("node1");

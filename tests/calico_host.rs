@@ -46,7 +46,7 @@ fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
     inventory(&NODES, "");
     lab.quorate(&["up"]).success().says("ping between throwaway workloads").says("ready on 3 of 3 hosts");
     let get = |kind: &str| {
-        lab.sh("node3", &format!("calicoctl get {kind} --output='go-template={{{{range .}}}}{{{{range .Items}}}}{{{{.Name}}}} {{{{end}}}}{{{{end}}}}'"))
+        lab.sh("node2", &format!("calicoctl get {kind} --output='go-template={{{{range .}}}}{{{{range .Items}}}}{{{{.Name}}}} {{{{end}}}}{{{{end}}}}'"))
     };
     assert_eq!([get("nodes"), get("ippools")], ["node1 node2 node3", "default-ipv4-ippool"]);
     assert_eq!(
@@ -91,11 +91,13 @@ fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
     lab.unblock("node3");
     lab.quorate(&["calico", "apply"]).success().says("ping between throwaway workloads");
 
-    // Rules of others outlast Calico's removal.
-    lab.sh("node1", "iptables -A INPUT -p tcp --dport 9 -j DROP");
-    lab.quorate(&["reset", "node1", "--yes"]).success();
-    assert_eq!(get("nodes"), "node2 node3");
-    let left = lab.sh("node1", "ip link; ip route; iptables-save; ipset list; find /etc /opt /usr/local /var/lib /var/log /run -name '*calico*'");
+    // A host that loses its role loses all of Calico, and no rule of anybody else.
+    lab.sh("node3", "iptables -A INPUT -p tcp --dport 9 -j DROP");
+    let hosts = "hosts: { node1: { address: 192.0.2.11, roles: [worker] }, node2: { roles: [etcd, worker] } }";
+    lab.inventory(&["node2", "node3", "node4"], &format!("{hosts}\ncalico: {{ mode: host, source: {source} }}"));
+    lab.quorate(&["up", "--yes"]).success().says("remove Calico");
+    assert_eq!(get("nodes"), "node1 node2");
+    let left = lab.sh("node3", "ip link; ip route; iptables-save; ipset list; find /etc /opt /usr/local /var/lib /var/log /run -name '*calico*'");
     assert!(!left.contains("cali") && !left.contains("10.244.") && left.contains("--dport 9 "), "{left}");
 }
 

@@ -154,7 +154,12 @@ fn check_variant(lab: &Lab, objects: &[Value], datastore: &str, encapsulation: &
         assert_eq!(variable(&container(objects, "Deployment"), "COMPACTION_PERIOD"), "0");
         let file = |key: &str| {
             let name = config[key].as_str().unwrap().strip_prefix("/calico-secrets/").unwrap();
-            lab.write(name, BASE64_STANDARD.decode(object(objects, "Secret")["data"][name].as_str().unwrap()).unwrap())
+            lab.write(
+                name,
+                BASE64_STANDARD
+                    .decode(object(objects, "Secret")["data"][name].as_str().unwrap().replace('\n', ""))
+                    .unwrap(),
+            )
         };
         let mut etcdctl = lab.bare_etcdctl();
         etcdctl
@@ -185,6 +190,10 @@ fn refuses_another_plugin(lab: &Lab) {
     create(lab, &json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "cilium"}, "spec": spec}));
     apply(lab).exits(4).says("kube-system/cilium");
     lab.kubectl(&["delete", "--namespace=kube-system", "daemonset/cilium"]).success();
+
+    // Given this, kubectl would try a server of its own choice.
+    lab.write("empty.conf", "");
+    lab.quorate(&["calico", "apply", "--kubeconfig", "empty.conf", "--yes"]).exits(1).says("cannot use the kubeconfig");
 
     // Only a kubeconfig that is named counts.
     let run =

@@ -5,11 +5,11 @@
 mod lab;
 
 mod backup;
-mod cert_authorities;
-mod certs;
 mod calico_access;
 mod calico_host;
 mod calico_kubernetes;
+mod cert_authorities;
+mod certs;
 mod inventory;
 mod lab_itself;
 mod members;

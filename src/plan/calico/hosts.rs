@@ -67,7 +67,7 @@ impl Draft<'_> {
         let start = match node.unit.is_running() {
             true => (runs && !(is_same && (node.unit.enabled || !self.leads_handoff))).then_some(Start::Again),
             // Where somebody has stopped it, only a command that is about Calico starts it.
-            false => (runs && (self.leads_handoff || !is_same && node.unit.restarts > 0)).then_some(Start::Afresh),
+            false => (runs && self.leads_handoff).then_some(Start::Afresh),
         };
         let (host, settings, unchecks) = (host.name.clone(), settings.clone(), self.leads_handoff);
         let install = Install { host, ip, settings, marker, programs, configs, trust, reissue, start, unchecks };
