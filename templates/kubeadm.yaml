@@ -19,6 +19,6 @@ networking:
 {%- if node_mask %}
 controllerManager:
   extraArgs:
-    - name: node-cidr-mask-size
+    - name: node-cidr-mask-size-ipv{% if ipv6 %}6{% else %}4{% endif %}
       value: {{ node_mask | yaml }}
 {%- endif %}

@@ -9,6 +9,11 @@ use serde_json::Value;
 /// Calico's IP pools in etcd.
 pub const POOLS: &str = "/calico/resources/v3/projectcalico.org/ippools/";
 
+/// Calico 3.32 reads `CALICO_IPV6POOL_VXLAN` only if it is also to make an IPv4 pool. So it gets one from the range
+/// that is set aside for benchmarks, for no node.
+const UNUSED_POOL: &str = "198.19.255.192/26";
+const NO_NODE: &str = "!all()";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Datastore {
@@ -32,10 +37,13 @@ pub struct Network {
 }
 
 impl Network {
-    /// From one of the values under `POOLS`.
+    /// From one of the values under `POOLS`. `None` for a pool that no node uses.
     pub fn of_pool(stored: &[u8]) -> Option<Self> {
         let pool: Value = serde_json::from_slice(stored).ok()?;
         let spec = |key: &str| pool.get("spec")?.get(key)?.as_str();
+        if spec("nodeSelector") == Some(NO_NODE) {
+            return None;
+        }
         let is_on = |mode: &str| spec(mode).is_some_and(|mode| !matches!(mode, "" | "Never"));
         let encapsulation = match (is_on("vxlanMode"), is_on("ipipMode")) {
             (true, _) => Encapsulation::Vxlan,
@@ -63,16 +71,20 @@ impl Network {
     pub(super) fn variables(&self) -> Vec<(String, String)> {
         let (own, other) = if self.is_ipv6() { ("IPV6", "IPV4") } else { ("IPV4", "IPV6") };
         let mode = |kind| if self.encapsulation == kind { "Always" } else { "Never" }.to_owned();
-        vec![
+        let needs_unused_pool = self.is_ipv6() && self.encapsulation == Encapsulation::Vxlan;
+        let mut variables = vec![
             (format!("CALICO_{own}POOL_CIDR"), self.pool.to_string()),
             (format!("CALICO_{own}POOL_NAT_OUTGOING"), "true".into()),
             (format!("CALICO_{own}POOL_VXLAN"), mode(Encapsulation::Vxlan)),
             // Unless told so, Calico makes up a pool for the other family.
-            (format!("CALICO_{other}POOL_CIDR"), "none".into()),
+            (format!("CALICO_{other}POOL_CIDR"), if needs_unused_pool { UNUSED_POOL } else { "none" }.into()),
+            (format!("CALICO_{other}POOL_VXLAN"), "Never".into()),
             ("CALICO_IPV4POOL_IPIP".into(), mode(Encapsulation::Ipip)),
             ("FELIX_IPV6SUPPORT".into(), self.is_ipv6().to_string()),
             ("FELIX_USAGEREPORTINGENABLED".into(), "false".into()),
-        ]
+        ];
+        variables.extend(needs_unused_pool.then(|| ("CALICO_IPV4POOL_NODE_SELECTOR".into(), NO_NODE.into())));
+        variables
     }
 
     /// The variable that holds a node's address, and that of the other family.

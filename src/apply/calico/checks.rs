@@ -2,7 +2,6 @@
 
 use std::{
     io::ErrorKind,
-    net::IpAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -114,8 +113,12 @@ impl Apply<'_> {
     }
 
     async fn ping_around(&self, workloads: &[Workload<'_>]) -> Result<()> {
-        let addresses: Vec<IpAddr> =
-            join_all(workloads.iter().map(Workload::start)).await.into_iter().collect::<Result<_>>()?;
+        let Some((first, others)) = workloads.split_first() else { return Ok(()) };
+        // The network's first workload makes its profile, and the plugin fails where two do so at once.
+        let mut addresses = vec![first.start().await?];
+        for address in join_all(others.iter().map(Workload::start)).await {
+            addresses.push(address?);
+        }
         let next = workloads.iter().zip(addresses).cycle().skip(1);
         let pings = workloads.iter().zip(next).map(async |(from, (to, address))| {
             let began = Instant::now();
