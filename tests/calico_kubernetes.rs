@@ -103,7 +103,7 @@ fn kubernetes_accepts_every_variant_and_a_stuck_rollout_is_explained() {
 }
 
 fn apply(lab: &Lab) -> Run {
-    lab.quorate(&["calico", "apply", "--kubeconfig", "admin.conf", "--timeout", "2s", "--yes"])
+    lab.quorate(&["calico", "apply", "--kubeconfig", "admin.conf", "--timeout", "3s", "--yes"])
 }
 
 /// The objects as the API server would store them.
@@ -204,7 +204,7 @@ fn refuses_another_plugin(lab: &Lab) {
 
 /// No kubelet and no controller runs here, so the test writes the statuses that they would.
 fn explains_the_rollout(lab: &Lab) {
-    apply(lab).exits(1).says("has made no progress in 2").says("no kubelet has joined");
+    apply(lab).exits(1).says("has made no progress in 3").says("no kubelet has joined");
     lab.kubectl(&["get", "ippools.crd.projectcalico.org"]).success();
 
     let metadata = json!({"name": "calico-node-x7", "labels": {"k8s-app": "calico-node"}});

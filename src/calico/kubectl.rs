@@ -44,17 +44,17 @@ impl<'a> Kubectl<'a> {
         let words = ["apply", "--server-side", "--force-conflicts", "--field-manager=quorate", "--output=name", "-k"];
         let words = words.map(OsStr::new).into_iter().chain([kustomization.as_os_str()]);
         let applied = self.run("apply Calico", words, APPLY_TIME).await?;
-        Ok(applied.lines().filter(|name| name.starts_with("customresourcedefinition")).map(str::to_owned).collect())
+        let objects = applied.lines().filter_map(|line| line.split_once('/'));
+        Ok(objects
+            .filter(|(kind, _)| kind.starts_with("customresourcedefinition"))
+            .map(|(_, name)| name.into())
+            .collect())
     }
 
-    pub async fn await_established(&self, crds: &[String], patience: Duration) -> Result<()> {
-        if crds.is_empty() {
-            return Ok(());
-        }
-        let timeout = format!("--timeout={}s", patience.as_secs());
-        let words =
-            ["wait", "--for=condition=Established", &timeout].into_iter().chain(crds.iter().map(String::as_str));
-        self.run("establish Calico's CRDs", words, patience + APPLY_TIME).await.map(drop)
+    /// Those of `crds` that are not served yet. `kubectl wait` would ask for one after another.
+    pub async fn unestablished<'c>(&self, crds: &'c [String]) -> Result<Vec<&'c String>> {
+        let all = self.items(&["customresourcedefinitions"]).await?;
+        Ok(crds.iter().filter(|name| !all.iter().any(|crd| rollout::is_established(crd, name))).collect())
     }
 
     async fn items(&self, what: &[&str]) -> Result<Vec<Value>> {

@@ -57,6 +57,15 @@ fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
     object.pointer("/metadata/annotations")?.get(name)?.as_str()
 }
 
+fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
+    let mut conditions = object.pointer("/status/conditions")?.as_array()?.iter();
+    conditions.find(|one| text(one, "/type") == Some(kind) && text(one, "/status") == Some(status))
+}
+
+pub(super) fn is_established(crd: &Value, name: &str) -> bool {
+    text(crd, "/metadata/name") == Some(name) && condition(crd, "Established", "True").is_some()
+}
+
 impl Pods {
     fn parse(object: &Value, [wanted, updated, available]: [&str; 3]) -> Self {
         let number = |pointer: &str| object.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
@@ -146,10 +155,7 @@ impl fmt::Display for Rollout {
 /// For a pod that is not ready: its name, and its node with the reason.
 pub(super) fn stuck(pod: &Value) -> Option<(String, String)> {
     let list = |pointer: &'static str| pod.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
-    let condition = |kind, status| {
-        list("/status/conditions").find(|one| text(one, "/type") == Some(kind) && text(one, "/status") == Some(status))
-    };
-    if condition("Ready", "True").is_some() {
+    if condition(pod, "Ready", "True").is_some() {
         return None;
     }
     let why = |state: &Value| {
@@ -168,7 +174,7 @@ pub(super) fn stuck(pod: &Value) -> Option<(String, String)> {
         };
         Some(format!("{}: {reason}", text(container, "/name")?))
     });
-    let reason = container.or(condition("PodScheduled", "False").map(why));
+    let reason = container.or(condition(pod, "PodScheduled", "False").map(why));
     let reason = reason.unwrap_or_else(|| "no kubelet has started it".into());
     let node = text(pod, "/spec/nodeName").map_or("on no node yet".into(), |node| format!("on {node}"));
     Some((text(pod, "/metadata/name")?.into(), format!("{node}: {reason}")))

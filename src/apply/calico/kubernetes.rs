@@ -9,7 +9,7 @@ use crate::{
     etcd::Door,
     observe::Prepared,
     plan::{Obstacle, Prepare},
-    report::{count, duration},
+    report::{count, duration, list},
     state::format,
 };
 
@@ -62,8 +62,24 @@ impl Apply<'_> {
         Obstacle::check(&kubectl.rollout().await?, network)?;
         self.observer.touched_kubernetes();
         let crds = kubectl.apply(&self.observer.keyring.folder.path(handoff::CALICO)).await?;
-        self.progress(None, format!("waiting for {}", count(crds.len(), "CRD")));
-        kubectl.await_established(&crds, self.patience).await
+        if crds.is_empty() { Ok(()) } else { self.await_established(&kubectl, &crds).await }
+    }
+
+    async fn await_established(&self, kubectl: &Kubectl<'_>, crds: &[String]) -> Result<()> {
+        let (mut fewest, mut since) = (usize::MAX, Instant::now());
+        loop {
+            let left = kubectl.unestablished(crds).await?;
+            if left.is_empty() {
+                return Ok(());
+            } else if left.len() < fewest {
+                (fewest, since) = (left.len(), Instant::now());
+            } else if since.elapsed() > self.patience {
+                let message = format!("Kubernetes has not established {} in {}", list(left), duration(self.patience));
+                return Err(Error::failed("calico-rollout", message).help("`kubectl describe crd NAME` says why"));
+            }
+            self.progress(None, format!("waiting for {}", count(left.len(), "CRD")));
+            tokio::time::sleep(POLL).await;
+        }
     }
 
     pub(super) async fn await_rollout(&self) -> Result<()> {

@@ -64,9 +64,9 @@ impl Draft<'_> {
                 continue;
             } else if !self.leads_handoff {
                 sites.hosts.insert(name, site);
-            } else if self.expected.handoff.node(&name).is_none() {
+            } else if self.cluster.calico_uses_etcd() && self.expected.handoff.node(&name).is_none() {
                 self.warn_once(format!(
-                    "{name} is no longer a Calico host, and keeps what it was handed: list it again and run `quorate reset {name}`"
+                    "{name} is no longer a Calico host; if it still has Calico's key, list it again and run `quorate reset {name}`"
                 ));
             }
         }
