@@ -25,6 +25,11 @@ fn an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced() {
 
     lab.install_kubernetes("node1", programs);
     lab.kubeadm("node1", "config validate").success();
+    // The host has no kubelet, so some checks fail. Those of etcd's files and version must not.
+    let checks =
+        lab.kubeadm("node1", "init phase preflight --v=1").failure().says("validating the external etcd version");
+    let is_of_etcd = |line: &&str| line.contains("[ERROR ") && line.to_lowercase().contains("etcd");
+    assert_eq!(checks.stderr.lines().find(is_of_etcd), None);
     lab.start_api_server("node1");
     lab.kubectl(&["create", "configmap", "before", "--from-literal=key=value"]).success();
     let stored =
