@@ -68,7 +68,8 @@ echo 'hosts: { vm: { roles: [etcd, worker] } }' >inventory.yaml
 
 ip link set lo up
 # The guest finds this namespace's loopback at 192.0.2.2. With -x, chronyd never sets this machine's clock.
-chroot "$image/root" /usr/sbin/chronyd -x -d -u root 'local stratum 8' allow 'cmdport 0' 'bindcmdaddress /' 'pidfile /' 2>/dev/null &
+mount -t tmpfs tmpfs "$image/root/run"
+chroot "$image/root" /usr/sbin/chronyd -x -d -L 2 -u root 'local stratum 8' allow 'pidfile /run/pid' 'bindcmdaddress /' &
 qemu-system-x86_64 -accel tcg -m 1280 -nodefaults -display none -serial file:console \
     -kernel "$image/root/vmlinuz" -initrd "$image/root/initrd.img" -append 'root=/dev/vda rw console=ttyS0 quiet' \
     -drive "file=$image/disk,format=raw,if=virtio,snapshot=on" -device virtio-rng-pci \
