@@ -35,6 +35,7 @@ fn judge(mut clocks: Vec<(&HostName, Offset)>) -> Vec<Finding> {
                 format!("its clock is {} that of {other}, and the limit is {LIMIT} s", difference(*own, *theirs)),
                 "start its time service, or step its clock with `chronyc makestep` while etcd is stopped there",
             ),
+            None if clocks.len() == 1 => Finding::skip("there is no other host to compare it with"),
             None if own.error() > LIMIT => {
                 Finding::skip(format!("it answers too slowly to tell: the error is {}", span(own.error())))
             }
