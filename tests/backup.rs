@@ -37,7 +37,7 @@ fn a_backup_is_whole_and_private_and_needs_a_quorum() {
 }
 
 #[test]
-fn the_timer_fires_keeps_the_newest_and_comes_and_goes_without_a_restart() {
+fn the_timer_comes_and_goes_without_a_restart_and_its_snapshots_restore() {
     let lab = Lab::new(1);
     let timer = |every: &str| format!("etcd: {{ backup: {{ every: {every}, keep: 2, dir: {DIR} }} }}");
     let process = || lab.sh("node1", "systemctl show -p MainPID etcd");
@@ -71,4 +71,13 @@ fn the_timer_fires_keeps_the_newest_and_comes_and_goes_without_a_restart() {
     assert_eq!(lab.sh("node1", &format!("ls -A {DIR} | wc -l; cat {DIR}/{other}")), "3\nfrom an earlier cluster");
     let newest = format!("{DIR}/{}", own().pop().unwrap());
     assert_eq!(lab.sh("node1", &format!("stat -c '%a %U' {newest}")), "600 root");
+
+    // That file is all that is left, of the host and of the controller.
+    lab.controller_sh(&format!("ssh root@node1 cat {newest} >timer.db; rm -r .quorate"));
+    lab.wipe("node1");
+    lab.inventory(&["node1"], &timer("1h"));
+    lab.quorate(&["restore", "timer.db", "--yes"]).success();
+    lab.etcdctl(&["node1"], &["get", "key"]).success().says("before");
+    lab.sh("node1", "systemctl is-active etcd-backup.timer");
+    lab.quorate(&["status"]).success();
 }

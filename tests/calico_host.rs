@@ -102,7 +102,7 @@ fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
 }
 
 #[test]
-fn workloads_reach_each_other_over_ipv6() {
+fn workloads_reach_each_other_over_ipv6_until_a_reset() {
     let Some(source) = source() else { skip!("QUORATE_TEST_CALICO names no folder with Calico's programs") };
     let lab = Lab::builder().ipv6_nodes(2).boot();
     let hosts = "hosts: { node1: { roles: [etcd, worker] }, node2: { address: '2001:db8::12', roles: [worker] } }";
@@ -112,4 +112,11 @@ fn workloads_reach_each_other_over_ipv6() {
     );
     lab.quorate(&["up"]).success();
     workloads_reach_each_other(&lab, "node1", "node2", "first");
+
+    lab.quorate(&["reset", "--yes"]).success();
+    for host in ["node1", "node2"] {
+        let left = lab.sh(host, "ip link; ip6tables-save; find /etc /opt /usr/local -name '*calico*' -o -name 'etcd*'");
+        assert!(!left.contains("cali") && !left.contains("etcd"), "{left}");
+    }
+    assert!(!lab.path(".quorate/lab/handoff").exists());
 }

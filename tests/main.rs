@@ -17,6 +17,8 @@ mod preflight;
 mod preflight_fix;
 mod reconfigure;
 mod refusals;
+mod reset;
+mod restore;
 mod ssh;
 mod status;
 mod up;

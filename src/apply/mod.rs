@@ -6,12 +6,17 @@ mod certs;
 mod files;
 mod members;
 mod process;
+mod reset;
+mod restore;
 mod upkeep;
 mod wait;
 
 use std::{
     collections::BTreeMap,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -19,7 +24,7 @@ use futures::future::join_all;
 
 use crate::{
     error::{Error, Exit, Result},
-    etcd::{Release, Version},
+    etcd::{Release, Snapshot, Version},
     host::{Arch, HostName},
     observe::Observer,
     plan::{Plan, Stage, Step},
@@ -32,12 +37,21 @@ pub struct Apply<'a> {
     /// How long a wait may see no progress.
     patience: Duration,
     releases: BTreeMap<(Version, Arch), Release>,
+    /// What a restore has taken from the member that survived.
+    salvaged: OnceLock<Snapshot>,
     changed: AtomicBool,
 }
 
 impl<'a> Apply<'a> {
     pub fn new(observer: &'a Observer<'a>, report: &'a Report, patience: Duration) -> Self {
-        Self { observer, report, patience, releases: BTreeMap::new(), changed: AtomicBool::new(false) }
+        Self {
+            observer,
+            report,
+            patience,
+            releases: BTreeMap::new(),
+            salvaged: OnceLock::new(),
+            changed: AtomicBool::new(false),
+        }
     }
 
     /// Whether any step that changes something has begun.
@@ -115,6 +129,7 @@ impl<'a> Apply<'a> {
         match step {
             Step::MakeCa(door) => keyring.create(*door, &self.observer.cluster.name, self.observer.last().now),
             Step::Certs(step) => self.certs(step).await,
+            Step::Recovery(step) => self.recover(step).await,
             Step::IssueAdmin => keyring.issue_admin(self.observer.last().now),
             Step::Snapshot(label) => self.snapshot(label).await,
             Step::Record => self.record().await,

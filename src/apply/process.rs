@@ -93,6 +93,14 @@ impl Apply<'_> {
     }
 
     pub(super) async fn retire(&self, host: &HostName) -> Result<()> {
+        let change = self.retirement(host)?;
+        self.observer.hang_up(host);
+        self.send(host, change).await?;
+        // What follows must not take the deleted keys for present.
+        self.observer.look().await.map(drop)
+    }
+
+    pub(super) fn retirement(&self, host: &HostName) -> Result<Change> {
         let Installation { data_dir, backups, .. } = self.machine(host)?.etcd;
         let mut change = Change::default();
         if backups.installed {
@@ -104,9 +112,7 @@ impl Apply<'_> {
         for path in layout::pki_files() {
             change.remove(path);
         }
-        self.observer.hang_up(host);
-        self.send(host, change).await?;
-        // What follows must not take the deleted keys for present.
-        self.observer.look().await.map(drop)
+        self.clear_staging(&mut change, host)?;
+        Ok(change)
     }
 }

@@ -11,6 +11,8 @@ mod member;
 mod operation;
 mod options;
 mod preflight;
+mod reset;
+mod restore;
 mod status;
 mod up;
 mod upkeep;
@@ -86,6 +88,10 @@ enum Command {
     Man { folder: std::path::PathBuf },
     /// Save a verified snapshot of the cluster's data
     Backup(backup::Arguments),
+    /// Rebuild the whole cluster from a snapshot, or from the member that survived
+    Restore(restore::Arguments),
+    /// Uninstall everywhere, or from hosts that are no longer members; data is set aside
+    Reset(reset::Arguments),
 }
 
 async fn dispatch(command: Command, options: &Options, report: &Report) -> Result<()> {
@@ -104,6 +110,8 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Completions { shell } => completions::run(shell, Cli::command(), report),
         Command::Man { folder } => completions::manual(&folder, Cli::command()),
         Command::Backup(arguments) => backup::run(arguments, options, report).await,
+        Command::Restore(arguments) => restore::run(arguments, options, report).await,
+        Command::Reset(arguments) => reset::run(arguments, options, report).await,
         Command::Env => env::run(options, report),
     }
 }

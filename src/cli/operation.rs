@@ -13,7 +13,7 @@ use crate::{
     inventory::Cluster,
     observe::{Observed, Observer, Reach, diagnose},
     pki::random_hex,
-    plan::{self, CertRefusal, Given, Intent, Plan, Refusal, Step},
+    plan::{self, CertRefusal, Given, Intent, Plan, RecoveryIntent, Refusal, Step},
     preflight,
     report::{Report, table},
 };
@@ -107,6 +107,13 @@ impl Operation<'_> {
         let (cluster, mut observed) = (observer.cluster, observer.last());
         let version = match intent {
             Intent::Upgrade => version_to_upgrade_to(cluster).await?,
+            // Every member starts anew, so this is also the way back from an upgrade.
+            Intent::Recovery(RecoveryIntent::Restore(_)) => match cluster.etcd.version {
+                Some(version) => version,
+                None => version_to_install(cluster, &observed).await?,
+            },
+            // These install nothing, and must work without the source.
+            Intent::Recovery(_) => observed.version().unwrap_or(Version::DEFAULT),
             _ => version_to_install(cluster, &observed).await?,
         };
         let given = Given { version, fresh_token: random_hex(16)? };
@@ -156,8 +163,11 @@ impl Operation<'_> {
 
     /// `up` answers for the whole cluster. The others have waited for what they changed, and only tell of the rest.
     async fn verify(&self, observer: &Observer<'_>, apply: &Apply<'_>) -> Result<()> {
-        if self.intent == Intent::Up {
-            apply.await_health().await?;
+        match self.intent {
+            Intent::Up => apply.await_health().await?,
+            // What is left to say of a cluster is said by `status`; after a reset there may be none.
+            Intent::Recovery(RecoveryIntent::ResetAll { .. } | RecoveryIntent::Reset(_)) => return Ok(()),
+            _ => {}
         }
         let problems = |observed: &Observed| diagnose(observer.cluster, observed);
         let mut left = problems(&observer.last());

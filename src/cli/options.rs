@@ -7,12 +7,12 @@ use clap::Args;
 use crate::{
     error::Result,
     etcd::Source,
-    host::Fleet,
+    host::{Fleet, HostName},
     inventory::{self, Cluster, Ignore},
     observe::{Observer, Reach},
     report::Report,
     ssh,
-    state::{Folder, Keyring, OwnCa},
+    state::{Folder, Keyring, OwnCa, Record},
 };
 
 /// A host that has not answered by then is dead or cut off.
@@ -96,6 +96,12 @@ impl Options {
         let default = || cluster.folder.join(".quorate").join(&cluster.name);
         let own_ca = cluster.pki.own_ca.clone().map(|own| OwnCa { cert: own.cert, key: own.key });
         Keyring { folder: Folder::new(self.state_dir.clone().unwrap_or_else(default)), own_ca }
+    }
+
+    /// The members that a restore or reset has had to leave behind.
+    pub fn lost_hosts(&self, cluster: &Cluster) -> Result<Vec<HostName>> {
+        let record = Record::load(&self.keyring(cluster).folder)?;
+        Ok(record.into_iter().flat_map(|record| record.lost).map(|lost| lost.member.host).collect())
     }
 
     /// Connects and takes a first look. With a `holder`, the hosts are locked under that name.

@@ -11,6 +11,8 @@ pub const PKI: &str = "/etc/etcd/pki";
 pub const CONFIG: &str = "/etc/etcd/etcd.yaml";
 pub const ENV: &str = "/etc/etcd/etcdctl.env";
 pub const MARKER: &str = "/etc/etcd/quorate.json";
+pub const RESTORE: &str = "/etc/etcd/restore.json";
+pub const RESTORE_PROGRAM: &str = "/usr/local/bin/quorate-restore";
 
 pub const BACKUP_TIMER: &str = "etcd-backup.timer";
 pub const BACKUP_SERVICE: &str = "etcd-backup.service";
@@ -22,6 +24,11 @@ pub const BACKUP_FILES: [&str; 3] = [BACKUP_SCRIPT, BACKUP_SERVICE_FILE, BACKUP_
 /// etcd's data, within its data folder.
 pub fn data(data_dir: &str) -> String {
     format!("{data_dir}/member")
+}
+
+/// Where a restore builds the new data. It is in the data folder, from where a rename moves it into place.
+pub fn staging(data_dir: &str) -> String {
+    format!("{data_dir}/quorate-restore")
 }
 
 /// While this file exists, the unit may start without data. It is in the data folder so that it is lost with it.

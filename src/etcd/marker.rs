@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{MemberId, Url, layout};
+use super::{MemberId, Provenance, Url, layout};
 use crate::{
     error::Result,
     host::{File, HostName},
@@ -15,6 +15,8 @@ pub struct Lineage {
     pub generation: u64,
     /// etcd derives its ids from this. It is never used twice, or an old member could join the new cluster.
     pub token: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_from: Option<Provenance>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

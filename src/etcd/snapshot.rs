@@ -101,24 +101,24 @@ fn cannot_save(why: impl Display) -> Error {
 }
 
 /// A snapshot that is arriving. It gets its name only if it turns out whole.
-pub struct Download {
+struct Download {
     file: PendingFile,
     checksum: Checksum,
 }
 
 impl Download {
-    pub fn new(file: PendingFile) -> Self {
+    fn new(file: PendingFile) -> Self {
         Self { file, checksum: Checksum::new() }
     }
 
     /// Returns the bytes so far.
-    pub fn push(&mut self, part: &[u8]) -> Result<u64> {
+    fn push(&mut self, part: &[u8]) -> Result<u64> {
         self.file.write_all(part).map_err(cannot_save)?;
         self.checksum.update(part);
         Ok(self.checksum.bytes)
     }
 
-    pub fn finish(self) -> Result<Snapshot> {
+    fn finish(self) -> Result<Snapshot> {
         let snapshot = self.checksum.finish(self.file.target());
         let snapshot = snapshot.ok_or_else(|| cannot_save("what arrived does not match its SHA-256"))?;
         tokio::task::block_in_place(|| self.file.commit())?;

@@ -105,6 +105,20 @@ impl Change {
         self.act(["remove", path])
     }
 
+    /// Only for a folder of copies that quorate has made.
+    pub fn remove_tree(&mut self, path: &str) -> &mut Self {
+        self.act(["remove-tree", path])
+    }
+
+    pub fn remove_if_empty(&mut self, folder: &str) -> &mut Self {
+        self.sync().act(["remove-if-empty", folder])
+    }
+
+    /// Durable before the next action begins.
+    pub fn rename(&mut self, from: &str, to: &str) -> &mut Self {
+        self.act(["rename", from, to])
+    }
+
     /// Renames `path` to `PATH.aside-TIME-RANDOM`, if it exists.
     pub fn set_aside(&mut self, path: &str) -> &mut Self {
         self.act(["set-aside", path])

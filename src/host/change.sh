@@ -79,6 +79,19 @@ while [ $# -gt 0 ]; do
         if [ -e "$2" ] || [ -L "$2" ]; then rm -f -- "$2"; fi
         shift 2
         ;;
+    remove-tree) # FOLDER
+        rm -rf --one-file-system -- "$2"
+        shift 2
+        ;;
+    remove-if-empty) # FOLDER
+        rmdir -- "$2" 2>/dev/null || :
+        shift 2
+        ;;
+    rename) # FROM TO
+        mv -T -- "$2" "$3"
+        sync -- "${3%/*}"
+        shift 3
+        ;;
     set-aside) # PATH: renames it within its folder
         if [ -e "$2" ]; then
             aside=$(mktemp -d -- "$2.aside-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Backups;
+use super::{Backups, Staging};
 use crate::{
     error::{Error, Result},
     etcd::{self, Config, Door, Doors, Lineage, Marker, Url, Version, layout},
@@ -47,6 +47,7 @@ pub struct Installation {
     pub space: Option<(u64, u64)>,
     pub resident_pages: u64,
     pub backups: Backups,
+    pub staging: Option<Staging>,
     /// Read only to explain a problem.
     pub journal: Vec<JournalLine>,
 }
@@ -105,7 +106,7 @@ impl Installation {
             etcd.data_dir = actual;
             etcd.refresh(host).await?;
         }
-        etcd.backups = Backups::read(host, &files).await?;
+        (etcd.backups, etcd.staging) = futures::try_join!(Backups::read(host, &files), Staging::read(host, &files))?;
         etcd.take_programs(&programs, earlier);
         etcd.take_files(&files, arch.await).map_err(|why| {
             Error::refused("format", format!("{}: cannot use {}: {why}", host.name, layout::MARKER))
@@ -200,6 +201,7 @@ fn paths(data_dir: &str) -> Vec<String> {
         .into_iter()
         .chain(layout::pki_files())
         .chain(layout::BACKUP_FILES)
+        .chain([layout::RESTORE])
         .map(str::to_owned)
         .chain([data_dir.into(), layout::data(data_dir)])
         .collect()

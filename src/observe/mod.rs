@@ -9,6 +9,7 @@ mod observed;
 mod observer;
 mod probe;
 mod reach;
+mod restore;
 mod roster;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,6 +24,7 @@ pub use observed::{Broken, Live, Machine, Member, Observed, State, majority};
 pub use observer::Observer;
 use probe::Connections;
 pub use reach::Reach;
+pub use restore::Staging;
 pub use roster::{Answers, known_login};
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -224,7 +224,7 @@ impl Observed {
             Some(KnownMember { host, name, id: id?, peer_url, client_url, learner, ssh })
         };
         let members = self.members.iter().map(known).collect::<Option<_>>()?;
-        Some(Record { cluster_id: Some(self.cluster_id?), lineage: self.lineage.clone()?, members })
+        Some(Record { cluster_id: Some(self.cluster_id?), lineage: self.lineage.clone()?, members, lost: self.lost() })
     }
 
     /// Whether a member that has been part of the cluster no longer has its data.

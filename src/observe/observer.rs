@@ -28,6 +28,7 @@ pub struct Observer<'a> {
     pub cluster: &'a Cluster,
     pub fleet: Fleet,
     pub keyring: Keyring,
+    reach: Reach,
     pub(super) connections: Connections,
     credentials: Mutex<BTreeMap<HostName, Doors<Credentials>>>,
     /// The hosts whose files have been changed since they were read.
@@ -51,6 +52,7 @@ impl<'a> Observer<'a> {
             cluster,
             fleet,
             keyring,
+            reach: reach.clone(),
             connections: Connections::default(),
             credentials: Mutex::default(),
             touched: Mutex::default(),
@@ -160,6 +162,8 @@ impl<'a> Observer<'a> {
     /// A worker's etcd, if it has one, is not our business.
     fn may_hold_etcd(&self, name: &HostName, last: &Observed) -> bool {
         self.cluster.host(name).is_none_or(|host| host.has(Role::Etcd))
+            || matches!(&self.reach, Reach::Leftovers(named) if named.contains(name))
+            || last.record.iter().flat_map(|record| &record.lost).any(|lost| lost.member.host == *name)
             || last.member_on(name).is_some()
             || last.removed().iter().any(|gone| gone.host == *name)
             || last.record.iter().flat_map(|record| &record.members).any(|known| known.host == *name)

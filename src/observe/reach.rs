@@ -19,6 +19,14 @@ pub enum Reach {
     Everyone,
     /// Hosts named on the command line, which may be in no list any more.
     MembersAnd(Vec<HostName>),
+    /// The same, for hosts that may hold an etcd of ours whatever their roles are now.
+    Leftovers(Vec<HostName>),
+}
+
+impl Reach {
+    fn names(&self, host: &HostName) -> bool {
+        matches!(self, Self::MembersAnd(named) | Self::Leftovers(named) if named.contains(host))
+    }
 }
 
 pub fn first_targets(cluster: &Cluster, record: Option<&Record>, reach: &Reach) -> BTreeMap<HostName, Target> {
@@ -26,13 +34,13 @@ pub fn first_targets(cluster: &Cluster, record: Option<&Record>, reach: &Reach) 
     let is_wanted = |host: &&crate::inventory::Host| match reach {
         _ if host.has(Role::Etcd) || known.iter().any(|known| known.host == host.name) => true,
         _ if cluster.calico_hosts().any(|node| node.name == host.name) => true,
-        Reach::Members => false,
         Reach::Everyone => true,
-        Reach::MembersAnd(named) => named.contains(&host.name),
+        _ => reach.names(&host.name),
     };
     let mut targets: BTreeMap<_, _> =
         cluster.hosts.iter().filter(is_wanted).map(|h| (h.name.clone(), h.target())).collect();
-    for known in known {
+    let lost = record.iter().flat_map(|record| &record.lost).map(|lost| &lost.member);
+    for known in known.iter().chain(lost.filter(|lost| reach.names(&lost.host))) {
         let Some(target) = unlisted_target(cluster, &known.host, known.ssh.as_ref(), &known.peer_url) else { continue };
         // The inventory may list the same machine under a new name.
         if targets.values().all(|other| (&other.address, other.login.port) != (&target.address, target.login.port)) {
@@ -44,11 +52,10 @@ pub fn first_targets(cluster: &Cluster, record: Option<&Record>, reach: &Reach) 
 
 /// The members that no host accounts for yet, and the named hosts that only the members remember.
 pub fn further_targets(cluster: &Cluster, observed: &Observed, reach: &Reach) -> BTreeMap<HostName, Target> {
-    let named = |host: &HostName| matches!(reach, Reach::MembersAnd(named) if named.contains(host));
     let members = observed.members.iter().filter(|member| !member.at_home && member.started);
     let members = members.map(|member| (member.host.clone(), member.peer_url.clone()));
     let removed =
-        observed.removed().into_iter().filter(|gone| named(&gone.host)).map(|gone| (gone.host, gone.peer_url));
+        observed.removed().into_iter().filter(|gone| reach.names(&gone.host)).map(|gone| (gone.host, gone.peer_url));
     let target = |(host, url): (HostName, Url)| {
         let target = cluster
             .host(&host)

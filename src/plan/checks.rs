@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl Draft<'_> {
-    fn is_under_other_ca(&self, machine: &Machine) -> bool {
+    pub fn is_under_other_ca(&self, machine: &Machine) -> bool {
         Door::BOTH.into_iter().any(|door| {
             let (ours, its) = (self.expected.keys.trusted.get(door), machine.etcd.trusted.get(door));
             // A leaf from a CA that the host trusts and we do not know: somebody else has rotated.
@@ -74,7 +74,7 @@ impl Draft<'_> {
     }
 
     /// The id of the preflight check that says the same, and why.
-    fn unfitness(&self, host: &HostName) -> Option<(&'static str, String)> {
+    pub fn unfitness(&self, host: &HostName) -> Option<(&'static str, String)> {
         let machine = match self.expected.hosts.get(host) {
             Some(Ok(machine)) => machine,
             Some(Err(error)) => return Some((error.id, error.message.clone())),

@@ -46,7 +46,11 @@ impl Draft<'_> {
             });
         }
         let generation = self.expected.record.as_ref().map_or(0, |record| record.lineage.generation) + 1;
-        self.expected.lineage.get_or_insert_with(|| Lineage { generation, token: fresh_token.into() });
+        self.expected.lineage.get_or_insert_with(|| Lineage {
+            generation,
+            token: fresh_token.into(),
+            restored_from: None,
+        });
         Ok(())
     }
 

@@ -110,6 +110,7 @@ impl<'a> Draft<'a> {
                 expected.keys.admin = Some(Leaf::expected(&Keyring::admin_request(), keys.signer.client, now))
             }
             Step::Certs(step) => step.foresee(expected),
+            Step::Recovery(step) => step.foresee(expected),
             Step::Record => expected.record = expected.to_record(),
             Step::Start { host, .. } | Step::Restart { host, .. } | Step::Reissue { host, .. } => {
                 self.foresee_running(host, step)

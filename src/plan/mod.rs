@@ -9,6 +9,7 @@ mod create;
 mod draft;
 pub mod gate;
 mod membership;
+mod recovery;
 mod refusal;
 #[cfg(test)]
 mod simulation;
@@ -23,6 +24,7 @@ pub use calico::{Install, Obstacle, Prepare, Start, Task};
 pub use certs::{CertIntent, CertRefusal, CertStep};
 use draft::Draft;
 pub use gate::Unsafe;
+pub use recovery::{Data, RecoveryIntent, RecoveryRefusal, RecoveryStep, Restore};
 pub use refusal::Refusal;
 pub use step::{Plan, Stage, Step};
 pub use timer::TimerChange;
@@ -37,6 +39,7 @@ pub enum Intent {
     Certs(CertIntent),
     /// The hand-off alone.
     Calico,
+    Recovery(RecoveryIntent),
     Add(Vec<HostName>),
     Remove(Vec<HostName>),
     /// These members, or all.
@@ -60,6 +63,7 @@ pub struct Given {
 }
 
 pub fn make(cluster: &Cluster, observed: &Observed, intent: &Intent, given: &Given) -> Result<Plan, Refusal> {
+    recovery::require_no_restore(observed, intent)?;
     let mut draft = Draft::new(cluster, observed, given.version);
     if !matches!(intent, Intent::Certs(_)) {
         draft.require_lock_majority()?;
@@ -73,6 +77,7 @@ pub fn make(cluster: &Cluster, observed: &Observed, intent: &Intent, given: &Giv
         Intent::Defrag => draft.defrag(),
         Intent::Upgrade => draft.upgrade(),
         Intent::Calico => draft.apply_calico(),
+        Intent::Recovery(intent) => draft.recover(intent, &given.fresh_token),
         Intent::Add(hosts) => draft.add(hosts),
         Intent::Remove(hosts) => draft.remove(hosts),
         Intent::Replace { old, with } => draft.replace(old, with.as_ref()),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{CertRefusal, Obstacle, Unsafe};
+use super::{CertRefusal, Obstacle, RecoveryRefusal, Unsafe};
 use crate::{
     error::Error,
     etcd::{Door, Url},
@@ -47,6 +47,7 @@ pub enum Refusal {
     },
     NoCaKey(Door),
     Certs(CertRefusal),
+    Recovery(RecoveryRefusal),
     AllDataGone,
     LostData {
         host: HostName,
@@ -171,6 +172,7 @@ impl From<Refusal> for Error {
                 "bring the key back; if it is lost, run `quorate certs rotate-ca --take-over`".into(),
             ),
             Refusal::Certs(why) => why.into(),
+            Refusal::Recovery(why) => why.into(),
             Refusal::AllDataGone => refused(
                 "data-gone",
                 "there was a cluster here, and none of its members has any data left".into(),

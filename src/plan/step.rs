@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use super::{CertStep, Intent, Task, Update};
+use super::{CertStep, Intent, RecoveryStep, Task, Update};
 use crate::{
     etcd::{Door, MemberId, Url, User, Version},
     host::HostName,
@@ -38,6 +38,7 @@ pub enum Step {
     MakeCa(Door),
     IssueAdmin,
     Certs(CertStep),
+    Recovery(RecoveryStep),
     /// Into the state folder's `backups/`, under this label.
     Snapshot(String),
     /// Writes the members, as they then are, to the state folder.
@@ -136,6 +137,7 @@ impl Step {
             | Self::Defrag { host, .. }
             | Self::Retire { host } => Some(host),
             Self::Certs(step) => step.host(),
+            Self::Recovery(step) => step.host(),
             Self::Calico(task) => task.host(),
             _ => None,
         }
@@ -168,6 +170,7 @@ impl fmt::Display for Step {
             Self::MakeCa(door) => write!(f, "set up the CA for {}", door.pick("clients", "peers")),
             Self::IssueAdmin => f.write_str("issue the admin certificate"),
             Self::Certs(step) => step.fmt(f),
+            Self::Recovery(step) => step.fmt(f),
             Self::Snapshot(_) => f.write_str("save a snapshot in the state folder"),
             Self::Record => f.write_str("record the members in the state folder"),
             Self::Write { update, .. } | Self::Reissue { update, .. } => update.fmt(f),

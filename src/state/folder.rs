@@ -17,7 +17,7 @@ use crate::{
 const LOGS_KEPT: usize = 50;
 /// How a log's name starts, with 0 for any digit. Names of this shape sort by age.
 const LOG_SHAPE: &str = "00000000T000000.000000Z-";
-const OWN_NAMES: &[&str] = &[".gitignore", "state.json", "pki", "handoff", "backups", "logs"];
+const OWN_NAMES: &[&str] = &[".gitignore", "state.json", "pki", "handoff", "backups", "logs", "aside"];
 
 /// Nothing is created until something is written.
 #[derive(Debug, Clone)]
@@ -77,6 +77,21 @@ impl Folder {
             Err(error) => return Err(cannot("remove", &path, &error)),
         }
         Ok(())
+    }
+
+    /// Moves those of these folders that exist into a new one under `aside/`, and returns that.
+    pub fn set_aside(&self, names: &[&str]) -> Result<Option<PathBuf>> {
+        let (aside, mut moved) = (format!("aside/{}", super::timestamp()), None);
+        for name in names.iter().filter(|name| self.path(name).exists()) {
+            let (from, to) = (self.path(name), self.path(&aside));
+            self.prepare(&aside)?;
+            make(&to)?;
+            fs::rename(&from, to.join(name)).map_err(|error| cannot("move", &from, &error))?;
+            pending::sync_parent(&to.join(name));
+            pending::sync_parent(&from);
+            moved = Some(to);
+        }
+        Ok(moved)
     }
 
     /// `pki/NAME.crt` with `pki/NAME.key`. A pair that does not match, as after a kill between the two, is absent.

@@ -14,7 +14,7 @@ pub use folder::Folder;
 pub use keyring::{Keyring, Keys};
 pub use own_ca::{OwnCa, Unready};
 pub use pending::PendingFile;
-pub use record::{KnownLogin, KnownMember, Record};
+pub use record::{KnownLogin, KnownMember, Lost, Record};
 
 use std::{io, path::Path};
 

@@ -49,6 +49,11 @@ impl PendingFile {
         &self.target
     }
 
+    /// Another handle that appends to it.
+    pub fn handle(&self) -> io::Result<File> {
+        self.file.as_file().try_clone()
+    }
+
     /// Where what has been written so far can be read.
     pub fn temporary_path(&self) -> &Path {
         self.file.path()

@@ -18,6 +18,15 @@ pub struct Record {
     #[serde(flatten)]
     pub lineage: Lineage,
     pub members: Vec<KnownMember>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<Lost>,
+}
+
+/// A member that did not answer when a restore or reset ended its life of the cluster, and may still come back.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lost {
+    pub member: KnownMember,
+    pub lineage: Lineage,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod backups;
 mod cluster;
 mod links;
 mod member;
+mod restore;
 mod upkeep;
 
 use serde::Serialize;
@@ -77,6 +78,7 @@ pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     problems.extend(upkeep::problems(cluster, observed));
     problems.extend(authority::problems(observed));
     problems.extend(backups::problems(cluster, observed));
+    restore::revise(observed, &mut problems);
     problems.sort_by_key(Problem::is_warning);
     problems
 }

@@ -120,10 +120,10 @@ impl Draft<'_> {
         self.tasks(tasks)
     }
 
-    /// Takes away all that the hand-off has put on `host`, and what Felix leaves behind.
-    pub fn uninstall_calico(&mut self, host: &HostName) -> Result<(), Refusal> {
-        let parts = self.expected.handoff.node(host).map(|node| node.parts().collect());
-        self.tasks(self.uninstall(host, parts.unwrap_or_default()))
+    /// Takes away all that the hand-off has put on `hosts`, and what Felix leaves behind.
+    pub fn uninstall_calico(&mut self, hosts: &[HostName]) -> Result<(), Refusal> {
+        let task = |host| self.uninstall(host, self.expected.handoff.node(host)?.parts().collect());
+        self.tasks(hosts.iter().filter_map(task).collect::<Vec<_>>())
     }
 
     fn uninstall(&self, host: &HostName, parts: BTreeSet<Part>) -> Option<Task> {

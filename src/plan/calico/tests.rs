@@ -29,7 +29,7 @@ fn name(text: &str) -> HostName {
 /// A cluster of one member, before any hand-off.
 fn bare(cluster: &Cluster) -> Observed {
     let mut observed = Observed {
-        lineage: Some(Lineage { generation: 1, token: "token".into() }),
+        lineage: Some(Lineage { generation: 1, token: "token".into(), restored_from: None }),
         auth: Some(Auth { enabled: true, ..Auth::default() }),
         ..Observed::default()
     };

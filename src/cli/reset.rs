@@ -1,0 +1,45 @@
+//! `quorate reset`: uninstalls everywhere, or from hosts that are no longer members.
+
+use clap::Args;
+
+use super::{Operation, Options};
+use crate::{
+    error::Result,
+    host::HostName,
+    observe::Reach,
+    plan::{Intent, RecoveryIntent},
+    report::Report,
+};
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  quorate reset --dry-run\n  quorate reset node3")]
+pub struct Arguments {
+    /// Hosts that are no longer members [default: all hosts, which ends the cluster]
+    #[arg(value_name = "HOST")]
+    hosts: Vec<HostName>,
+    /// When ending the cluster: a member that does not answer, and is given up; may be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',', conflicts_with = "hosts")]
+    lost: Vec<HostName>,
+}
+
+pub async fn run(Arguments { mut hosts, lost }: Arguments, options: &Options, report: &Report) -> Result<()> {
+    let cluster = options.cluster(report)?;
+    hosts.sort();
+    hosts.dedup();
+    let (named, intent) = if hosts.is_empty() {
+        let listed = cluster.hosts.iter().map(|host| host.name.clone());
+        (listed.chain(options.lost_hosts(&cluster)?).collect(), RecoveryIntent::ResetAll { lost })
+    } else {
+        (hosts.clone(), RecoveryIntent::Reset(hosts))
+    };
+    let (intent, reach) = (Intent::Recovery(intent), Reach::Leftovers(named));
+    let operation = Operation { options, report, command: "reset", intent, reach, fix: false };
+    let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
+    let rest = if outcome.steps.is_empty() {
+        ""
+    } else {
+        " No data was deleted: it is in each data folder, as member.aside-*."
+    };
+    report.print(format!("{}.{rest}", outcome.verdict()));
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! `quorate restore`: rebuilds the whole cluster from a snapshot, or from the member that survived.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args};
+
+use super::{Operation, Options, status::summary};
+use crate::{
+    error::Result,
+    etcd::{Snapshot, Url},
+    host::HostName,
+    observe::Reach,
+    plan::{Data, Intent, RecoveryIntent, Restore},
+    report::Report,
+};
+
+#[derive(Args)]
+#[command(
+    group(ArgGroup::new("what").required(true)),
+    after_help = "Examples:\n  quorate restore etcd.db\n  quorate restore --from-member node1 --lost node2 --lost node3"
+)]
+pub struct Arguments {
+    /// A snapshot from `quorate backup`, the backup timer or etcdctl
+    #[arg(group = "what")]
+    file: Option<PathBuf>,
+    /// Use the data of this member, when the quorum is lost for good
+    #[arg(long, group = "what", value_name = "HOST")]
+    from_member: Option<HostName>,
+    /// Call off a restore that was cut short before it stopped any member
+    #[arg(long, group = "what", conflicts_with_all = ["lost", "again"])]
+    abandon: bool,
+    /// A member that does not answer, and is given up; may be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    lost: Vec<HostName>,
+    /// Repeat a finished restore, or start over, and discard the writes since
+    #[arg(long)]
+    again: bool,
+}
+
+pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
+    let cluster = options.cluster(report)?;
+    let Arguments { file, from_member, lost, again, abandon } = arguments;
+    let reach = Reach::MembersAnd(from_member.iter().cloned().collect());
+    let data = match file {
+        Some(file) => {
+            report.set("changed", false);
+            report.phase(format!("verify {}", file.display()));
+            Some(Data::File(Snapshot::verify(&file)?))
+        }
+        None => from_member.map(Data::Member),
+    };
+    let intent =
+        data.map_or(RecoveryIntent::AbandonRestore, |data| RecoveryIntent::Restore(Restore { data, lost, again }));
+    let operation =
+        Operation { options, report, command: "restore", intent: Intent::Recovery(intent), reach, fix: false };
+    let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
+    if abandon {
+        report.print(format!("{}: no restore is under way", outcome.verdict()));
+        return Ok(());
+    }
+    let observed = outcome.observer.last();
+    report.set("cluster_id", observed.cluster_id);
+    report.set("endpoints", observed.endpoints());
+    let endpoints = Url::join(&observed.endpoints());
+    report.print(format!("{} is restored: {}\nEndpoints: {endpoints}", cluster.name, summary(&observed)));
+    Ok(())
+}
