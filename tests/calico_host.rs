@@ -33,6 +33,13 @@ fn felix_runs(lab: &Lab) -> Vec<String> {
     NODES.map(|host| lab.sh(host, "systemctl show --property=InvocationID calico-node")).into()
 }
 
+#[track_caller]
+fn assert_no_trace_of_calico(lab: &Lab, host: &str) {
+    let network = "ip link; ip route; ip -6 route; iptables-save; ip6tables-save; ipset list";
+    let left = lab.sh(host, &format!("{network}; find /etc /opt /usr/local /var/lib /var/log /run -name '*calico*'"));
+    assert!(["cali", "10.244.", "fd00:10:244"].iter().all(|trace| !left.contains(trace)), "{left}");
+}
+
 #[test]
 fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
     let Some(source) = source() else { skip!("QUORATE_TEST_CALICO names no folder with Calico's programs") };
@@ -97,12 +104,12 @@ fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
     lab.inventory(&["node2", "node3", "node4"], &format!("{hosts}\ncalico: {{ mode: host, source: {source} }}"));
     lab.quorate(&["up", "--yes"]).success().says("remove Calico");
     assert_eq!(get("nodes"), "node1 node2");
-    let left = lab.sh("node3", "ip link; ip route; iptables-save; ipset list; find /etc /opt /usr/local /var/lib /var/log /run -name '*calico*'");
-    assert!(!left.contains("cali") && !left.contains("10.244.") && left.contains("--dport 9 "), "{left}");
+    assert_no_trace_of_calico(&lab, "node3");
+    assert!(lab.sh("node3", "iptables-save").contains("--dport 9 "));
 }
 
 #[test]
-fn workloads_reach_each_other_over_ipv6_until_a_reset() {
+fn an_ipv6_network_works_after_a_restore_and_is_gone_after_a_reset() {
     let Some(source) = source() else { skip!("QUORATE_TEST_CALICO names no folder with Calico's programs") };
     let lab = Lab::builder().ipv6_nodes(2).boot();
     let hosts = "hosts: { node1: { roles: [etcd, worker] }, node2: { address: '2001:db8::12', roles: [worker] } }";
@@ -113,10 +120,17 @@ fn workloads_reach_each_other_over_ipv6_until_a_reset() {
     lab.quorate(&["up"]).success();
     workloads_reach_each_other(&lab, "node1", "node2", "first");
 
+    lab.quorate(&["backup", "saved.db"]).success();
+    lab.quorate(&["restore", "saved.db", "--yes"]).success().says("node2: restart Calico").never_says("calico apply");
+    workloads_reach_each_other(&lab, "node2", "node1", "restored");
+
+    lab.quorate(&["reset", "node2", "--yes"]).success();
+    let nodes = lab.sh("node1", "calicoctl get nodes");
+    assert!(nodes.contains("node1") && !nodes.contains("node2"), "{nodes}");
     lab.quorate(&["reset", "--yes"]).success();
     for host in ["node1", "node2"] {
-        let left = lab.sh(host, "ip link; ip6tables-save; find /etc /opt /usr/local -name '*calico*' -o -name 'etcd*'");
-        assert!(!left.contains("cali") && !left.contains("etcd"), "{left}");
+        assert_no_trace_of_calico(&lab, host);
+        assert_eq!(lab.sh(host, "find /etc /opt /usr/local -name 'etcd*'"), "");
     }
     assert!(!lab.path(".quorate/lab/handoff").exists());
 }
