@@ -62,9 +62,7 @@ impl Draft<'_> {
         let sites = self.sites()?;
         let Some(settings) = self.calico_settings(&sites) else { return Ok(()) };
         self.require_same_network(settings.network)?;
-        if self.leads_handoff {
-            self.require_confinement()?;
-        }
+        self.require_confinement()?;
         let installs = self.installs(&settings)?;
         let prepare = self.prepare(&settings, sites)?;
         self.tell_of_restarts(&installs, prepare.as_ref());
@@ -137,8 +135,13 @@ impl Draft<'_> {
                 "`etcd.auth` is off, so Calico's key, which every Calico host has, opens all of etcd, Kubernetes' secrets too"
                     .into(),
             ),
-            (Some(false), _) => return Err(Obstacle::NoAuth.into()),
-            (None, _) => return Err(Unsafe::NoQuorum.into()),
+            (Some(false), _) if self.leads_handoff => return Err(Obstacle::NoAuth.into()),
+            (None, _) if self.leads_handoff => return Err(Unsafe::NoQuorum.into()),
+            // The keys are out already, as after the restore of a snapshot from before auth was on.
+            (Some(false), _) => self.warn_once(
+                "etcd's auth is off, so Calico's key opens all of etcd: set `etcd.auth: true` and run `quorate up`".into(),
+            ),
+            (None, _) => {}
         }
         Ok(())
     }

@@ -99,6 +99,11 @@ fn a_command_that_it_only_follows_installs_nothing_and_is_never_refused() {
     assert!(plan.is_empty() && plan.checked.is_empty() && plan.warnings.len() == 3, "{plan:?}");
 
     let mut observed = handed_off(&cluster);
+    observed.auth.as_mut().unwrap().enabled = false;
+    assert_eq!(hand_off(&cluster, &observed, true).unwrap_err(), Obstacle::NoAuth.into());
+    assert!(hand_off(&cluster, &observed, false).unwrap().0.warnings[0].contains("auth is off"));
+
+    let mut observed = handed_off(&cluster);
     observed.handoff.pools = Some(vec![Network { encapsulation: Encapsulation::Ipip, ..cluster.network() }]);
     assert!(matches!(hand_off(&cluster, &observed, true), Err(Refusal::Calico(Obstacle::OtherNetwork { .. }))));
     let (plan, _) = hand_off(&cluster, &observed, false).unwrap();
