@@ -32,11 +32,19 @@ fn three_fresh_hosts_become_a_cluster_that_only_our_certificates_open() {
         lab.try_controller_sh(&format!("{request} | {openssl}"))
     };
     knock(2379, admin).says("etcdserver");
-    knock(2380, admin).never_says("etcdserver").says("alert");
+    knock(2380, admin).failure().never_says("etcdserver");
     for port in [2379, 2380] {
-        knock(port, "").never_says("etcdserver").says("alert");
-        knock(port, "--cert other.crt --key other.key").never_says("etcdserver").says("alert");
+        knock(port, "").failure().never_says("etcdserver");
+        knock(port, "--cert other.crt --key other.key").failure().never_says("etcdserver");
     }
+
+    eventually("etcd has turned all five away for their certificate", || {
+        lab.sh("node1", "journalctl -u etcd")
+            .lines()
+            .filter(|line| line.contains("192.0.2.1:") && line.contains("certificate"))
+            .count()
+            == 5
+    });
 
     for ca in ["ca", "peer-ca"] {
         let key = lab.read(format!(".quorate/lab/pki/{ca}.key"));

@@ -35,13 +35,15 @@ pub struct Operation<'a> {
 pub struct Outcome<'a> {
     pub observer: Observer<'a>,
     pub steps: Vec<Step>,
+    /// By a step, or by `--fix`.
+    pub changed: bool,
     /// Whether the state folder knew no cluster before this run.
     pub is_new: bool,
 }
 
 impl Outcome<'_> {
     pub fn verdict(&self) -> &'static str {
-        if self.steps.iter().any(Step::changes_anything) { "Done" } else { "Nothing to change" }
+        if self.changed { "Done" } else { "Nothing to change" }
     }
 }
 
@@ -56,21 +58,28 @@ impl Operation<'_> {
         let is_new = observer.last().record.is_none_or(|record| record.cluster_id.is_none());
         let mut apply = Apply::new(&observer, self.report, self.options.timeout);
         let mut steps = Vec::new();
-        let outcome = self.rounds(&observer, &mut apply, &mut steps).await;
+        let mut fixed = preflight::Fixed::default();
+        let outcome = self.rounds(&observer, &mut apply, &mut steps, &mut fixed).await;
         let changed = apply.has_changed();
         if changed {
             self.report.set("changed", true);
         }
         // The other exit codes promise that nothing has changed.
         outcome.map_err(|error| if changed { Error { exit: Exit::Failed, ..error } } else { error })?;
-        Ok((!self.options.dry_run).then_some(Outcome { observer, steps, is_new }))
+        let changed = changed || fixed.steps().next().is_some();
+        Ok((!self.options.dry_run).then_some(Outcome { observer, steps, changed, is_new }))
     }
 
-    async fn rounds(&self, observer: &Observer<'_>, apply: &mut Apply<'_>, steps: &mut Vec<Step>) -> Result<()> {
+    async fn rounds(
+        &self,
+        observer: &Observer<'_>,
+        apply: &mut Apply<'_>,
+        steps: &mut Vec<Step>,
+        fixed: &mut preflight::Fixed,
+    ) -> Result<()> {
         let mut intent = self.intent.clone();
-        let mut fixed = preflight::Fixed::default();
         for round in 0..MOST_ROUNDS {
-            let plan = self.plan(observer, apply, &intent, self.fix && round == 0, &mut fixed).await?;
+            let plan = self.plan(observer, apply, &intent, self.fix && round == 0, fixed).await?;
             steps.extend(plan.steps().cloned());
             let as_json = |step: &Step| json!({"host": step.host(), "action": step.to_string()});
             self.report.set("steps", fixed.steps().chain(steps.iter().map(as_json)).collect::<Vec<_>>());

@@ -7,7 +7,7 @@ use crate::{
     error::Result,
     etcd::{Url, layout},
     observe::Reach,
-    plan::{Intent, Step},
+    plan::Intent,
     report::Report,
 };
 
@@ -25,12 +25,12 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
         Operation { options, report, command: "up", intent: Intent::Up, reach: Reach::Everyone, fix: arguments.fix };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
     let (calico, calico_next) = calico::conclude(&outcome, options, report).await?;
-    let Outcome { observer, steps, is_new } = outcome;
+    let Outcome { observer, changed, is_new, .. } = outcome;
     let observed = observer.last();
     report.set("cluster_id", observed.cluster_id);
     report.set("endpoints", observed.endpoints());
 
-    let verdict = if steps.iter().any(Step::changes_anything) { "is up" } else { "is up, with nothing to change" };
+    let verdict = if changed { "is up" } else { "is up, with nothing to change" };
     let mut lines = vec![format!("{} {verdict}: {}", cluster.name, summary(&observed))];
     lines.push(format!("Endpoints: {}\n{calico}\n\nNext:", Url::join(&observed.endpoints())));
     lines.extend(Some(calico_next).filter(|next| !next.is_empty()));

@@ -97,12 +97,14 @@ impl<'a> Observer<'a> {
         let (last, then) = locked(&self.last).clone();
         let mut observed =
             Observed { record: Record::load(&self.keyring.folder)?, keys: self.keyring.keys()?, ..Observed::default() };
+        let since = Duration::from_secs(then.elapsed().as_secs());
         (observed.hosts, observed.handoff) =
-            futures::try_join!(self.read_hosts(&last, then.elapsed()), self.read_handoff(&last.handoff))?;
+            futures::try_join!(self.read_hosts(&last, since), self.read_handoff(&last.handoff))?;
         observed.settle_lineage();
         let member_clocks = observed.machines().filter(|(_, m)| !m.etcd.data_dir.is_empty()).map(|(_, m)| m.facts.time);
         observed.now = member_clocks.chain([unix_time()]).min().unwrap_or(0);
-        let read_at = Instant::now();
+        // The hosts' clocks are read once and then advanced by whole seconds, so the fraction is carried over.
+        let read_at = if last.hosts.is_empty() { Instant::now() } else { then + since };
 
         let mut answers = Answers::default();
         observed.settle_members(self.cluster, &answers);

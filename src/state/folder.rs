@@ -38,10 +38,6 @@ impl Folder {
         self.root.join(relative)
     }
 
-    pub fn exists(&self) -> bool {
-        self.root.is_dir()
-    }
-
     pub fn read(&self, relative: &str) -> Result<Option<String>> {
         let path = self.path(relative);
         match fs::read_to_string(&path) {
@@ -206,7 +202,7 @@ mod tests {
         assert_eq!(folder.read("state.json"), Ok(None));
         assert!(folder.identity("ca").unwrap().is_none());
         folder.remove("state.json").unwrap();
-        assert!(!folder.exists() && fs::read_dir(dir.path()).unwrap().count() == 0);
+        assert!(!folder.root().exists() && fs::read_dir(dir.path()).unwrap().count() == 0);
     }
 
     #[test]

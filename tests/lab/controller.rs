@@ -106,16 +106,6 @@ impl Lab {
         Running::start(self.controller(QUORATE).args(args))
     }
 
-    /// Sends SIGKILL as soon as line `n` of stderr appears, counting from 1. False if quorate ended first.
-    #[track_caller]
-    pub fn quorate_killed_at_line(&self, args: &[&str], n: usize) -> bool {
-        let mut seen = 0;
-        self.quorate_killed_when(args, |_| {
-            seen += 1;
-            seen == n
-        })
-    }
-
     /// Sends SIGKILL as soon as a line of stderr is `wanted`. False if quorate ended first.
     #[track_caller]
     pub fn quorate_killed_when(&self, args: &[&str], wanted: impl FnMut(&str) -> bool) -> bool {
