@@ -183,6 +183,9 @@ fn blocked_links_are_named_with_their_direction() {
     let follower = THREE.into_iter().find(|host| *host != leader).unwrap();
     lab.block(follower, &format!("ip saddr {} drop", lab.ip(&leader)));
     reports(&lab, "link", &leader, &format!("cannot reach {follower}"), "2380/tcp");
+    // The third member could win an election and serve both, so only this isolates it for certain.
+    let third = THREE.into_iter().find(|host| ![leader.as_str(), follower].contains(host)).unwrap();
+    lab.block(follower, &format!("ip saddr {} drop", lab.ip(third)));
     reports(&lab, "isolated", follower, "cut off", "quorate");
     lab.unblock(follower);
 

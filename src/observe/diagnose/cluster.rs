@@ -81,5 +81,7 @@ fn no_quorum(observed: &Observed) -> Problem {
     }
     let verbs = (if running == 1 { "is" } else { "are" }, if needed == 1 { "is" } else { "are" });
     let message = format!("no quorum: {running} of {voters} members {} up, {needed} {} needed", verbs.0, verbs.1);
-    Problem::new(Weight::Lasting, "no-quorum", None, message, help)
+    // No member can be replaced without a quorum, so this advice must outweigh that of the members.
+    let is_lost = observed.is_sealed() && survivors.len() < needed;
+    Problem::new(if is_lost { Weight::Certain } else { Weight::Lasting }, "no-quorum", None, message, help)
 }
