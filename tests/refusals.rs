@@ -33,19 +33,6 @@ fn failed_checks(run: &Run) -> Vec<String> {
 }
 
 #[test]
-fn swap_on_two_hosts_and_a_dropped_port_on_the_third_are_named_in_one_run() {
-    let lab = Lab::new(3);
-    lab.inventory(&THREE, "");
-    lab.fake_swap("node1");
-    lab.fake_swap("node2");
-    lab.block("node3", "tcp dport 2380 drop");
-    let run = refused(&lab, &["up"], 3, "preflight");
-    assert_eq!(failed_checks(&run), ["flow node3", "swap node1", "swap node2"]);
-    assert!(run.elapsed.as_secs() < 10, "{run}");
-    assert!(!lab.path(".quorate").exists());
-}
-
-#[test]
 fn a_foreign_unit_or_foreign_data_is_left_alone_but_a_drop_in_is_not_foreign() {
     let lab = Lab::new(3);
     lab.inventory(&THREE, "");

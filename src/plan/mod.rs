@@ -65,7 +65,8 @@ pub struct Given {
 pub fn make(cluster: &Cluster, observed: &Observed, intent: &Intent, given: &Given) -> Result<Plan, Refusal> {
     recovery::require_no_restore(observed, intent)?;
     let mut draft = Draft::new(cluster, observed, given.version);
-    if !matches!(intent, Intent::Certs(_)) {
+    // These are the ways back from a disaster, and must work with whichever hosts are left.
+    if !matches!(intent, Intent::Certs(_) | Intent::Recovery(_)) {
         draft.require_lock_majority()?;
     }
     draft.leads_handoff = matches!(intent, Intent::Up | Intent::Calico);

@@ -73,8 +73,10 @@ impl fmt::Display for Update {
             self.settings_differ.then(|| "the config".into()),
             (!self.trust.is_empty() && !self.settings_differ).then(|| "the trusted CAs".into()),
             leaves,
-            lists.then(|| {
-                if self.config.is_some() { "the member list and sealed config" } else { "the member list" }.into()
+            lists.then(|| match (&self.config, &self.endpoints) {
+                (Some(_), _) => "the member list and sealed config".into(),
+                (None, Some(_)) => "the member list".into(),
+                (None, None) => "the list of removed members".into(),
             }),
         ];
         let files = files.iter().any(Option::is_some).then(|| list(files.iter().flatten()));

@@ -211,7 +211,6 @@ impl Run<'_> {
             Step::Revoke(name) => drop(world.auth.users.remove(name)),
             Step::Calico(task) => unreachable!("no simulated host has Calico: {task}"),
             Step::SetAuth(on) => world.auth.enabled = *on,
-            #[allow(unreachable_patterns)]
             other => panic!("`{other}` has no place in a plan for members"),
         }
         true
