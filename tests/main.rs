@@ -23,3 +23,4 @@ mod ssh;
 mod status;
 mod up;
 mod upkeep;
+mod users;

@@ -14,7 +14,7 @@ use crate::{
 impl Apply<'_> {
     pub(super) async fn snapshot(&self, label: &str) -> Result<()> {
         let observed = self.observer.last();
-        let source = observed.snapshot_source().ok_or(gate::Unsafe::NoQuorum)?;
+        let source = observed.data_source().ok_or(gate::Unsafe::NoQuorum)?;
         self.note_saved(&self.save_snapshot(source, self.new_backup(label)?).await?);
         Ok(())
     }

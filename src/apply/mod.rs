@@ -146,7 +146,7 @@ impl<'a> Apply<'a> {
             Step::Defrag { host, revision, .. } => self.defrag(host, *revision).await,
             Step::ClearNoSpace => self.clear_no_space().await,
             Step::AwaitVersion(version) => self.await_version(*version).await,
-            Step::Grant(user) => self.ask_leader(async |api| api.grant(user).await).await,
+            Step::Grant(users) => self.ask_leader(async |api| api.grant(users).await).await,
             Step::Revoke(name) => self.ask_leader(async |api| api.revoke(name).await).await,
             Step::Calico(task) => self.hand_off(task).await,
             Step::SetAuth(on) => self.ask_leader(async |api| api.set_auth(*on).await).await,

@@ -30,6 +30,7 @@ impl Apply<'_> {
             let is_asked = |member: &Member| about.is_none_or(|host| member.host == *host);
             let is_fine = |member: &Member| {
                 member.is_up()
+                    && !(member.learner && observed.missed_by(member) > 0)
                     && members.iter().all(|other| !is_asked(member) && !is_asked(other) || agrees(member, other))
             };
             members.iter().filter(|member| !is_fine(member)).map(|member| member.host.clone()).collect()

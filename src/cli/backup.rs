@@ -32,7 +32,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
         return Err(Refusal::NoCluster.into());
     }
     // Without a quorum, nobody can tell how old a member's data is.
-    let Some(source) = observed.snapshot_source() else {
+    let Some(source) = observed.data_source() else {
         return Err(apply.explained(Unsafe::NoQuorum.into(), observed.clone()).await);
     };
 

@@ -1,6 +1,6 @@
 //! The gRPC API of one member: its health and the cluster's membership.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use etcd_client::{Client, GetOptions, MemberAddOptions};
 use hyper_util::rt::TokioIo;
@@ -50,15 +50,6 @@ pub struct Listed {
     pub peer_url: Url,
     pub client_url: Option<Url>,
     pub learner: bool,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Metrics {
-    /// The members that this one has a working connection to.
-    pub active_peers: BTreeSet<MemberId>,
-    pub quota_bytes: Option<u64>,
-    /// The minor version that the cluster as a whole works at.
-    pub cluster_minor: Option<u32>,
 }
 
 impl Api {
@@ -119,10 +110,6 @@ impl Api {
             learner: member.is_learner(),
         };
         Ok(list.members().iter().map(listed).collect())
-    }
-
-    pub async fn metrics(dial: &Dial) -> ApiResult<Metrics> {
-        dial.get("/metrics").await.map(|page| Metrics::parse(&page)).map_err(|error| ApiError(error.to_string()))
     }
 
     pub async fn add_learner(&self, peer_url: &Url) -> ApiResult<()> {
@@ -208,47 +195,9 @@ impl Alarm {
     }
 }
 
-impl Metrics {
-    fn parse(page: &str) -> Self {
-        let values = |name: &'static str| {
-            let sample =
-                |rest: &'_ str| rest.rsplit_once(' ').and_then(|(l, v)| Some((l.to_owned(), v.parse::<f64>().ok()?)));
-            page.lines().filter_map(move |line| line.strip_prefix(name)).filter_map(sample)
-        };
-        let remote =
-            |labels: &str| MemberId::try_from(labels.split_once("Remote=\"")?.1.split('"').next()?.to_owned()).ok();
-        Self {
-            active_peers: values("etcd_network_active_peers{")
-                .filter(|(_, active)| *active > 0.0)
-                .filter_map(|(labels, _)| remote(&labels))
-                .collect(),
-            cluster_minor: values("etcd_cluster_version{")
-                .filter(|(_, current)| *current > 0.0)
-                .filter_map(|(labels, _)| labels.split(['.', '"']).nth(2)?.parse().ok())
-                .max(),
-            quota_bytes: values("etcd_server_quota_backend_bytes").next().map(|(_, bytes)| bytes as u64),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_peers_with_a_positive_gauge_are_active() {
-        let metrics = Metrics::parse(
-            "etcd_network_active_peers{Local=\"a\",Remote=\"b\"} 1\n\
-             etcd_network_active_peers{Local=\"a\",Remote=\"c\"} 0\n\
-             etcd_cluster_version{cluster_version=\"3.5\"} 0\n\
-             etcd_cluster_version{cluster_version=\"3.6\"} 1\n\
-             etcd_server_quota_backend_bytes 2.147483648e+09\n",
-        );
-        assert_eq!(
-            metrics,
-            Metrics { active_peers: [MemberId(0xb)].into(), quota_bytes: Some(1 << 31), cluster_minor: Some(6) }
-        );
-    }
 
     #[test]
     fn a_learner_that_lags_is_not_taken_for_promoted() {

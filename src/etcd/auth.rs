@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use etcd_client::{Permission, RoleRevokePermissionOptions, UserAddOptions};
+use etcd_client::{LeaseGrantResponse, Permission, RoleRevokePermissionOptions, UserAddOptions};
 use futures::future::try_join_all;
 
 use super::{
@@ -13,6 +13,9 @@ use crate::host::HostName;
 
 /// The user of the admin certificate, and the role that may do anything. etcd needs both to turn auth on.
 pub const ROOT: &str = "root";
+
+/// Longer than any request takes.
+const LEASE_SECONDS: i64 = 60;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Auth {
@@ -46,6 +49,13 @@ impl Auth {
     pub fn has(&self, user: &User) -> bool {
         self.users.get(&user.name).is_some_and(|roles| roles.contains(user.role()))
     }
+
+    /// What `Api::grant` makes of it.
+    pub fn grant(&mut self, users: &[User]) {
+        for user in users {
+            self.users.entry(user.name.clone()).or_default().insert(user.role().into());
+        }
+    }
 }
 
 impl Api {
@@ -71,30 +81,48 @@ impl Api {
         }
     }
 
-    /// The role is granted last, so a user that has it is complete.
-    pub async fn grant(&self, user: &User) -> ApiResult<()> {
-        let role = async {
-            let mut auth = self.client.auth_client();
-            already(auth.role_add(user.role()).await.map(drop), &["role name already exists"])?;
-            if let Some(prefix) = &user.prefix {
-                auth.role_grant_permission(user.role(), Permission::read_write(prefix.as_str()).with_prefix()).await?;
-                // The role may have been made for another prefix.
-                for other in auth.role_get(user.role()).await?.permissions() {
-                    if other.key() != prefix.as_bytes() {
-                        let range = RoleRevokePermissionOptions::new().with_range_end(other.range_end());
-                        auth.role_revoke_permission(user.role(), other.key(), Some(range)).await?;
-                    }
-                }
+    /// The roles are granted last, so a user that has its role is complete.
+    pub async fn grant(&self, users: &[User]) -> ApiResult<()> {
+        let roles: BTreeMap<&str, Option<&str>> = users.iter().map(|u| (u.role(), u.prefix.as_deref())).collect();
+        let roles = try_join_all(roles.into_iter().map(|(role, prefix)| self.add_role(role, prefix)));
+        futures::try_join!(roles, self.add_users(users))?;
+        let grant = async |user: &User| self.client.auth_client().user_grant_role(&user.name, user.role()).await;
+        Ok(try_join_all(users.iter().map(grant)).await.map(drop)?)
+    }
+
+    async fn add_role(&self, role: &str, prefix: Option<&str>) -> ApiResult<()> {
+        let mut auth = self.client.auth_client();
+        already(auth.role_add(role).await.map(drop), &["role name already exists"])?;
+        let Some(prefix) = prefix else { return Ok(()) };
+        auth.role_grant_permission(role, Permission::read_write(prefix).with_prefix()).await?;
+        // The role may have been made for another prefix.
+        for other in auth.role_get(role).await?.permissions() {
+            if other.key() != prefix.as_bytes() {
+                let range = RoleRevokePermissionOptions::new().with_range_end(other.range_end());
+                auth.role_revoke_permission(role, other.key(), Some(range)).await?;
             }
-            Ok(())
-        };
-        let account = async {
-            let added =
-                self.client.auth_client().user_add(&user.name, "", Some(UserAddOptions::new().with_no_pwd())).await;
+        }
+        Ok(())
+    }
+
+    /// Leaves nothing of the new users in etcd's read buffer.
+    ///
+    /// etcd 3.5 looks one entry past the end of that buffer, where it can find a user as it was before it had its role.
+    /// A member that applies the log at another pace than its peers then refuses requests that they carry out. The
+    /// buffer is dropped at the second commit after its last write, and revoking a lease makes every member commit.
+    async fn add_users(&self, users: &[User]) -> ApiResult<()> {
+        let add = async |user: &User| {
+            let options = Some(UserAddOptions::new().with_no_pwd());
+            let added = self.client.auth_client().user_add(&user.name, "", options).await;
             already(added.map(drop), &["user name already exists"])
         };
-        futures::try_join!(role, account)?;
-        Ok(self.client.auth_client().user_grant_role(&user.name, user.role()).await.map(drop)?)
+        let lease = async || self.client.lease_client().grant(LEASE_SECONDS, None).await;
+        let (added, leases) = futures::join!(try_join_all(users.iter().map(add)), try_join_all([lease(), lease()]));
+        added?;
+        let revoke = async |lease: LeaseGrantResponse| self.client.lease_client().revoke(lease.id()).await;
+        // A full database grants no lease, and that must not stand in the way of a repair.
+        let revoked = async { try_join_all(leases?.into_iter().map(revoke)).await.map(drop) };
+        already(revoked.await, &["database space exceeded"])
     }
 
     pub async fn revoke(&self, name: &str) -> ApiResult<()> {

@@ -127,6 +127,11 @@ impl Member {
         self.peer_url == other.peer_url || reaches(self, other) && reaches(other, self)
     }
 
+    /// Only for a member that is up: one that is cut off is behind for that reason.
+    fn auth_revision(&self) -> Option<u64> {
+        self.live().filter(|_| self.is_up())?.metrics.auth_revision
+    }
+
     pub fn applied(&self) -> u64 {
         self.live().map_or(0, |live| live.status.applied)
     }
@@ -181,10 +186,19 @@ impl Observed {
         self.members.iter().filter(leads).max_by_key(|member| member.live().map(|live| live.status.term))
     }
 
-    /// Whom to ask for a snapshot: a follower if there is one, since the leader has enough to do.
-    pub fn snapshot_source(&self) -> Option<&Member> {
+    /// How many changes to users and roles a member has refused that another has carried out. It never makes up for
+    /// them, and the others refuse the writes that it acknowledges.
+    pub fn missed_by(&self, member: &Member) -> u64 {
+        let newest = self.members.iter().filter_map(Member::auth_revision).max();
+        newest.zip(member.auth_revision()).map_or(0, |(newest, own)| newest.saturating_sub(own))
+    }
+
+    /// Whom to ask for the cluster's data: a follower if there is a sound one, since the leader has enough to do.
+    pub fn data_source(&self) -> Option<&Member> {
         let leader = self.leader().map(|leader| &leader.host);
-        self.voters().filter(|voter| voter.serves()).min_by_key(|voter| Some(&voter.host) == leader)
+        self.voters()
+            .filter(|voter| voter.serves())
+            .min_by_key(|voter| (self.missed_by(voter), Some(&voter.host) == leader))
     }
 
     /// How many more voters may fail before the quorum does.

@@ -119,7 +119,13 @@ impl<'a> Observer<'a> {
             self.probe(&observed, &mut answers).await;
             observed.settle_members(self.cluster, &answers);
         }
-        if let Some(api) = observed.members.iter().find(|member| member.serves()).and_then(|m| self.api(m).ok()) {
+        // Metrics are read beside the linearizable read, so a member's can be from just before it had caught up.
+        if observed.members.iter().any(|member| observed.missed_by(member) > 0) {
+            answers.live.retain(|_, live| live.is_err());
+            self.probe(&observed, &mut answers).await;
+            observed.settle_members(self.cluster, &answers);
+        }
+        if let Some(api) = observed.data_source().and_then(|member| self.api(member).ok()) {
             observed.auth = within(Duration::from_secs(3), api.auth()).await.ok();
         }
         self.complete_handoff(&mut observed).await;

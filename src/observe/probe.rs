@@ -12,7 +12,7 @@ use futures::future::join_all;
 use super::{Answers, Broken, Live, Machine, Member, Observed, Observer, locked};
 use crate::{
     error::{Error, Result},
-    etcd::{Api, ApiError, ApiResult, Dial, Door, Listed, Url, within},
+    etcd::{Api, ApiError, ApiResult, Dial, Door, Listed, Metrics, Url, within},
     host::{Activity, Address, HostName},
     pki::{self, Certificate, Identity, Usage},
 };
@@ -119,7 +119,7 @@ impl Observer<'_> {
             let read = read.and_then(|()| list.as_ref().map(drop).ok_or("it did not list the members".into()));
             Ok((status, read, list))
         };
-        let ((status, read, list), metrics) = futures::try_join!(state, within(ANSWER_TIME, Api::metrics(&dial)))?;
+        let ((status, read, list), metrics) = futures::try_join!(state, within(ANSWER_TIME, Metrics::read(&dial)))?;
         Ok((Live { status, read, metrics }, list))
     }
 

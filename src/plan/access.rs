@@ -43,7 +43,8 @@ impl Draft<'_> {
     /// Those of `users` that etcd does not have yet.
     pub fn grant(&mut self, users: impl IntoIterator<Item = User>) -> Result<(), Refusal> {
         let is_missing = |user: &User| !self.expected.auth.as_ref().is_some_and(|auth| auth.has(user));
-        self.stage(users.into_iter().filter(is_missing).map(Step::Grant).collect::<Vec<_>>(), [])
+        let missing: Vec<User> = users.into_iter().filter(is_missing).collect();
+        self.stage((!missing.is_empty()).then_some(Step::Grant(missing)), [])
     }
 
     /// The users of the members that were removed.

@@ -139,15 +139,7 @@ impl<'a> Draft<'a> {
                     TimerChange::Remove.foresee(&mut etcd.backups);
                 }
             }
-            Step::Grant(user) => {
-                expected
-                    .auth
-                    .get_or_insert_default()
-                    .users
-                    .entry(user.name.clone())
-                    .or_default()
-                    .insert(user.role().into());
-            }
+            Step::Grant(users) => expected.auth.get_or_insert_default().grant(users),
             Step::Revoke(name) => drop(expected.auth.get_or_insert_default().users.remove(name)),
             Step::SetAuth(on) => expected.auth.get_or_insert_default().enabled = *on,
             Step::Defrag { .. }

@@ -1,11 +1,15 @@
 //! A plan: the very value that is shown, approved and carried out.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use super::{CertStep, Intent, RecoveryStep, Task, Update};
 use crate::{
     etcd::{Door, MemberId, Url, User, Version},
     host::HostName,
+    report::list,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -106,7 +110,8 @@ pub enum Step {
     ClearNoSpace,
     /// Until the cluster as a whole works at this minor version.
     AwaitVersion(Version),
-    Grant(User),
+    /// All in one step: etcd must know each of them before any gets its role.
+    Grant(Vec<User>),
     Revoke(String),
     SetAuth(bool),
     Calico(Task),
@@ -183,10 +188,7 @@ impl fmt::Display for Step {
             Self::DropLearner { peer_url, .. } => write!(f, "remove the learner at {peer_url}"),
             Self::Remove { id, peer_url, .. } => write!(f, "remove member {id} at {peer_url}"),
             Self::Retire { .. } => f.write_str("stop and disable etcd, set its data aside and delete its keys"),
-            Self::Grant(User { name, prefix: None }) => write!(f, "give the etcd user {name} the role root"),
-            Self::Grant(User { name, prefix: Some(prefix) }) => {
-                write!(f, "give the etcd user {name} the keys under {prefix}")
-            }
+            Self::Grant(users) => write!(f, "give {}", grants(users)),
             Self::Defrag { revision, .. } => write!(f, "drop the history before revision {revision}, and defragment"),
             Self::ClearNoSpace => f.write_str("clear the NOSPACE alarm"),
             Self::AwaitVersion(to) => write!(f, "wait until the cluster works at version {}.{}", to.major, to.minor),
@@ -195,4 +197,13 @@ impl fmt::Display for Step {
             Self::SetAuth(on) => write!(f, "turn etcd's auth {}", if *on { "on" } else { "off" }),
         }
     }
+}
+
+fn grants(users: &[User]) -> String {
+    let mut names: BTreeMap<Option<&str>, Vec<&str>> = BTreeMap::new();
+    users.iter().for_each(|user| names.entry(user.prefix.as_deref()).or_default().push(&user.name));
+    list(names.iter().map(|(prefix, names)| {
+        let access = prefix.map_or("the role root".into(), |prefix| format!("the keys under {prefix}"));
+        format!("the etcd {} {} {access}", if names.len() == 1 { "user" } else { "users" }, list(names))
+    }))
 }

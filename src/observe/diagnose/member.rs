@@ -7,6 +7,7 @@ use crate::{
     host::{Activity, HostName},
     inventory::{Cluster, Role},
     observe::{Installation, Member, Observed, State},
+    report::count,
 };
 
 pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<Problem> {
@@ -35,7 +36,19 @@ pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<
     // A bad certificate is the cause, and the silence only its symptom.
     problems.extend(state.filter(|state| flaws.is_empty() || state.weight > Weight::Unsettled));
     problems.extend(flaws);
+    problems.extend(diverged(observed, member));
     problems
+}
+
+fn diverged(observed: &Observed, member: &Member) -> Option<Problem> {
+    let (host, missed) = (&member.host, observed.missed_by(member));
+    let changes = count(usize::try_from(missed).unwrap_or(usize::MAX), "change");
+    let message = format!("it has missed {changes} to etcd's users, so writes through it can be lost");
+    let help = match member.learner {
+        true => format!("etcd 3.5 can do that while it replays the log: run `quorate member add {host}` again"),
+        false => format!("run `quorate member replace {host}`"),
+    };
+    (missed > 0).then(|| Problem::new(Weight::Lasting, "diverged", Some(host), message, help))
 }
 
 pub fn unreachable_host(weight: Weight, host: &HostName, error: &Error) -> Problem {

@@ -69,8 +69,8 @@ impl Problem {
     }
 }
 
-/// No problem beyond warnings means healthy: one cluster id and one leader on all members, no alarm, every link up in
-/// both directions, and a linearizable read through each voter.
+/// No problem beyond warnings means healthy: one cluster id, one leader and the same users on all members, no alarm,
+/// every link up in both directions, and a linearizable read through each voter.
 pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let mut problems = cluster::problems(cluster, observed);
     problems.extend(observed.members.iter().flat_map(|m| member::problems(cluster, observed, m)));

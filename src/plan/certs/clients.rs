@@ -27,7 +27,7 @@ impl Draft<'_> {
         }
         // Also with auth off, so that turning it on does not lock this client out. A prefix may have changed.
         if user.prefix.is_some() || !auth.has(user) {
-            self.step(Step::Grant(user.clone()))?;
+            self.step(Step::Grant(vec![user.clone()]))?;
         }
         self.cert_steps([CertStep::Issue(files.clone())])
     }

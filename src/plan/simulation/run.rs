@@ -207,7 +207,7 @@ impl Run<'_> {
                 (etcd.trusted, etcd.leaves, etcd.unit.enabled) = (Doors::default(), Doors::default(), false);
             }
             Step::Grant(_) | Step::Revoke(_) | Step::SetAuth(_) if world.leader.is_none() => return false,
-            Step::Grant(user) => drop(world.auth.users.insert(user.name.clone(), [user.role().into()].into())),
+            Step::Grant(users) => world.auth.grant(users),
             Step::Revoke(name) => drop(world.auth.users.remove(name)),
             Step::Calico(task) => unreachable!("no simulated host has Calico: {task}"),
             Step::SetAuth(on) => world.auth.enabled = *on,

@@ -1,0 +1,69 @@
+//! Every member must end up with the same users. In etcd 3.5 that can depend on when it commits its batches.
+
+use crate::lab::{Etcd, Lab};
+
+#[test]
+fn the_log_gives_the_same_users_however_it_is_batched() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], "etcd: { auth: true }");
+    lab.quorate(&["up"]).success();
+    for client in ["one", "other", "yet-another"] {
+        lab.quorate(&["certs", "issue", client, "--admin"]).success();
+    }
+    lab.etcdctl(&["node1"], &["lease", "list"]).success().says("found 0 leases");
+
+    // Given only the log, etcd applies all of it, as a new member does.
+    for batch in 2..=16 {
+        let replay = format!(
+            "cd \"$(mktemp -d)\"; mkdir -p member/snap; cp -r /var/lib/etcd/member/wal member; : >log
+             etcd --data-dir=. --listen-peer-urls=http://127.0.0.1:1 --listen-client-urls=http://127.0.0.1:2 \
+                 --advertise-client-urls=http://127.0.0.1:2 --logger=zap --heartbeat-interval=10 --election-timeout=100 \
+                 --backend-batch-limit={batch} --backend-batch-interval=1h 2>log &
+             until grep -q 'ready to serve client requests\\|published local member' log; do kill -0 $!; sleep 0.02; done
+             kill -KILL $!; grep -c 'granted a role to a user' log; rm -r \"$PWD\""
+        );
+        assert_eq!(lab.sh("node1", &replay), "5", "the users that have their role, with batches of {batch}");
+    }
+}
+
+#[test]
+fn a_member_that_misses_a_user_is_named_and_a_learner_that_does_is_not_promoted() {
+    if !Etcd::Default.version().starts_with("3.5.") {
+        skip!("only etcd 3.5 can be made to miss a user");
+    }
+    // One member commits after every request, and the other only when a request forces it to.
+    let eager = "etcd: { auth: true, config: { backend-batch-limit: 1 } }";
+    let lazy = "etcd: { auth: true, config: { backend-batch-interval: 3600000000000 } }";
+    let (lab, both) = (Lab::new(2), ["node1", "node2"]);
+    lab.inventory(&["node1"], eager);
+    lab.quorate(&["up"]).success();
+    lab.inventory(&both, lazy);
+    lab.quorate(&["member", "add", "node2"]).success();
+
+    let etcdctl = |words: &str| lab.etcdctl(&["node1"], &words.split(' ').collect::<Vec<_>>()).success();
+    let commit = || etcdctl(&format!("lease revoke {}", etcdctl("lease grant 60").stdout.split(' ').nth(1).unwrap()));
+    commit();
+    commit();
+    etcdctl("user add a:secret");
+    etcdctl("user add z:secret");
+    commit();
+    etcdctl("user grant-role z root");
+    commit();
+    // The lazy member's read buffer then holds `b`, and right behind it `z` without a role.
+    etcdctl("--user=z:secret user add b:secret");
+    etcdctl("--user=z:secret user add c:secret");
+    let has_c = |host| lab.etcdctl(&[host], &["user", "list"]).success().stdout.lines().any(|user| user == "c");
+    assert_eq!(both.map(has_c), [true, false]);
+
+    let missed = "it has missed 1 change to etcd's users";
+    lab.quorate(&["status"]).exits(1).says("[diverged] node2").says(missed).says("quorate member replace node2");
+    lab.quorate(&["backup"]).success().says("node1").never_says("node2");
+
+    lab.quorate(&["member", "replace", "node2", "--yes"]).exits(1).says(missed).says("undone: remove the learner");
+    assert_eq!(lab.members().len(), 1);
+
+    lab.inventory(&both, eager);
+    lab.quorate(&["member", "add", "node2"]).success();
+    assert_eq!(both.map(has_c), [true, true]);
+    lab.quorate(&["status"]).success();
+}
