@@ -374,3 +374,13 @@ fn local_checks_the_machine_that_it_runs_on_without_root_or_an_inventory() {
     lab.sh("node1", "mkdir -p /var/lib/etcd/member");
     local("--role etcd,control-plane", 3).fails_exactly(&["swap node1", "resources node1", "existing node1"]);
 }
+
+#[test]
+fn a_host_that_is_short_of_processor_time_has_no_flow_taken_for_dropped() {
+    let lab = Lab::new(2);
+    lab.inventory(&["node1", "node2"], "");
+    let spin = "IFS=. read -r start _ </proc/uptime
+        while IFS=. read -r now _ </proc/uptime && [ $((now - start)) -lt 3 ]; do :; done";
+    shadow(&lab, "node1", "logger", &format!("{spin}\nexec /usr/bin/logger \"$@\""));
+    Checks::of(&lab, &["preflight"], 0).has("pass", "flow node1>node2:2380/tcp", "open");
+}

@@ -21,21 +21,23 @@ use crate::{
 /// The bytes that follow the token between members: more than a jumbo frame holds, and no more than TCP sends at once.
 pub const PADDING: usize = 10_000;
 
+/// Counting looks and not time lets a busy host take longer.
 struct Attempt {
     pause: Duration,
-    connect_seconds: f64,
-    /// How often the destination looks for the tokens. Counting looks and not time lets a busy host take longer.
-    looks: u32,
+    /// How often the source looks whether it has connected, 50 ms apart.
+    connect_looks: u32,
+    /// How often the destination looks for the tokens.
+    token_looks: u32,
 }
 
 /// The second is for what the first left in doubt, and is long enough for TCP to repeat a lost SYN.
 const ATTEMPTS: [Attempt; 2] = [
-    Attempt { pause: Duration::ZERO, connect_seconds: 0.4, looks: 2 },
-    Attempt { pause: Duration::from_millis(200), connect_seconds: 1.4, looks: 8 },
+    Attempt { pause: Duration::ZERO, connect_looks: 7, token_looks: 2 },
+    Attempt { pause: Duration::from_millis(200), connect_looks: 27, token_looks: 8 },
 ];
 
-/// The status of `timeout` when the time was up.
-const TIMED_OUT: &str = "124";
+/// The status of a sender that was killed when the time was up.
+const TIMED_OUT: &str = "137";
 
 /// Each flow with the token that it carries.
 type Tokens = Vec<(String, Flow)>;
@@ -112,7 +114,7 @@ impl Probe<'_> {
         let sources = batches(flows.iter_mut().map(|entry| &mut **entry), |flow| &flow.from);
         let sends = sources.into_iter().map(async |(host, mut batch)| {
             let mut script =
-                Script::new("try its flows", include_str!("send.sh")).arg(attempt.connect_seconds).arg(PADDING);
+                Script::new("try its flows", include_str!("send.sh")).arg(attempt.connect_looks).arg(PADDING);
             for (token, flow) in batch.iter().map(|entry| &**entry) {
                 let content = match (flow.is_served, flow.is_peer) {
                     (true, _) => "nothing",
@@ -123,9 +125,11 @@ impl Probe<'_> {
                 script = script.arg(token).arg(content).arg(flow.port.protocol).arg(address).arg(flow.port.number);
             }
             let output = self.run(&host, script, &mut batch).await?;
-            let results: BTreeMap<&str, &str> = output.lines().filter_map(|line| line.split_once(' ')).collect();
+            let (complaints, statuses) = output.split_once("\n==> statuses <==\n").unwrap_or_default();
+            let statuses: BTreeMap<&str, &str> = statuses.lines().filter_map(|line| line.split_once(' ')).collect();
             for (token, flow) in batch {
-                flow.outcome = as_sent(flow, results.get(token.as_str()).copied().unwrap_or_default());
+                let status = statuses.get(token.as_str()).copied().unwrap_or_default();
+                flow.outcome = as_sent(flow, self.evidence.site(&flow.to)?.advertise()?, status, complaints);
             }
             Some(())
         });
@@ -147,7 +151,7 @@ impl Probe<'_> {
             });
             let script = Script::new("read its listener", include_str!("hear.sh"))
                 .args([group.unwrap_or_default(), port.unwrap_or_default()])
-                .arg(attempt.looks)
+                .arg(attempt.token_looks)
                 .args(awaited.map(|(token, _)| token));
             let heard = Heard::parse(&self.run(&host, script, &mut batch).await?);
             batch.into_iter().for_each(|(token, flow)| self.take_in(&heard, token, flow));
@@ -193,15 +197,17 @@ impl Probe<'_> {
     }
 }
 
-/// The outcome as far as the source can tell, from a line of send.sh. Only the destination can tell more.
-fn as_sent(flow: &Flow, result: &str) -> Outcome {
-    let (status, said) = result.split_once(' ').unwrap_or((result, ""));
+/// The outcome as far as the source can tell, from what send.sh printed. Only the destination can tell more.
+fn as_sent(flow: &Flow, address: &Address, status: &str, complaints: &str) -> Outcome {
+    let failed_to = |what| complaints.contains(&format!("failed to {what} {address} port {}", flow.port.number));
     match status {
         "0" if flow.is_served => Outcome::Open,
         "0" if flow.port.protocol == Protocol::Tcp => Outcome::Astray,
         "0" | TIMED_OUT => Outcome::Dropped,
-        _ if said.contains("failed to resolve") => Outcome::Unresolved,
-        _ if said.contains("failed to connect") => Outcome::Refused,
-        _ => Outcome::Skipped(format!("logger on {} failed: {result}", flow.from)),
+        _ if failed_to("resolve name") => Outcome::Unresolved,
+        _ if failed_to("connect to") => Outcome::Refused,
+        _ => {
+            Outcome::Skipped(format!("logger on {} failed: {}", flow.from, complaints.lines().next().unwrap_or(status)))
+        }
     }
 }

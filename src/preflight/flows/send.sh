@@ -1,31 +1,47 @@
 #!/bin/sh
-# Tries flows, all at once, and prints for each its token, the status of the attempt, and what logger said.
-# Arguments: the seconds to allow, the bytes of padding, then for each flow: token, what to send, protocol, address and port.
-limit=$1 padding=$(printf "%0$2d" 0)
+# Tries flows, all at once. Prints what logger complains of, and for each flow its token and the status of the attempt.
+# Arguments: how many looks of 50 ms to allow, the bytes of padding, then for each flow: token, what to send, protocol,
+# address and port.
+looks=$1 padding=$(printf "%0$2d" 0)
 shift 2
 
 send() {
-    LC_ALL=C timeout "$limit" logger --rfc5424=notq,notime,nohost --tag quorate --size 65000 \
-        "--$1" --server "$2" --port "$3" 2>&1
+    exec logger --rfc5424=notq,notime,nohost --tag quorate --size 65000 "--$1" --server "$2" --port "$3" 2>&1
 }
 
+senders=
 while [ $# -gt 0 ]; do
-    {
-        status=0
-        case $2 in
-        nothing) said=$(send "$3" "$4" "$5" </dev/null) || status=$? ;;
-        *)
-            if [ "$2" = padded ]; then more=$padding; else more=$1; fi
-            said=$(
-                send "$3" "$4" "$5" <<LINES
+    if [ "$2" = nothing ]; then
+        send "$3" "$4" "$5" </dev/null &
+    else
+        if [ "$2" = padded ]; then more=$padding; else more=$1; fi
+        send "$3" "$4" "$5" <<LINES &
 $1
 $more
 LINES
-            ) || status=$?
-            ;;
-        esac
-        printf '%s %s %s\n' "$1" "$status" "$said"
-    } &
+    fi
+    senders="$senders $!:$1"
     shift 5
 done
-wait
+
+# A look is not counted while a sender waits for the processor and not for the network, within reason.
+unfinished=$senders pause=0.01 grace=400
+while [ -n "$unfinished" ] && [ "$looks" -ge 0 ]; do
+    sleep "$pause"
+    earlier=$unfinished unfinished='' pause=0.05 busy=false
+    for sender in $earlier; do
+        if read -r _ _ state parent _ 2>/dev/null <"/proc/${sender%:*}/stat" && [ "$parent" = $$ ] && [ "$state" != Z ]; then
+            unfinished="$unfinished ${sender%:*}"
+            [ "$state" = S ] || busy=true
+        fi
+    done
+    if ! $busy || [ $((grace -= 1)) -lt 0 ]; then looks=$((looks - 1)); fi
+done
+for sender in $unfinished; do kill -KILL "$sender" 2>/dev/null || :; done
+
+printf '\n==> statuses <==\n'
+for sender in $senders; do
+    status=0
+    wait "${sender%:*}" 2>/dev/null || status=$?
+    printf '%s %s\n' "${sender#*:}" "$status"
+done

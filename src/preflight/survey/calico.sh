@@ -1,11 +1,12 @@
 #!/bin/sh
 # Prints what bears on Calico: routes, kernel modules, sysctls, and the rules of the interface managers.
-# Arguments: -4 or -6, then the names of modules and the paths of sysctls.
+# Arguments: -4 or -6, the kernel's options of interest with | between them, the names of modules and the paths of sysctls.
 section() { printf '\n==> %s <==\n' "$1"; }
 
 section routes
 ip -o "$1" route show 2>/dev/null || :
-shift
+options=$2
+shift 2
 
 read -r release </proc/sys/kernel/osrelease
 unknown=false
@@ -29,7 +30,8 @@ for name; do
 done
 if $unknown; then
     section kernel-config
-    zcat /proc/config.gz 2>/dev/null || cat "/boot/config-$release" 2>/dev/null || :
+    { zcat /proc/config.gz || cat "/boot/config-$release"; } 2>/dev/null |
+        if command -v grep >/dev/null; then grep -E "^CONFIG_($options)="; else cat; fi || :
 fi
 
 set -- /proc/sys/kernel/modules_disabled

@@ -128,7 +128,10 @@ impl Question {
     fn calico(cluster: &Cluster, site: &Site) -> Self {
         let family = if cluster.calico.pod_cidr.addr().is_ipv4() { "-4" } else { "-6" };
         let sysctls = site.needs.sysctls.keys().map(|key| sysctl_path(key));
-        let arguments = [family.into()].into_iter().chain(site.needs.modules.keys().cloned()).chain(sysctls).collect();
+        // Every kernel has NET, so that line shows that the config could be read.
+        let options = site.needs.modules.values().fold("NET".to_owned(), |all, option| format!("{all}|{option}"));
+        let modules = site.needs.modules.keys().cloned();
+        let arguments = [family.into(), options].into_iter().chain(modules).chain(sysctls).collect();
         Self { name: "read its kernel's settings", text: include_str!("calico.sh"), arguments }
     }
 
