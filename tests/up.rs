@@ -106,7 +106,8 @@ fn up_killed_at_each_step_ends_in_one_healthy_cluster() {
         lab.assert_replicates(&THREE);
         assert_eq!(lab.members().len(), 3, "after a kill at: {action}");
         for host in THREE {
-            let sealed = "grep -q 'state: existing' /etc/etcd/etcd.yaml && systemctl is-enabled etcd";
+            let sealed = "grep -q 'state: existing' /etc/etcd/etcd.yaml && systemctl is-enabled etcd \
+                          && etcdctl version && { etcd --version | grep -q ' 3[.]4' || etcdutl version; }";
             // Undoing the installation by hand costs less than booting three more hosts.
             let uninstall = "systemctl disable -q etcd; systemctl kill -s KILL etcd; systemctl stop etcd; systemctl reset-failed
                 rm -r /etc/etcd /var/lib/etcd /etc/systemd/system/etcd.service /usr/local/bin/etcd*; systemctl daemon-reload";
@@ -170,4 +171,16 @@ fn one_member_as_root_with_its_own_ports_and_folder_and_then_an_even_count() {
     let run = lab.quorate(&["up"]).success();
     assert!(run.stderr.contains("warning") && run.stderr.contains("even number"), "{run}");
     lab.assert_replicates(&["node1", "node2"]);
+}
+
+#[test]
+fn an_etcd_that_does_not_run_on_its_host_leaves_no_file_of_the_change() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], "");
+    lab.sh("node1", "mount --bind -o noexec /usr/local/bin /usr/local/bin");
+    lab.quorate(&["up"]).exits(1).says("/usr/local/bin/etcd does not run as version").says("Permission denied");
+    assert_eq!(lab.sh("node1", "find /etc/etcd /usr/local/bin -type f"), "");
+
+    lab.sh("node1", "umount /usr/local/bin");
+    lab.quorate(&["up"]).success();
 }

@@ -1,12 +1,14 @@
 //! Turns an update into files on a host.
 
+use std::path::Path;
+
 use super::{Apply, backup::change_timer};
 use crate::{
     error::{Error, Result},
     etcd::{self, Door, layout},
     host::{Change, File, HostName},
     observe::Machine,
-    plan::Update,
+    plan::{Programs, Update},
     report::{Event, bytes},
 };
 
@@ -75,18 +77,29 @@ impl Apply<'_> {
         Ok(())
     }
 
+    /// A host counts as having etcd's version once it has etcd and etcdctl, so whichever comes later goes last.
     fn stage_programs(&self, change: &mut Change, machine: &Machine, update: &Update) -> Result<()> {
-        let Some(version) = update.programs else { return Ok(()) };
-        let release = machine.facts.arch().and_then(|arch| self.releases.get(&(version, arch)));
+        let Some(programs) = update.programs else { return Ok(()) };
+        let release = machine.facts.arch().and_then(|arch| self.releases.get(&(programs.version(), arch)));
         let release =
             release.ok_or_else(|| Error::failed("os", format!("there is no etcd for {}", machine.facts.machine)))?;
-        // etcd itself goes last: its version is taken for that of all three.
-        let mut programs: Vec<_> = release.programs.iter().collect();
-        programs.sort_by_key(|(name, _)| name == "etcd");
-        for (name, path) in programs {
-            change.upload(path, &format!("{}/{name}", layout::BIN), "root", 0o755)?;
+        let [etcd, etcdctl, etcdutl] = layout::PROGRAMS;
+        let paths: &[&str] = match programs {
+            Programs::All(_) => &[etcdutl, etcdctl, etcd],
+            Programs::Tools(_) => &[etcdutl, etcdctl],
+            Programs::Server(_) => {
+                change.remove(etcdctl);
+                &[etcd]
+            }
+        };
+        for to in paths {
+            if let Some((_, from)) = release.programs.iter().find(|(name, _)| Path::new(to).ends_with(name)) {
+                change.upload(from, to, "root", 0o755)?;
+            }
         }
-        change.require_version(layout::PROGRAMS[0], &version.to_string());
+        if paths.contains(&etcd) {
+            change.require_version(etcd, &programs.version().to_string());
+        }
         Ok(())
     }
 

@@ -27,7 +27,7 @@ use crate::{
     etcd::{Release, Snapshot, Version},
     host::{Arch, HostName},
     observe::Observer,
-    plan::{Plan, Stage, Step},
+    plan::{Plan, Programs, Stage, Step},
     report::{Event, Report},
 };
 
@@ -39,6 +39,8 @@ pub struct Apply<'a> {
     releases: BTreeMap<(Version, Arch), Release>,
     /// What a restore has taken from the member that survived.
     salvaged: OnceLock<Snapshot>,
+    /// Held while a founder starts.
+    founding: tokio::sync::Mutex<()>,
     changed: AtomicBool,
 }
 
@@ -50,6 +52,7 @@ impl<'a> Apply<'a> {
             patience,
             releases: BTreeMap::new(),
             salvaged: OnceLock::new(),
+            founding: tokio::sync::Mutex::default(),
             changed: AtomicBool::new(false),
         }
     }
@@ -66,7 +69,7 @@ impl<'a> Apply<'a> {
             let arch = step.host().and_then(|host| observed.machine(host)?.facts.arch());
             if let Some(key) = step
                 .update()
-                .and_then(|update| update.programs)
+                .and_then(|update| update.programs.map(Programs::version))
                 .zip(arch)
                 .filter(|key| !self.releases.contains_key(key))
             {

@@ -5,7 +5,6 @@ use crate::{
     error::Result,
     etcd::{Url, layout},
     host::{Activity, Change, File, HostName},
-    inventory::Role,
     observe::{Installation, Member},
     plan::{Step, TimerChange, Update},
 };
@@ -22,15 +21,19 @@ impl Apply<'_> {
         if empty {
             change.file(File::private(layout::permit(data_dir), "root", ""));
         }
-        self.stage(&mut change, host, update, !empty && update.settings_differ)?;
-        // A founder cannot be ready before the others have started. Its raft log shows that the next one may.
-        let is_last = self.observer.cluster.hosts_with(Role::Etcd).last().is_some_and(|last| last.name == *host);
-        if is_last || self.observer.last().is_sealed() {
+        let (before, after) = update.split_at_start();
+        self.stage(&mut change, host, &before, !empty && update.settings_differ)?;
+        if self.observer.last().is_sealed() {
             change.start_and_linger(layout::UNIT);
+            self.send(host, change).await?;
         } else {
+            // A founder first asks each peer whether it is known already, and a peer that is itself still asking leaves
+            // it waiting for a second. So each starts once the one before has a raft log, and is past that point.
             change.start(layout::UNIT).linger_for(&format!("{}/wal", layout::data(data_dir)));
+            let _turn = self.founding.lock().await;
+            self.send(host, change).await?;
         }
-        self.send(host, change).await
+        if after.is_empty() { Ok(()) } else { self.write(host, &after).await }
     }
 
     pub(super) async fn restart(&self, step: &Step, host: &HostName, update: &Update) -> Result<()> {

@@ -3,6 +3,18 @@
 
 staged() { new="${1%/*}/.${1##*/}.new"; }
 
+# Nothing has been replaced yet, so nothing of this change stays.
+give_up() {
+    set -f
+    IFS='
+'
+    # shellcheck disable=SC2086 # One path a line.
+    rm -f -- $arrived
+    echo "$1" >&2
+    exit 1
+}
+arrived=
+
 relabel() {
     if command -v restorecon >/dev/null; then restorecon -- "$@" || :; fi
 }
@@ -26,13 +38,13 @@ while [ $# -gt 0 ]; do
         ;;
     stage) # PATH OWNER MODE BYTES
         staged "$2"
+        arrived="$arrived$new
+"
         if [ ! -d "${2%/*}" ]; then mkdir -p -- "${2%/*}"; fi
         if [ -e "$new" ] || [ -L "$new" ]; then rm -f -- "$new"; fi
         if ! (umask 077 && exec dd of="$new" bs=1M count="$5" iflag=count_bytes,fullblock conv=excl,fsync status=none) ||
             [ "$(stat -c %s -- "$new")" != "$5" ]; then
-            rm -f -- "$new"
-            echo "$2 did not arrive whole" >&2
-            exit 1
+            give_up "$2 did not arrive whole"
         fi
         if [ "$3" != root ]; then chown -- "$3:" "$new"; fi
         if [ "$4" != 600 ]; then chmod -- "$4" "$new"; fi
@@ -43,11 +55,7 @@ while [ $# -gt 0 ]; do
         said=$("$new" "$4" 2>&1) || :
         case "$said " in
         *" $3"[!0-9]*) ;;
-        *)
-            rm -f -- "$new"
-            echo "$2 does not run as version $3: $said" >&2
-            exit 1
-            ;;
+        *) give_up "$2 does not run as version $3: $said" ;;
         esac
         shift 4
         ;;

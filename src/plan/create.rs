@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Draft, Refusal, Step, Update};
+use super::{Draft, Programs, Refusal, Step, Update};
 use crate::{
     etcd::{Auth, Door, Lineage, Url},
     host::HostName,
     inventory::Role,
+    observe::{Member, majority},
 };
 
 impl Draft<'_> {
@@ -38,7 +39,7 @@ impl Draft<'_> {
             self.require_untaken(host, &settings)?;
             self.foresee_member(host, settings.name.clone(), settings.peer_url(), settings.client_url(), false);
         }
-        let identity = |member: &crate::observe::Member| (member.name.clone(), member.peer_url.clone());
+        let identity = |member: &Member| (member.name.clone(), member.peer_url.clone());
         let founders: BTreeSet<(String, Url)> = earlier.iter().map(identity).collect();
         if self.expected.lineage.is_some() && founders != self.expected.members.iter().map(identity).collect() {
             return Err(Refusal::OtherFounders {
@@ -56,7 +57,7 @@ impl Draft<'_> {
 
     fn install_and_start(&mut self, hosts: &[HostName]) -> Result<(), Refusal> {
         let (mut installs, mut starts) = (Vec::new(), Vec::new());
-        for host in hosts {
+        for (place, host) in hosts.iter().enumerate() {
             self.require_same_data_dir(host)?;
             let update = self.update(host, false)?;
             let Some(etcd) = self.etcd(host) else { continue };
@@ -66,8 +67,16 @@ impl Draft<'_> {
                 empty: !etcd.has_data,
             };
             if !etcd.unit.is_running() {
-                installs.push(Self::write(host, update));
-                starts.push(start(Update::default()));
+                // The tools are most of the upload, and go while the members elect their first leader.
+                let version = update.programs.map(Programs::version);
+                installs.push(Self::write(host, Update { programs: version.map(Programs::Server), ..update }));
+                let tools = Update { programs: version.map(Programs::Tools), ..Update::default() };
+                // Founders start in turn. One that the election does not need takes its tools while it waits.
+                if place < majority(hosts.len()) {
+                    starts.push(start(tools));
+                } else {
+                    starts.extend([Self::write(host, tools), start(Update::default())]);
+                }
             } else if update.needs_restart() || update.programs.is_some() || etcd.unit.restarts > 0 {
                 starts.push(start(update));
             } else {
@@ -75,8 +84,6 @@ impl Draft<'_> {
             }
         }
         self.stage(installs, [])?;
-        // A new member first asks each peer whether it is known already, and a peer that is itself still asking
-        // leaves it waiting for a second. So each starts once the one before is past that point, moments later.
-        starts.into_iter().try_for_each(|start| self.step(start))
+        self.stage(starts, [])
     }
 }

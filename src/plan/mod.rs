@@ -28,7 +28,7 @@ pub use recovery::{Data, RecoveryIntent, RecoveryRefusal, RecoveryStep, Restore}
 pub use refusal::Refusal;
 pub use step::{Plan, Stage, Step};
 pub use timer::TimerChange;
-pub use update::Update;
+pub use update::{Programs, Update};
 
 use crate::{etcd::Version, host::HostName, inventory::Cluster, observe::Observed};
 

@@ -179,7 +179,10 @@ impl fmt::Display for Step {
             Self::Snapshot(_) => f.write_str("save a snapshot in the state folder"),
             Self::Record => f.write_str("record the members in the state folder"),
             Self::Write { update, .. } | Self::Reissue { update, .. } => update.fmt(f),
-            Self::Start { update, .. } => write!(f, "{}start etcd", and(update)),
+            Self::Start { update, .. } => {
+                let (before, after) = update.split_at_start();
+                write!(f, "{}start etcd{}{after}", and(&before), if after.is_empty() { "" } else { "; then " })
+            }
             Self::Restart { update, .. } => write!(f, "{}restart etcd", and(update)),
             Self::PutBack { .. } => f.write_str("put the old files back"),
             Self::Await(_) => f.write_str("wait for quorum and for every peer link"),

@@ -13,7 +13,7 @@ use crate::{
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Update {
-    pub programs: Option<Version>,
+    pub programs: Option<Programs>,
     pub marker: Option<Marker>,
     pub config: Option<Config>,
     /// Whether a running etcd would have to restart for `config`. The unit is then written along with it.
@@ -30,7 +30,30 @@ pub struct Update {
     pub drop_previous: bool,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Programs {
+    All(Version),
+    /// etcd alone. The host counts as having no version until the tools have followed.
+    Server(Version),
+    /// etcdctl and etcdutl.
+    Tools(Version),
+}
+
+impl Programs {
+    pub fn version(self) -> Version {
+        let (Self::All(version) | Self::Server(version) | Self::Tools(version)) = self;
+        version
+    }
+}
+
 impl Update {
+    /// What etcd needs to start, and what can follow while it does.
+    pub fn split_at_start(&self) -> (Self, Self) {
+        let tools = self.programs.filter(|programs| matches!(programs, Programs::Tools(_)));
+        let before = Self { programs: self.programs.filter(|_| tools.is_none()), ..self.clone() };
+        (before, Self { programs: tools, ..Self::default() })
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -42,7 +65,10 @@ impl Update {
 
     /// Makes `etcd` what the next look will find, once this has been written.
     pub fn foresee(&self, etcd: &mut Installation, keys: &Keys, now: i64) {
-        etcd.version = self.programs.or(etcd.version);
+        etcd.version = match self.programs {
+            Some(Programs::Server(_)) => None,
+            programs => programs.map(Programs::version).or(etcd.version),
+        };
         etcd.marker = self.marker.clone().or(etcd.marker.take());
         etcd.config = self.config.clone().or(etcd.config.take());
         etcd.endpoints = self.endpoints.clone().or(etcd.endpoints.take());
@@ -80,10 +106,14 @@ impl fmt::Display for Update {
             }),
         ];
         let files = files.iter().any(Option::is_some).then(|| list(files.iter().flatten()));
-        let mut parts = match (self.programs, files) {
-            (Some(version), Some(files)) => vec![format!("install etcd {version} with {files}")],
+        let programs = self.programs.map(|programs| match programs {
+            Programs::All(version) | Programs::Server(version) => format!("install etcd {version}"),
+            Programs::Tools(_) => "install etcd's tools".into(),
+        });
+        let mut parts = match (programs, files) {
+            (Some(programs), Some(files)) => vec![format!("{programs} with {files}")],
             (programs, files) => [
-                programs.map(|version| format!("install etcd {version}")),
+                programs,
                 files.map(|files| format!("write {files}")),
                 (self.access && !self.settings_differ).then(|| "set owners and modes right".into()),
                 (self.enable && !self.settings_differ).then(|| "enable etcd at boot".into()),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Draft, Refusal, Step, Update};
+use super::{Draft, Programs, Refusal, Step, Update};
 use crate::{
     error::Error,
     etcd::{Config, Version},
@@ -110,7 +110,7 @@ impl Draft<'_> {
     }
 
     fn upgrade_member(&mut self, host: &HostName, to: Version) -> Result<(), Refusal> {
-        let mut update = Update { programs: Some(to), ..Update::default() };
+        let mut update = Update { programs: Some(Programs::All(to)), ..Update::default() };
         let Some(etcd) = self.etcd(host) else { return Ok(()) };
         let enters_3_7 = to >= Version::v3(7, 0) && etcd.version.is_some_and(|version| version < Version::v3(7, 0));
         if let Some(config) = etcd.config.clone().filter(|_| enters_3_7) {
@@ -123,7 +123,10 @@ impl Draft<'_> {
                 Update { config: Some(config), settings_differ: true, ..Update::default() }
             };
             self.restart(host, with_count(Some(&json!(1))))?;
-            update = Update { programs: Some(to), ..with_count(self.cluster.etcd.config.get(SNAPSHOT_COUNT)) };
+            update = Update {
+                programs: Some(Programs::All(to)),
+                ..with_count(self.cluster.etcd.config.get(SNAPSHOT_COUNT))
+            };
         }
         self.restart(host, update)
     }

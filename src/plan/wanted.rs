@@ -5,7 +5,7 @@ use std::{
     net::{Ipv4Addr, Ipv6Addr},
 };
 
-use super::{Draft, Refusal, Update};
+use super::{Draft, Programs, Refusal, Update};
 use crate::{
     etcd::{self, Bootstrap, Config, Door, Marker, Settings, User},
     host::{Address, HostName},
@@ -81,7 +81,7 @@ impl<'a> Draft<'a> {
         }
         // A member keeps its version until `upgrade` changes it.
         let keeps_version = sealed && etcd.has_data && etcd.version.is_some();
-        update.programs = Some(self.version).filter(|version| !keeps_version && etcd.version != Some(*version));
+        update.programs = (!keeps_version && etcd.version != Some(self.version)).then_some(Programs::All(self.version));
         update.access =
             !etcd.accessible || etcd.lineage().is_none() || current.is_none_or(|c| c.data_dir != settings.data_dir);
         update.trust = Door::BOTH.into_iter().filter(|door| self.needs_trust(host, etcd, *door)).collect();
