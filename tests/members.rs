@@ -4,7 +4,7 @@ use crate::lab::{Etcd, Lab, Run, Writer};
 
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
 
-/// Runs a test once without etcd's auth and once with it.
+/// Runs a test once without etcd's auth and once with it. It gets that as YAML for its inventory.
 macro_rules! both_ways {
     ($test:ident) => {
         mod $test {
@@ -194,12 +194,12 @@ fn kill_at_each_step(lab: &Lab, command: &[&str], after: &[&str], back: &[&str])
     }
 }
 
-#[test]
-fn add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return() {
+both_ways!(add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return);
+fn add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return(auth: &str) {
     let lab = Lab::new(2);
-    lab.inventory(&["node1"], "etcd: { auth: true }");
+    lab.inventory(&["node1"], auth);
     lab.quorate(&["up"]).success();
-    lab.inventory(&["node1", "node2"], "etcd: { auth: true }");
+    lab.inventory(&["node1", "node2"], auth);
     let writer = Writer::start(&lab, &["node1"]);
     let (add, remove) = (["member", "add", "node2"], ["member", "remove", "node2", "-y"]);
     kill_at_each_step(&lab, &add, &["node1", "node2"], &remove);
@@ -208,20 +208,21 @@ fn add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return() {
     writer.stop().assert_kept(&lab, &["node1", "node2"]);
 }
 
-#[test]
-fn replace_killed_at_each_step_finishes() {
+both_ways!(replace_killed_at_each_step_finishes);
+fn replace_killed_at_each_step_finishes(auth: &str) {
     let lab = Lab::new(3);
-    lab.inventory(&THREE, "");
+    lab.inventory(&THREE, auth);
     lab.quorate(&["up"]).success();
     let writer = Writer::start(&lab, &THREE);
     kill_at_each_step(&lab, &["member", "replace", "node3"], &THREE, &[]);
     writer.stop().assert_kept(&lab, &THREE);
 }
 
-#[test]
-fn a_learner_catches_up_on_500_mb_for_longer_than_the_timeout() {
+both_ways!(a_learner_catches_up_on_500_mb_for_longer_than_the_timeout);
+fn a_learner_catches_up_on_500_mb_for_longer_than_the_timeout(auth: &str) {
     let lab = Lab::new(2);
-    lab.inventory(&["node1"], "etcd: { config: { snapshot-count: 100, max-request-bytes: 2000000 } }");
+    let settings = auth.replace(" }", ", config: { snapshot-count: 100, max-request-bytes: 2000000 } }");
+    lab.inventory(&["node1"], &settings);
     lab.quorate(&["up"]).success();
     let value = "x".repeat(2_000_000 - 1_000);
     for key in 0..251 {
@@ -234,7 +235,7 @@ fn a_learner_catches_up_on_500_mb_for_longer_than_the_timeout() {
 
     // At 30 MB a second, 500 MB take longer than the timeout on any machine.
     lab.block("node2", "ip saddr 192.0.2.11 limit rate over 30 mbytes/second drop");
-    lab.inventory(&["node1", "node2"], "etcd: { config: { snapshot-count: 100, max-request-bytes: 2000000 } }");
+    lab.inventory(&["node1", "node2"], &settings);
     let writer = Writer::start(&lab, &["node1"]);
     let run = lab.quorate(&["member", "add", "node2", "--timeout", "10s"]).success().says("catching up");
     assert!(run.elapsed.as_secs() > 10, "{run}");
@@ -242,10 +243,10 @@ fn a_learner_catches_up_on_500_mb_for_longer_than_the_timeout() {
     writer.stop().assert_kept(&lab, &["node1", "node2"]);
 }
 
-#[test]
-fn only_the_named_member_goes_when_its_address_is_a_prefix_of_the_others() {
+both_ways!(only_the_named_member_goes_when_its_address_is_a_prefix_of_the_others);
+fn only_the_named_member_goes_when_its_address_is_a_prefix_of_the_others(auth: &str) {
     let lab = Lab::builder().host("a", "192.0.2.2").host("b", "192.0.2.21").host("c", "192.0.2.22").boot();
-    lab.inventory(&["a", "b", "c"], "");
+    lab.inventory(&["a", "b", "c"], auth);
     lab.quorate(&["up"]).success();
     let writer = Writer::start(&lab, &["a", "b", "c"]);
     lab.quorate(&["member", "remove", "d", "--yes"]).exits(2).says("the members are a, b and c");
