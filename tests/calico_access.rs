@@ -123,6 +123,11 @@ fn the_hand_off_asks_for_auth_proves_its_way_and_never_blocks_a_member() {
     lab.unblock("node1");
     lab.quorate(&["calico", "apply"]).success();
 
+    // What is no concern of the hand-off leaves its hosts alone.
+    for command in [&["backup"][..], &["defrag"], &["restart", "--yes"]] {
+        lab.quorate(&[command, &["-v"]].concat()).success().says("node1 read files").never_says("node2");
+    }
+
     lab.block("node2", "tcp dport 22 reject with tcp reset");
     lab.inventory(&["node1", "node3"], &inventory);
     lab.quorate(&["member", "add", "node3"]).success().says("passes over node2").says("quorate calico apply");

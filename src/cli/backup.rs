@@ -26,7 +26,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     let cluster = options.cluster(report)?;
     report.set("changed", false);
     report.set("steps", json!([]));
-    let observer = options.observer(&cluster, &Reach::Members, None, report).await?;
+    let observer = options.observer(&cluster, &Reach::members(), None, report).await?;
     let (observed, apply) = (observer.last(), Apply::new(&observer, report, options.timeout));
     if observed.lineage.is_none() && observed.hosts.values().all(Result::is_ok) {
         return Err(Refusal::NoCluster.into());

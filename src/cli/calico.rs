@@ -62,7 +62,7 @@ pub async fn run(Command::Apply { kubeconfig }: Command, options: &Options, repo
         report,
         command: "calico apply",
         intent: Intent::Calico,
-        reach: Reach::Members,
+        reach: Reach::handoff(),
         fix: false,
     };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };

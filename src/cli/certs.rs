@@ -83,7 +83,9 @@ impl<'a> Certs<'a> {
     }
 
     async fn renew(&self) -> Result<()> {
-        if let Some(Outcome { observer, .. }) = self.operate("certs renew", CertIntent::Renew, Reach::Everyone).await? {
+        if let Some(Outcome { observer, .. }) =
+            self.operate("certs renew", CertIntent::Renew, Reach::everyone()).await?
+        {
             self.report.print(format!("Renewed: {}", summary(&observer.last())));
         }
         Ok(())
@@ -91,7 +93,7 @@ impl<'a> Certs<'a> {
 
     async fn rotate(&self, take_over: bool, finish: bool) -> Result<()> {
         let outcome =
-            self.operate("certs rotate-ca", CertIntent::Rotate { take_over, finish }, Reach::Everyone).await?;
+            self.operate("certs rotate-ca", CertIntent::Rotate { take_over, finish }, Reach::everyone()).await?;
         let Some(Outcome { observer, steps, .. }) = outcome else { return Ok(()) };
         let (observed, folder, program) = (observer.last(), &observer.keyring.folder, self.options.program());
         let keys = observer.keyring.keys()?;
@@ -128,7 +130,7 @@ impl<'a> Certs<'a> {
         files.inspect(&self.options.keyring(self.cluster))?;
         let access = user.prefix.as_ref().map_or("do anything".into(), |prefix| format!("use the keys under {prefix}"));
         let intent = CertIntent::Issue { user, files: files.clone() };
-        let Some(Outcome { observer, .. }) = self.operate("certs issue", intent, Reach::Members).await? else {
+        let Some(Outcome { observer, .. }) = self.operate("certs issue", intent, Reach::handoff()).await? else {
             return Ok(());
         };
         let endpoints = observer.last().endpoints();
@@ -144,7 +146,7 @@ impl<'a> Certs<'a> {
     }
 
     async fn revoke(&self, name: String) -> Result<()> {
-        match self.operate("certs revoke", CertIntent::Revoke(name.clone()), Reach::Members).await? {
+        match self.operate("certs revoke", CertIntent::Revoke(name.clone()), Reach::handoff()).await? {
             Some(outcome) if outcome.steps.is_empty() => {
                 self.report.print(format!("Nothing to change: etcd has no user {name}."));
             }

@@ -160,4 +160,17 @@ mod tests {
             commands.extend(command.get_subcommands().cloned());
         }
     }
+
+    #[test]
+    fn every_command_in_the_manual_parses() {
+        let pages = std::fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path());
+        let pages = pages.chain(["README.md", "vagrant/README.md"].map(Into::into));
+        let text: String = pages.map(|page| std::fs::read_to_string(page).unwrap()).collect();
+        let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+        let examples: Vec<&str> = blocks.flat_map(str::lines).filter(|line| line.starts_with("quorate ")).collect();
+        assert!(!examples.is_empty());
+        for example in examples {
+            assert!(Cli::try_parse_from(shlex::split(example).unwrap()).is_ok(), "{example}");
+        }
+    }
 }

@@ -12,9 +12,8 @@ use crate::{
     host::HostName,
     inventory::Cluster,
     observe::{Observed, Observer, Reach, diagnose},
-    pki::random_hex,
     plan::{self, CertRefusal, Given, Intent, Plan, RecoveryIntent, Refusal, Step},
-    preflight,
+    preflight, random,
     report::{Report, table},
 };
 
@@ -125,7 +124,7 @@ impl Operation<'_> {
             Intent::Recovery(_) => observed.version().unwrap_or(Version::DEFAULT),
             _ => version_to_install(cluster, &observed).await?,
         };
-        let given = Given { version, fresh_token: random_hex(16)? };
+        let given = Given { version, fresh_token: random::hex::<16>()? };
         let mut plan = plan::make(cluster, &observed, intent, &given);
         if let Err(Refusal::Certs(CertRefusal::OwnCa(unready))) = &plan
             && !self.options.dry_run
@@ -195,7 +194,7 @@ impl Operation<'_> {
 pub fn holder(command: &str) -> Result<String> {
     let user = std::env::var("USER").unwrap_or_else(|_| "somebody".into());
     let machine = sysinfo::System::host_name().unwrap_or_default();
-    Ok(format!("{user}@{machine}, `quorate {command}` (process {}, run {})", std::process::id(), random_hex(3)?))
+    Ok(format!("{user}@{machine}, `quorate {command}` (process {}, run {})", std::process::id(), random::hex::<3>()?))
 }
 
 /// A cluster keeps its version. A new one gets the inventory's, else what a cut-short creation left, else the source's.

@@ -10,6 +10,7 @@ use crate::{
     host::{Fleet, HostName},
     inventory::{self, Cluster, Ignore},
     observe::{Observer, Reach},
+    random,
     report::Report,
     ssh,
     state::{Folder, Keyring, OwnCa, Record},
@@ -112,6 +113,7 @@ impl Options {
         holder: Option<&str>,
         report: &Report,
     ) -> Result<Observer<'a>> {
+        random::warm_up();
         let options = ssh::Options {
             user: self.user.clone(),
             private_key: self.private_key.clone(),

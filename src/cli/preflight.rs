@@ -62,7 +62,7 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
     let is_judged = |name: &HostName| arguments.limit.is_empty() || arguments.limit.contains(name);
     let judged: BTreeSet<HostName> = cluster.hosts.iter().map(|host| host.name.clone()).filter(is_judged).collect();
     let control_plane = cluster.hosts_with(Role::ControlPlane).map(|host| &host.name);
-    let reach = Reach::MembersAnd(judged.iter().chain(control_plane).cloned().collect());
+    let reach = Reach::handoff().and(judged.iter().chain(control_plane).cloned().collect());
 
     if arguments.fix {
         report.set("changed", false);

@@ -32,7 +32,7 @@ pub async fn run(Arguments { mut hosts, lost }: Arguments, options: &Options, re
     } else {
         (hosts.clone(), RecoveryIntent::Reset(hosts))
     };
-    let (intent, reach) = (Intent::Recovery(intent), Reach::Leftovers(named));
+    let (intent, reach) = (Intent::Recovery(intent), Reach::handoff().and_leftovers_on(named));
     let operation = Operation { options, report, command: "reset", intent, reach, fix: false };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
     let rest = if outcome.steps.is_empty() {

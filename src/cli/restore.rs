@@ -40,7 +40,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
     let Arguments { file, from_member, lost, again, abandon } = arguments;
-    let reach = Reach::MembersAnd(from_member.iter().cloned().collect());
+    let reach = Reach::handoff().and(from_member.iter().cloned().collect());
     let data = match file {
         Some(file) => {
             report.set("changed", false);

@@ -13,7 +13,9 @@ use crate::{
 
 pub async fn run(options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
-    let observer = options.observer(&cluster, &Reach::Leftovers(options.lost_hosts(&cluster)?), None, report).await?;
+    let observer = options
+        .observer(&cluster, &Reach::handoff().and_leftovers_on(options.lost_hosts(&cluster)?), None, report)
+        .await?;
     let mut observed = observer.last();
     if !diagnose(&cluster, &observed).iter().all(Problem::is_warning) {
         observer.explain(&mut observed).await;

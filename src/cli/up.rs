@@ -22,7 +22,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
     let operation =
-        Operation { options, report, command: "up", intent: Intent::Up, reach: Reach::Everyone, fix: arguments.fix };
+        Operation { options, report, command: "up", intent: Intent::Up, reach: Reach::everyone(), fix: arguments.fix };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
     let (calico, calico_next) = calico::conclude(&outcome, options, report).await?;
     let Outcome { observer, changed, is_new, .. } = outcome;

@@ -5,7 +5,9 @@ use crate::{error::Result, observe::Reach, plan::Intent, report::Report};
 
 pub async fn run(command: &'static str, intent: Intent, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
-    let operation = Operation { options, report, command, intent, reach: Reach::Members, fix: false };
+    // Before an upgrade, preflight also tries the flows from Calico's hosts.
+    let reach = if intent == Intent::Upgrade { Reach::handoff() } else { Reach::members() };
+    let operation = Operation { options, report, command, intent, reach, fix: false };
     if let Some(outcome) = operation.run(&cluster).await? {
         report.print(format!("{}: {}", outcome.verdict(), summary(&outcome.observer.last())));
     }

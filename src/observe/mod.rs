@@ -12,8 +12,6 @@ mod reach;
 mod restore;
 mod roster;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use addressing::Arrival;
 pub use addressing::{Addressing, Origin};
 pub use backups::Backups;
@@ -26,7 +24,3 @@ use probe::Connections;
 pub use reach::Reach;
 pub use restore::Staging;
 pub use roster::{Answers, known_login};
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

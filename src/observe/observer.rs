@@ -10,7 +10,7 @@ use std::{
 use futures::{FutureExt, future::join_all};
 
 use super::{
-    Addressing, Answers, Arrival, Connections, Credentials, Installation, Machine, Observed, Reach, locked,
+    Addressing, Answers, Arrival, Connections, Credentials, Installation, Machine, Observed, Reach,
     reach::{first_targets, further_targets},
 };
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
     etcd::{Doors, Url, layout, within},
     host::{self, Address, Fleet, Host, HostName},
     inventory::{Cluster, Role},
+    mutex::locked,
     state::{Keyring, Record},
 };
 
@@ -28,7 +29,7 @@ pub struct Observer<'a> {
     pub cluster: &'a Cluster,
     pub fleet: Fleet,
     pub keyring: Keyring,
-    reach: Reach,
+    pub(super) reach: Reach,
     pub(super) connections: Connections,
     credentials: Mutex<BTreeMap<HostName, Doors<Credentials>>>,
     /// The hosts whose files have been changed since they were read.
@@ -170,7 +171,7 @@ impl<'a> Observer<'a> {
     /// A worker's etcd, if it has one, is not our business.
     fn may_hold_etcd(&self, name: &HostName, last: &Observed) -> bool {
         self.cluster.host(name).is_none_or(|host| host.has(Role::Etcd))
-            || matches!(&self.reach, Reach::Leftovers(named) if named.contains(name))
+            || self.reach.seeks_leftovers_on(name)
             || last.record.iter().flat_map(|record| &record.lost).any(|lost| lost.member.host == *name)
             || last.member_on(name).is_some()
             || last.removed().iter().any(|gone| gone.host == *name)

@@ -9,11 +9,12 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{Answers, Broken, Live, Machine, Member, Observed, Observer, locked};
+use super::{Answers, Broken, Live, Machine, Member, Observed, Observer};
 use crate::{
     error::{Error, Result},
     etcd::{Api, ApiError, ApiResult, Dial, Door, Listed, Metrics, Url, within},
     host::{Activity, Address, HostName},
+    mutex::locked,
     pki::{self, Certificate, Identity, Usage},
 };
 

@@ -1,41 +1,65 @@
 //! Which hosts a run connects to, and how it finds those that the inventory does not list.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Observed;
 use crate::{
     etcd::Url,
     host::HostName,
-    inventory::{Cluster, Role},
+    inventory::{Cluster, Host, Role},
     ssh::{Login, Target},
     state::{KnownLogin, Record},
 };
 
-/// The members are always reached, listed in the inventory or not, and so are
-/// Calico's hosts.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reach {
-    Members,
-    Everyone,
+/// The members are always reached, listed in the inventory or not.
+#[derive(Debug, Clone, Default)]
+pub struct Reach {
+    /// Calico's hosts, and what Kubernetes says of Calico.
+    pub(super) handoff: bool,
+    everyone: bool,
     /// Hosts named on the command line, which may be in no list any more.
-    MembersAnd(Vec<HostName>),
-    /// The same, for hosts that may hold an etcd of ours whatever their roles are now.
-    Leftovers(Vec<HostName>),
+    named: Vec<HostName>,
+    /// Whether those may hold an etcd of ours, whatever their roles are now.
+    leftovers: bool,
 }
 
 impl Reach {
+    pub fn members() -> Self {
+        Self::default()
+    }
+
+    /// For all that the hand-off must follow or report.
+    pub fn handoff() -> Self {
+        Self { handoff: true, ..Self::default() }
+    }
+
+    pub fn everyone() -> Self {
+        Self { everyone: true, ..Self::handoff() }
+    }
+
+    pub fn and(self, named: Vec<HostName>) -> Self {
+        Self { named, ..self }
+    }
+
+    pub fn and_leftovers_on(self, named: Vec<HostName>) -> Self {
+        Self { named, leftovers: true, ..self }
+    }
+
+    pub(super) fn seeks_leftovers_on(&self, host: &HostName) -> bool {
+        self.leftovers && self.names(host)
+    }
+
     fn names(&self, host: &HostName) -> bool {
-        matches!(self, Self::MembersAnd(named) | Self::Leftovers(named) if named.contains(host))
+        self.named.contains(host)
     }
 }
 
 pub fn first_targets(cluster: &Cluster, record: Option<&Record>, reach: &Reach) -> BTreeMap<HostName, Target> {
     let known = record.map_or(&[][..], |record| &record.members);
-    let is_wanted = |host: &&crate::inventory::Host| match reach {
-        _ if host.has(Role::Etcd) || known.iter().any(|known| known.host == host.name) => true,
-        _ if cluster.calico_hosts().any(|node| node.name == host.name) => true,
-        Reach::Everyone => true,
-        _ => reach.names(&host.name),
+    let nodes: BTreeSet<&HostName> = cluster.calico_hosts().filter(|_| reach.handoff).map(|host| &host.name).collect();
+    let is_wanted = |host: &&Host| {
+        let is_member = host.has(Role::Etcd) || known.iter().any(|known| known.host == host.name);
+        is_member || reach.everyone || nodes.contains(&host.name) || reach.names(&host.name)
     };
     let mut targets: BTreeMap<_, _> =
         cluster.hosts.iter().filter(is_wanted).map(|h| (h.name.clone(), h.target())).collect();

@@ -9,10 +9,11 @@ use rcgen::{
 use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 use x509_parser::extensions::ParsedExtension;
 
-use super::{Certificate, Identity, issuer_name, key, random, random_hex, tls};
+use super::{Certificate, Identity, issuer_name, key, tls};
 use crate::{
     error::{Error, Result},
     host::Address,
+    random,
     secret::Secret,
 };
 
@@ -50,7 +51,7 @@ impl Authority {
     /// A new root. Its name gets a random suffix, so that the two CAs of a rotation can be told apart.
     pub fn generate(common_name: &str, now: i64) -> Result<Self> {
         let key = key::generate()?;
-        let mut params = params(&format!("{common_name} {}", random_hex(4)?), now, now.saturating_add(CA_LIFE))?;
+        let mut params = params(&format!("{common_name} {}", random::hex::<4>()?), now, now.saturating_add(CA_LIFE))?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages =
             vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
@@ -146,7 +147,7 @@ fn params(common_name: &str, now: i64, not_after: i64) -> Result<CertificatePara
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
     // rcgen derives its serial from the key, and so would repeat it at a renewal.
-    params.serial_number = Some(random(16)?.into());
+    params.serial_number = Some(random::bytes::<16>()?.to_vec().into());
     params.not_before = OffsetDateTime::from_unix_timestamp(now.saturating_sub(BACKDATING)).map_err(cannot_sign)?;
     params.not_after = OffsetDateTime::from_unix_timestamp(not_after).map_err(cannot_sign)?;
     Ok(params)

@@ -16,10 +16,7 @@ pub use client_name::ClientName;
 pub use leaf::{CaId, Leaf};
 pub use tls::client_config;
 
-use crate::{
-    error::{Error, Result},
-    secret::Secret,
-};
+use crate::secret::Secret;
 
 /// A certificate and its private key, both in PEM.
 #[derive(Clone)]
@@ -27,15 +24,4 @@ pub struct Identity {
     /// Followed by the issuing chain when the CA is an intermediate.
     pub cert: String,
     pub key: Secret,
-}
-
-/// That many bytes from the system's random source, as hex.
-pub fn random_hex(bytes: usize) -> Result<String> {
-    random(bytes).map(hex::encode)
-}
-
-fn random(length: usize) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; length];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Error::failed("random", "the system's random source failed"))?;
-    Ok(bytes)
 }

@@ -64,7 +64,7 @@ fn now() -> i64 {
     time::OffsetDateTime::now_utc().unix_timestamp()
 }
 
-fn load(identity: &Identity) -> Result<Authority> {
+fn load(identity: &Identity) -> crate::error::Result<Authority> {
     Authority::load(&identity.cert, &identity.key, now())
 }
 

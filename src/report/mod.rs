@@ -7,13 +7,13 @@ mod text;
 
 use std::{
     io::{IsTerminal, Write},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use console::style;
 use serde_json::{Map, Value, json};
 
-use crate::error::Error;
+use crate::{error::Error, mutex::locked};
 pub use text::{bytes, count, duration, list, printable, table};
 
 /// What became of a piece of work.
@@ -64,7 +64,7 @@ impl Report {
     }
 
     fn inner(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.inner)
     }
 
     /// Says what the run as a whole is doing.

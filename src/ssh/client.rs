@@ -24,16 +24,16 @@ use super::{
     failure::reason,
     keys::Keyring,
     known_hosts::{KnownHosts, NewKey},
-    locked,
     log::Log,
     passwords::{Account, Passwords, Purpose},
-    random,
     session::Parts,
     settings::{Destination, Proxy, Settings},
     shell::Shell,
 };
 use crate::{
     error::{Error, Result},
+    mutex::locked,
+    random,
     report::{self, Report},
 };
 
@@ -255,7 +255,7 @@ impl Shared {
             if !matches!(outcome, Err(Setback::Busy(_))) || waited >= self.options.connect_timeout {
                 return outcome;
             }
-            let [jitter] = random()?;
+            let [jitter] = random::bytes().map_err(Failure::from)?;
             tokio::time::sleep(pause.mul_f32(0.5 + f32::from(jitter) / 255.0)).await;
             pause = (pause * 2).min(Duration::from_secs(1));
         }

@@ -21,12 +21,11 @@ use super::{
     Failure, Stage, Stream,
     dial::{Dialled, ProxyProcess},
     known_hosts::{Expected, NewKey, Verdict},
-    locked,
     pulse::{KEEPALIVE, MOST_SILENCE, Pulse, Watched},
     settings::Settings,
     stream::{self, Reader, Stderr},
 };
-use crate::report;
+use crate::{mutex::locked, report};
 
 /// Why an attempt to log in gave no connection.
 #[derive(Clone)]

@@ -10,9 +10,9 @@ use super::{
     connection::Connection,
     failure::reason,
     passwords::{Account, Attempt, Passwords},
-    random,
     stream::{self, Stderr},
 };
+use crate::random;
 
 /// Of what login scripts print.
 const MOST_NOISE: usize = 1 << 20;
@@ -51,7 +51,7 @@ impl Elevation<'_> {
     }
 
     async fn attempt(&self, terminal: bool) -> Result<Root, Failure> {
-        let token = format!("quorate-{}", hex::encode(random::<4>()?));
+        let token = format!("quorate-{}", random::hex::<4>()?);
         let command = command(&token, self.passwords.can_supply(self.account));
         let stderr = Stderr::default();
         let stream = match self.connection {

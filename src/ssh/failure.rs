@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use crate::random::NoRandom;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Connect,
@@ -57,4 +59,10 @@ impl std::error::Error for Failure {}
 pub fn reason(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or(&text).to_owned()
+}
+
+impl From<NoRandom> for Failure {
+    fn from(why: NoRandom) -> Self {
+        Self::new(Stage::Connect, why.to_string())
+    }
 }

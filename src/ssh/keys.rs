@@ -17,7 +17,8 @@ use russh::keys::{
 use tokio::{net::UnixStream, sync::OnceCell};
 use zeroize::Zeroizing;
 
-use super::{failure::reason, locked, passwords::Passwords, settings::Settings};
+use super::{failure::reason, passwords::Passwords, settings::Settings};
+use crate::mutex::locked;
 
 type Loaded = Result<Arc<PrivateKey>, String>;
 

@@ -19,10 +19,11 @@ use russh::{
 };
 
 use super::{
-    Failure, Stage, locked, random,
+    Failure, Stage,
     script::quote_all,
     settings::{NewKeys, Settings},
 };
+use crate::{mutex::locked, random};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -186,7 +187,7 @@ impl KnownHosts {
         let number = before.split_inclusive(|byte| *byte == b'\n').count() + 1;
         accepted.extend(Line::parse(&format!("{} {key}", new.name), &path.into(), number));
 
-        let salt = random::<20>().map_err(io::Error::other)?;
+        let salt = random::bytes::<20>().map_err(io::Error::other)?;
         let hashed = format!("|1|{}|{}", BASE64.encode(salt), hash_name(&salt, &new.name));
         let newline = if before.last().is_some_and(|byte| *byte != b'\n') { "\n" } else { "" };
         let line = format!("{newline}{} {key}\n", if new.hashed { &hashed } else { &new.name });

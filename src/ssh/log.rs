@@ -7,8 +7,11 @@ use std::{
     time::{Instant, SystemTime},
 };
 
-use super::{locked, script::quote_all};
-use crate::report::{self, Report};
+use super::script::quote_all;
+use crate::{
+    mutex::locked,
+    report::{self, Report},
+};
 
 enum Destination {
     /// Until it is known whether the run has a state folder.

@@ -8,9 +8,10 @@ use std::{
 
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Failure, Options, Password, Stage, locked};
+use super::{Failure, Options, Password, Stage};
 use crate::{
     error::{Error, Result},
+    mutex::locked,
     report::{self, Report},
     secret::Secret,
 };

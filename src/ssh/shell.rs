@@ -18,12 +18,10 @@ use super::{
     Failure, Input, Output, Stage, Stream,
     connection::Connection,
     failure::reason,
-    locked,
     log::Entry,
-    random,
     script::{Progress, quote_all},
 };
-use crate::report;
+use crate::{mutex::locked, random, report};
 
 /// The host's watchdog allows six of these to go missing.
 const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -69,7 +67,7 @@ pub struct Shell {
 impl Shell {
     /// `stream` leads to a root `sh` that is about to evaluate one line.
     pub fn start(stream: Stream, connection: Option<Arc<Connection>>) -> Result<Self, Failure> {
-        let mark = hex::encode(random::<16>()?);
+        let mark = random::hex::<16>()?;
         let (requests, mut queued) = mpsc::unbounded_channel();
         let lost = Arc::new(OnceLock::new());
         let shell = Self { requests, lost: lost.clone() };

@@ -5,7 +5,7 @@ use std::{
     io,
     os::{fd::OwnedFd, unix::net::UnixStream},
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::BytesMut;
@@ -16,7 +16,8 @@ use tokio::{
     time::timeout,
 };
 
-use super::{connection::Connection, locked, passwords};
+use super::{connection::Connection, pace::Pace, passwords};
+use crate::mutex::locked;
 
 /// The most that is held for a reader who lags. It is taken only as needed.
 const MOST_UNREAD: usize = 8 << 20;
@@ -64,11 +65,13 @@ pub fn of_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: Re
     tokio::spawn(async move {
         let (mut from_host, to_host) = channel.split();
         let (mut dropped, mut received) = tokio::io::split(receiving);
+        let pace = Pace::default();
         let receive = async {
             while let Some(message) = from_host.wait().await {
                 match message {
                     ChannelMsg::Data { data } => timeout(patience, received.write_all(&data)).await??,
                     ChannelMsg::ExtendedData { data, .. } => stderr.push(&data),
+                    ChannelMsg::WindowAdjusted { new_size } => pace.saw_window(new_size),
                     ChannelMsg::Eof => received.shutdown().await?,
                     ChannelMsg::Failure => {
                         stderr.push(b"the SSH server refused the request\n");
@@ -86,13 +89,25 @@ pub fn of_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: Re
                 if sending.read_buf(&mut buffer).await? == 0 {
                     break;
                 }
+                pace.admit(buffer.len()).await;
                 to_host.data_bytes(buffer.split()).await.map_err(io::Error::other)?;
             }
             to_host.eof().await.map_err(io::Error::other)?;
             // Nothing is ever written this way, so the read ends when the stream is dropped.
             dropped.read_u8().await
         };
+        let measure = async {
+            // A busy moment on either side can only lengthen a round trip, so the shortest of a few is the truest.
+            for _ in 0..if matches!(reader, Reader::Reliable) { 4 } else { 0 } {
+                let began = Instant::now();
+                if connection.handle.send_ping().await.is_ok() {
+                    pace.saw_round_trip(began.elapsed());
+                }
+            }
+            std::future::pending().await
+        };
         tokio::select! {
+            () = measure => {}
             _ = receive => {}
             _ = send => {}
         }

@@ -32,7 +32,7 @@ struct Entry {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Result<()> {
-    let observer = options.observer(cluster, &Reach::Everyone, None, report).await?;
+    let observer = options.observer(cluster, &Reach::everyone(), None, report).await?;
     let observed = observer.last();
     let (mut entries, mut cas) = (Vec::new(), Vec::new());
     for door in Door::BOTH {

@@ -2,16 +2,19 @@
 
 use std::{
     fmt,
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, LazyLock, Mutex, MutexGuard},
 };
 
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value as Jinja, filters, tests, value::Object};
 
 use super::scope::Scope;
-use crate::inventory::{
-    limits,
-    node::{Node, Value},
-    values,
+use crate::{
+    inventory::{
+        limits,
+        node::{Node, Value},
+        values,
+    },
+    mutex::locked,
 };
 
 /// No value that quorate uses is longer, or needs more templates. Together they stop one that doubles itself.
@@ -83,7 +86,7 @@ struct Context {
 
 impl Context {
     fn trace(&self) -> MutexGuard<'_, Trace> {
-        self.trace.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.trace)
     }
 
     fn fail(&self, failure: Unknown) -> Jinja {

@@ -11,13 +11,14 @@ pub use node::Node;
 pub use prepared::Prepared;
 pub use problems::calico_problems;
 
-use super::{Observed, Observer, locked};
+use super::{Observed, Observer};
 use crate::{
     calico::{self, Client, Kubectl, Network, Rollout, source},
     error::{Error, Result},
     etcd::{Door, within},
     host::{self, HostName},
     inventory::{CalicoMode, Cluster},
+    mutex::locked,
     pki::{CaId, Certificate, Leaf},
     secret::Secret,
 };
@@ -88,7 +89,7 @@ impl Observer<'_> {
         let sites = Prepared::sites(folder)?;
         let mut hosts: BTreeSet<&HostName> = cluster.calico_hosts().map(|host| &host.name).collect();
         hosts.extend(sites.hosts.keys());
-        if hosts.is_empty() {
+        if hosts.is_empty() || !self.reach.handoff {
             return Ok(Handoff::default());
         }
         let ours = self.keyring.trusted(Door::Client)?;
@@ -112,7 +113,7 @@ impl Observer<'_> {
 
     /// Adds what only a quorum can tell. Without one, an API server on this etcd would only keep us waiting.
     pub(super) async fn complete_handoff(&self, observed: &mut Observed) {
-        let Some(member) = observed.members.iter().find(|member| member.serves()) else { return };
+        let Some(member) = observed.members.iter().find(|member| member.serves() && self.reach.handoff) else { return };
         let (calico, handoff) = (&self.cluster.calico, &mut observed.handoff);
         if self.cluster.calico_uses_etcd()
             && handoff.pools.is_none()

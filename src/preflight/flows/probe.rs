@@ -13,8 +13,8 @@ use crate::{
     error::Result,
     host::{Address, Fleet, HostName},
     inventory::Protocol,
-    pki::random_hex,
     preflight::{Evidence, checks::address},
+    random,
     ssh::Script,
 };
 
@@ -50,7 +50,7 @@ struct Probe<'a> {
 }
 
 pub async fn probe(fleet: &Fleet, evidence: &Evidence<'_>, flows: Vec<Flow>) -> Result<Vec<Flow>> {
-    let nonce = random_hex(6)?;
+    let nonce = random::hex::<6>()?;
     let mut flows: Tokens = flows.into_iter().enumerate().map(|(n, flow)| (format!("{nonce}-{n}."), flow)).collect();
     let mut probe = Probe { fleet, evidence, groups: BTreeMap::new() };
     probe.listen(&nonce, &mut flows).await;

@@ -1,0 +1,30 @@
+//! Bytes from the system's random source, for tokens, nonces and serial numbers.
+
+use crate::error::Error;
+
+#[derive(Debug, thiserror::Error)]
+#[error("this machine gives no random bytes: {0}")]
+pub struct NoRandom(getrandom::Error);
+
+impl From<NoRandom> for Error {
+    fn from(why: NoRandom) -> Self {
+        Self::failed("random", why.to_string())
+    }
+}
+
+pub fn bytes<const N: usize>() -> Result<[u8; N], NoRandom> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(NoRandom)?;
+    Ok(bytes)
+}
+
+/// Two digits for each of `N` bytes.
+pub fn hex<const N: usize>() -> Result<String, NoRandom> {
+    bytes::<N>().map(hex::encode)
+}
+
+/// Keys and handshakes use AWS-LC's own generator, which spends its first 60 ms on seeding itself. This has it do so
+/// while the first connections are being made.
+pub fn warm_up() {
+    tokio::task::spawn_blocking(|| aws_lc_rs::rand::fill(&mut [0]));
+}

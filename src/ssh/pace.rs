@@ -1,0 +1,80 @@
+//! Keeps an upload to a near server from piling up there.
+//!
+//! OpenSSH reads all that its 2 MB window allows, and grows its buffer by copying it for every packet. That costs it a
+//! quarter of a second, and gains nothing where a part of that window already keeps the link busy.
+
+use std::time::Duration;
+
+use tokio::{sync::watch, time::timeout};
+
+/// The longest round trip over which `MOST_IN_FLIGHT` still fills a link of 1 Gbit/s.
+const NEAR: Duration = Duration::from_millis(3);
+const MOST_IN_FLIGHT: u32 = 384 << 10;
+/// Some servers confirm nothing before much of their window is used.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Pace(watch::Sender<Window>);
+
+#[derive(Default)]
+struct Window {
+    is_limited: bool,
+    largest: u32,
+    in_flight: u32,
+}
+
+impl Pace {
+    pub fn saw_round_trip(&self, time: Duration) {
+        self.0.send_modify(|window| window.is_limited |= time < NEAR);
+    }
+
+    /// The server has said that it takes this many more bytes.
+    pub fn saw_window(&self, size: u32) {
+        self.0.send_modify(|window| {
+            window.largest = window.largest.max(size);
+            window.in_flight = window.largest - size;
+        });
+    }
+
+    /// Waits until these bytes may be sent.
+    pub async fn admit(&self, bytes: usize) {
+        let mut window = self.0.subscribe();
+        let has_room = window.wait_for(|window| !window.is_limited || window.in_flight < MOST_IN_FLIGHT);
+        let in_time = timeout(PATIENCE, has_room).await.is_ok();
+        self.0.send_modify(|window| {
+            window.is_limited &= in_time;
+            window.in_flight = window.in_flight.saturating_add(bytes.try_into().unwrap_or(u32::MAX));
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn after_a_megabyte(round_trip: Duration) -> Pace {
+        let pace = Pace::default();
+        pace.saw_round_trip(round_trip);
+        pace.saw_window(2 << 20);
+        pace.admit(1 << 20).now_or_never().unwrap();
+        pace
+    }
+
+    #[tokio::test]
+    async fn only_a_near_server_is_waited_for_and_only_until_it_has_caught_up() {
+        assert!(after_a_megabyte(Duration::from_millis(50)).admit(1).now_or_never().is_some());
+        let near = after_a_megabyte(Duration::from_millis(1));
+        assert!(near.admit(1).now_or_never().is_none());
+        near.saw_window(2 << 20);
+        assert!(near.admit(1).now_or_never().is_some());
+    }
+
+    #[tokio::test]
+    async fn a_server_that_confirms_late_is_waited_for_once() {
+        let pace = after_a_megabyte(Duration::from_millis(1));
+        pace.admit(1 << 20).await;
+        assert!(pace.admit(1).now_or_never().is_some());
+    }
+}
