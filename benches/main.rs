@@ -11,6 +11,8 @@ use std::{thread, time::Duration};
 use lab::{Etcd, Lab, QUORATE, Run, Writer};
 
 const RUNS: usize = 5;
+/// The script's time has two peaks, so its median needs more.
+const RUNS_OF_UP: usize = 15;
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
 /// etcd takes no change of membership for five seconds after a member has connected.
 const SETTLING: Duration = Duration::from_millis(5500);
@@ -71,7 +73,7 @@ impl Figures {
 }
 
 fn up(figures: &mut Figures) {
-    for _ in 0..RUNS {
+    for _ in 0..RUNS_OF_UP {
         let lab = Lab::new(3);
         let mut script = lab.controller(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline.sh"));
         figures.time(
@@ -138,6 +140,8 @@ fn fleet(figures: &mut Figures) {
         let workers: Vec<String> = lab.hosts()[3..size].iter().map(worker).collect();
         lab.inventory(&THREE, &format!("hosts: {{ {} }}", workers.join(", ")));
         figures.weigh(&format!("preflight of {size} hosts"), &lab, "preflight");
+        // The end of 200 sessions must not slow the next run.
+        thread::sleep(SETTLING);
     }
 }
 

@@ -1,11 +1,9 @@
 //! Turns an update into files on a host.
 
-use std::path::Path;
-
 use super::{Apply, backup::change_timer};
 use crate::{
     error::{Error, Result},
-    etcd::{self, Door, layout},
+    etcd::{self, Door, Release, Version, layout},
     host::{Change, File, HostName},
     observe::Machine,
     plan::{Programs, Update},
@@ -77,12 +75,16 @@ impl Apply<'_> {
         Ok(())
     }
 
+    /// One of those that `prepare` has got.
+    pub(super) fn release_for(&self, machine: &Machine, version: Version) -> Result<&Release> {
+        let release = machine.facts.arch().and_then(|arch| self.releases.get(&(version, arch)));
+        release.ok_or_else(|| Error::failed("os", format!("there is no etcd for {}", machine.facts.machine)))
+    }
+
     /// A host counts as having etcd's version once it has etcd and etcdctl, so whichever comes later goes last.
     fn stage_programs(&self, change: &mut Change, machine: &Machine, update: &Update) -> Result<()> {
         let Some(programs) = update.programs else { return Ok(()) };
-        let release = machine.facts.arch().and_then(|arch| self.releases.get(&(programs.version(), arch)));
-        let release =
-            release.ok_or_else(|| Error::failed("os", format!("there is no etcd for {}", machine.facts.machine)))?;
+        let release = self.release_for(machine, programs.version())?;
         let [etcd, etcdctl, etcdutl] = layout::PROGRAMS;
         let paths: &[&str] = match programs {
             Programs::All(_) => &[etcdutl, etcdctl, etcd],
@@ -93,7 +95,7 @@ impl Apply<'_> {
             }
         };
         for to in paths {
-            if let Some((_, from)) = release.programs.iter().find(|(name, _)| Path::new(to).ends_with(name)) {
+            if let Some(from) = to.rsplit('/').next().and_then(|name| release.program(name)) {
                 change.upload(from, to, "root", 0o755)?;
             }
         }

@@ -137,9 +137,9 @@ impl Apply<'_> {
         if machine.etcd.version == Some(version) {
             return Ok(format!("{}/{name}", layout::BIN));
         }
-        let release = machine.facts.arch().and_then(|arch| self.releases.get(&(version, arch)));
-        let (_, path) = release
-            .and_then(|release| release.programs.iter().find(|(program, _)| program == name))
+        let path = self
+            .release_for(&machine, version)?
+            .program(name)
             .ok_or_else(|| Error::failed("etcd-source", format!("the source of etcd {version} holds no {name}")))?;
         change.upload(path, layout::RESTORE_PROGRAM, "root", 0o700)?;
         Ok(layout::RESTORE_PROGRAM.into())

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use serde_json::json;
 
 use super::Options;
 use crate::{
@@ -24,8 +23,7 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
-    report.set("changed", false);
-    report.set("steps", json!([]));
+    report.set_unchanged();
     let observer = options.observer(&cluster, &Reach::members(), None, report).await?;
     let (observed, apply) = (observer.last(), Apply::new(&observer, report, options.timeout));
     if observed.lineage.is_none() && observed.hosts.values().all(Result::is_ok) {
@@ -38,7 +36,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
 
     let place = arguments.file.clone().unwrap_or_else(|| observer.keyring.folder.path("backups"));
     let (host, action) = (Some(source.host.as_str()), format!("save a snapshot to {}", place.display()));
-    report.set("steps", json!([{"host": host, "action": action}]));
+    report.set_steps([(host, action.clone())]);
     if options.dry_run {
         report.print(format!("Plan:\n  {}  {action}", source.host));
         return Ok(());

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Subcommand};
 
-use super::{Operation, Options, Outcome, status::summary};
+use super::{Operation, Options, Outcome, summary};
 use crate::{
     error::Result,
     etcd::{Door, Url, User},

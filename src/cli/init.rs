@@ -7,8 +7,7 @@ use std::{
     path::Path,
 };
 
-use serde_json::json;
-
+use super::Options;
 use crate::{
     error::{Error, Result},
     report::Report,
@@ -16,30 +15,27 @@ use crate::{
 
 const TEMPLATE: &str = include_str!("../../templates/inventory.yaml");
 
-pub fn run(path: &Path, report: &Report, dry_run: bool) -> Result<()> {
+pub fn run(options: &Options, report: &Report) -> Result<()> {
+    let path = &options.inventory;
     let shown = path.display();
-    report.set("changed", false);
-    report.set("steps", json!([]));
+    report.set_unchanged();
     if path.symlink_metadata().is_ok() {
         return Err(Error::refused("exists", format!("{shown} exists, and init never overwrites"))
             .help("edit it, or name another file with -i PATH"));
     }
-    report.set("steps", json!([{ "host": null, "action": format!("write {shown}") }]));
-    if dry_run {
+    report.set_steps([(None, format!("write {shown}"))]);
+    if options.dry_run {
         report.print(format!("Would write {shown}."));
         return Ok(());
     }
     write_new(path).map_err(|error| {
         Error::usage("inventory", format!("cannot write {shown}: {error}")).help("name another file with -i PATH")
     })?;
-    report.set("changed", true);
-    let option = match path.to_string_lossy() {
-        name if name == "inventory.yaml" => String::new(),
-        name => format!(" -i {}", shlex::try_quote(&name).unwrap_or_default()),
-    };
+    report.set_changed();
+    let program = options.program();
     report.print(format!(
         "Wrote {shown}. Put your hosts in it, then check them and build the cluster:\n  \
-         quorate preflight{option}\n  quorate up{option}"
+         {program} preflight\n  {program} up"
     ));
     Ok(())
 }

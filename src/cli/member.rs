@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 
-use super::{Operation, Options, status::summary};
+use super::{Operation, Options, summary};
 use crate::{error::Result, etcd::Url, host::HostName, observe::Reach, plan::Intent, report::Report};
 
 #[derive(Subcommand)]

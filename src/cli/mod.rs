@@ -1,10 +1,11 @@
-//! The command line: arguments in, exit code out. One file a command.
+//! The command line: arguments in, exit code out. One file a command, beside the few that they share.
 
 mod backup;
 mod calico;
 mod certs;
 mod completions;
 mod env;
+mod handoff;
 mod init;
 mod inventory;
 mod member;
@@ -14,14 +15,17 @@ mod preflight;
 mod reset;
 mod restore;
 mod status;
+mod summary;
 mod up;
 mod upkeep;
+mod version;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use operation::{Operation, Outcome};
 use options::Options;
+use summary::summary;
 
 use crate::{
     error::{Error, Result},
@@ -74,6 +78,12 @@ enum Command {
         #[arg(value_name = "HOST")]
         hosts: Vec<HostName>,
     },
+    /// Save a verified snapshot of the cluster's data
+    Backup(backup::Arguments),
+    /// Rebuild the whole cluster from a snapshot, or from the member that survived
+    Restore(restore::Arguments),
+    /// Uninstall everywhere, or from hosts that are no longer members; data is set aside
+    Reset(reset::Arguments),
     /// Set up the pod network on the cluster
     #[command(subcommand, after_help = "Example:\n  quorate calico apply --kubeconfig admin.conf")]
     Calico(calico::Command),
@@ -86,17 +96,11 @@ enum Command {
     /// Write the man pages into a folder
     #[command(hide = true, after_help = "Example:\n  quorate man /usr/local/share/man/man1")]
     Man { folder: std::path::PathBuf },
-    /// Save a verified snapshot of the cluster's data
-    Backup(backup::Arguments),
-    /// Rebuild the whole cluster from a snapshot, or from the member that survived
-    Restore(restore::Arguments),
-    /// Uninstall everywhere, or from hosts that are no longer members; data is set aside
-    Reset(reset::Arguments),
 }
 
 async fn dispatch(command: Command, options: &Options, report: &Report) -> Result<()> {
     match command {
-        Command::Init => init::run(&options.inventory, report, options.dry_run),
+        Command::Init => init::run(options, report),
         Command::Inventory => inventory::run(&options.cluster(report)?, report),
         Command::Preflight(arguments) => preflight::run(arguments, options, report).await,
         Command::Up(arguments) => up::run(arguments, options, report).await,
@@ -106,13 +110,13 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Upgrade => upkeep::run("upgrade", Intent::Upgrade, options, report).await,
         Command::Defrag => upkeep::run("defrag", Intent::Defrag, options, report).await,
         Command::Restart { hosts } => upkeep::run("restart", Intent::Restart(hosts), options, report).await,
-        Command::Calico(command) => calico::run(command, options, report).await,
-        Command::Completions { shell } => completions::run(shell, Cli::command(), report),
-        Command::Man { folder } => completions::manual(&folder, Cli::command()),
         Command::Backup(arguments) => backup::run(arguments, options, report).await,
         Command::Restore(arguments) => restore::run(arguments, options, report).await,
         Command::Reset(arguments) => reset::run(arguments, options, report).await,
+        Command::Calico(command) => calico::run(command, options, report).await,
         Command::Env => env::run(options, report),
+        Command::Completions { shell } => completions::run(shell, Cli::command(), report),
+        Command::Man { folder } => completions::manual(&folder, Cli::command()),
     }
 }
 

@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
-
-use super::Options;
+use super::{Options, version};
 use crate::{
     apply::Apply,
     error::{Error, Exit, Result},
-    etcd::Version,
     host::HostName,
     inventory::Cluster,
     observe::{Observed, Observer, Reach, diagnose},
@@ -49,8 +46,7 @@ impl Outcome<'_> {
 impl Operation<'_> {
     /// `None` after a dry run.
     pub async fn run<'c>(&self, cluster: &'c Cluster) -> Result<Option<Outcome<'c>>> {
-        self.report.set("changed", false);
-        self.report.set("steps", json!([]));
+        self.report.set_unchanged();
         preflight::require_known_ignores(cluster)?;
         let holder = (!self.options.dry_run).then(|| holder(self.command)).transpose()?;
         let observer = self.options.observer(cluster, &self.reach, holder.as_deref(), self.report).await?;
@@ -61,7 +57,7 @@ impl Operation<'_> {
         let outcome = self.rounds(&observer, &mut apply, &mut steps, &mut fixed).await;
         let changed = apply.has_changed();
         if changed {
-            self.report.set("changed", true);
+            self.report.set_changed();
         }
         // The other exit codes promise that nothing has changed.
         outcome.map_err(|error| if changed { Error { exit: Exit::Failed, ..error } } else { error })?;
@@ -80,8 +76,8 @@ impl Operation<'_> {
         for round in 0..MOST_ROUNDS {
             let plan = self.plan(observer, apply, &intent, self.fix && round == 0, fixed).await?;
             steps.extend(plan.steps().cloned());
-            let as_json = |step: &Step| json!({"host": step.host(), "action": step.to_string()});
-            self.report.set("steps", fixed.steps().chain(steps.iter().map(as_json)).collect::<Vec<_>>());
+            let planned = steps.iter().map(|step| (step.host().map(HostName::as_str), step.to_string()));
+            self.report.set_steps(fixed.steps().chain(planned));
             plan.warnings.iter().for_each(|warning| self.report.warn(warning));
             if self.options.dry_run {
                 self.report.print(describe(&plan));
@@ -113,18 +109,10 @@ impl Operation<'_> {
         fixed: &mut preflight::Fixed,
     ) -> Result<Plan> {
         let (cluster, mut observed) = (observer.cluster, observer.last());
-        let version = match intent {
-            Intent::Upgrade => version_to_upgrade_to(cluster).await?,
-            // Every member starts anew, so this is also the way back from an upgrade.
-            Intent::Recovery(RecoveryIntent::Restore(_)) => match cluster.etcd.version {
-                Some(version) => version,
-                None => version_to_install(cluster, &observed).await?,
-            },
-            // These install nothing, and must work without the source.
-            Intent::Recovery(_) => observed.version().unwrap_or(Version::DEFAULT),
-            _ => version_to_install(cluster, &observed).await?,
+        let given = Given {
+            version: version::for_intent(cluster, &observed, intent).await?,
+            fresh_token: random::hex::<16>()?,
         };
-        let given = Given { version, fresh_token: random::hex::<16>()? };
         let mut plan = plan::make(cluster, &observed, intent, &given);
         if let Err(Refusal::Certs(CertRefusal::OwnCa(unready))) = &plan
             && !self.options.dry_run
@@ -195,25 +183,6 @@ pub fn holder(command: &str) -> Result<String> {
     let user = std::env::var("USER").unwrap_or_else(|_| "somebody".into());
     let machine = sysinfo::System::host_name().unwrap_or_default();
     Ok(format!("{user}@{machine}, `quorate {command}` (process {}, run {})", std::process::id(), random::hex::<3>()?))
-}
-
-/// A cluster keeps its version. A new one gets the inventory's, else what a cut-short creation left, else the source's.
-pub async fn version_to_install(cluster: &Cluster, observed: &Observed) -> Result<Version> {
-    let (running, wanted) = (observed.version(), cluster.etcd.version);
-    match if observed.is_sealed() { running.or(wanted) } else { wanted.or(running) } {
-        Some(version) => Ok(version),
-        None => Ok(cluster.etcd.source.version().await?.unwrap_or(Version::DEFAULT)),
-    }
-}
-
-/// Never the default: a newer quorate must not bring an upgrade that nobody asked for.
-async fn version_to_upgrade_to(cluster: &Cluster) -> Result<Version> {
-    let unnamed =
-        || Error::usage("no-version", "the inventory names no version to upgrade to").help("set etcd.version");
-    match cluster.etcd.version {
-        Some(version) => Ok(version),
-        None => cluster.etcd.source.version().await?.ok_or_else(unnamed),
-    }
 }
 
 fn describe(plan: &Plan) -> String {

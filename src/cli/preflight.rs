@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use clap::Args;
-use serde_json::json;
 
-use super::{Options, operation};
+use super::{Options, operation, version};
 use crate::{
     error::{Error, Result},
     host::HostName,
@@ -65,12 +64,11 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
     let reach = Reach::handoff().and(judged.iter().chain(control_plane).cloned().collect());
 
     if arguments.fix {
-        report.set("changed", false);
-        report.set("steps", json!([]));
+        report.set_unchanged();
     }
     let holder = (arguments.fix && !options.dry_run).then(|| operation::holder("preflight --fix")).transpose()?;
     let observer = options.observer(&cluster, &reach, holder.as_deref(), report).await?;
-    let version = operation::version_to_install(&cluster, &observer.last()).await?;
+    let version = version::to_install(&cluster, &observer.last()).await?;
     let run = Run { observer: &observer, report, judged, version, dry_run: options.dry_run };
     if !arguments.fix {
         return run.examine().await;

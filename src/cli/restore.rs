@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 
-use super::{Operation, Options, status::summary};
+use super::{Operation, Options, summary};
 use crate::{
     error::Result,
     etcd::{Snapshot, Url},
@@ -43,7 +43,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     let reach = Reach::handoff().and(from_member.iter().cloned().collect());
     let data = match file {
         Some(file) => {
-            report.set("changed", false);
+            report.set_unchanged();
             report.phase(format!("verify {}", file.display()));
             Some(Data::File(Snapshot::verify(&file)?))
         }

@@ -3,7 +3,7 @@
 use console::style;
 use serde_json::json;
 
-use super::{Options, calico};
+use super::{Options, handoff, summary};
 use crate::{
     error::{Error, Result},
     inventory::Cluster,
@@ -32,7 +32,7 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
         .set("members", observed.members.iter().map(|m| member_json(&observed, m, is_healthy(m))).collect::<Vec<_>>());
     report.set("problems", &problems);
 
-    let calico = calico::describe(&cluster, &observed, report);
+    let calico = handoff::describe(&cluster, &observed, report);
 
     let mut sections = Vec::new();
     if !observed.members.is_empty() {
@@ -52,18 +52,6 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
         errors => {
             Err(Error::failed("unhealthy", format!("{} is not healthy: {}", cluster.name, count(errors, "problem"))))
         }
-    }
-}
-
-/// The cluster in one line.
-pub fn summary(observed: &Observed) -> String {
-    let (voters, up) = (observed.voters().count(), observed.voters().filter(|voter| voter.serves()).count());
-    let version = observed.version().map(|version| format!(" of etcd {version}")).unwrap_or_default();
-    let members = if up == voters { count(voters, "member") } else { format!("{up} of {}", count(voters, "member")) };
-    match observed.can_lose() {
-        _ if !observed.has_quorum() => format!("{}{version}, no quorum", count(voters, "member")),
-        0 => format!("{members}{version} in quorum, none may fail"),
-        spare => format!("{members}{version} in quorum, {spare} may fail"),
     }
 }
 

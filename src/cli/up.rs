@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{Operation, Options, Outcome, calico, status::summary};
+use super::{Operation, Options, Outcome, handoff, summary};
 use crate::{
     error::Result,
     etcd::{Url, layout},
@@ -24,7 +24,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     let operation =
         Operation { options, report, command: "up", intent: Intent::Up, reach: Reach::everyone(), fix: arguments.fix };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
-    let (calico, calico_next) = calico::conclude(&outcome, options, report).await?;
+    let (calico, calico_next) = handoff::conclude(&outcome, options, report).await?;
     let Outcome { observer, changed, is_new, .. } = outcome;
     let observed = observer.last();
     report.set("cluster_id", observed.cluster_id);

@@ -1,6 +1,6 @@
 //! `quorate upgrade`, `defrag` and `restart`: they differ only in their intent.
 
-use super::{Operation, Options, status::summary};
+use super::{Operation, Options, summary};
 use crate::{error::Result, observe::Reach, plan::Intent, report::Report};
 
 pub async fn run(command: &'static str, intent: Intent, options: &Options, report: &Report) -> Result<()> {

@@ -6,7 +6,6 @@ use std::{
 };
 
 use futures::future::join_all;
-use serde_json::{Value, json};
 
 use super::{Evidence, Finding, Status, checks, controller, fix::Fix, flows, survey, wording};
 use crate::{
@@ -37,9 +36,8 @@ pub struct Fixed {
 }
 
 impl Fixed {
-    /// As the key `steps` of the JSON result has them.
-    pub fn steps(&self) -> impl Iterator<Item = Value> {
-        self.planned.iter().map(|(host, _, fix)| json!({"host": host, "action": fix.to_string()}))
+    pub fn steps(&self) -> impl Iterator<Item = (Option<&str>, String)> {
+        self.planned.iter().map(|(host, _, fix)| (Some(host.as_str()), fix.to_string()))
     }
 
     pub(super) fn covers(&self, finding: &Finding) -> bool {
@@ -75,7 +73,7 @@ impl Run<'_> {
         let planned = findings.iter().filter_map(|it| Some((it.host.clone()?, it.id, it.fix.clone()?)));
         fixed.planned = planned.filter(|(host, ..)| self.judged.contains(host)).collect();
         self.report.set("checks", &findings);
-        self.report.set("steps", fixed.steps().collect::<Vec<_>>());
+        self.report.set_steps(fixed.steps());
         if self.dry_run {
             self.report.print(fixed.describe());
         }
@@ -83,7 +81,7 @@ impl Run<'_> {
             return Ok(findings);
         }
         self.report.note(fixed.describe());
-        self.report.set("changed", true);
+        self.report.set_changed();
         let failed: Vec<_> = join_all(self.judged.iter().map(|host| self.apply(host, fixed))).await.concat();
 
         let mut findings = self.examine().await?;

@@ -114,6 +114,22 @@ impl Report {
         self.inner().keys.insert(key.into(), serde_json::to_value(value).unwrap_or(Value::Null));
     }
 
+    /// Begins the result of a command that can change something.
+    pub fn set_unchanged(&self) {
+        self.set("changed", false);
+        self.set_steps([]);
+    }
+
+    pub fn set_changed(&self) {
+        self.set("changed", true);
+    }
+
+    /// The plan: each step's host, where it has one, and what it does.
+    pub fn set_steps<'a>(&self, steps: impl IntoIterator<Item = (Option<&'a str>, String)>) {
+        let steps = steps.into_iter().map(|(host, action)| json!({"host": host, "action": action}));
+        self.set("steps", steps.collect::<Vec<_>>());
+    }
+
     /// Ends the run: the error on stderr, and with `--json` the one object on stdout.
     pub fn finish(&self, error: Option<&Error>) {
         let mut inner = self.inner();

@@ -33,6 +33,12 @@ pub struct Release {
     pub programs: Vec<(String, PathBuf)>,
 }
 
+impl Release {
+    pub fn program(&self, name: &str) -> Option<&Path> {
+        self.programs.iter().find(|(own, _)| own == name).map(|(_, path)| path.as_path())
+    }
+}
+
 impl Source {
     /// The version that the source holds. The official releases and a mirror of them hold many, and give `None`.
     pub async fn version(&self) -> Result<Option<Version>> {

@@ -84,3 +84,14 @@ pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     }
     findings
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_check_has_its_row_in_the_manual() {
+        let manual = include_str!("../../../docs/preflight.md");
+        for id in super::ids() {
+            assert!(manual.contains(&format!("\n| `{id}` |")), "docs/preflight.md lacks {id}");
+        }
+    }
+}
