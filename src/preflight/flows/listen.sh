@@ -22,13 +22,13 @@ SYSTEMD_LOG_TARGET=console SYSTEMD_LOG_LEVEL=info SYSTEMD_LOG_COLOR=0 timeout -s
         shift 2
     done
     if [ -n "$streams" ]; then systemd-socket-activate $streams --accept --inetd -- sh -c "$reader" "$nonce" & fi
-    tail --pid="$session" -s 0.1 -f /dev/null
+    tail --pid="$session" -s 0.3 -f /dev/null
     kill -KILL "-$PPID"' quorate-probe "$PPID" "$reader" "$@" </dev/null >&3 2>&3 3>&- &
 group=$!
 
-tries=0
-while [ $((tries += 1)) -le 400 ]; do
-    sleep 0.01
+# Ever more gently, since looking takes from a busy host the very time that it lacks.
+for pause in 0.01 0.01 0.02 0.04 0.08 0.15 0.3 0.5 0.5 0.5 1 1 1 1 2 2 2 4 4; do
+    sleep $pause
     waiting=$(($# / 2))
     while read -r line; do
         case $line in

@@ -24,8 +24,9 @@ LINES
     shift 5
 done
 
-# A look is not counted while a sender waits for the processor and not for the network, within reason.
-unfinished=$senders pause=0.01 grace=400
+# While a sender waits for the processor and not for the network, looks are not counted, and become rarer.
+set -- 0.01 0.02 0.04 0.08 0.15 0.3 0.5 0.5 0.5 1 1 1 1 2 2 2 4 4
+unfinished=$senders pause=0.01
 while [ -n "$unfinished" ] && [ "$looks" -ge 0 ]; do
     sleep "$pause"
     earlier=$unfinished unfinished='' pause=0.05 busy=false
@@ -35,7 +36,12 @@ while [ -n "$unfinished" ] && [ "$looks" -ge 0 ]; do
             [ "$state" = S ] || busy=true
         fi
     done
-    if ! $busy || [ $((grace -= 1)) -lt 0 ]; then looks=$((looks - 1)); fi
+    if $busy && [ $# -gt 0 ]; then
+        pause=$1
+        shift
+    else
+        looks=$((looks - 1))
+    fi
 done
 for sender in $unfinished; do kill -KILL "$sender" 2>/dev/null || :; done
 

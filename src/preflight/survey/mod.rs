@@ -9,7 +9,11 @@ use std::{
     time::Duration,
 };
 
-use futures::future::{join_all, try_join_all};
+use futures::{
+    StreamExt,
+    future::{join_all, try_join_all},
+    stream,
+};
 pub use offset::Offset;
 pub use sockets::Socket;
 pub use storage::SYNC_LIMIT;
@@ -26,6 +30,8 @@ use crate::{
 const CLOCK_ERROR: f64 = 0.15;
 /// How often a doubtful measure is taken again. Load can only make one worse, so the best is the truest.
 const RETAKES: usize = 2;
+/// That is done after all surveys, and on so few hosts at once that our own work is not that load.
+const RETAKES_AT_ONCE: usize = 32;
 /// How long another preflight's listeners are given to end, and how often they are looked at meanwhile.
 const PROBE_PATIENCE: (usize, Duration) = (25, Duration::from_millis(200));
 
@@ -151,7 +157,11 @@ pub async fn take(fleet: &Fleet, evidence: &mut Evidence<'_>) {
         let outcome = take_one(fleet, cluster, &mut site).await;
         (site, outcome)
     });
-    for (site, outcome) in join_all(surveys).await {
+    let retakes = join_all(surveys).await.into_iter().map(async |(mut site, outcome)| {
+        let outcome = if outcome.is_ok() { retake(fleet, cluster, &mut site).await } else { outcome };
+        (site, outcome)
+    });
+    for (site, outcome) in stream::iter(retakes).buffered(RETAKES_AT_ONCE).collect::<Vec<_>>().await {
         match outcome {
             Ok(()) => evidence.sites.push(site),
             Err(error) => {
@@ -168,6 +178,19 @@ async fn take_one(fleet: &Fleet, cluster: &Cluster, site: &mut Site<'_>) -> Resu
     answers?.iter().for_each(|answer| site.survey.read(answer));
     site.offset = offset;
 
+    let (looks, pause) = PROBE_PATIENCE;
+    for _ in 0..looks {
+        if !site.survey.sockets().iter().flatten().any(Socket::is_probe) {
+            break;
+        }
+        tokio::time::sleep(pause).await;
+        site.survey.read(&Question::host(cluster, site).ask(host).await?);
+    }
+    Ok(())
+}
+
+async fn retake(fleet: &Fleet, cluster: &Cluster, site: &mut Site<'_>) -> Result<()> {
+    let host = fleet.host(site.name)?;
     for _ in 0..RETAKES {
         if site.offset.is_some_and(|offset| offset.error() > CLOCK_ERROR) {
             let both = site.offset.into_iter().chain(Offset::measure(host).await);
@@ -180,14 +203,6 @@ async fn take_one(fleet: &Fleet, cluster: &Cluster, site: &mut Site<'_>) -> Resu
                 site.survey = again;
             }
         }
-    }
-    let (looks, pause) = PROBE_PATIENCE;
-    for _ in 0..looks {
-        if !site.survey.sockets().iter().flatten().any(Socket::is_probe) {
-            break;
-        }
-        tokio::time::sleep(pause).await;
-        site.survey.read(&Question::host(cluster, site).ask(host).await?);
     }
     Ok(())
 }
