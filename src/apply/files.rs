@@ -31,7 +31,7 @@ impl Apply<'_> {
 
     pub(super) fn machine(&self, host: &HostName) -> Result<Machine> {
         let missing = || Error::failed("ssh", format!("{host} is not connected"));
-        self.observer.last().hosts.remove(host).ok_or_else(missing)?
+        self.observer.peek(|last| last.hosts.get(host).cloned()).ok_or_else(missing)?
     }
 
     /// With `revertible`, what could break the member is kept until it has been seen to work without it.

@@ -78,6 +78,11 @@ impl<'a> Observer<'a> {
         locked(&self.last).0.clone()
     }
 
+    /// A part of that. A step that runs on every host at once must not copy it all.
+    pub fn peek<T>(&self, read: impl FnOnce(&Observed) -> T) -> T {
+        read(&locked(&self.last).0)
+    }
+
     /// Notes that a host's files, and with them perhaps its process and certificates, have been changed.
     pub fn touched(&self, host: &HostName) {
         locked(&self.touched).insert(host.clone());

@@ -56,8 +56,8 @@ impl Apply<'_> {
         let text = |path: &str| files.get(path).map_or("", |file| &file.content);
         let identity = Identity { cert: text(client.cert()).into(), key: Secret::new(text(client.key())) };
         let tls = Arc::new(pki::client_config(&identity, &Certificate::parse_all(text(client.ca())))?);
-        let observed = self.observer.last();
-        let reads = observed.voters().filter(|voter| voter.serves()).filter_map(|voter| {
+        let members = self.observer.peek(|last| last.members.clone());
+        let reads = members.iter().filter(|member| member.serves()).filter_map(|voter| {
             let (to, port) = voter.client_url.as_ref().and_then(Url::address_and_port)?;
             let dial = Dial { from: host.session.clone(), to: to.clone(), port, name: to, tls: tls.clone() };
             Some(async move { (&voter.host, port, read_through(dial).await) })

@@ -34,7 +34,7 @@ impl Apply<'_> {
     fn issue_client(&self, client: Client, current: Option<(&str, &str)>) -> Result<Identity> {
         let current = current.map(|(cert, key)| Identity { cert: cert.into(), key: Secret::new(key) });
         let current = current.filter(|own| Certificate::parse(&own.cert).is_some_and(|cert| cert.matches(&own.key)));
-        let now = self.observer.last().now;
+        let now = self.observer.peek(|last| last.now);
         self.observer.keyring.signer(Door::Client, now)?.renew(&client.request(), current.as_ref(), now)
     }
 }
