@@ -5,17 +5,25 @@ use crate::lab::{Etcd, Lab, Run, Writer};
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
 
 /// Runs a test once without etcd's auth and once with it. It gets that as YAML for its inventory.
+/// One that takes minutes names the way that runs only on request.
 macro_rules! both_ways {
-    ($test:ident) => {
+    ($test:ident $(, on request: $auth:literal)?) => {
         mod $test {
+            fn run(auth: bool) {
+                $(if auth == $auth && std::env::var_os("QUORATE_TEST_LONG").is_none() {
+                    skip!("it takes minutes, and runs both ways only with QUORATE_TEST_LONG=1");
+                })?
+                super::$test(&format!("etcd: {{ auth: {auth} }}"));
+            }
+
             #[test]
             fn without_auth() {
-                super::$test("etcd: { auth: false }");
+                run(false);
             }
 
             #[test]
             fn with_auth() {
-                super::$test("etcd: { auth: true }");
+                run(true);
             }
         }
     };
@@ -194,7 +202,7 @@ fn kill_at_each_step(lab: &Lab, command: &[&str], after: &[&str], back: &[&str])
     }
 }
 
-both_ways!(add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return);
+both_ways!(add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return, on request: false);
 fn add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return(auth: &str) {
     let lab = Lab::new(2);
     lab.inventory(&["node1"], auth);
@@ -208,7 +216,7 @@ fn add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return(auth:
     writer.stop().assert_kept(&lab, &["node1", "node2"]);
 }
 
-both_ways!(replace_killed_at_each_step_finishes);
+both_ways!(replace_killed_at_each_step_finishes, on request: true);
 fn replace_killed_at_each_step_finishes(auth: &str) {
     let lab = Lab::new(3);
     lab.inventory(&THREE, auth);
@@ -218,7 +226,7 @@ fn replace_killed_at_each_step_finishes(auth: &str) {
     writer.stop().assert_kept(&lab, &THREE);
 }
 
-both_ways!(a_learner_catches_up_on_500_mb_for_longer_than_the_timeout);
+both_ways!(a_learner_catches_up_on_500_mb_for_longer_than_the_timeout, on request: true);
 fn a_learner_catches_up_on_500_mb_for_longer_than_the_timeout(auth: &str) {
     let lab = Lab::new(2);
     let settings = auth.replace(" }", ", config: { snapshot-count: 100, max-request-bytes: 2000000 } }");
