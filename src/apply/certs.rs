@@ -19,7 +19,7 @@ const SETTLING: Duration = Duration::from_secs(2);
 
 impl Apply<'_> {
     pub(super) async fn certs(&self, step: &CertStep) -> Result<()> {
-        let (keyring, now) = (&self.observer.keyring, self.observer.last().now);
+        let (keyring, now) = (&self.observer.keyring, self.observer.peek(|last| last.now));
         match step {
             CertStep::Adopt { door, cas } => keyring.trust(*door, &self.certificates_of(*door, cas)?),
             CertStep::Propose(door) => keyring.propose(*door, &self.observer.cluster.name, now),

@@ -106,7 +106,7 @@ impl Apply<'_> {
     }
 
     fn stage_certificates(&self, change: &mut Change, host: &HostName, update: &Update) -> Result<()> {
-        let (keyring, now) = (&self.observer.keyring, self.observer.last().now);
+        let (keyring, now) = (&self.observer.keyring, self.observer.peek(|last| last.now));
         for &door in &update.trust {
             change.file(File::public(door.ca(), keyring.bundle(door)?));
         }

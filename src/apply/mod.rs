@@ -130,10 +130,12 @@ impl<'a> Apply<'a> {
     async fn perform(&self, step: &Step) -> Result<()> {
         let keyring = &self.observer.keyring;
         match step {
-            Step::MakeCa(door) => keyring.create(*door, &self.observer.cluster.name, self.observer.last().now),
+            Step::MakeCa(door) => {
+                keyring.create(*door, &self.observer.cluster.name, self.observer.peek(|last| last.now))
+            }
             Step::Certs(step) => self.certs(step).await,
             Step::Recovery(step) => self.recover(step).await,
-            Step::IssueAdmin => keyring.issue_admin(self.observer.last().now),
+            Step::IssueAdmin => keyring.issue_admin(self.observer.peek(|last| last.now)),
             Step::Snapshot(label) => self.snapshot(label).await,
             Step::Record => self.record().await,
             Step::Write { host, update } => self.write(host, update).await,

@@ -23,7 +23,7 @@ impl Apply<'_> {
         }
         let (before, after) = update.split_at_start();
         self.stage(&mut change, host, &before, !empty && update.settings_differ)?;
-        if self.observer.last().is_sealed() {
+        if self.observer.peek(|last| last.is_sealed()) {
             change.start_and_linger(layout::UNIT);
             self.send(host, change).await?;
         } else {

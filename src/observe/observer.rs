@@ -75,7 +75,7 @@ impl<'a> Observer<'a> {
 
     /// What the last look saw.
     pub fn last(&self) -> Observed {
-        locked(&self.last).0.clone()
+        self.peek(Observed::clone)
     }
 
     /// A part of that. A step that runs on every host at once must not copy it all.

@@ -3,12 +3,16 @@
 //! OpenSSH reads all that its 2 MB window allows, and grows its buffer by copying it for every packet. That costs it a
 //! quarter of a second, and gains nothing where a part of that window already keeps the link busy.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::{sync::watch, time::timeout};
 
+use super::connection::Connection;
+
 /// The longest round trip over which `MOST_IN_FLIGHT` still fills a link of 1 Gbit/s.
 const NEAR: Duration = Duration::from_millis(3);
+/// A busy moment on either side can only lengthen a round trip, so the shortest of a few is the truest.
+const PINGS: usize = 4;
 const MOST_IN_FLIGHT: u32 = 384 << 10;
 /// Some servers confirm nothing before much of their window is used.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -24,7 +28,16 @@ struct Window {
 }
 
 impl Pace {
-    pub fn saw_round_trip(&self, time: Duration) {
+    pub async fn measure(&self, connection: &Connection) {
+        for _ in 0..PINGS {
+            let began = Instant::now();
+            if connection.handle.send_ping().await.is_ok() {
+                self.saw_round_trip(began.elapsed());
+            }
+        }
+    }
+
+    fn saw_round_trip(&self, time: Duration) {
         self.0.send_modify(|window| window.is_limited |= time < NEAR);
     }
 

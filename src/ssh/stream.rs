@@ -5,7 +5,7 @@ use std::{
     io,
     os::{fd::OwnedFd, unix::net::UnixStream},
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use bytes::BytesMut;
@@ -97,12 +97,9 @@ pub fn of_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: Re
             dropped.read_u8().await
         };
         let measure = async {
-            // A busy moment on either side can only lengthen a round trip, so the shortest of a few is the truest.
-            for _ in 0..if matches!(reader, Reader::Reliable) { 4 } else { 0 } {
-                let began = Instant::now();
-                if connection.handle.send_ping().await.is_ok() {
-                    pace.saw_round_trip(began.elapsed());
-                }
+            // Only these carry uploads.
+            if matches!(reader, Reader::Reliable) {
+                pace.measure(&connection).await;
             }
             std::future::pending().await
         };

@@ -113,7 +113,10 @@ impl Observer<'_> {
 
     /// Adds what only a quorum can tell. Without one, an API server on this etcd would only keep us waiting.
     pub(super) async fn complete_handoff(&self, observed: &mut Observed) {
-        let Some(member) = observed.members.iter().find(|member| member.serves() && self.reach.handoff) else { return };
+        if !self.reach.handoff {
+            return;
+        }
+        let Some(member) = observed.members.iter().find(|member| member.serves()) else { return };
         let (calico, handoff) = (&self.cluster.calico, &mut observed.handoff);
         if self.cluster.calico_uses_etcd()
             && handoff.pools.is_none()

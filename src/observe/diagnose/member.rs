@@ -42,13 +42,16 @@ pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<
 
 fn diverged(observed: &Observed, member: &Member) -> Option<Problem> {
     let (host, missed) = (&member.host, observed.missed_by(member));
+    if missed == 0 {
+        return None;
+    }
     let changes = count(usize::try_from(missed).unwrap_or(usize::MAX), "change");
     let message = format!("it has missed {changes} to etcd's users, so writes through it can be lost");
     let help = match member.learner {
         true => format!("etcd 3.5 can do that while it replays the log: run `quorate member add {host}` again"),
         false => format!("run `quorate member replace {host}`"),
     };
-    (missed > 0).then(|| Problem::new(Weight::Lasting, "diverged", Some(host), message, help))
+    Some(Problem::new(Weight::Lasting, "diverged", Some(host), message, help))
 }
 
 pub fn unreachable_host(weight: Weight, host: &HostName, error: &Error) -> Problem {

@@ -13,7 +13,7 @@ use crate::{
     error::Result,
     host::{Address, Fleet, HostName},
     inventory::Protocol,
-    preflight::{Evidence, checks::address},
+    preflight::{Evidence, checks::address, survey::Survey},
     random,
     ssh::Script,
 };
@@ -124,9 +124,11 @@ impl Probe<'_> {
                 let address = self.evidence.site(&flow.to)?.advertise()?;
                 script = script.arg(token).arg(content).arg(flow.port.protocol).arg(address).arg(flow.port.number);
             }
-            let output = self.run(&host, script, &mut batch).await?;
-            let (complaints, statuses) = output.split_once("\n==> statuses <==\n").unwrap_or_default();
-            let statuses: BTreeMap<&str, &str> = statuses.lines().filter_map(|line| line.split_once(' ')).collect();
+            let mut sent = Survey::default();
+            sent.read(&self.run(&host, script, &mut batch).await?);
+            let complaints = sent.text("complaints");
+            let statuses: BTreeMap<&str, &str> =
+                sent.lines("statuses").filter_map(|line| line.split_once(' ')).collect();
             for (token, flow) in batch {
                 let status = statuses.get(token.as_str()).copied().unwrap_or_default();
                 flow.outcome = as_sent(flow, self.evidence.site(&flow.to)?.advertise()?, status, complaints);

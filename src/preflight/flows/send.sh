@@ -9,6 +9,7 @@ send() {
     exec logger --rfc5424=notq,notime,nohost --tag quorate --size 65000 "--$1" --server "$2" --port "$3" 2>&1
 }
 
+printf '\n==> complaints <==\n'
 senders=
 while [ $# -gt 0 ]; do
     if [ "$2" = nothing ]; then
