@@ -1,6 +1,6 @@
 //! Bytes from the system's random source, for tokens, nonces and serial numbers.
 
-use crate::error::Error;
+use crate::error::{Error, ErrorId};
 
 #[derive(Debug, thiserror::Error)]
 #[error("this machine gives no random bytes: {0}")]
@@ -8,7 +8,7 @@ pub struct NoRandom(getrandom::Error);
 
 impl From<NoRandom> for Error {
     fn from(why: NoRandom) -> Self {
-        Self::failed("random", why.to_string())
+        Self::failed(ErrorId::Random, why.to_string())
     }
 }
 

@@ -6,7 +6,7 @@
 use serde::Serialize;
 use tera::{Context, Kwargs, State, Tera, Value};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorId, Result};
 
 /// `template` is the text of a file of `templates/`.
 pub fn render(template: &str, values: &impl Serialize) -> Result<String> {
@@ -15,7 +15,7 @@ pub fn render(template: &str, values: &impl Serialize) -> Result<String> {
     tera.register_filter("yaml", |value: Value, _: Kwargs, _: &State| yaml(&value));
     Context::from_serialize(values)
         .and_then(|context| tera.render_str(template, &context, false))
-        .map_err(|error| Error::failed("template", format!("cannot render a template: {error}")))
+        .map_err(|error| Error::failed(ErrorId::Template, format!("cannot render a template: {error}")))
 }
 
 /// JSON is YAML on one line, once the characters that only YAML forbids or takes for line breaks are escaped.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Apply;
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::{Door, layout},
     host::{Change, HostName},
     pki::{CaId, Certificate},
@@ -37,7 +37,8 @@ impl Apply<'_> {
             .flat_map(|own| own.get(door).trusted.clone())
             .collect();
         let find = |id: &CaId| known.iter().find(|ca| CaId::from(*ca) == *id).cloned();
-        let changed = || Error::failed("outdated", "the members' CAs have changed meanwhile").help("run this again");
+        let changed =
+            || Error::failed(ErrorId::Outdated, "the members' CAs have changed meanwhile").help("run this again");
         cas.iter().map(find).collect::<Option<_>>().ok_or_else(changed)
     }
 

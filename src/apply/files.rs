@@ -2,7 +2,7 @@
 
 use super::{Apply, backup::change_timer};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::{self, Door, Release, Version, layout},
     host::{Change, File, HostName},
     observe::Machine,
@@ -30,7 +30,7 @@ impl Apply<'_> {
     }
 
     pub(super) fn machine(&self, host: &HostName) -> Result<Machine> {
-        let missing = || Error::failed("ssh", format!("{host} is not connected"));
+        let missing = || Error::failed(ErrorId::Ssh, format!("{host} is not connected"));
         self.observer.peek(|last| last.hosts.get(host).cloned()).ok_or_else(missing)?
     }
 
@@ -78,7 +78,7 @@ impl Apply<'_> {
     /// One of those that `prepare` has got.
     pub(super) fn release_for(&self, machine: &Machine, version: Version) -> Result<&Release> {
         let release = machine.facts.arch().and_then(|arch| self.releases.get(&(version, arch)));
-        release.ok_or_else(|| Error::failed("os", format!("there is no etcd for {}", machine.facts.machine)))
+        release.ok_or_else(|| Error::failed(ErrorId::Os, format!("there is no etcd for {}", machine.facts.machine)))
     }
 
     /// A host counts as having etcd's version once it has etcd and etcdctl, so whichever comes later goes last.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Apply;
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::{Api, ApiResult, Url, within},
     host::HostName,
     observe::{Member, Observed},
@@ -36,9 +36,10 @@ impl Apply<'_> {
             let obstacle = match gate::admit(&observed, steps) {
                 Ok(()) => match self.hand_over(&observed, steps).await {
                     Ok(false) => return Ok(observed),
-                    Ok(true) => {
-                        Error::failed("etcd", "the leadership does not stay away from the member that is to stop")
-                    }
+                    Ok(true) => Error::failed(
+                        ErrorId::Etcd,
+                        "the leadership does not stay away from the member that is to stop",
+                    ),
                     Err(error) => error,
                 },
                 Err(why) => {
@@ -46,7 +47,9 @@ impl Apply<'_> {
                     why.into()
                 }
             };
-            if began.elapsed() > GATE_PATIENCE + if obstacle.id == "etcd" { REQUEST_TIME } else { Duration::ZERO } {
+            if began.elapsed()
+                > GATE_PATIENCE + if obstacle.id == ErrorId::Etcd { REQUEST_TIME } else { Duration::ZERO }
+            {
                 return Err(self.explained(obstacle, observed).await);
             }
         }
@@ -60,9 +63,9 @@ impl Apply<'_> {
         let Some(id) = successor.id else { return Ok(false) };
         self.progress(Some(&leader.host), format!("moving the leadership to {}", successor.host));
         let moved = within(REQUEST_TIME, self.observer.api(leader)?.move_leader(id)).await;
-        moved
-            .map(|()| true)
-            .map_err(|why| Error::failed("etcd", format!("cannot move the leadership from {}: {why}", leader.host)))
+        moved.map(|()| true).map_err(|why| {
+            Error::failed(ErrorId::Etcd, format!("cannot move the leadership from {}: {why}", leader.host))
+        })
     }
 
     /// Repeats a request to the leader until `is_done`, or until it succeeds where there is nothing to see.
@@ -85,14 +88,16 @@ impl Apply<'_> {
                 match within(REQUEST_TIME, request(&api, &observed)).await {
                     Ok(()) if is_done(&observed, true) => return Ok(()),
                     Err(error) if error.is_final() => {
-                        return Err(Error::failed("etcd", format!("etcd refuses: {error}")));
+                        return Err(Error::failed(ErrorId::Etcd, format!("etcd refuses: {error}")));
                     }
                     reply => last = reply.map_err(|error| error.0),
                 }
             }
             if began.elapsed() > self.patience.max(LEAST_PATIENCE) {
                 let why = last.err().unwrap_or("it agrees, but nothing changes".into());
-                return Err(self.explained(Error::failed("etcd", format!("etcd refuses: {why}")), observed).await);
+                return Err(self
+                    .explained(Error::failed(ErrorId::Etcd, format!("etcd refuses: {why}")), observed)
+                    .await);
             }
             if let Err(why) = &last {
                 let why = if why.contains("unhealthy cluster") {

@@ -97,7 +97,7 @@ impl<'a> Apply<'a> {
     async fn together(&self, steps: &[Step]) -> Result<()> {
         let mut errors = join_all(steps.iter().map(|step| self.step(step))).await.into_iter().filter_map(Result::err);
         match errors.next() {
-            Some(first) => Err(errors.fold(first, |first, other| first.detail("also", other.message))),
+            Some(first) => Err(errors.fold(first, |first, other| first.detail("also", other.headline()))),
             None => Ok(()),
         }
     }
@@ -112,7 +112,7 @@ impl<'a> Apply<'a> {
             };
             match undone.await {
                 Ok(()) => error = error.detail(place, format!("undone: {step}")),
-                Err(failure) => return error.detail(place, format!("could not {step}: {}", failure.message)),
+                Err(failure) => return error.detail(place, format!("could not {step}: {}", failure.headline())),
             }
         }
         Error { exit: Exit::Failed, ..error }

@@ -4,7 +4,7 @@ use std::{io::Write, time::Duration};
 
 use super::{Apply, files::drop_previous};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::{Restoring, Snapshot, Version, layout},
     host::{Change, HostName},
     plan::{Data, RecoveryStep},
@@ -55,7 +55,7 @@ impl Apply<'_> {
     async fn copy_database(&self, host: &HostName) -> Result<Snapshot> {
         let database = format!("{}/snap/db", layout::data(&self.machine(host)?.etcd.data_dir));
         let (remote, mut file) = (self.observer.fleet.host(host)?, self.new_backup(&format!("from-{host}"))?);
-        let failed = |why: String| Error::failed("snapshot", format!("{host}: cannot copy {database}: {why}"));
+        let failed = |why: String| Error::failed(ErrorId::Snapshot, format!("{host}: cannot copy {database}: {why}"));
         let sink = file.handle().map_err(|error| failed(error.to_string()))?;
         let copy = Script::new("copy the database", r#"exec cat -- "$1""#).arg(&database);
         let output = remote.session.download(copy, sink).await.map_err(|failure| failed(failure.message))?;
@@ -82,7 +82,7 @@ impl Apply<'_> {
         };
         let (snapshot, founder) = snapshot
             .zip(restoring.founders.get(host))
-            .ok_or_else(|| Error::failed("snapshot", format!("{host}: there is nothing to stage")))?;
+            .ok_or_else(|| Error::failed(ErrorId::Snapshot, format!("{host}: there is nothing to stage")))?;
         let folder = layout::staging(&restoring.data_dir);
         let mut change = Change::default();
         self.discard_copies(&mut change, host)?;
@@ -123,7 +123,7 @@ impl Apply<'_> {
             Ok(free) if free < needed => {
                 let message =
                     format!("{host}: the restore needs {} in {data_dir}, which has {}", bytes(needed), bytes(free));
-                Err(Error::failed("disk", message)
+                Err(Error::failed(ErrorId::Disk, message)
                     .help("free some space there; data set aside earlier is in member.aside-*"))
             }
             _ => Ok(()),
@@ -137,10 +137,9 @@ impl Apply<'_> {
         if machine.etcd.version == Some(version) {
             return Ok(format!("{}/{name}", layout::BIN));
         }
-        let path = self
-            .release_for(&machine, version)?
-            .program(name)
-            .ok_or_else(|| Error::failed("etcd-source", format!("the source of etcd {version} holds no {name}")))?;
+        let path = self.release_for(&machine, version)?.program(name).ok_or_else(|| {
+            Error::failed(ErrorId::EtcdSource, format!("the source of etcd {version} holds no {name}"))
+        })?;
         change.upload(path, layout::RESTORE_PROGRAM, "root", 0o700)?;
         Ok(layout::RESTORE_PROGRAM.into())
     }

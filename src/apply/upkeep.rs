@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Apply;
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::{Version, within},
     host::HostName,
     observe::{Member, Observed},
@@ -24,7 +24,7 @@ impl Apply<'_> {
         let limit = self.patience + Duration::from_secs(before / SLOWEST_COPY);
         within(limit, self.observer.api(member)?.shrink(revision))
             .await
-            .map_err(|why| Error::failed("etcd", format!("cannot defragment {host}: {why}")))?;
+            .map_err(|why| Error::failed(ErrorId::Etcd, format!("cannot defragment {host}: {why}")))?;
         self.await_members(Some(host), std::slice::from_ref(&member.peer_url)).await?;
         let after = size(&self.observer.last()).unwrap_or(before);
         self.report.note(format!("{host}: the database went from {} to {}", bytes(before), bytes(after)));
@@ -41,7 +41,7 @@ impl Apply<'_> {
         };
         if let Some(full) = observed.members.iter().find(is_full) {
             return Err(Error::failed(
-                "alarm",
+                ErrorId::Alarm,
                 format!("the keys on {} fill its quota even without their history", full.host),
             )
             .help(
@@ -56,7 +56,7 @@ impl Apply<'_> {
             |member: &Member| member.live().is_some_and(|live| live.metrics.cluster_minor >= Some(version.minor));
         let is_done = |observed: &Observed| observed.voters().all(has_moved);
         let failure = Error::failed(
-            "unhealthy",
+            ErrorId::Unhealthy,
             format!("the cluster does not move to version {}.{}", version.major, version.minor),
         );
         self.wait(None, failure, self.observer.last(), is_done, |_, _| true).await

@@ -7,10 +7,10 @@ use std::{
 
 use super::Apply;
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::Url,
     host::HostName,
-    observe::{Member, Observed, Problem, State, Weight, diagnose},
+    observe::{Member, Observed, Problem, ProblemId, State, Weight, diagnose},
     report::{bytes, duration, list},
 };
 
@@ -39,11 +39,11 @@ impl Apply<'_> {
         let matters = |observed: &Observed, problem: &Problem| {
             let laggards = laggards(observed);
             let is_awaited = [&problem.host, &problem.peer].into_iter().flatten().all(|host| laggards.contains(host));
-            is_awaited && !["alarm", "learner"].contains(&problem.id)
+            is_awaited && ![ProblemId::Alarm, ProblemId::Learner].contains(&problem.id)
         };
         let failure = match about {
-            Some(host) => Error::failed("member-failed", format!("etcd on {host} does not come up")),
-            None => Error::failed("unhealthy", "the cluster does not come up"),
+            Some(host) => Error::failed(ErrorId::MemberFailed, format!("etcd on {host} does not come up")),
+            None => Error::failed(ErrorId::Unhealthy, "the cluster does not come up"),
         };
         self.wait(about, failure, self.observer.look().await?, is_done, matters).await
     }
@@ -51,7 +51,7 @@ impl Apply<'_> {
     /// Until nothing but warnings is left. It starts from the last look, so with nothing wrong it costs nothing.
     pub async fn await_health(&self) -> Result<()> {
         let is_done = |observed: &Observed| diagnose(self.observer.cluster, observed).iter().all(Problem::is_warning);
-        let failure = Error::failed("unhealthy", "the cluster is not healthy");
+        let failure = Error::failed(ErrorId::Unhealthy, "the cluster is not healthy");
         let mut observed = self.observer.last();
         if !is_done(&observed) && self.has_changed() {
             observed = self.observer.look().await?;

@@ -7,7 +7,7 @@ use tokio::process::Command;
 
 use super::{Rollout, rollout};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     report::duration,
 };
 
@@ -60,7 +60,7 @@ impl<'a> Kubectl<'a> {
     async fn items(&self, what: &[&str]) -> Result<Vec<Value>> {
         let list = self.run("read from Kubernetes", ["get", "--output=json"].iter().chain(what), READ_TIME).await?;
         let items = serde_json::from_str::<Value>(&list).ok().and_then(|list| list.get("items")?.as_array().cloned());
-        items.ok_or_else(|| Error::failed("kubectl", "cannot read from Kubernetes: kubectl printed no list"))
+        items.ok_or_else(|| Error::failed(ErrorId::Kubectl, "cannot read from Kubernetes: kubectl printed no list"))
     }
 
     /// `what` completes "cannot ...".
@@ -72,7 +72,7 @@ impl<'a> Kubectl<'a> {
         }
         // A kuberc could add options to these commands.
         command.env("KUBERC", "off");
-        let failure = |why: String| Error::failed("kubectl", format!("cannot {what}: {why}"));
+        let failure = |why: String| Error::failed(ErrorId::Kubectl, format!("cannot {what}: {why}"));
         let check = format!("check that `kubectl --kubeconfig {} get nodes` works", self.kubeconfig.display());
         match tokio::time::timeout(limit, command.output()).await {
             Ok(Ok(output)) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),

@@ -10,7 +10,7 @@ use super::{
     source,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::Url,
 };
 
@@ -170,5 +170,6 @@ fn beside(path: &str) -> &str {
 }
 
 fn yaml(value: &Value) -> Result<String> {
-    serde_yaml::to_string(value).map_err(|error| Error::failed("template", format!("cannot write YAML: {error}")))
+    serde_yaml::to_string(value)
+        .map_err(|error| Error::failed(ErrorId::Template, format!("cannot write YAML: {error}")))
 }

@@ -11,6 +11,7 @@ mod sites;
 pub mod source;
 mod workload;
 
+use aws_lc_rs::digest::{SHA256, digest};
 pub use files::{Settings, node_name};
 pub use kubectl::Kubectl;
 pub use kustomization::Inputs;
@@ -20,8 +21,6 @@ pub use network::{Datastore, Encapsulation, Network, POOLS};
 pub use rollout::Rollout;
 pub use sites::{Site, Sites};
 pub use workload::Workload;
-
-use aws_lc_rs::digest::{SHA256, digest};
 
 /// Tells one text from another, in few enough characters for an annotation.
 pub fn fingerprint(text: &str) -> String {

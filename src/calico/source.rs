@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Datastore, layout};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorId, Result};
 
 /// The first is the one that comes by URL. The patches make the same of any.
 fn manifests(datastore: Datastore) -> &'static [&'static str] {
@@ -22,7 +22,7 @@ pub(super) fn url(version: &str, datastore: Datastore) -> String {
 }
 
 fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
-    Error::usage("calico-source", format!("cannot use {} for `calico.source`: {why}", path.display()))
+    Error::usage(ErrorId::CalicoSource, format!("cannot use {} for `calico.source`: {why}", path.display()))
 }
 
 /// The text of the manifest that `source` is or holds, if it is the one for this version and datastore.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Settings, layout};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     host::Host,
     ssh::Script,
 };
@@ -32,8 +32,9 @@ impl Workload<'_> {
         let result = serde_json::from_str::<Value>(&output).ok();
         let address =
             result.and_then(|result| result.pointer("/ips/0/address")?.as_str()?.split('/').next()?.parse().ok());
-        address
-            .ok_or_else(|| Error::failed("calico-check", format!("{}: the CNI plugin gave no address", self.host.name)))
+        address.ok_or_else(|| {
+            Error::failed(ErrorId::CalicoCheck, format!("{}: the CNI plugin gave no address", self.host.name))
+        })
     }
 
     /// Whether a packet of the full MTU is answered. `None` on a host without ping.

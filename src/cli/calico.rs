@@ -6,9 +6,9 @@ use clap::Subcommand;
 
 use super::{Operation, Options, handoff};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     inventory::CalicoMode,
-    observe::{Observed, Reach, calico_problems},
+    observe::{Observed, ProblemId, Reach, calico_problems},
     plan::{Intent, Step},
     report::Report,
 };
@@ -27,10 +27,12 @@ pub enum Command {
 pub async fn run(Command::Apply { kubeconfig }: Command, options: &Options, report: &Report) -> Result<()> {
     let mut cluster = options.cluster(report)?;
     if kubeconfig.is_some() && cluster.calico.mode == CalicoMode::Host {
-        return Err(Error::usage("kubeconfig", "mode host runs without Kubernetes").help("leave --kubeconfig out"));
+        return Err(
+            Error::usage(ErrorId::Kubeconfig, "mode host runs without Kubernetes").help("leave --kubeconfig out")
+        );
     }
     if let Some(path) = kubeconfig.as_ref().filter(|path| !path.is_file()) {
-        return Err(Error::usage("kubeconfig", format!("there is no file {}", path.display()))
+        return Err(Error::usage(ErrorId::Kubeconfig, format!("there is no file {}", path.display()))
             .help("copy /etc/kubernetes/admin.conf from a control plane, once `kubeadm init` has run"));
     }
     cluster.calico.kubeconfig = kubeconfig.or(cluster.calico.kubeconfig);
@@ -53,8 +55,10 @@ pub async fn run(Command::Apply { kubeconfig }: Command, options: &Options, repo
     report.print(format!("{unchanged}{line}{}", if next.is_empty() { next } else { format!("\n\nNext:\n{next}") }));
 
     let mut problems = calico_problems(&cluster, &outcome.observer.last());
-    problems.retain(|problem| ["calico-unknown", "calico-missing", "calico-outdated"].contains(&problem.id));
-    let mut error = Error::failed("calico-incomplete", "the hand-off has not reached every host");
+    problems.retain(|problem| {
+        [ProblemId::CalicoUnknown, ProblemId::CalicoMissing, ProblemId::CalicoOutdated].contains(&problem.id)
+    });
+    let mut error = Error::failed(ErrorId::CalicoIncomplete, "the hand-off has not reached every host");
     error.details.extend(problems.into_iter().filter_map(|problem| Some((problem.host?.to_string(), problem.message))));
     if error.details.is_empty() { Ok(()) } else { Err(error.help("mend that, and run this again")) }
 }

@@ -3,7 +3,7 @@
 use clap_complete::Shell;
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     report::Report,
 };
 
@@ -19,5 +19,5 @@ pub fn run(shell: Shell, mut command: clap::Command, report: &Report) -> Result<
 /// One page for each command.
 pub fn manual(folder: &std::path::Path, command: clap::Command) -> Result<()> {
     clap_mangen::generate_to(command, folder)
-        .map_err(|error| Error::failed("file", format!("cannot write to {}: {error}", folder.display())))
+        .map_err(|error| Error::failed(ErrorId::File, format!("cannot write to {}: {error}", folder.display())))
 }

@@ -2,7 +2,7 @@
 
 use super::Options;
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::etcdctl_env,
     report::Report,
     state::Record,
@@ -14,9 +14,8 @@ pub fn run(options: &Options, report: &Report) -> Result<()> {
     let record = Record::load(folder)?.filter(|record| record.cluster_id.is_some());
     let Some((record, _)) = record.zip(keyring.admin()?) else {
         let message = format!("{} holds no cluster with an admin certificate", folder.root().display());
-        return Err(
-            Error::usage("no-cluster", message).help("run `quorate up`, or name the state folder with --state-dir")
-        );
+        return Err(Error::usage(ErrorId::NoCluster, message)
+            .help("run `quorate up`, or name the state folder with --state-dir"));
     };
     let [ca, cert, key] =
         ["pki/ca.crt", "pki/admin.crt", "pki/admin.key"].map(|file| folder.path(file).display().to_string());

@@ -9,7 +9,7 @@ use std::{
 
 use super::Options;
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     report::Report,
 };
 
@@ -20,7 +20,7 @@ pub fn run(options: &Options, report: &Report) -> Result<()> {
     let shown = path.display();
     report.set_unchanged();
     if path.symlink_metadata().is_ok() {
-        return Err(Error::refused("exists", format!("{shown} exists, and init never overwrites"))
+        return Err(Error::refused(ErrorId::Exists, format!("{shown} exists, and init never overwrites"))
             .help("edit it, or name another file with -i PATH"));
     }
     report.set_steps([(None, format!("write {shown}"))]);
@@ -29,7 +29,8 @@ pub fn run(options: &Options, report: &Report) -> Result<()> {
         return Ok(());
     }
     write_new(path).map_err(|error| {
-        Error::usage("inventory", format!("cannot write {shown}: {error}")).help("name another file with -i PATH")
+        Error::usage(ErrorId::Inventory, format!("cannot write {shown}: {error}"))
+            .help("name another file with -i PATH")
     })?;
     report.set_changed();
     let program = options.program();

@@ -28,7 +28,7 @@ use options::Options;
 use summary::summary;
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     host::HostName,
     plan::Intent,
     report::Report,
@@ -130,7 +130,7 @@ pub fn main() -> ExitCode {
         Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
             let text = error.to_string();
             let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            (Report::new(true, false), Err(Error::usage("usage", message).help("see `quorate --help`")))
+            (Report::new(true, false), Err(Error::usage(ErrorId::Usage, message).help("see `quorate --help`")))
         }
         Err(error) => error.exit(),
     };
@@ -139,8 +139,8 @@ pub fn main() -> ExitCode {
 }
 
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime =
-        tokio::runtime::Runtime::new().map_err(|error| Error::failed("runtime", format!("cannot start: {error}")))?;
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|error| Error::failed(ErrorId::Runtime, format!("cannot start: {error}")))?;
     let outcome = runtime.block_on(work);
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();

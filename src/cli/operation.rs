@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Options, version};
 use crate::{
     apply::Apply,
-    error::{Error, Exit, Result},
+    error::{Error, ErrorId, Exit, Result},
     host::HostName,
     inventory::Cluster,
     observe::{Observed, Observer, Reach, diagnose},
@@ -96,7 +96,10 @@ impl Operation<'_> {
             observer.look().await?;
         }
         Err(apply
-            .explained(Error::failed("unhealthy", "members keep failing after they are started"), observer.last())
+            .explained(
+                Error::failed(ErrorId::Unhealthy, "members keep failing after they are started"),
+                observer.last(),
+            )
             .await)
     }
 
@@ -148,7 +151,7 @@ impl Operation<'_> {
         }
         self.report.note(describe(plan));
         let refused = |message| {
-            Err(Error::refused("not-confirmed", message).help("run it again with --yes to agree to this plan"))
+            Err(Error::refused(ErrorId::NotConfirmed, message).help("run it again with --yes to agree to this plan"))
         };
         match self.options.yes.then_some(true).or_else(|| self.report.confirm("Go ahead?")) {
             Some(true) => Ok(()),

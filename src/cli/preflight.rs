@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{Options, operation, version};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     host::HostName,
     inventory::{Cluster, Role, advice},
     observe::Reach,
@@ -55,7 +55,7 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
     preflight::require_known_ignores(&cluster)?;
     let names: Vec<&str> = cluster.hosts.iter().map(|host| host.name.as_str()).collect();
     if let Some(unknown) = arguments.limit.iter().find(|host| cluster.host(host).is_none()) {
-        let error = Error::usage("usage", format!("--limit: there is no host {unknown}"));
+        let error = Error::usage(ErrorId::Usage, format!("--limit: there is no host {unknown}"));
         return Err(error.help(advice(unknown.as_str(), &names)));
     }
     let is_judged = |name: &HostName| arguments.limit.is_empty() || arguments.limit.contains(name);
@@ -83,7 +83,8 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
 
 async fn on_this_machine(arguments: &Arguments, options: &Options) -> Result<Vec<Finding>> {
     let name = sysinfo::System::host_name().ok().and_then(|name| name.parse().ok());
-    let name: HostName = name.map_or_else(|| "localhost".parse(), Ok).map_err(|why| Error::failed("bug", why))?;
+    let name: HostName =
+        name.map_or_else(|| "localhost".parse(), Ok).map_err(|why| Error::failed(ErrorId::Bug, why))?;
     let roles = if arguments.role.is_empty() { [Role::Etcd].into() } else { arguments.role.iter().copied().collect() };
     let mut cluster = Cluster::of_one_host(name, roles);
     cluster.preflight.ignore.clone_from(&options.ignore);

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Options, handoff, summary};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     inventory::Cluster,
     observe::{Machine, Member, Observed, Problem, Reach, State, calico_problems, diagnose},
     report::{Report, bytes, count, duration, printable, table},
@@ -49,9 +49,10 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
 
     match problems.iter().filter(|problem| !problem.is_warning()).count() {
         0 => Ok(()),
-        errors => {
-            Err(Error::failed("unhealthy", format!("{} is not healthy: {}", cluster.name, count(errors, "problem"))))
-        }
+        errors => Err(Error::failed(
+            ErrorId::Unhealthy,
+            format!("{} is not healthy: {}", cluster.name, count(errors, "problem")),
+        )),
     }
 }
 

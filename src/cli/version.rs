@@ -1,7 +1,7 @@
 //! Which version of etcd a command works with. The source may have to be asked, so the planner is given the answer.
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::Version,
     inventory::Cluster,
     observe::Observed,
@@ -34,7 +34,7 @@ pub async fn to_install(cluster: &Cluster, observed: &Observed) -> Result<Versio
 /// Never the default: a newer quorate must not bring an upgrade that nobody asked for.
 async fn to_upgrade_to(cluster: &Cluster) -> Result<Version> {
     let unnamed =
-        || Error::usage("no-version", "the inventory names no version to upgrade to").help("set etcd.version");
+        || Error::usage(ErrorId::NoVersion, "the inventory names no version to upgrade to").help("set etcd.version");
     match cluster.etcd.version {
         Some(version) => Ok(version),
         None => cluster.etcd.source.version().await?.ok_or_else(unnamed),

@@ -12,7 +12,7 @@ use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 
 use super::{Api, api::within};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     state::PendingFile,
 };
 
@@ -71,8 +71,8 @@ impl Write for Checksum {
 impl Snapshot {
     /// Reads the whole file. etcd's own `snapshot status` passes one with a flipped bit.
     pub fn verify(path: &Path) -> Result<Self> {
-        let unreadable = |why: io::Error| Error::usage("file", format!("cannot read {}: {why}", path.display()));
-        let damaged = |why: &str| Error::refused("bad-snapshot", format!("{} {why}", path.display()));
+        let unreadable = |why: io::Error| Error::usage(ErrorId::File, format!("cannot read {}: {why}", path.display()));
+        let damaged = |why: &str| Error::refused(ErrorId::BadSnapshot, format!("{} {why}", path.display()));
         // It is read again for each host, which a pipe does not allow.
         if !path.metadata().map_err(unreadable)?.is_file() {
             return Err(unreadable(io::Error::other("it is not a regular file")));
@@ -97,7 +97,7 @@ impl Snapshot {
 }
 
 fn cannot_save(why: impl Display) -> Error {
-    Error::failed("snapshot", format!("cannot save a snapshot: {why}"))
+    Error::failed(ErrorId::Snapshot, format!("cannot save a snapshot: {why}"))
 }
 
 /// A snapshot that is arriving. It gets its name only if it turns out whole.

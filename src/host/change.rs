@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use super::{File, Host};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     ssh::{Input, Script},
 };
 
@@ -53,7 +53,7 @@ impl Change {
     /// Copies a file of any size from the controller.
     pub fn upload(&mut self, from: &Path, to: &str, owner: &str, mode: u32) -> Result<&mut Self> {
         let metadata =
-            from.metadata().map_err(|e| Error::failed("io", format!("cannot read {}: {e}", from.display())))?;
+            from.metadata().map_err(|e| Error::failed(ErrorId::Io, format!("cannot read {}: {e}", from.display())))?;
         Ok(self.stage(to, owner, mode, metadata.len(), Input::File(from.into())))
     }
 

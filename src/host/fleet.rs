@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::HostName;
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     ssh::{Client, Failure, Script, Session, Stage, Target},
 };
 
@@ -26,14 +26,14 @@ impl Host {
         let lines: Vec<&str> = output.stderr.lines().filter(|line| !line.trim().is_empty()).collect();
         let said = lines.iter().skip(lines.len().saturating_sub(3)).copied().collect::<Vec<_>>().join("; ");
         let said = if said.is_empty() { format!("status {}", output.status) } else { said };
-        Err(Error::failed("host", format!("{}: cannot {name}: {said}", self.name)))
+        Err(Error::failed(ErrorId::Host, format!("cannot {name}: {said}")).on(&self.name))
     }
 }
 
 /// The error for a host whose SSH connection or sudo failed.
 pub fn unreachable(host: &HostName, failure: &Failure) -> Error {
-    let id = if failure.stage == Stage::Sudo { "sudo" } else { "ssh" };
-    Error { help: failure.help.clone(), ..Error::failed(id, format!("{host}: {failure}")) }
+    let id = if failure.stage == Stage::Sudo { ErrorId::Sudo } else { ErrorId::Ssh };
+    Error { help: failure.help.clone(), ..Error::failed(id, failure.to_string()).on(host) }
 }
 
 pub struct Fleet {
@@ -68,7 +68,7 @@ impl Fleet {
     pub fn host(&self, name: &HostName) -> Result<&Host> {
         match self.hosts.get(name) {
             Some(host) => host.as_ref().map_err(|failure| unreachable(name, failure)),
-            None => Err(Error::failed("ssh", format!("{name}: the inventory does not say how to reach it"))),
+            None => Err(Error::failed(ErrorId::Ssh, "the inventory does not say how to reach this host").on(name)),
         }
     }
 

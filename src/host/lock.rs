@@ -6,7 +6,7 @@ use futures::future::join_all;
 
 use super::Host;
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     ssh::Lock,
 };
 
@@ -30,7 +30,7 @@ pub async fn lock(hosts: &[&Host], holder: &str) -> Result<()> {
     join_all(hosts.iter().map(|host| host.session.unlock())).await;
     for host in hosts {
         if let Some(other) = rival(host.session.lock(holder, PATIENCE).await) {
-            return Err(Error::refused("locked", "another quorate is at work on this cluster")
+            return Err(Error::refused(ErrorId::Locked, "another quorate is at work on this cluster")
                 .detail(&host.name, format!("locked by {}", other.trim()))
                 .help("run this again when it has finished; its lock ends with its connection"));
         }

@@ -8,7 +8,7 @@ use std::{
 
 use super::file::Place;
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     report::count,
 };
 
@@ -89,7 +89,7 @@ impl Findings {
     pub fn into_error(self, inventory: &Path) -> Error {
         let errors = self.errors.into_inner();
         let message = format!("{} has {}", inventory.display(), count(errors.total, "error"));
-        let mut error = Error::usage("inventory", message);
+        let mut error = Error::usage(ErrorId::Inventory, message);
         let (listed, more) = errors.in_reading_order();
         for (place, text) in listed {
             error = error.detail(&place, text);

@@ -5,6 +5,7 @@ use std::{fs, path::Path};
 use proptest::{prelude::*, sample::Index};
 
 use super::{Cluster, Role, load};
+use crate::error::ErrorId;
 
 const SEEDS: [&str; 9] = [
     "inventory/kubernetes.yaml",
@@ -66,7 +67,7 @@ proptest! {
                     prop_assert!(safe && !word.starts_with('-'), "{word:?}");
                 }
             }
-            Err(error) => prop_assert!(error.id == "inventory" && error.to_string().contains("hosts"), "{error}"),
+            Err(error) => prop_assert!(error.id == ErrorId::Inventory && error.to_string().contains("hosts"), "{error}"),
         }
     }
 }

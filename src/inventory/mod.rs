@@ -22,7 +22,7 @@ use findings::Findings;
 pub use findings::advice;
 use input::Input;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorId, Result};
 
 /// Reads an inventory. The error holds every mistake in it.
 pub fn load(path: &Path) -> Result<Cluster> {
@@ -42,9 +42,11 @@ pub fn load(path: &Path) -> Result<Cluster> {
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {
     match error.kind() {
-        io::ErrorKind::NotFound => Error::usage("inventory", format!("there is no inventory at {}", path.display()))
-            .help("write one with `quorate init`, or name yours with -i PATH"),
-        _ => Error::usage("inventory", format!("cannot read {}: {error}", path.display()))
+        io::ErrorKind::NotFound => {
+            Error::usage(ErrorId::Inventory, format!("there is no inventory at {}", path.display()))
+                .help("write one with `quorate init`, or name yours with -i PATH")
+        }
+        _ => Error::usage(ErrorId::Inventory, format!("cannot read {}: {error}", path.display()))
             .help("name a readable inventory with -i PATH"),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Backups, Staging};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::{self, Config, Door, Doors, Lineage, Marker, Url, Version, layout},
     host::{Arch, File, Files, Host, JournalLine, Unit, previous},
     pki::{CaId, Certificate, Identity, Leaf, Usage},
@@ -109,7 +109,8 @@ impl Installation {
         (etcd.backups, etcd.staging) = futures::try_join!(Backups::read(host, &files), Staging::read(host, &files))?;
         etcd.take_programs(&programs, earlier);
         etcd.take_files(&files, arch.await).map_err(|why| {
-            Error::refused("format", format!("{}: cannot use {}: {why}", host.name, layout::MARKER))
+            Error::refused(ErrorId::Format, format!("cannot use {}: {why}", layout::MARKER))
+                .on(&host.name)
                 .help("use the newer quorate that wrote it")
         })?;
         let credentials = Doors::from_fn(|door| etcd.take_credentials(&files, door));

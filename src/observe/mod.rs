@@ -16,7 +16,7 @@ use addressing::Arrival;
 pub use addressing::{Addressing, Origin};
 pub use backups::Backups;
 pub use calico::{Handed, Handoff, Node, Prepared, calico_problems};
-pub use diagnose::{Problem, Weight, diagnose};
+pub use diagnose::{Problem, ProblemId, Weight, diagnose};
 pub use installation::{Credentials, Installation};
 pub use observed::{Broken, Live, Machine, Member, Observed, State, majority};
 pub use observer::Observer;

@@ -11,7 +11,7 @@ use futures::future::join_all;
 
 use super::{Answers, Broken, Live, Machine, Member, Observed, Observer};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::{Api, ApiError, ApiResult, Dial, Door, Listed, Metrics, Url, within},
     host::{Activity, Address, HostName},
     mutex::locked,
@@ -40,7 +40,7 @@ impl Observer<'_> {
     /// The API of a member that answered at the last look.
     pub fn api(&self, member: &Member) -> Result<Api> {
         let api = locked(&self.connections.apis).get(&member.peer_url).cloned();
-        api.ok_or_else(|| Error::failed("etcd", format!("{} no longer answers", member.host)))
+        api.ok_or_else(|| Error::failed(ErrorId::Etcd, format!("{} no longer answers", member.host)))
     }
 
     /// Asks every etcd of this cluster that runs, be it in the member list of `observed` or not.

@@ -11,7 +11,7 @@ use x509_parser::extensions::ParsedExtension;
 
 use super::{Certificate, Identity, issuer_name, key, tls};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     host::Address,
     random,
     secret::Secret,
@@ -63,14 +63,14 @@ impl Authority {
     pub fn load(cert_pem: &str, key_pem: &Secret, now: i64) -> Result<Self> {
         let bundle = Certificate::parse_all(cert_pem);
         if bundle.is_empty() {
-            return Err(Error::usage("ca", "the CA's certificate file holds no certificate in PEM")
+            return Err(Error::usage(ErrorId::Ca, "the CA's certificate file holds no certificate in PEM")
                 .help("it needs a block that starts with `-----BEGIN CERTIFICATE-----`"));
         }
-        key::pair(key_pem).map_err(|error| Error { id: "ca", ..error })?;
+        key::pair(key_pem).map_err(|error| Error { id: ErrorId::Ca, ..error })?;
         // A CA that was renewed with the same key may be in the bundle twice.
         let matching = bundle.iter().filter(|cert| cert.matches(key_pem));
         let certificate = matching.max_by_key(|cert| (cert.not_before <= now, cert.not_after)).ok_or_else(|| {
-            Error::usage("ca", "the CA's key does not belong to its certificate")
+            Error::usage(ErrorId::Ca, "the CA's key does not belong to its certificate")
                 .help("give the key that the certificate was made for")
         })?;
         check_may_sign(certificate)?;
@@ -104,7 +104,7 @@ impl Authority {
         let leaf = self.sign(&params, &key)?;
         // Otherwise a CA's name constraints would first show as failed handshakes on the hosts.
         tls::verify(&leaf, &self.certificate, now).map_err(|error| {
-            Error::usage("ca", format!("the CA cannot vouch for {:?}", request.common_name))
+            Error::usage(ErrorId::Ca, format!("the CA cannot vouch for {:?}", request.common_name))
                 .detail("names", request.sans.iter().map(Address::to_string).collect::<Vec<_>>().join(", "))
                 .detail("reason", error.to_string())
                 .help("use a CA whose constraints allow these names")
@@ -184,7 +184,7 @@ fn check_may_sign(ca: &Certificate) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::usage("ca", format!("the certificate {:?} {problem}", ca.common_name))
+    Err(Error::usage(ErrorId::Ca, format!("the certificate {:?} {problem}", ca.common_name))
         .help(format!("use a CA certificate with {needed}")))
 }
 
@@ -196,7 +196,7 @@ fn check_valid(ca: &Certificate, now: i64) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::usage("ca", format!("the CA {:?} {problem}", ca.common_name)).help(help))
+    Err(Error::usage(ErrorId::Ca, format!("the CA {:?} {problem}", ca.common_name)).help(help))
 }
 
 /// RFC 3339, in UTC.
@@ -206,5 +206,5 @@ pub fn date(seconds: i64) -> String {
 }
 
 fn cannot_sign(reason: impl Display) -> Error {
-    Error::failed("certificate", format!("cannot sign a certificate: {reason}"))
+    Error::failed(ErrorId::Certificate, format!("cannot sign a certificate: {reason}"))
 }

@@ -4,7 +4,7 @@ use rcgen::KeyPair;
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     secret::Secret,
 };
 
@@ -12,19 +12,19 @@ use crate::{
 pub fn der(pem: &Secret) -> Result<PrivateKeyDer<'static>> {
     let text = pem.expose();
     if text.contains("BEGIN ENCRYPTED PRIVATE KEY") || text.contains("Proc-Type: 4,ENCRYPTED") {
-        return Err(Error::usage("key", "the private key is encrypted")
+        return Err(Error::usage(ErrorId::Key, "the private key is encrypted")
             .help("give a copy without its passphrase: `openssl pkey -in KEY -out COPY`"));
     }
     // The parser's own error may quote the key.
     PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|_| {
-        Error::usage("key", "the key file holds no private key in PEM")
+        Error::usage(ErrorId::Key, "the key file holds no private key in PEM")
             .help("it needs a block that starts with `-----BEGIN` and names a `PRIVATE KEY`")
     })
 }
 
 pub fn pair(pem: &Secret) -> Result<KeyPair> {
     KeyPair::try_from(&der(pem)?).map_err(|_| {
-        Error::usage("key", "the private key is damaged, or of a kind that quorate cannot use")
+        Error::usage(ErrorId::Key, "the private key is damaged, or of a kind that quorate cannot use")
             .help("use RSA of 2048 to 8192 bits, or ECDSA on P-256, P-384 or P-521")
     })
 }
@@ -33,5 +33,5 @@ pub fn pair(pem: &Secret) -> Result<KeyPair> {
 pub fn generate() -> Result<Secret> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
         .map(|pair| Secret::new(pair.serialize_pem()))
-        .map_err(|error| Error::failed("key", format!("cannot generate a key: {error}")))
+        .map_err(|error| Error::failed(ErrorId::Key, format!("cannot generate a key: {error}")))
 }

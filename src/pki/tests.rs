@@ -9,6 +9,7 @@ use std::{
 };
 
 use super::*;
+use crate::error::ErrorId;
 
 const DAY: i64 = 86_400;
 const P256: &str = "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256";
@@ -195,7 +196,7 @@ fn an_unusable_ca_is_refused_with_the_reason() {
         (with_options(&format!("{CA} -addext extendedKeyUsage=serverAuth")), "both servers and clients"),
     ] {
         let error = load(&identity).err().expect(reason);
-        assert!(error.message.contains(reason) && error.id == "ca", "{reason}: {error}");
+        assert!(error.message.contains(reason) && error.id == ErrorId::Ca, "{reason}: {error}");
     }
     for (shift, reason) in [(31 * DAY, "expired"), (-DAY, "not valid until")] {
         let error = Authority::load(&good.cert, &good.key, now() + shift).err().expect(reason);

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use rustls::{ClientConfig, RootCertStore, crypto::CryptoProvider, pki_types::UnixTime, server::WebPkiClientVerifier};
 
 use super::{Certificate, Identity, key};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorId, Result};
 
 /// A client that shows `identity` and trusts only `trusted`, each of which may be a root or an intermediate.
 pub fn client_config(identity: &Identity, trusted: &[Certificate]) -> Result<ClientConfig> {
@@ -14,7 +14,7 @@ pub fn client_config(identity: &Identity, trusted: &[Certificate]) -> Result<Cli
     ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_root_certificates(anchors(trusted)?).with_client_auth_cert(chain, key))
-        .map_err(|error| Error::failed("certificate", format!("cannot use the certificates for TLS: {error}")))
+        .map_err(|error| Error::failed(ErrorId::Certificate, format!("cannot use the certificates for TLS: {error}")))
 }
 
 /// Checks a client's certificate as a server that trusts `ca` would.

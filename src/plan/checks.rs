@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Draft, Refusal, Unsafe};
 use crate::{
+    error::ErrorId,
     etcd::{Door, Settings},
     host::HostName,
     observe::Machine,
@@ -74,20 +75,20 @@ impl Draft<'_> {
     }
 
     /// The id of the preflight check that says the same, and why.
-    pub fn unfitness(&self, host: &HostName) -> Option<(&'static str, String)> {
+    pub fn unfitness(&self, host: &HostName) -> Option<(ErrorId, String)> {
         let machine = match self.expected.hosts.get(host) {
             Some(Ok(machine)) => machine,
             Some(Err(error)) => return Some((error.id, error.message.clone())),
-            None => return Some(("ssh", "it is not connected".into())),
+            None => return Some((ErrorId::Ssh, "it is not connected".into())),
         };
         if let Some(foreign) = &machine.etcd.foreign {
-            Some(("existing", format!("it has an etcd that quorate did not install: {foreign}")))
+            Some((ErrorId::Existing, format!("it has an etcd that quorate did not install: {foreign}")))
         } else if machine.etcd.unit.masked {
-            Some(("existing", "etcd.service is masked".into()))
+            Some((ErrorId::Existing, "etcd.service is masked".into()))
         } else if machine.facts.arch().is_none() {
-            Some(("os", format!("there is no etcd for the processor {}", machine.facts.machine)))
+            Some((ErrorId::Os, format!("there is no etcd for the processor {}", machine.facts.machine)))
         } else {
-            machine.addressing.is_none().then(|| ("address", "it has no address but loopback".into()))
+            machine.addressing.is_none().then(|| (ErrorId::Address, "it has no address but loopback".into()))
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{CertRefusal, Obstacle, RecoveryRefusal, Unsafe};
 use crate::{
-    error::Error,
+    error::{Error, ErrorId},
     etcd::{Door, Url},
     host::HostName,
     observe::majority,
@@ -19,7 +19,7 @@ pub enum Refusal {
     Unfit {
         installed: BTreeSet<HostName>,
         host: HostName,
-        id: &'static str,
+        id: ErrorId,
         why: String,
     },
     NoCluster,
@@ -117,18 +117,18 @@ impl From<Unsafe> for Error {
                 let message = format!(
                     "that would cost the quorum: {up} of {voters} voters would be up and {needed} must be{since}"
                 );
-                Self::refused("would-lose-quorum", message)
+                Self::refused(ErrorId::WouldLoseQuorum, message)
             }
-            Unsafe::NoQuorum => Self::refused("no-quorum", "the cluster has no quorum"),
-            Unsafe::LastVoter => Self::refused("last-voter", "the last voter cannot be removed")
+            Unsafe::NoQuorum => Self::refused(ErrorId::NoQuorum, "the cluster has no quorum"),
+            Unsafe::LastVoter => Self::refused(ErrorId::LastVoter, "the last voter cannot be removed")
                 .help("add another member first, or end the cluster with `quorate reset`"),
             Unsafe::WouldLockOut { host } => Self::refused(
-                "would-lock-out",
+                ErrorId::WouldLockOut,
                 format!("{host} has not followed the rotation, and would be locked out"),
             )
             .help("run `quorate certs rotate-ca` again"),
             Unsafe::Outdated { host } => {
-                Self::refused("outdated", format!("the membership of {host} is no longer what the plan assumed"))
+                Self::refused(ErrorId::Outdated, format!("the membership of {host} is no longer what the plan assumed"))
                     .help("run this again, to plan afresh")
             }
         }
@@ -142,54 +142,54 @@ impl From<Refusal> for Error {
             Refusal::Unsafe(why) => why.into(),
             Refusal::NoUpgrade(why) => why.into(),
             Refusal::TooFewLocked { beyond } => refused(
-                "locked",
+                ErrorId::Locked,
                 format!("a majority of the running members must be locked, and {} out of SSH's reach", are(&beyond)),
                 "`quorate status` says why".into(),
             ),
-            Refusal::Absent { hosts } => Self::refused("degraded", format!("{} not in working order", are(&hosts))),
+            Refusal::Absent { hosts } => Self::refused(ErrorId::Degraded, format!("{} not in working order", are(&hosts))),
             Refusal::Calico(obstacle) => obstacle.into(),
             Refusal::Unfit { host, id, why, .. } => Self::preflight(id, format!("nothing can be installed on {host}: {why}")),
-            Refusal::NoCluster => Self::refused("no-cluster", "there is no cluster on these hosts").help("run `quorate up`"),
-            Refusal::Unfinished => Self::refused("unfinished", "the cluster's creation was cut short").help("run `quorate up` to finish it"),
+            Refusal::NoCluster => Self::refused(ErrorId::NoCluster, "there is no cluster on these hosts").help("run `quorate up`"),
+            Refusal::Unfinished => Self::refused(ErrorId::Unfinished, "the cluster's creation was cut short").help("run `quorate up` to finish it"),
             Refusal::OtherFounders { founders } => refused(
-                "other-founders",
+                ErrorId::OtherFounders,
                 format!("a creation was cut short, and can go on only with the same members: {}", list(founders)),
                 "list just those and run `quorate up`, or start afresh with `quorate reset`".into(),
             ),
             Refusal::OtherCa { hosts } => refused(
-                "other-ca",
+                ErrorId::OtherCa,
                 format!("{} under a CA that the state folder does not have", are(&hosts)),
                 "bring the cluster's state folder back, or name it with --state-dir; if it is lost, run `quorate certs rotate-ca --take-over`".into(),
             ),
             Refusal::OtherCluster { host } => refused(
-                "other-cluster",
+                ErrorId::OtherCluster,
                 format!("{host} belongs to another cluster, or to an earlier generation of this one"),
                 format!("if that is over, run `quorate reset {host}`"),
             ),
             Refusal::NoCaKey(door) => refused(
-                "no-ca-key",
+                ErrorId::NoCaKey,
                 format!("a certificate must be signed, and the key of the {} CA is missing", door.pick("clients'", "peers'")),
                 "bring the key back; if it is lost, run `quorate certs rotate-ca --take-over`".into(),
             ),
             Refusal::Certs(why) => why.into(),
             Refusal::Recovery(why) => why.into(),
             Refusal::AllDataGone => refused(
-                "data-gone",
+                ErrorId::DataGone,
                 "there was a cluster here, and none of its members has any data left".into(),
                 "bring it back with `quorate restore FILE`, or give it up with `quorate reset`".into(),
             ),
             Refusal::LostData { host } => refused(
-                "lost-data",
+                ErrorId::LostData,
                 format!("{host} has lost its data, and must not rejoin as the member that it was"),
                 format!("run `quorate member replace {host}`"),
             ),
             Refusal::Moved { host, what, from, to } => refused(
-                "moved",
+                ErrorId::Moved,
                 format!("the {what} of {host} is {from}, and the inventory makes it {to}"),
                 format!("change that back, or have it join anew with `quorate member replace {host}`"),
             ),
             Refusal::Degraded { down, new } => refused(
-                "degraded",
+                ErrorId::Degraded,
                 format!("{new} cannot join while {} down", are(&down)),
                 match down.as_slice() {
                     [dead] => format!("bring {dead} back, or run `quorate member replace {dead} --with {new}`"),
@@ -197,21 +197,21 @@ impl From<Refusal> for Error {
                 },
             ),
             Refusal::LearnerInTheWay { learner } => refused(
-                "learner",
+                ErrorId::Learner,
                 format!("{learner} is still a learner, and etcd takes one at a time"),
                 format!("run `quorate member remove {learner}`"),
             ),
             Refusal::Taken { host, by, peer_url } => refused(
-                "taken",
+                ErrorId::Taken,
                 format!("{host} would have the name or the peer URL of the member {by} at {peer_url}"),
                 format!("give it others, or run `quorate member replace {by} --with {host}`"),
             ),
-            Refusal::NotListed { host } => Self::usage("not-listed", format!("the inventory does not list {host} with the role etcd"))
+            Refusal::NotListed { host } => Self::usage(ErrorId::NotListed, format!("the inventory does not list {host} with the role etcd"))
                 .help(format!("add `{host}: {{ address: ..., roles: [etcd] }}` to its hosts")),
             Refusal::NotAMember { host, members } => {
-                Self::usage("not-a-member", format!("{host} is not a member")).help(format!("the members are {}", list(members)))
+                Self::usage(ErrorId::NotAMember, format!("{host} is not a member")).help(format!("the members are {}", list(members)))
             }
-            Refusal::AlreadyAMember { host } => Self::usage("already-a-member", format!("{host} is a member already"))
+            Refusal::AlreadyAMember { host } => Self::usage(ErrorId::AlreadyAMember, format!("{host} is a member already"))
                 .help("name a host that is not, or use `quorate member remove`"),
         }
     }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Draft, Programs, Refusal, Step, Update};
 use crate::{
-    error::Error,
+    error::{Error, ErrorId},
     etcd::{Config, Version},
     host::HostName,
     observe::Member,
@@ -197,6 +197,6 @@ impl From<NoUpgrade> for Error {
                 "first replace or drop them in etcd.config, and run `quorate up`".into(),
             ),
         };
-        Self::refused("no-upgrade", message).help(help as String)
+        Self::refused(ErrorId::NoUpgrade, message).help(help as String)
     }
 }

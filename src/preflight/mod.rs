@@ -22,7 +22,7 @@ pub use run::{Fixed, Run};
 pub use wording::report as describe;
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::Version,
     host::HostName,
     inventory::{Cluster, advice},
@@ -88,7 +88,7 @@ pub fn require_known_ignores(cluster: &Cluster) -> Result<()> {
     let (ids, hosts) = (checks::ids(), Vec::from_iter(cluster.hosts.iter().map(|host| host.name.as_str())));
     for ignore in &cluster.preflight.ignore {
         let unknown = |what, word: &str, valid: &[&str]| {
-            let error = Error::usage("usage", format!("cannot ignore {ignore}: there is no {what} {word}"));
+            let error = Error::usage(ErrorId::Usage, format!("cannot ignore {ignore}: there is no {what} {word}"));
             if valid.contains(&word) { Ok(()) } else { Err(error.help(advice(word, valid))) }
         };
         unknown("check", &ignore.check, &ids)?;

@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     inventory::{CalicoMode, Cluster, Encapsulation, Protocol, Role},
 };
 
@@ -140,7 +140,8 @@ pub struct Roles {
 
 impl Roles {
     pub fn load() -> Result<Self> {
-        let parse = |text| serde_yaml::from_str(text).map_err(|e| Error::failed("bug", format!("a role's file: {e}")));
+        let parse =
+            |text| serde_yaml::from_str(text).map_err(|e| Error::failed(ErrorId::Bug, format!("a role's file: {e}")));
         let roles = [
             (Role::Etcd, parse(include_str!("../../roles/etcd.yaml"))?),
             (Role::ControlPlane, parse(include_str!("../../roles/control-plane.yaml"))?),

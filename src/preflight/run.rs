@@ -97,9 +97,9 @@ impl Run<'_> {
             }
         }
         // Whether what is left still matters is for the checks to say.
-        let failure = |(host, id, error): (&HostName, _, Error)| {
-            let said = error.message.strip_prefix(&format!("{host}: ")).unwrap_or(&error.message);
-            Finding { id, ..Finding::warn(format!("--fix {said}"), "mend that, and run it again").on(host) }
+        let failure = |(host, id, error): (&HostName, _, Error)| Finding {
+            id,
+            ..Finding::warn(format!("--fix {}", error.message), "mend that, and run it again").on(host)
         };
         findings.extend(failed.into_iter().map(failure));
         Ok(findings)

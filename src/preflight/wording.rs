@@ -6,7 +6,7 @@ use console::style;
 
 use super::{Finding, Status, grid::grids};
 use crate::{
-    error::Error,
+    error::{Error, ErrorId},
     host::HostName,
     report::{count, list, printable},
 };
@@ -125,7 +125,8 @@ pub fn error(failures: &[&Finding]) -> Error {
     let groups = groups(failures.iter().copied());
     let hosts: BTreeSet<&HostName> = failures.iter().filter_map(|finding| finding.host.as_ref()).collect();
     let place = if hosts.is_empty() { String::new() } else { format!(" on {}", count(hosts.len(), "host")) };
-    let error = Error::preflight("preflight", format!("preflight found {}{place}", count(groups.len(), "problem")));
+    let error =
+        Error::preflight(ErrorId::Preflight, format!("preflight found {}{place}", count(groups.len(), "problem")));
     let error = groups.iter().fold(error, |error, group| {
         let error = error.detail(group.first.id, group.text(usize::MAX));
         match group.first.help.as_ref().filter(|_| !group.first.is_blocked()) {

@@ -12,9 +12,9 @@ use std::{
 
 use console::style;
 use serde_json::{Map, Value, json};
+pub use text::{bytes, count, duration, list, printable, table};
 
 use crate::{error::Error, mutex::locked};
-pub use text::{bytes, count, duration, list, printable, table};
 
 /// What became of a piece of work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -31,7 +31,7 @@ use super::{
     shell::Shell,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     mutex::locked,
     random,
     report::{self, Report},
@@ -82,7 +82,10 @@ impl Client {
     pub fn new(options: Options, report: Report) -> Result<Self> {
         let config = options.config.as_ref().filter(|path| path.as_os_str() != "none");
         if let Some((path, Err(error))) = config.map(|path| (path, std::fs::File::open(path))) {
-            return Err(Error::usage("ssh-config", format!("cannot read {}: {}", path.display(), reason(&error))));
+            return Err(Error::usage(
+                ErrorId::SshConfig,
+                format!("cannot read {}: {}", path.display(), reason(&error)),
+            ));
         }
         allow_open_files();
         Ok(Self(Arc::new(Shared {

@@ -10,7 +10,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::{Failure, Options, Password, Stage};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     mutex::locked,
     report::{self, Report},
     secret::Secret,
@@ -108,9 +108,11 @@ impl Passwords {
     pub fn new(options: &Options, report: Report) -> Result<Self> {
         let given = |variable: &str, ask: bool, flag: &str, prompt: &str| match std::env::var(variable) {
             Ok(password) if !password.is_empty() => Ok(Some(Secret::new(password))),
-            Err(std::env::VarError::NotUnicode(_)) => Err(Error::usage("password", format!("{variable} is not UTF-8"))),
+            Err(std::env::VarError::NotUnicode(_)) => {
+                Err(Error::usage(ErrorId::Password, format!("{variable} is not UTF-8")))
+            }
             _ if ask => report.ask_secret(prompt).map(Some).ok_or_else(|| {
-                Error::usage("password", format!("{flag} needs a terminal to ask on"))
+                Error::usage(ErrorId::Password, format!("{flag} needs a terminal to ask on"))
                     .help(format!("put the password in {variable} instead"))
             }),
             _ => Ok(None),

@@ -9,7 +9,7 @@ use std::{
 
 use super::{Keyring, PendingFile, cannot};
 use crate::{
-    error::{Error, Exit, Result},
+    error::{Error, ErrorId, Exit, Result},
     etcd::Door,
     pki::{Certificate, Request, Usage},
     secret::Secret,
@@ -38,7 +38,7 @@ impl ClientFiles {
     pub fn inspect(&self, keyring: &Keyring) -> Result<Option<Secret>> {
         let trusted = keyring.trusted(Door::Client)?;
         let in_the_way = |path: PathBuf, what: &str| {
-            Err(Error::usage("file-exists", format!("{} exists, and is not {what}", path.display()))
+            Err(Error::usage(ErrorId::FileExists, format!("{} exists, and is not {what}", path.display()))
                 .help("move it away, or name another folder with --out"))
         };
         let (text, key) = (read(&self.cert())?, read(&self.key())?.map(Secret::new));
@@ -122,7 +122,7 @@ mod tests {
             let other = Authority::generate("other", now).unwrap().identity();
             let content = format!("{}{}", other.cert, other.key.expose());
             fs::write(path(&files), &content).unwrap();
-            assert_eq!(files.issue(&keyring, now).unwrap_err().id, "file-exists");
+            assert_eq!(files.issue(&keyring, now).unwrap_err().id, ErrorId::FileExists);
             assert_eq!(fs::read_to_string(path(&files)).unwrap(), content);
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorId, Result};
 
 const FORMAT: u64 = 1;
 
@@ -33,5 +33,5 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
 pub fn write(content: &impl Serialize) -> Result<String> {
     serde_json::to_string_pretty(&Stored { format: FORMAT, content })
         .map(|json| json + "\n")
-        .map_err(|error| Error::failed("state", format!("cannot write JSON: {error}")))
+        .map_err(|error| Error::failed(ErrorId::State, format!("cannot write JSON: {error}")))
 }

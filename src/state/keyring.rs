@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::{Folder, OwnCa, Unready};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::{Door, Doors, ROOT},
     pki::{Authority, CaId, Certificate, Identity, Leaf, Request, Usage},
     secret::Secret,
@@ -117,8 +117,9 @@ impl Keyring {
     }
 
     pub fn signer(&self, door: Door, now: i64) -> Result<Authority> {
-        let missing =
-            || Error::refused("no-ca-key", format!("{} is missing", self.folder.path(&file(door, "key")).display()));
+        let missing = || {
+            Error::refused(ErrorId::NoCaKey, format!("{} is missing", self.folder.path(&file(door, "key")).display()))
+        };
         let ca = self.trusted(door)?.into_iter().next().ok_or_else(missing)?;
         match (self.own(door, now), self.stored_key(door, &ca)?) {
             (Some(Ok(own)), _) if *own.certificate() == ca => Ok(own),

@@ -9,6 +9,8 @@ mod pending;
 mod record;
 mod succession;
 
+use std::{io, path::Path};
+
 pub use client_files::ClientFiles;
 pub use folder::Folder;
 pub use keyring::{Keyring, Keys};
@@ -16,9 +18,7 @@ pub use own_ca::{OwnCa, Unready};
 pub use pending::PendingFile;
 pub use record::{KnownLogin, KnownMember, Lost, Record};
 
-use std::{io, path::Path};
-
-use crate::error::Error;
+use crate::error::{Error, ErrorId};
 
 /// The time in UTC, for a file's name: it sorts in order, and no two are the same.
 pub fn timestamp() -> String {
@@ -28,7 +28,7 @@ pub fn timestamp() -> String {
 
 /// Words a failure to `verb` a file on the controller.
 fn cannot(verb: &str, path: &Path, error: &io::Error) -> Error {
-    let failure = Error::failed("file", format!("cannot {verb} {}: {error}", path.display()));
+    let failure = Error::failed(ErrorId::File, format!("cannot {verb} {}: {error}", path.display()));
     match error.kind() {
         io::ErrorKind::PermissionDenied => failure.help("check its owner and mode, and those of its folder"),
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => failure.help("free some space and run this again"),

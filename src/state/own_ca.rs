@@ -7,7 +7,7 @@ use std::{
 
 use super::cannot;
 use crate::{
-    error::{Error, Exit},
+    error::{Error, ErrorId, Exit},
     pki::Authority,
     report::list,
     secret::Secret,
@@ -59,7 +59,7 @@ impl From<Unready> for Error {
             Unready::Unusable(error) => *error,
             Unready::Missing(files) => {
                 let files = list(files.iter().map(|file| file.display()));
-                Self::refused("ca-missing", format!("your CA must sign certificates, and it lacks {files}"))
+                Self::refused(ErrorId::CaMissing, format!("your CA must sign certificates, and it lacks {files}"))
                     .help("put that in place and run this again; `pki.wait` in the inventory makes quorate wait for it")
             }
         }

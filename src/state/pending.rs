@@ -11,7 +11,7 @@ use std::{
 use tempfile::NamedTempFile;
 
 use super::cannot;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorId, Result};
 
 const PREFIX: &str = ".quorate-";
 const SUFFIX: &str = ".partial";
@@ -33,8 +33,11 @@ impl PendingFile {
         let replaceable = fs::metadata(&target).ok().is_none_or(|existing| existing.is_file());
         let names_folder = target.as_os_str().as_encoded_bytes().ends_with(b"/");
         let Some(folder) = target.parent().filter(|_| replaceable && !names_folder) else {
-            return Err(Error::usage("file", format!("cannot write {}: it is not a regular file", path.display()))
-                .help("name a file"));
+            return Err(Error::usage(
+                ErrorId::File,
+                format!("cannot write {}: it is not a regular file", path.display()),
+            )
+            .help("name a file"));
         };
         make_folders(folder).map_err(failed)?;
         remove_abandoned(folder);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Folder, format};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::{ClusterId, Lineage, MemberId, Url},
     host::HostName,
 };
@@ -60,7 +60,8 @@ impl Record {
                     "restore it from your backup, or move it away: `quorate up` writes it anew"
                 }
             };
-            Error::refused("state", format!("cannot use {}: {unreadable}", folder.path(FILE).display())).help(help)
+            Error::refused(ErrorId::State, format!("cannot use {}: {unreadable}", folder.path(FILE).display()))
+                .help(help)
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Keyring, keyring::file};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::Door,
     pki::{CaId, Certificate},
 };
@@ -18,7 +18,9 @@ impl Keyring {
         // Its leaves would be taken for those of the CA that is to go.
         if let Some(twin) = trusted.iter().find(|ca| ca.has_name_and_key_of(&next) && ca.recency() >= next.recency()) {
             let message = format!("your CA is {:?} with the same key again, and is no newer", twin.common_name);
-            return Err(Error::usage("ca", message).help("give one that was issued later, or that has a new key"));
+            return Err(
+                Error::usage(ErrorId::Ca, message).help("give one that was issued later, or that has a new key")
+            );
         }
         trusted.push(next);
         self.trust(door, &trusted)
@@ -27,7 +29,7 @@ impl Keyring {
     /// Lets the proposed CA sign from now on.
     pub fn switch(&self, door: Door) -> Result<()> {
         let next = self.keys()?.next.get(door).clone().ok_or_else(|| {
-            Error::failed("no-ca-key", "the key of the new CA is gone").help("run `quorate certs rotate-ca` again")
+            Error::failed(ErrorId::NoCaKey, "the key of the new CA is gone").help("run `quorate certs rotate-ca` again")
         })?;
         let mut trusted = self.trusted(door)?;
         trusted.sort_by_key(|ca| CaId::from(ca) != next);

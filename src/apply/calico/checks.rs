@@ -11,7 +11,7 @@ use futures::future::join_all;
 use crate::{
     apply::Apply,
     calico::{self, Client, Settings, Workload, layout},
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::{Api, Dial, Url, within},
     host::{Change, File, Host, HostName},
     pki::{self, Certificate, Identity},
@@ -62,8 +62,10 @@ impl Apply<'_> {
             let dial = Dial { from: host.session.clone(), to: to.clone(), port, name: to, tls: tls.clone() };
             Some(async move { (&voter.host, port, read_through(dial).await) })
         });
-        let mut error =
-            Error::failed("calico-reach", format!("{} cannot read from every member as {}", host.name, client.name()));
+        let mut error = Error::failed(
+            ErrorId::CalicoReach,
+            format!("{} cannot read from every member as {}", host.name, client.name()),
+        );
         let mut is_proven = true;
         for (member, port, read) in join_all(reads).await {
             match read {
@@ -141,7 +143,7 @@ impl Apply<'_> {
         });
         let silent = join_all(pings).await.into_iter().collect::<Result<Vec<_>>>()?;
         let error = Error::failed(
-            "calico-check",
+            ErrorId::CalicoCheck,
             format!("workloads do not reach each other within {}", duration(self.patience)),
         )
         .help("let 4789/udp through between these hosts, at the MTU of their links, and run `quorate calico apply`");
@@ -166,7 +168,7 @@ async fn felix_failure(host: &Host, why: &str) -> Error {
     let journal = host.journal(layout::UNIT, 200).await.unwrap_or_default();
     let latest = |marks: &[&str]| journal.iter().rev().find(|line| marks.iter().any(|mark| line.text.contains(mark)));
     let cause = latest(&["[PANIC]", "[FATAL]", "[ERROR]"]).or(latest(&["[WARNING]"])).or(journal.last());
-    let error = Error::failed("calico-failed", format!("Calico on {} {why}", host.name))
+    let error = Error::failed(ErrorId::CalicoFailed, format!("Calico on {} {why}", host.name))
         .help("see `journalctl -u calico-node` there, and then run `quorate calico apply`");
     cause.into_iter().fold(error, |error, line| error.detail(&host.name, format!("{:.400}", line.text)))
 }

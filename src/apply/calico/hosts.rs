@@ -102,7 +102,8 @@ impl Apply<'_> {
             if let Err(error) =
                 machine.run(Script::new("delete its node", DELETE).args([layout::CALICOCTL, &name])).await
             {
-                self.report.warn(format!("{}; free its addresses with `calicoctl delete node {name}`", error.message));
+                self.report
+                    .warn(format!("{}; free its addresses with `calicoctl delete node {name}`", error.headline()));
             }
         }
         machine.run(Script::new("clear Calico's network away", include_str!("clear.sh"))).await.map(drop)

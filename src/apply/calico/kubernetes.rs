@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::{
     apply::Apply,
     calico::{Client, Datastore, Kubectl, Network, Settings, layout::handoff, source},
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::Door,
     observe::Prepared,
     plan::{Obstacle, Prepare},
@@ -53,7 +53,7 @@ impl Apply<'_> {
 
     async fn kubectl(&self) -> Result<Kubectl<'_>> {
         let kubeconfig = self.observer.cluster.calico.kubeconfig.as_ref();
-        Kubectl::open(kubeconfig.ok_or_else(|| Error::usage("kubeconfig", "no kubeconfig is named"))?).await
+        Kubectl::open(kubeconfig.ok_or_else(|| Error::usage(ErrorId::Kubeconfig, "no kubeconfig is named"))?).await
     }
 
     pub(super) async fn apply_calico(&self, network: Network) -> Result<()> {
@@ -75,7 +75,7 @@ impl Apply<'_> {
                 (fewest, since) = (left.len(), Instant::now());
             } else if since.elapsed() > self.patience {
                 let message = format!("Kubernetes has not established {} in {}", list(left), duration(self.patience));
-                return Err(Error::failed("calico-rollout", message).help("`kubectl describe crd NAME` says why"));
+                return Err(Error::failed(ErrorId::CalicoRollout, message).help("`kubectl describe crd NAME` says why"));
             }
             self.progress(None, format!("waiting for {}", count(left.len(), "CRD")));
             tokio::time::sleep(POLL).await;
@@ -104,7 +104,7 @@ impl Apply<'_> {
             tokio::time::sleep(POLL).await;
         };
         let message = format!("Calico's rollout has made no progress in {}: {rollout}", duration(self.patience));
-        let mut error = Error::failed("calico-rollout", message);
+        let mut error = Error::failed(ErrorId::CalicoRollout, message);
         let mut pods = kubectl.stuck_pods().await?;
         if pods.is_empty() {
             pods.push((

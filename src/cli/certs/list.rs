@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     cli::Options,
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::Door,
     host::HostName,
     inventory::Cluster,
@@ -63,7 +63,7 @@ pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Resul
     report.set("certificates", &entries);
     if entries.is_empty() {
         let message = "neither the state folder nor a host that answers has any certificates";
-        return Err(Error::failed("no-cluster", message).help("run `quorate up`"));
+        return Err(Error::failed(ErrorId::NoCluster, message).help("run `quorate up`"));
     }
     let head = ["WHERE", "CERTIFICATE", "NAME", "ISSUER", "EXPIRES", "LEFT", "NOTE"].map(String::from).to_vec();
     let rows = entries.iter().map(|entry| row(entry, observed.now));

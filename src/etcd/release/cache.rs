@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{PROGRAMS, program};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::Version,
 };
 
@@ -38,7 +38,8 @@ struct Contents {
 
 impl Cache {
     pub fn of_user() -> Result<Self> {
-        let base = dirs::cache_dir().ok_or_else(|| Error::preflight("cache", "you have no cache folder").help(HELP))?;
+        let base =
+            dirs::cache_dir().ok_or_else(|| Error::preflight(ErrorId::Cache, "you have no cache folder").help(HELP))?;
         Ok(Self { root: base.join("quorate/etcd") })
     }
 
@@ -91,7 +92,7 @@ impl Cache {
 }
 
 pub fn unusable(folder: &Path, error: &io::Error) -> Error {
-    Error::preflight("cache", format!("cannot write to {}: {error}", folder.display())).help(HELP)
+    Error::preflight(ErrorId::Cache, format!("cannot write to {}: {error}", folder.display())).help(HELP)
 }
 
 fn whole(folder: &Path) -> Option<Entry> {

@@ -7,7 +7,7 @@ use std::{
 
 use aws_lc_rs::digest::{Context, SHA256};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorId, Result};
 
 pub const SUMS_FILE: &str = "SHA256SUMS";
 
@@ -35,7 +35,7 @@ pub fn listed(sums: &str, name: &str, origin: impl Display) -> Result<String> {
         (file == name && sum.len() == 64).then(|| sum.to_ascii_lowercase())
     };
     sums.lines().find_map(sum_of).ok_or_else(|| {
-        Error::refused("checksum", format!("{origin} has no SHA-256 for {name}"))
+        Error::refused(ErrorId::Checksum, format!("{origin} has no SHA-256 for {name}"))
             .help(format!("use the {SUMS_FILE} of that release, or add the line that `sha256sum {name}` prints"))
     })
 }
@@ -44,7 +44,7 @@ pub fn require(expected: &str, found: &str, origin: impl Display) -> Result<()> 
     if expected == found {
         return Ok(());
     }
-    Err(Error::refused("checksum", format!("{origin} has the wrong SHA-256"))
+    Err(Error::refused(ErrorId::Checksum, format!("{origin} has the wrong SHA-256"))
         .detail("expected", expected)
         .detail("found", found)
         .help("the file is damaged or has been replaced: get it again from a source that you trust"))

@@ -11,7 +11,7 @@ use ureq::{
 };
 
 use super::lacking;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorId, Result};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 
@@ -112,7 +112,7 @@ impl Url {
     }
 
     pub fn failed(&self, reason: impl fmt::Display) -> Error {
-        Error::preflight("download", format!("cannot download {self}: {reason}")).help(
+        Error::preflight(ErrorId::Download, format!("cannot download {self}: {reason}")).help(
             "try again; behind a proxy, set HTTPS_PROXY; with no network, give a release tarball with --etcd-source",
         )
     }

@@ -18,7 +18,7 @@ use std::{
 use self::cache::Cache;
 use super::{Source, Version};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     host::Arch,
     report::Report,
 };
@@ -72,7 +72,7 @@ fn obtain(source: &Source, build: Build, cache: &Cache, report: &Report) -> Resu
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work)
         .await
-        .map_err(|error| Error::failed("etcd-source", format!("getting etcd was cut short: {error}")))?
+        .map_err(|error| Error::failed(ErrorId::EtcdSource, format!("getting etcd was cut short: {error}")))?
 }
 
 /// One version for one processor.
@@ -120,7 +120,7 @@ impl Build {
 
 /// The source does not have what is needed.
 fn lacking(message: String) -> Error {
-    Error::usage("etcd-source", message)
+    Error::usage(ErrorId::EtcdSource, message)
         .help("etcd.source is a release tarball, a folder with etcd and etcdctl or with tarballs, or a mirror's URL")
 }
 

@@ -15,7 +15,7 @@ use super::{
     is_tarball, lacking, version_in,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::Version,
     host::Arch,
     report::{Event, Report, bytes},
@@ -80,7 +80,7 @@ impl Download {
                 .help("check etcd.version, and etcd.source if you set it")
         })?;
         let expected = expected.ok_or_else(|| {
-            Error::refused("checksum", format!("{} cannot be verified: no {SUMS_FILE} is beside it", self.url))
+            Error::refused(ErrorId::Checksum, format!("{} cannot be verified: no {SUMS_FILE} is beside it", self.url))
                 .help(format!("put the release's {SUMS_FILE} at {}", self.url.sibling(SUMS_FILE)))
         })?;
         let mut file = tempfile::tempfile_in(folder).map_err(|error| cache::unusable(folder, &error))?;

@@ -96,7 +96,7 @@ fn listen(answer: impl Fn(String, &mut TcpStream) + Send + 'static) -> String {
 #[track_caller]
 fn assert_fails<T: std::fmt::Debug>(result: Result<T>, exit: Exit, id: &str, words: &str) {
     let error = result.unwrap_err();
-    assert!((error.exit, error.id) == (exit, id) && error.message.contains(words), "{error:?}");
+    assert!((error.exit, error.id.to_string().as_str()) == (exit, id) && error.message.contains(words), "{error:?}");
 }
 
 #[track_caller]

@@ -17,6 +17,9 @@ mod vars;
 
 use std::{path::PathBuf, sync::Arc};
 
+use groups::Groups;
+use scope::{Inventory, Scope};
+
 use super::{
     file::{File, Place},
     findings::Findings,
@@ -24,8 +27,6 @@ use super::{
     yaml,
 };
 use crate::ssh::Login;
-use groups::Groups;
-use scope::{Inventory, Scope};
 
 pub enum Source {
     Ini(Arc<File>),

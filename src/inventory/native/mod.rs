@@ -8,6 +8,8 @@ mod section;
 
 use std::path::Path;
 
+use section::Section;
+
 use super::{
     Cluster, Kubernetes,
     ansible::{self, Sources},
@@ -18,7 +20,6 @@ use super::{
     values,
 };
 use crate::ssh::Login;
-use section::Section;
 
 const KEYS: &[&str] = &["name", "ssh", "hosts", "hosts_from", "etcd", "pki", "calico", "kubernetes", "preflight"];
 

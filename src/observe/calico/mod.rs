@@ -4,7 +4,10 @@ mod node;
 mod prepared;
 mod problems;
 
-use std::{collections::BTreeMap, collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use futures::future::join_all;
 pub use node::Node;

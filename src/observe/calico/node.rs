@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Handed;
 use crate::{
     calico::{Marker, Part, layout},
-    error::{Error, Result},
+    error::{Error, ErrorId, Result},
     etcd::Url,
     host::{Files, Host, Unit},
     pki::Certificate,
@@ -55,10 +55,9 @@ impl Node {
         ]);
         let (files, unit, output) =
             futures::try_join!(host.files(paths.iter().chain(&further)), host.unit(layout::UNIT), host.run(script))?;
-        let marker =
-            files.get(layout::MARKER).map(|file| format::read(&file.content)).transpose().map_err(|why| {
-                Error::failed("existing", format!("{}: cannot use {}: {why}", host.name, layout::MARKER))
-            })?;
+        let marker = files.get(layout::MARKER).map(|file| format::read(&file.content)).transpose().map_err(|why| {
+            Error::failed(ErrorId::Existing, format!("cannot use {}: {why}", layout::MARKER)).on(&host.name)
+        })?;
         let mut node = Self {
             marker,
             checked: files.contains_key(layout::CHECKED),

@@ -8,13 +8,13 @@ use crate::{
     etcd::Url,
     host::HostName,
     inventory::{CalicoMode, Cluster},
-    observe::{Observed, Problem, Weight, diagnose::expiry},
+    observe::{Observed, Problem, ProblemId, Weight, diagnose::expiry},
     pki::Usage,
 };
 
 const APPLY: &str = "run `quorate calico apply`";
 
-fn warning(id: &'static str, host: Option<&HostName>, message: impl Into<String>, help: impl Into<String>) -> Problem {
+fn warning(id: ProblemId, host: Option<&HostName>, message: impl Into<String>, help: impl Into<String>) -> Problem {
     Problem::new(Weight::Warning, id, host, message, help)
 }
 
@@ -32,28 +32,33 @@ pub fn calico_problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             }
             Some(Err(error)) => {
                 let help = error.help.clone().unwrap_or(format!("when it answers again, {APPLY}"));
-                let why = error.message.strip_prefix(&format!("{}: ", listed.name)).unwrap_or(&error.message);
-                problems.push(warning("calico-unknown", host, format!("Calico's state is unknown: {why}"), help));
+                let why = &error.message;
+                problems.push(warning(
+                    ProblemId::CalicoUnknown,
+                    host,
+                    format!("Calico's state is unknown: {why}"),
+                    help,
+                ));
             }
-            _ => problems.push(warning("calico-missing", host, "it has not had the hand-off", APPLY)),
+            _ => problems.push(warning(ProblemId::CalicoMissing, host, "it has not had the hand-off", APPLY)),
         }
     }
     for (host, name, leaf) in handoff.leaves() {
         let what = format!("the certificate of {name}");
         let flaw = leaf.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
-        let flaw = flaw.map(|flaw| warning("calico-certificate", host, format!("{what} {flaw}"), APPLY));
+        let flaw = flaw.map(|flaw| warning(ProblemId::CalicoCertificate, host, format!("{what} {flaw}"), APPLY));
         problems.extend(flaw.or_else(|| expiry(host, &what, leaf, observed.now)));
     }
     problems.extend(match &handoff.kubernetes {
         Some(Ok(rollout)) if !rollout.is_applied() => {
-            Some(warning("calico-missing", None, "Calico is not applied", APPLY))
+            Some(warning(ProblemId::CalicoMissing, None, "Calico is not applied", APPLY))
         }
         Some(Ok(rollout)) if !rollout.is_done() => {
             let help = format!("{APPLY}: it waits, and names the pods that are stuck");
-            Some(warning("calico-rollout", None, format!("Calico is not rolled out: {rollout}"), help))
+            Some(warning(ProblemId::CalicoRollout, None, format!("Calico is not rolled out: {rollout}"), help))
         }
         Some(Err(error)) => {
-            Some(warning("calico-unknown", None, &error.message, error.help.as_deref().unwrap_or(APPLY)))
+            Some(warning(ProblemId::CalicoUnknown, None, &error.message, error.help.as_deref().unwrap_or(APPLY)))
         }
         _ => None,
     });
@@ -65,13 +70,13 @@ fn of_node(observed: &Observed, host: &HostName, node: &Node) -> Option<Problem>
     let generation = observed.lineage.as_ref().map(|lineage| lineage.generation);
     let is_outdated = marker.endpoints != observed.endpoints() || Some(marker.generation) != generation;
     let (id, message) = if node.has(Part::Node) && !node.unit.is_running() {
-        ("calico-down", "Calico does not run")
+        (ProblemId::CalicoDown, "Calico does not run")
     } else if is_outdated && observed.has_quorum() {
-        ("calico-outdated", "its hand-off was written for the cluster as it was before")
+        (ProblemId::CalicoOutdated, "its hand-off was written for the cluster as it was before")
     } else if node.has(Part::Node) && !node.ready {
-        ("calico-down", "Calico runs, and is not ready")
+        (ProblemId::CalicoDown, "Calico runs, and is not ready")
     } else if !node.checked {
-        ("calico-unchecked", "its hand-off has not been seen to work")
+        (ProblemId::CalicoUnchecked, "its hand-off has not been seen to work")
     } else {
         return None;
     };
@@ -83,6 +88,6 @@ fn of_api_server(observed: &Observed, host: &HostName, node: &Node) -> Option<Pr
     let used = node.api_server_endpoints.as_ref().filter(|_| node.has(Part::ApiServer) && observed.has_quorum())?;
     (*used != endpoints.iter().cloned().collect::<BTreeSet<_>>()).then(|| {
         let help = format!("set --etcd-servers={} in {}", Url::join(&endpoints), layout::API_SERVER_POD);
-        warning("api-server-outdated", Some(host), "its API server lists other members than there are", help)
+        warning(ProblemId::ApiServerOutdated, Some(host), "its API server lists other members than there are", help)
     })
 }

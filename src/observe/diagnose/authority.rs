@@ -1,7 +1,11 @@
 //! The state folder's side of the certificates: a rotation that is open or called for, and the admin certificate.
 
 use super::{Problem, Weight};
-use crate::{etcd::Door, observe::Observed, pki::Usage};
+use crate::{
+    etcd::Door,
+    observe::{Observed, ProblemId},
+    pki::Usage,
+};
 
 pub fn problems(observed: &Observed) -> Vec<Problem> {
     if !observed.is_sealed() {
@@ -11,7 +15,7 @@ pub fn problems(observed: &Observed) -> Vec<Problem> {
     problems.map(|(id, message, help)| Problem::new(Weight::Warning, id, None, message, help)).collect()
 }
 
-type Finding = (&'static str, String, &'static str);
+type Finding = (ProblemId, String, &'static str);
 
 fn rotation(observed: &Observed) -> Option<Finding> {
     let keys = &observed.keys;
@@ -22,18 +26,18 @@ fn rotation(observed: &Observed) -> Option<Finding> {
         !ours.is_empty() && theirs.any(|theirs| theirs.len() > ours.len() && theirs.is_superset(ours))
     };
     let (id, message, help) = if any(&|door| keys.next.get(door).is_some()) {
-        ("rotation", "a rotation of the CAs was cut short", "run `quorate certs rotate-ca`")
+        (ProblemId::Rotation, "a rotation of the CAs was cut short", "run `quorate certs rotate-ca`")
     } else if keys.is_superseded(Door::Client) && !keys.trusted.client.is_empty() {
         (
-            "ca-changed",
+            ProblemId::CaChanged,
             "pki.ca_cert is not the CA that the cluster is under",
             "run `quorate certs rotate-ca` to move to it",
         )
     } else if any(&|door| *keys.expired.get(door)) {
-        ("ca-expired", "a CA of the cluster has expired", "run `quorate certs rotate-ca`")
+        (ProblemId::CaExpired, "a CA of the cluster has expired", "run `quorate certs rotate-ca`")
     } else if any(&|door| keys.is_rotating(door) || member_trusts_more(door)) {
         let help = "once every client has the new CA and a certificate from it, run `quorate certs rotate-ca --finish`";
-        ("rotation", "a rotation is open, and the old CA is still trusted", help)
+        (ProblemId::Rotation, "a rotation is open, and the old CA is still trusted", help)
     } else {
         return None;
     };
@@ -48,5 +52,5 @@ fn admin(observed: &Observed) -> Option<Finding> {
         Some(admin) => admin.flaw(Usage::Client, &keys.trusted.client, observed.now),
         None => keys.signer.client.as_ref().map(|_| "is missing, or does not match its key"),
     };
-    Some(("certificate", format!("the admin certificate {}", flaw?), "run `quorate certs renew`"))
+    Some((ProblemId::Certificate, format!("the admin certificate {}", flaw?), "run `quorate certs renew`"))
 }

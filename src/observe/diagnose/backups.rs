@@ -3,7 +3,7 @@
 use super::{Problem, Weight};
 use crate::{
     inventory::{Cluster, Role},
-    observe::{Member, Observed},
+    observe::{Member, Observed, ProblemId},
     report::duration,
 };
 
@@ -25,7 +25,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
         } else {
             return None;
         };
-        Some(Problem::new(Weight::Warning, "backup", Some(&voter.host), message as String, help))
+        Some(Problem::new(Weight::Warning, ProblemId::Backup, Some(&voter.host), message as String, help))
     };
     observed.voters().filter_map(problem).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Problem, Weight};
 use crate::{
     inventory::{Cluster, Role},
-    observe::{Member, Observed, majority},
+    observe::{Member, Observed, ProblemId, majority},
     report::list,
 };
 
@@ -20,7 +20,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
         let message = format!("the members follow different leaders: {}", list(leaders));
         problems.push(Problem::new(
             Weight::Unsettled,
-            "leader",
+            ProblemId::Leader,
             None,
             message,
             "an election is under way: run `quorate status` again",
@@ -41,7 +41,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             ),
             (kind, None) => (format!("alarm {kind}"), "if no member can be trusted, run `quorate restore FILE`".into()),
         };
-        problems.push(Problem::new(Weight::Certain, "alarm", host, message, help as String));
+        problems.push(Problem::new(Weight::Certain, ProblemId::Alarm, host, message, help as String));
     }
     problems
 }
@@ -53,7 +53,7 @@ fn absent(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     });
     let mut problems: Vec<Problem> = unreachable.collect();
     let message = "no host that answers has an etcd that quorate installed";
-    problems.push(Problem::new(Weight::Certain, "no-cluster", None, message, "run `quorate up`"));
+    problems.push(Problem::new(Weight::Certain, ProblemId::NoCluster, None, message, "run `quorate up`"));
     problems
 }
 
@@ -77,11 +77,11 @@ fn no_quorum(observed: &Observed) -> Problem {
     };
     if running >= needed {
         let message = format!("no quorum: {running} of {voters} members run, but they have not agreed on a leader");
-        return Problem::new(Weight::Unsettled, "no-quorum", None, message, help);
+        return Problem::new(Weight::Unsettled, ProblemId::NoQuorum, None, message, help);
     }
     let verbs = (if running == 1 { "is" } else { "are" }, if needed == 1 { "is" } else { "are" });
     let message = format!("no quorum: {running} of {voters} members {} up, {needed} {} needed", verbs.0, verbs.1);
     // No member can be replaced without a quorum, so this advice must outweigh that of the members.
     let is_lost = observed.is_sealed() && survivors.len() < needed;
-    Problem::new(if is_lost { Weight::Certain } else { Weight::Lasting }, "no-quorum", None, message, help)
+    Problem::new(if is_lost { Weight::Certain } else { Weight::Lasting }, ProblemId::NoQuorum, None, message, help)
 }

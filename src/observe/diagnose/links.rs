@@ -3,7 +3,7 @@
 use super::{Problem, Weight};
 use crate::{
     etcd::{Door, journal},
-    observe::{Broken, Member, Observed, State},
+    observe::{Broken, Member, Observed, ProblemId, State},
 };
 
 pub fn problems(observed: &Observed) -> Vec<Problem> {
@@ -45,7 +45,7 @@ fn link(observed: &Observed, from: &Member, to: &Member, broken: &Broken) -> Opt
             from.host, to.host
         ),
     };
-    Some(Problem::new(weight, "link", Some(&from.host), message, help as String))
+    Some(Problem::new(weight, ProblemId::Link, Some(&from.host), message, help as String))
 }
 
 /// etcd checks a peer's source address against its certificate, so NAT or a second interface locks it out.
@@ -56,5 +56,5 @@ fn wrong_source(observed: &Observed, from: &Member, to: &Member) -> Option<Probl
         .find(|(source, why)| !sans.contains(&(*source).into()) && names_us(why))?;
     let message = format!("{} sees its connections come from {source}, which its certificate does not hold", to.host);
     let help = format!("stop the address translation, or add {source} to pki.sans and run `quorate up`");
-    Some(Problem::new(Weight::Lasting, "source-address", Some(&from.host), message, help))
+    Some(Problem::new(Weight::Lasting, ProblemId::SourceAddress, Some(&from.host), message, help))
 }

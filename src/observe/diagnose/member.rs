@@ -2,11 +2,11 @@
 
 use super::{Problem, Weight};
 use crate::{
-    error::Error,
+    error::{Error, ErrorId},
     etcd::{Door, journal},
     host::{Activity, HostName},
     inventory::{Cluster, Role},
-    observe::{Installation, Member, Observed, State},
+    observe::{Installation, Member, Observed, ProblemId, State},
     report::count,
 };
 
@@ -23,7 +23,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<
         };
         let state = if member.started { "was never promoted" } else { "has never started" };
         let message = format!("the learner at {} {state}, and no other can join meanwhile", member.peer_url);
-        problems.push(Problem::new(Weight::Unsettled, "learner", Some(host), message, help));
+        problems.push(Problem::new(Weight::Unsettled, ProblemId::Learner, Some(host), message, help));
     }
     let flaws: Vec<Problem> = home.filter(|home| observed.is_ours(home)).map_or(vec![], |home| {
         Door::BOTH.into_iter().filter_map(|door| certificate(member, &home.etcd, door, home.facts.time)).collect()
@@ -51,13 +51,17 @@ fn diverged(observed: &Observed, member: &Member) -> Option<Problem> {
         true => format!("etcd 3.5 can do that while it replays the log: run `quorate member add {host}` again"),
         false => format!("run `quorate member replace {host}`"),
     };
-    Some(Problem::new(Weight::Lasting, "diverged", Some(host), message, help))
+    Some(Problem::new(Weight::Lasting, ProblemId::Diverged, Some(host), message, help))
 }
 
 pub fn unreachable_host(weight: Weight, host: &HostName, error: &Error) -> Problem {
-    let message = error.message.strip_prefix(&format!("{host}: ")).unwrap_or(&error.message);
+    let id = match error.id {
+        ErrorId::Ssh => ProblemId::Ssh,
+        ErrorId::Sudo => ProblemId::Sudo,
+        _ => ProblemId::Host,
+    };
     let help = error.help.as_ref().map(|help| format!("{help}, then ")).unwrap_or_default();
-    Problem::new(weight, error.id, Some(host), message, format!("{help}run `quorate preflight --limit {host}`"))
+    Problem::new(weight, id, Some(host), &error.message, format!("{help}run `quorate preflight --limit {host}`"))
 }
 
 fn away(observed: &Observed, member: &Member) -> Option<Problem> {
@@ -72,7 +76,13 @@ fn away(observed: &Observed, member: &Member) -> Option<Problem> {
     };
     let remedy = error.and_then(|error| error.help.as_deref()).unwrap_or("bring it back");
     let help = format!("{remedy}; if it is gone for good, run `quorate member replace {host} --with NEW`");
-    Some(Problem::new(Weight::Lasting, "unreachable", Some(host), format!("it does not answer, and {why}"), help))
+    Some(Problem::new(
+        Weight::Lasting,
+        ProblemId::Unreachable,
+        Some(host),
+        format!("it does not answer, and {why}"),
+        help,
+    ))
 }
 
 fn at_home(observed: &Observed, member: &Member, etcd: &Installation) -> Option<Problem> {
@@ -86,19 +96,19 @@ fn at_home(observed: &Observed, member: &Member, etcd: &Installation) -> Option<
         State::Stranger(id) if Some(*id) != observed.cluster_id => {
             let message =
                 format!("it runs on the data of another cluster (cluster id {id}), and may take writes there");
-            Problem::new(Weight::Certain, "cluster-mismatch", host, message, replace)
+            Problem::new(Weight::Certain, ProblemId::ClusterMismatch, host, message, replace)
         }
         State::Stranger(_) => {
-            Problem::new(Weight::Certain, "cluster-mismatch", host, "it runs on another member's data", replace)
+            Problem::new(Weight::Certain, ProblemId::ClusterMismatch, host, "it runs on another member's data", replace)
         }
         _ if observed.has_lost_data(member) || member.is_up() => {
             let message =
                 format!("its data in {} is gone, so it must not rejoin as the member that it was", etcd.data_dir);
-            Problem::new(Weight::Certain, "lost-data", host, message, replace)
+            Problem::new(Weight::Certain, ProblemId::LostData, host, message, replace)
         }
         State::Down if etcd.unit.masked => {
             let help = "run `systemctl unmask etcd` there, then `quorate up`";
-            Problem::new(Weight::Certain, "stopped", host, "etcd.service is masked", help)
+            Problem::new(Weight::Certain, ProblemId::Stopped, host, "etcd.service is masked", help)
         }
         State::Down => exited(member, etcd),
         State::Starting if etcd.unit.restarts > 0 && journal::exit_reason(&etcd.journal).is_some() => {
@@ -106,14 +116,18 @@ fn at_home(observed: &Observed, member: &Member, etcd: &Installation) -> Option<
         }
         State::Starting if journal::sees_other_cluster(&etcd.journal) && observed.has_quorum() => {
             let message = "its data or token is another cluster's: etcd reports a cluster ID mismatch";
-            Problem::new(Weight::Lasting, "cluster-mismatch", host, message, replace)
+            Problem::new(Weight::Lasting, ProblemId::ClusterMismatch, host, message, replace)
         }
-        State::Starting => {
-            Problem::new(Weight::Unsettled, "starting", host, format!("etcd runs, but has not joined{complaint}"), look)
-        }
+        State::Starting => Problem::new(
+            Weight::Unsettled,
+            ProblemId::Starting,
+            host,
+            format!("etcd runs, but has not joined{complaint}"),
+            look,
+        ),
         State::Unknown(why) => Problem::new(
             Weight::Unsettled,
-            "silent",
+            ProblemId::Silent,
             host,
             format!("etcd runs, but does not answer: {why}{complaint}"),
             look,
@@ -122,7 +136,13 @@ fn at_home(observed: &Observed, member: &Member, etcd: &Installation) -> Option<
         State::Answers(_) if !observed.has_quorum() => return None,
         State::Answers(live) => {
             let why = live.read.clone().err().filter(|_| !member.learner).unwrap_or("it has no leader".into());
-            Problem::new(Weight::Unsettled, "isolated", host, format!("it is cut off from the quorum: {why}"), look)
+            Problem::new(
+                Weight::Unsettled,
+                ProblemId::Isolated,
+                host,
+                format!("it is cut off from the quorum: {why}"),
+                look,
+            )
         }
     })
 }
@@ -132,18 +152,18 @@ fn exited(member: &Member, etcd: &Installation) -> Problem {
     let reason = journal::exit_reason(&etcd.journal);
     let removed = reason.as_ref().is_some_and(|reason| reason.contains("permanently removed"));
     if etcd.unit.activity == Activity::Stopped && !removed {
-        return Problem::new(Weight::Certain, "stopped", Some(host), "etcd is stopped", "run `quorate up`");
+        return Problem::new(Weight::Certain, ProblemId::Stopped, Some(host), "etcd is stopped", "run `quorate up`");
     }
     let reason = reason.unwrap_or("its journal does not say why".into());
     let says = |texts: &[&str]| texts.iter().any(|text| reason.contains(text));
     let (id, help) = if says(&["address already in use"]) {
-        ("port-in-use", "end the process that `ss -ltnp` shows there on that port, then run `quorate up`".into())
+        (ProblemId::PortInUse, "end the process that `ss -ltnp` shows there on that port, then run `quorate up`".into())
     } else if says(&["permission denied"]) {
-        ("permissions", "run `quorate up`, which sets owners and modes right".into())
+        (ProblemId::Permissions, "run `quorate up`, which sets owners and modes right".into())
     } else if says(&["no space left"]) {
-        ("disk", format!("free some space in {}, then run `quorate up`", etcd.data_dir))
+        (ProblemId::Disk, format!("free some space in {}, then run `quorate up`", etcd.data_dir))
     } else if removed || says(&["already been bootstrapped", "tocommit("]) {
-        ("lost-data", format!("run `quorate member replace {host}`"))
+        (ProblemId::LostData, format!("run `quorate member replace {host}`"))
     } else if says(&[
         "crc mismatch",
         "wal:",
@@ -155,9 +175,9 @@ fn exited(member: &Member, etcd: &Installation) -> Problem {
         "failed to open database",
         "page",
     ]) {
-        ("corrupt", format!("run `quorate member replace {host}`"))
+        (ProblemId::Corrupt, format!("run `quorate member replace {host}`"))
     } else {
-        ("exited", "mend that, in the inventory if it comes from there, then run `quorate up`".into())
+        (ProblemId::Exited, "mend that, in the inventory if it comes from there, then run `quorate up`".into())
     };
     Problem::new(Weight::Certain, id, Some(host), format!("etcd exited: {reason}"), help as String)
 }
@@ -171,5 +191,11 @@ fn certificate(member: &Member, etcd: &Installation, door: Door, now: i64) -> Op
         .map(str::to_owned)
         .or(lacking.map(|address| format!("does not hold its address {address}")))?;
     let message = format!("its {} certificate {flaw}", door.leaf_name());
-    Some(Problem::new(Weight::Certain, "certificate", Some(&member.host), message, "run `quorate certs renew`"))
+    Some(Problem::new(
+        Weight::Certain,
+        ProblemId::Certificate,
+        Some(&member.host),
+        message,
+        "run `quorate certs renew`",
+    ))
 }

@@ -3,11 +3,13 @@
 mod authority;
 mod backups;
 mod cluster;
+mod id;
 mod links;
 mod member;
 mod restore;
 mod upkeep;
 
+pub use id::ProblemId;
 use serde::Serialize;
 pub(super) use upkeep::expiry;
 
@@ -16,7 +18,7 @@ use crate::{error::Error, host::HostName, inventory::Cluster};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Problem {
-    pub id: &'static str,
+    pub id: ProblemId,
     pub host: Option<HostName>,
     /// For a link, its other end.
     #[serde(skip)]
@@ -46,7 +48,7 @@ fn severity<S: serde::Serializer>(weight: &Weight, to: S) -> Result<S::Ok, S::Er
 impl Problem {
     pub(super) fn new(
         weight: Weight,
-        id: &'static str,
+        id: ProblemId,
         host: Option<&HostName>,
         message: impl Into<String>,
         help: impl Into<String>,

@@ -7,14 +7,14 @@ use crate::{
     etcd::Door,
     host::HostName,
     inventory::{Cluster, Role},
-    observe::{Machine, Member, Observed},
+    observe::{Machine, Member, Observed, ProblemId},
     pki::Leaf,
     report::{bytes, duration},
 };
 
 const LITTLE_SPACE: u64 = 1 << 30;
 
-fn warning(id: &'static str, host: Option<&HostName>, message: impl Into<String>, help: impl Into<String>) -> Problem {
+fn warning(id: ProblemId, host: Option<&HostName>, message: impl Into<String>, help: impl Into<String>) -> Problem {
     Problem::new(Weight::Warning, id, host, message, help)
 }
 
@@ -29,7 +29,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             problems.extend(soonest.and_then(|leaf| expiry(Some(&member.host), "its certificate", leaf, observed.now)));
             if !home.etcd.accessible && member.is_up() {
                 let message = "etcd's files or data folder have another owner or mode than they should";
-                problems.push(warning("permissions", Some(&member.host), message, "run `quorate up`"));
+                problems.push(warning(ProblemId::Permissions, Some(&member.host), message, "run `quorate up`"));
             }
         }
     }
@@ -46,14 +46,19 @@ fn quota(member: &Member) -> Option<Problem> {
     let live = member.live().filter(|live| live.status.alarms.is_empty())?;
     let quota = live.metrics.quota_bytes.filter(|quota| *quota > 0 && live.status.db_bytes > quota / 5 * 4)?;
     let message = format!("the database takes {} of its quota of {}", bytes(live.status.db_bytes), bytes(quota));
-    Some(warning("quota", Some(&member.host), message, "run `quorate defrag`"))
+    Some(warning(ProblemId::Quota, Some(&member.host), message, "run `quorate defrag`"))
 }
 
 fn disk(host: &HostName, home: &Machine) -> Option<Problem> {
     let (free, total) =
         home.etcd.space.filter(|(free, total)| *free < LITTLE_SPACE.min(total / 2) || *free < total / 50)?;
     let message = format!("only {} of {} are free in {}", bytes(free), bytes(total), home.etcd.data_dir);
-    Some(warning("disk", Some(host), message, "free some space there, or shrink the database with `quorate defrag`"))
+    Some(warning(
+        ProblemId::Disk,
+        Some(host),
+        message,
+        "free some space there, or shrink the database with `quorate defrag`",
+    ))
 }
 
 pub fn expiry(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64) -> Option<Problem> {
@@ -63,7 +68,7 @@ pub fn expiry(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64) -> Opt
     };
     let help =
         if leaf.extendable { "run `quorate certs renew`" } else { "its CA ends too: run `quorate certs rotate-ca`" };
-    leaf.ends_soon(now).then(|| warning("certificate-expiry", host, message, help))
+    leaf.ends_soon(now).then(|| warning(ProblemId::CertificateExpiry, host, message, help))
 }
 
 /// Members that the inventory does not list, and hosts that are no members.
@@ -73,7 +78,7 @@ fn strays(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     for voter in observed.voters().filter(|voter| !is_listed(&voter.host)) {
         let help = format!("list it again, or run `quorate member remove {}`", voter.host);
         problems.push(warning(
-            "unlisted",
+            ProblemId::Unlisted,
             Some(&voter.host),
             "it is a member, but the inventory does not list it as etcd",
             help,
@@ -88,20 +93,20 @@ fn strays(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             .filter(|other| Some(*other) != observed.lineage.as_ref());
         problems.extend(if let Some(other) = other {
             let message = format!("it holds generation {} of a cluster, which is not this one", other.generation);
-            Some(warning("old-generation", Some(host), message, format!("run `quorate reset {host}`")))
+            Some(warning(ProblemId::OldGeneration, Some(host), message, format!("run `quorate reset {host}`")))
         } else if !is_listed(host) {
             None
         } else if removed.iter().any(|gone| gone.host == *host) {
             let help = format!("take it out of the inventory, or let it in again with `quorate member add {host}`");
             Some(warning(
-                "removed",
+                ProblemId::Removed,
                 Some(host),
                 "it was removed, and is left out although the inventory lists it as etcd",
                 help,
             ))
         } else {
             Some(warning(
-                "not-a-member",
+                ProblemId::NotAMember,
                 Some(host),
                 "the inventory lists it as etcd, but it is not a member yet",
                 "run `quorate up`",

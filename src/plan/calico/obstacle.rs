@@ -2,7 +2,7 @@
 
 use crate::{
     calico::{Network, Rollout},
-    error::Error,
+    error::{Error, ErrorId},
     plan::Refusal,
 };
 
@@ -41,17 +41,17 @@ impl From<Obstacle> for Error {
     fn from(obstacle: Obstacle) -> Self {
         match obstacle {
             Obstacle::NoAuth => {
-                Self::refused("no-auth", "etcd's auth is off, so the key that Calico's hosts get would open all of etcd").help(
+                Self::refused(ErrorId::NoAuth, "etcd's auth is off, so the key that Calico's hosts get would open all of etcd").help(
                     "set `etcd.auth: true`, once other clients have users (`quorate certs issue`); or accept that with `etcd.auth: false`",
                 )
             }
             Obstacle::OtherPlugin { daemon_set } => Self::refused(
-                "other-cni",
+                ErrorId::OtherCni,
                 format!("Kubernetes has a network that quorate did not set up: the DaemonSet {daemon_set}"),
             )
             .help("remove that network first, or keep it and set `calico.mode: off`"),
             Obstacle::OtherNetwork { running, wanted } => {
-                Self::refused("other-network", format!("Calico runs with {running}, and the inventory asks for {wanted}"))
+                Self::refused(ErrorId::OtherNetwork, format!("Calico runs with {running}, and the inventory asks for {wanted}"))
                     .help("change the inventory back: moving workloads to another pool or datastore is done by hand")
             }
             Obstacle::Source(error) => *error,

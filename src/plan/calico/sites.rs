@@ -6,6 +6,7 @@ use ipnet::IpNet;
 
 use crate::{
     calico::{Part, Site, Sites, layout},
+    error::ErrorId,
     host::{HostName, Interface},
     inventory::Host,
     observe::Node,
@@ -16,7 +17,7 @@ use crate::{
 const USUAL_MTU: u32 = 1500;
 
 /// The id of the preflight check that says the same, and why.
-pub(super) type Unfitness = (&'static str, String);
+pub(super) type Unfitness = (ErrorId, String);
 
 impl Draft<'_> {
     /// The hosts that are about to get something that they have not had.
@@ -82,23 +83,26 @@ impl Draft<'_> {
             expected.handoff.nodes.get(name).and_then(|it| it.as_ref().err()),
         ];
         if let Some(error) = failure.into_iter().flatten().next() {
-            return Err((error.id, error.message.strip_prefix(&format!("{name}: ")).unwrap_or(&error.message).into()));
+            return Err((error.id, error.message.clone()));
         }
-        let (machine, node) =
-            expected.machine(name).zip(expected.handoff.node(name)).ok_or(("ssh", "it is not connected".into()))?;
+        let (machine, node) = expected
+            .machine(name)
+            .zip(expected.handoff.node(name))
+            .ok_or((ErrorId::Ssh, "it is not connected".into()))?;
         if let Some(why) = self.foreign(host, node) {
-            return Err(("existing", why));
+            return Err((ErrorId::Existing, why));
         }
-        let ip = machine.addressing.as_ref().ok_or(("address", "it has no address but loopback".into()))?.ip;
+        let ip = machine.addressing.as_ref().ok_or((ErrorId::Address, "it has no address but loopback".into()))?.ip;
         let interfaces = || machine.facts.interfaces.iter();
         let own = interfaces()
             .find(|it| it.net.addr() == ip)
-            .ok_or(("address", format!("it does not have the address {ip}")))?;
+            .ok_or((ErrorId::Address, format!("it does not have the address {ip}")))?;
         let pool = self.cluster.calico.pod_cidr;
         let fits =
             |it: &&Interface| it.global && it.name == own.name && it.net.addr().is_ipv4() == pool.addr().is_ipv4();
         let own = [own].into_iter().chain(interfaces()).find(fits);
-        let own = own.ok_or(("address", format!("the link with {ip} has no address of the same family as {pool}")))?;
+        let own =
+            own.ok_or((ErrorId::Address, format!("the link with {ip} has no address of the same family as {pool}")))?;
         // Calico takes the first address that it finds in a subnet, and has its own order of links.
         let is_first = interfaces().find(|it| own.net.contains(&it.net.addr())) == Some(own)
             && interfaces().all(|it| it.name == own.name || !own.net.contains(&it.net.addr()));

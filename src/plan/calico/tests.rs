@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use super::*;
 use crate::{
     calico::{Client, Encapsulation},
+    error::ErrorId,
     etcd::{Auth, Lineage, Url, Version},
     host::{Facts, HostName, Interface},
     inventory::{self, Cluster},
@@ -114,7 +115,7 @@ fn a_command_that_it_only_follows_installs_nothing_and_is_never_refused() {
 fn a_host_that_is_down_stops_only_its_own_first_hand_off() {
     let cluster = cluster("");
     let without_c = |mut observed: Observed| {
-        observed.hosts.insert(name("c"), Err(Error::failed("ssh", "c: no answer")));
+        observed.hosts.insert(name("c"), Err(Error::failed(ErrorId::Ssh, "no answer").on("c")));
         observed.handoff.nodes.remove(&name("c"));
         hand_off(&cluster, &observed, true)
     };

@@ -2,7 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use crate::{error::Error, etcd::Door, host::HostName, plan::Refusal, report::list, state::Unready};
+use crate::{
+    error::{Error, ErrorId},
+    etcd::Door,
+    host::HostName,
+    plan::Refusal,
+    report::list,
+    state::Unready,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum CertRefusal {
@@ -46,55 +53,61 @@ impl From<CertRefusal> for Error {
         let rotate = "run `quorate certs rotate-ca`";
         match why {
             CertRefusal::OwnCa(unready) => unready.into(),
-            CertRefusal::CaChanged => {
-                Self::refused("ca-changed", "a certificate must be signed, and pki.ca_cert is not the cluster's CA")
-                    .help(format!("name the cluster's CA again, or {rotate} to move to this one"))
-            }
+            CertRefusal::CaChanged => Self::refused(
+                ErrorId::CaChanged,
+                "a certificate must be signed, and pki.ca_cert is not the cluster's CA",
+            )
+            .help(format!("name the cluster's CA again, or {rotate} to move to this one")),
             CertRefusal::CaExpired(door) => {
                 let whose = door.pick("clients'", "peers'");
-                Self::refused("ca-expired", format!("a certificate must be signed, and the {whose} CA has expired"))
-                    .help(rotate)
+                Self::refused(
+                    ErrorId::CaExpired,
+                    format!("a certificate must be signed, and the {whose} CA has expired"),
+                )
+                .help(rotate)
             }
             CertRefusal::Distrusted(hosts) => {
                 let message = format!("a certificate must be signed, and {} would not trust its CA", list(hosts));
-                Self::refused("ca-distrusted", message).help(rotate)
+                Self::refused(ErrorId::CaDistrusted, message).help(rotate)
             }
             CertRefusal::InTheWay(hosts) => {
                 let names = hosts.iter().map(HostName::as_str).collect::<Vec<_>>().join(" ");
                 Self::refused(
-                    "degraded",
+                    ErrorId::Degraded,
                     format!("a rotation restarts every member, and cannot count on {}", list(hosts)),
                 )
                 .help(format!("mend that, or run `quorate member remove {names}`; then run this again"))
             }
             CertRefusal::Absent(hosts) => Self::refused(
-                "no-quorum",
+                ErrorId::NoQuorum,
                 format!("the cluster has no quorum, and no answer comes from {}", list(hosts)),
             )
             .help(format!("bring every host back, or {rotate} with --take-over to go on without")),
             CertRefusal::NotSwitched => {
-                Self::refused("rotation-unfinished", "the old CA cannot be dropped before the new one signs")
+                Self::refused(ErrorId::RotationUnfinished, "the old CA cannot be dropped before the new one signs")
                     .help(format!("{rotate} without --finish first"))
             }
             CertRefusal::HandOffBehind(places) => {
                 let message = format!("the hand-off is not known to have left the old CA: {}", list(places));
-                Self::refused("rotation-unfinished", message).help(format!(
+                Self::refused(ErrorId::RotationUnfinished, message).help(format!(
                     "{rotate} without --finish first; take a host that is gone for good out of the inventory"
                 ))
             }
             CertRefusal::AuthOff { needed_by } => Self::refused(
-                "auth-off",
+                ErrorId::AuthOff,
                 format!("{needed_by} needs etcd's auth: without it, every certificate of the CA may do anything"),
             )
             .help("set `etcd.auth: true` in the inventory and run `quorate up`"),
-            CertRefusal::OtherAccess { name, roles } => {
-                Self::refused("user-exists", format!("the etcd user {name} exists, with the roles: {}", list(roles)))
-                    .help(format!("choose another name, or run `quorate certs revoke {name}` first"))
-            }
-            CertRefusal::SharedRole { name, users } => {
-                Self::refused("role-exists", format!("the etcd role {name} exists, and is held by {}", list(users)))
-                    .help("choose another name")
-            }
+            CertRefusal::OtherAccess { name, roles } => Self::refused(
+                ErrorId::UserExists,
+                format!("the etcd user {name} exists, with the roles: {}", list(roles)),
+            )
+            .help(format!("choose another name, or run `quorate certs revoke {name}` first")),
+            CertRefusal::SharedRole { name, users } => Self::refused(
+                ErrorId::RoleExists,
+                format!("the etcd role {name} exists, and is held by {}", list(users)),
+            )
+            .help("choose another name"),
         }
     }
 }

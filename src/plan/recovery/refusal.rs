@@ -1,6 +1,12 @@
 //! Why there is no restore or reset, and why a restore stands in the way of other commands.
 
-use crate::{error::Error, etcd::Restoring, host::HostName, plan::Refusal, report::list};
+use crate::{
+    error::{Error, ErrorId},
+    etcd::Restoring,
+    host::HostName,
+    plan::Refusal,
+    report::list,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum RecoveryRefusal {
@@ -30,41 +36,47 @@ impl From<RecoveryRefusal> for Error {
     fn from(refusal: RecoveryRefusal) -> Self {
         use RecoveryRefusal::*;
         match refusal {
-            Restoring(restoring) => Self::refused("restoring", "a restore is half done").help(restoring.help()),
-            Differs(restoring, why) => Self::refused("other-restore", format!("a restore is half done, and {why}"))
-                .help(format!(
-                    "{}; or add --again to start over, which sets aside what it has restored",
-                    restoring.help()
-                )),
-            Committed(restoring) => {
-                Self::refused("restoring", "the restore has begun to stop the old members, and cannot be called off")
-                    .help(restoring.help())
-            }
+            Restoring(restoring) => Self::refused(ErrorId::Restoring, "a restore is half done").help(restoring.help()),
+            Differs(restoring, why) => Self::refused(
+                ErrorId::OtherRestore,
+                format!("a restore is half done, and {why}"),
+            )
+            .help(format!("{}; or add --again to start over, which sets aside what it has restored", restoring.help())),
+            Committed(restoring) => Self::refused(
+                ErrorId::Restoring,
+                "the restore has begun to stop the old members, and cannot be called off",
+            )
+            .help(restoring.help()),
             AlreadyRestored => {
-                Self::refused("already-restored", "the cluster has been restored from this snapshot already")
+                Self::refused(ErrorId::AlreadyRestored, "the cluster has been restored from this snapshot already")
                     .help("to do it once more, and discard every write since, add --again")
             }
-            HasQuorum => {
-                Self::refused("has-quorum", "the cluster has a quorum, and a restore would discard its latest writes")
-                    .help("mend single members with `quorate member replace`; to rebuild it anyway, add --again")
-            }
+            HasQuorum => Self::refused(
+                ErrorId::HasQuorum,
+                "the cluster has a quorum, and a restore would discard its latest writes",
+            )
+            .help("mend single members with `quorate member replace`; to rebuild it anyway, add --again"),
             Silent(hosts) => {
                 let flags: String = hosts.iter().map(|host| format!(" --lost {host}")).collect();
-                Self::refused("silent-members", format!("etcd cannot be stopped on {}: no answer", list(&hosts)))
+                Self::refused(ErrorId::SilentMembers, format!("etcd cannot be stopped on {}: no answer", list(&hosts)))
                     .help(format!("bring back what can be; for what is lost for good, add{flags}"))
             }
-            NoFounders => Self::refused("no-hosts", "every etcd host of the inventory is lost or was removed")
+            NoFounders => Self::refused(ErrorId::NoHosts, "every etcd host of the inventory is lost or was removed")
                 .help("list the hosts to restore onto"),
-            NoSurvivor(host) => {
-                Self::refused("no-data", format!("{host} does not answer, or holds no data of this cluster")).help(
-                    "`quorate status` names the survivor with the newest data; without one, run `quorate restore FILE`",
-                )
+            NoSurvivor(host) => Self::refused(
+                ErrorId::NoData,
+                format!("{host} does not answer, or holds no data of this cluster"),
+            )
+            .help("`quorate status` names the survivor with the newest data; without one, run `quorate restore FILE`"),
+            IsMember(host) => {
+                Self::refused(ErrorId::IsAMember, format!("{host} is a member of the cluster")).help(format!(
+                    "run `quorate member remove {host}` first; `quorate reset` without a host ends the whole cluster"
+                ))
             }
-            IsMember(host) => Self::refused("is-a-member", format!("{host} is a member of the cluster")).help(format!(
-                "run `quorate member remove {host}` first; `quorate reset` without a host ends the whole cluster"
-            )),
-            Unknown(host) => Self::usage("unknown-host", format!("neither the inventory nor the cluster knows {host}"))
-                .help("list it in the inventory for this run"),
+            Unknown(host) => {
+                Self::usage(ErrorId::UnknownHost, format!("neither the inventory nor the cluster knows {host}"))
+                    .help("list it in the inventory for this run")
+            }
             Unreachable(error) => Self { exit: crate::error::Exit::Preflight, ..*error },
         }
     }

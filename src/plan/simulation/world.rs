@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    error::Error,
+    error::{Error, ErrorId},
     etcd::{Auth, ClusterId, Config, Listed, MemberId, Metrics, Status, Url, Version},
     host::{Activity, Facts, HostName},
     inventory::Cluster,
@@ -200,7 +200,7 @@ impl World {
                 || cluster.hosts.iter().any(|listed| index(&listed.name) == host)
         };
         let machine = |host: usize| match &self.hosts[host] {
-            Host { dead: true, .. } => Err(Error::failed("ssh", "no answer")),
+            Host { dead: true, .. } => Err(Error::failed(ErrorId::Ssh, "no answer")),
             Host { etcd, .. } => Ok(Machine {
                 facts: Facts { machine: "x86_64".into(), time: NOW, ..Facts::default() },
                 addressing: Some(Addressing { ip: ip(host), advertise: ip(host).into(), origin: Origin::Given }),

@@ -89,7 +89,7 @@ impl Probe<'_> {
         let output = async { self.fleet.host(host)?.run(script).await }.await;
         if let Err(error) = &output {
             for (_, flow) in batch {
-                (flow.outcome, flow.carries_large) = (Outcome::Skipped(error.message.clone()), None);
+                (flow.outcome, flow.carries_large) = (Outcome::Skipped(error.headline()), None);
             }
         }
         output.ok()
