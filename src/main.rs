@@ -24,6 +24,7 @@ mod report;
 mod secret;
 mod ssh;
 mod state;
+mod storage;
 mod templates;
 
 fn main() -> std::process::ExitCode {

@@ -8,13 +8,13 @@ use crate::{
     observe::Member,
     plan::{TimerChange, gate},
     report::bytes,
-    state::{PendingFile, timestamp},
+    storage::{PendingFile, timestamp},
 };
 
 impl Apply<'_> {
     pub(super) async fn snapshot(&self, label: &str) -> Result<()> {
         let observed = self.observer.last();
-        let source = observed.data_source().ok_or(gate::Unsafe::NoQuorum)?;
+        let source = observed.data_source().ok_or(gate::GateRefusal::NoQuorum)?;
         self.note_saved(&self.save_snapshot(source, self.new_backup(label)?).await?);
         Ok(())
     }

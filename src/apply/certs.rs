@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use super::Apply;
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{Door, layout},
+    etcd::layout,
     host::{Change, HostName},
-    pki::{CaId, Certificate},
+    pki::{CaId, Certificate, TrustDomain},
     plan::CertStep,
     report::{duration, list},
     state::Unready,
@@ -21,20 +21,20 @@ impl Apply<'_> {
     pub(super) async fn certs(&self, step: &CertStep) -> Result<()> {
         let (keyring, now) = (&self.observer.keyring, self.observer.peek(|last| last.now));
         match step {
-            CertStep::Adopt { door, cas } => keyring.trust(*door, &self.certificates_of(*door, cas)?),
-            CertStep::Propose(door) => keyring.propose(*door, &self.observer.cluster.name, now),
-            CertStep::Switch(door) => keyring.switch(*door),
-            CertStep::DropOld(door) => keyring.drop_old(*door),
+            CertStep::Adopt { domain, cas } => keyring.trust(*domain, &self.certificates_of(*domain, cas)?),
+            CertStep::Propose(domain) => keyring.propose(*domain, &self.observer.cluster.name, now),
+            CertStep::Switch(domain) => keyring.switch(*domain),
+            CertStep::DropOld(domain) => keyring.drop_old(*domain),
             CertStep::Stop { host } => self.stop_member(host).await,
             CertStep::Issue(files) => files.issue(keyring, now),
         }
     }
 
-    fn certificates_of(&self, door: Door, cas: &[CaId]) -> Result<Vec<Certificate>> {
+    fn certificates_of(&self, domain: TrustDomain, cas: &[CaId]) -> Result<Vec<Certificate>> {
         let hosts = self.observer.last().hosts.into_keys();
         let known: Vec<Certificate> = hosts
             .filter_map(|host| self.observer.credentials(&host))
-            .flat_map(|own| own.get(door).trusted.clone())
+            .flat_map(|own| own.get(domain).trusted.clone())
             .collect();
         let find = |id: &CaId| known.iter().find(|ca| CaId::from(*ca) == *id).cloned();
         let changed =
@@ -73,7 +73,7 @@ impl Apply<'_> {
             tokio::time::sleep(POLL).await;
             match self.observer.keyring.keys()?.own {
                 Some(Err(still)) => unready = still,
-                _ => return self.observer.look().await.map(drop),
+                _ => return self.observer.observe().await.map(drop),
             }
         }
     }

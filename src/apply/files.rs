@@ -3,9 +3,10 @@
 use super::{Apply, backup::change_timer};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{self, Door, Release, Version, layout},
+    etcd::{self, Release, Version, layout},
     host::{Change, File, HostName},
     observe::Machine,
+    pki::TrustDomain,
     plan::{Programs, Update},
     report::{Event, bytes},
 };
@@ -107,17 +108,17 @@ impl Apply<'_> {
 
     fn stage_certificates(&self, change: &mut Change, host: &HostName, update: &Update) -> Result<()> {
         let (keyring, now) = (&self.observer.keyring, self.observer.peek(|last| last.now));
-        for &door in &update.trust {
-            change.file(File::public(door.ca(), keyring.bundle(door)?));
+        for &domain in &update.trust {
+            change.file(File::public(layout::ca(domain), keyring.bundle(domain)?));
         }
         let own = self.observer.credentials(host).unwrap_or_default();
-        for (door, request) in &update.leaves {
-            let current = own.get(*door).identity.as_ref();
-            let issued = keyring.signer(*door, now)?.renew(request, current, now)?;
+        for (domain, request) in &update.leaves {
+            let current = own.get(*domain).identity.as_ref();
+            let issued = keyring.signer(*domain, now)?.renew(request, current, now)?;
             if current.is_none_or(|current| current.key.expose() != issued.key.expose()) {
-                change.file(File::private(door.key(), layout::USER, issued.key.expose()));
+                change.file(File::private(layout::key(*domain), layout::USER, issued.key.expose()));
             }
-            change.file(File::public(door.cert(), issued.cert));
+            change.file(File::public(layout::cert(*domain), issued.cert));
         }
         Ok(())
     }
@@ -127,8 +128,12 @@ fn set_access(change: &mut Change, data_dir: &str) {
     change.user(layout::USER).folder(layout::FOLDER, "root", 0o755).folder(layout::PKI, "root", 0o755);
     change.folder(data_dir, layout::USER, 0o700).own(&layout::data(data_dir), layout::USER, 0o700);
     change.own(layout::CONFIG, "root", 0o644);
-    for door in Door::BOTH {
-        change.own(door.key(), layout::USER, 0o600).own(door.cert(), "root", 0o644).own(door.ca(), "root", 0o644);
+    for domain in TrustDomain::BOTH {
+        change.own(layout::key(domain), layout::USER, 0o600).own(layout::cert(domain), "root", 0o644).own(
+            layout::ca(domain),
+            "root",
+            0o644,
+        );
     }
 }
 

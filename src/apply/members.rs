@@ -32,7 +32,7 @@ impl Apply<'_> {
     async fn admitted(&self, steps: &[Step]) -> Result<Observed> {
         let began = Instant::now();
         loop {
-            let observed = self.observer.look().await?;
+            let observed = self.observer.observe().await?;
             let obstacle = match gate::admit(&observed, steps) {
                 Ok(()) => match self.hand_over(&observed, steps).await {
                     Ok(false) => return Ok(observed),
@@ -110,7 +110,7 @@ impl Apply<'_> {
             }
             observed = match step {
                 Some(step) => self.admitted(std::slice::from_ref(step)).await?,
-                None => self.observer.look().await?,
+                None => self.observer.observe().await?,
             };
         }
     }
@@ -125,7 +125,7 @@ impl Apply<'_> {
         self.persist(None, is_listed, async |api, _| api.add_learner(peer_url).await).await?;
         match self.observer.last().member_at(peer_url) {
             Some(member) if member.learner => Ok(()),
-            _ => Err(gate::Unsafe::Outdated { host: host.clone() }.into()),
+            _ => Err(gate::GateRefusal::Outdated { host: host.clone() }.into()),
         }
     }
 
@@ -166,7 +166,7 @@ impl Apply<'_> {
 
     pub(super) async fn record(&self) -> Result<()> {
         let observed = self.observer.last();
-        let record = observed.to_record().filter(|_| observed.has_quorum()).ok_or(gate::Unsafe::NoQuorum)?;
+        let record = observed.to_record().filter(|_| observed.has_quorum()).ok_or(gate::GateRefusal::NoQuorum)?;
         record.save(&self.observer.keyring.folder)
     }
 }

@@ -106,7 +106,7 @@ impl<'a> Apply<'a> {
         for step in &stage.undo {
             let place = step.host().map_or("cluster", HostName::as_str);
             let undone = async {
-                self.observer.look().await?;
+                self.observer.observe().await?;
                 self.admit(std::slice::from_ref(step)).await?;
                 self.step(step).await
             };
@@ -130,8 +130,8 @@ impl<'a> Apply<'a> {
     async fn perform(&self, step: &Step) -> Result<()> {
         let keyring = &self.observer.keyring;
         match step {
-            Step::MakeCa(door) => {
-                keyring.create(*door, &self.observer.cluster.name, self.observer.peek(|last| last.now))
+            Step::MakeCa(domain) => {
+                keyring.create(*domain, &self.observer.cluster.name, self.observer.peek(|last| last.now))
             }
             Step::Certs(step) => self.certs(step).await,
             Step::Recovery(step) => self.recover(step).await,

@@ -23,7 +23,7 @@ impl Apply<'_> {
         }
         let (before, after) = update.split_at_start();
         self.stage(&mut change, host, &before, !empty && update.settings_differ)?;
-        if self.observer.peek(|last| last.is_sealed()) {
+        if self.observer.peek(|last| last.is_bootstrapped()) {
             change.start_and_linger(layout::UNIT);
             self.send(host, change).await?;
         } else {
@@ -100,7 +100,7 @@ impl Apply<'_> {
         self.observer.hang_up(host);
         self.send(host, change).await?;
         // What follows must not take the deleted keys for present.
-        self.observer.look().await.map(drop)
+        self.observer.observe().await.map(drop)
     }
 
     pub(super) fn retirement(&self, host: &HostName) -> Result<Change> {

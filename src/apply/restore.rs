@@ -81,7 +81,7 @@ impl Apply<'_> {
             Data::Member(_) => self.salvaged.get(),
         };
         let (snapshot, founder) = snapshot
-            .zip(restoring.founders.get(host))
+            .zip(restoring.initial_members.get(host))
             .ok_or_else(|| Error::failed(ErrorId::Snapshot, format!("{host}: there is nothing to stage")))?;
         let folder = layout::staging(&restoring.data_dir);
         let mut change = Change::default();
@@ -101,8 +101,9 @@ impl Apply<'_> {
         self.send(host, change).await?;
 
         self.progress(Some(host), "building the member's data");
-        let peers: Vec<String> = restoring.founders.values().map(|f| format!("{}={}", f.name, f.peer_url)).collect();
-        let token = &restoring.lineage.token;
+        let peers: Vec<String> =
+            restoring.initial_members.values().map(|f| format!("{}={}", f.name, f.peer_url)).collect();
+        let token = &restoring.generation.token;
         let script = Script::new("restore the snapshot", include_str!("stage.sh"))
             .args([&folder, &format!("{token} {}", snapshot.digest), &program])
             .arg(format!("--name={}", founder.name))

@@ -8,7 +8,7 @@ use crate::{
     etcd::{Version, within},
     host::HostName,
     observe::{Member, Observed},
-    plan::Unsafe,
+    plan::GateRefusal,
     report::bytes,
 };
 
@@ -20,7 +20,7 @@ impl Apply<'_> {
         let size = |observed: &Observed| Some(observed.member_on(host)?.live()?.status.db_bytes);
         let observed = self.observer.last();
         let (member, before) =
-            observed.member_on(host).zip(size(&observed)).ok_or(Unsafe::Outdated { host: host.clone() })?;
+            observed.member_on(host).zip(size(&observed)).ok_or(GateRefusal::Outdated { host: host.clone() })?;
         let limit = self.patience + Duration::from_secs(before / SLOWEST_COPY);
         within(limit, self.observer.api(member)?.shrink(revision))
             .await

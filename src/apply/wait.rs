@@ -10,7 +10,7 @@ use crate::{
     error::{Error, ErrorId, Result},
     etcd::Url,
     host::HostName,
-    observe::{Member, Observed, Problem, ProblemId, State, Weight, diagnose},
+    observe::{Member, MemberState, Observed, Problem, ProblemId, Severity, diagnose},
     report::{bytes, duration, list},
 };
 
@@ -30,7 +30,7 @@ impl Apply<'_> {
             let is_asked = |member: &Member| about.is_none_or(|host| member.host == *host);
             let is_fine = |member: &Member| {
                 member.is_up()
-                    && !(member.learner && observed.missed_by(member) > 0)
+                    && !(member.learner && observed.auth_revision_lag(member) > 0)
                     && members.iter().all(|other| !is_asked(member) && !is_asked(other) || agrees(member, other))
             };
             members.iter().filter(|member| !is_fine(member)).map(|member| member.host.clone()).collect()
@@ -45,7 +45,7 @@ impl Apply<'_> {
             Some(host) => Error::failed(ErrorId::MemberFailed, format!("etcd on {host} does not come up")),
             None => Error::failed(ErrorId::Unhealthy, "the cluster does not come up"),
         };
-        self.wait(about, failure, self.observer.look().await?, is_done, matters).await
+        self.wait(about, failure, self.observer.observe().await?, is_done, matters).await
     }
 
     /// Until nothing but warnings is left. It starts from the last look, so with nothing wrong it costs nothing.
@@ -54,7 +54,7 @@ impl Apply<'_> {
         let failure = Error::failed(ErrorId::Unhealthy, "the cluster is not healthy");
         let mut observed = self.observer.last();
         if !is_done(&observed) && self.has_changed() {
-            observed = self.observer.look().await?;
+            observed = self.observer.observe().await?;
         }
         // Nobody is going to promote a learner that the plan has left alone.
         if observed.members.iter().any(|member| member.learner) {
@@ -84,18 +84,18 @@ impl Apply<'_> {
             let stalled = progress.stalled_for(&observed) > self.patience;
             if stalled
                 || explained.elapsed() > JOURNAL_INTERVAL
-                || problems(&observed).iter().any(|p| p.weight == Weight::Certain)
+                || problems(&observed).iter().any(|p| p.severity == Severity::Fatal)
             {
-                self.observer.explain(&mut observed).await;
+                self.observer.read_journals(&mut observed).await;
                 explained = Instant::now();
                 let problems = problems(&observed);
                 let lasting = problems
                     .iter()
-                    .filter(|p| p.weight == Weight::Lasting)
+                    .filter(|p| p.severity == Severity::Persistent)
                     .map(|p| (p.id, p.host.clone(), p.peer.clone()));
                 first_seen =
                     lasting.map(|key| (key.clone(), first_seen.get(&key).copied().unwrap_or(explained))).collect();
-                if problems.iter().any(|p| p.weight == Weight::Certain)
+                if problems.iter().any(|p| p.severity == Severity::Fatal)
                     || first_seen.values().any(|since| since.elapsed() > LASTING)
                 {
                     return Err(Problem::explain(failure, &problems));
@@ -108,14 +108,14 @@ impl Apply<'_> {
             // Often at first, when most waits end, and then more and more gently.
             tokio::time::sleep((began.elapsed() / 5).clamp(Duration::from_millis(10), Duration::from_millis(700)))
                 .await;
-            observed = self.observer.look().await?;
+            observed = self.observer.observe().await?;
         }
         Ok(())
     }
 
     /// `error`, with what is wrong with the cluster.
     pub async fn explained(&self, error: Error, mut observed: Observed) -> Error {
-        self.observer.explain(&mut observed).await;
+        self.observer.read_journals(&mut observed).await;
         Problem::explain(error, &diagnose(self.observer.cluster, &observed))
     }
 }
@@ -134,7 +134,7 @@ impl Progress {
     fn stalled_for(&mut self, observed: &Observed) -> Duration {
         for member in &observed.members {
             // One that works goes on growing with its clients' writes.
-            let coming = observed.home(member).filter(|_| !member.is_up()).map(|home| &home.etcd);
+            let coming = observed.machine_of(member).filter(|_| !member.is_up()).map(|home| &home.etcd);
             let measures = [
                 u64::from(!member.is_down()) + u64::from(member.live().is_some()) + u64::from(member.is_up()),
                 coming.and_then(|etcd| etcd.data_bytes).unwrap_or(0) >> 20,
@@ -162,9 +162,9 @@ fn state_of(observed: &Observed, about: Option<&HostName>) -> String {
             format!("waiting for {}", list(missing))
         };
     };
-    let held = observed.home(member).and_then(|home| home.etcd.data_bytes);
+    let held = observed.machine_of(member).and_then(|home| home.etcd.data_bytes);
     match (&member.state, held, observed.leader().and_then(Member::live)) {
-        (State::Starting, Some(held), Some(leader)) if member.learner => {
+        (MemberState::Starting, Some(held), Some(leader)) if member.learner => {
             format!("catching up: {} on its disk, for a database of {}", bytes(held), bytes(leader.status.db_bytes))
         }
         _ if member.is_up() => "waiting for its links".into(),

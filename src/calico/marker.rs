@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Part, layout};
-use crate::{error::Result, etcd::Url, host::File, state::format};
+use crate::{error::Result, etcd::Url, host::File, storage::format};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {

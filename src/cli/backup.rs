@@ -8,10 +8,10 @@ use super::Options;
 use crate::{
     apply::Apply,
     error::Result,
-    observe::Reach,
-    plan::{Refusal, Unsafe},
+    observe::HostSelection,
+    plan::{GateRefusal, Refusal},
     report::{Event, Report, bytes},
-    state::{PendingFile, timestamp},
+    storage::{PendingFile, timestamp},
 };
 
 #[derive(Args)]
@@ -24,14 +24,14 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
     report.set_unchanged();
-    let observer = options.observer(&cluster, &Reach::members(), None, report).await?;
+    let observer = options.observer(&cluster, &HostSelection::members(), None, report).await?;
     let (observed, apply) = (observer.last(), Apply::new(&observer, report, options.timeout));
-    if observed.lineage.is_none() && observed.hosts.values().all(Result::is_ok) {
+    if observed.generation.is_none() && observed.hosts.values().all(Result::is_ok) {
         return Err(Refusal::NoCluster.into());
     }
     // Without a quorum, nobody can tell how old a member's data is.
     let Some(source) = observed.data_source() else {
-        return Err(apply.explained(Unsafe::NoQuorum.into(), observed.clone()).await);
+        return Err(apply.explained(GateRefusal::NoQuorum.into(), observed.clone()).await);
     };
 
     let place = arguments.file.clone().unwrap_or_else(|| observer.keyring.folder.path("backups"));

@@ -8,7 +8,7 @@ use super::{Operation, Options, handoff};
 use crate::{
     error::{Error, ErrorId, Result},
     inventory::CalicoMode,
-    observe::{Observed, ProblemId, Reach, calico_problems},
+    observe::{HostSelection, Observed, ProblemId, calico_problems},
     plan::{Intent, Step},
     report::Report,
 };
@@ -46,7 +46,7 @@ pub async fn run(Command::Apply { kubeconfig }: Command, options: &Options, repo
         report,
         command: "calico apply",
         intent: Intent::Calico,
-        reach: Reach::handoff(),
+        selection: HostSelection::handoff(),
         fix: false,
     };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };

@@ -9,10 +9,10 @@ use clap::{ArgGroup, Subcommand};
 use super::{Operation, Options, Outcome, summary};
 use crate::{
     error::Result,
-    etcd::{Door, Url, User},
+    etcd::{Url, User},
     inventory::Cluster,
-    observe::Reach,
-    pki::ClientName,
+    observe::HostSelection,
+    pki::{ClientName, TrustDomain},
     plan::{CertIntent, Intent, Step},
     report::Report,
     state::ClientFiles,
@@ -77,14 +77,19 @@ struct Certs<'a> {
 }
 
 impl<'a> Certs<'a> {
-    async fn operate(&self, command: &'static str, intent: CertIntent, reach: Reach) -> Result<Option<Outcome<'a>>> {
+    async fn operate(
+        &self,
+        command: &'static str,
+        intent: CertIntent,
+        selection: HostSelection,
+    ) -> Result<Option<Outcome<'a>>> {
         let Self { cluster, options, report } = *self;
-        Operation { options, report, command, intent: Intent::Certs(intent), reach, fix: false }.run(cluster).await
+        Operation { options, report, command, intent: Intent::Certs(intent), selection, fix: false }.run(cluster).await
     }
 
     async fn renew(&self) -> Result<()> {
         if let Some(Outcome { observer, .. }) =
-            self.operate("certs renew", CertIntent::Renew, Reach::everyone()).await?
+            self.operate("certs renew", CertIntent::Renew, HostSelection::everyone()).await?
         {
             self.report.print(format!("Renewed: {}", summary(&observer.last())));
         }
@@ -92,8 +97,9 @@ impl<'a> Certs<'a> {
     }
 
     async fn rotate(&self, take_over: bool, finish: bool) -> Result<()> {
-        let outcome =
-            self.operate("certs rotate-ca", CertIntent::Rotate { take_over, finish }, Reach::everyone()).await?;
+        let outcome = self
+            .operate("certs rotate-ca", CertIntent::Rotate { take_over, finish }, HostSelection::everyone())
+            .await?;
         let Some(Outcome { observer, steps, .. }) = outcome else { return Ok(()) };
         let (observed, folder, program) = (observer.last(), &observer.keyring.folder, self.options.program());
         let keys = observer.keyring.keys()?;
@@ -105,7 +111,7 @@ impl<'a> Certs<'a> {
             (true, false) => "The old and the new CAs are trusted",
         };
         let mut lines = vec![format!("{verdict}: {}", summary(&observed))];
-        if keys.is_rotating(Door::Client) {
+        if keys.is_rotating(TrustDomain::Client) {
             lines.push(format!(
                 "\nNow give each client that quorate does not look after, and restart it if it reads them only once:\n  \
                  - both CAs to trust: {}\n  \
@@ -130,7 +136,8 @@ impl<'a> Certs<'a> {
         files.inspect(&self.options.keyring(self.cluster))?;
         let access = user.prefix.as_ref().map_or("do anything".into(), |prefix| format!("use the keys under {prefix}"));
         let intent = CertIntent::Issue { user, files: files.clone() };
-        let Some(Outcome { observer, .. }) = self.operate("certs issue", intent, Reach::handoff()).await? else {
+        let Some(Outcome { observer, .. }) = self.operate("certs issue", intent, HostSelection::handoff()).await?
+        else {
             return Ok(());
         };
         let endpoints = observer.last().endpoints();
@@ -146,7 +153,7 @@ impl<'a> Certs<'a> {
     }
 
     async fn revoke(&self, name: String) -> Result<()> {
-        match self.operate("certs revoke", CertIntent::Revoke(name.clone()), Reach::handoff()).await? {
+        match self.operate("certs revoke", CertIntent::Revoke(name.clone()), HostSelection::handoff()).await? {
             Some(outcome) if outcome.steps.is_empty() => {
                 self.report.print(format!("Nothing to change: etcd has no user {name}."));
             }

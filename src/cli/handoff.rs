@@ -31,7 +31,7 @@ enum State {
 pub async fn conclude(outcome: &Outcome<'_>, options: &Options, report: &Report) -> Result<(String, String)> {
     let observer = &outcome.observer;
     let has_run = outcome.steps.iter().any(|step| matches!(step, Step::Calico(_)));
-    let observed = if has_run { observer.look().await? } else { observer.last() };
+    let observed = if has_run { observer.observe().await? } else { observer.last() };
     let is_left = observer.cluster.calico.mode == CalicoMode::Kubernetes && !observed.handoff.has_kubeconfig;
     let next = if is_left { next_commands(observer, &observed, options) } else { Vec::new() };
     report.set("next", next.iter().map(|(_, command)| command).collect::<Vec<_>>());

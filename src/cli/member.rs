@@ -3,7 +3,7 @@
 use clap::Subcommand;
 
 use super::{Operation, Options, summary};
-use crate::{error::Result, etcd::Url, host::HostName, observe::Reach, plan::Intent, report::Report};
+use crate::{error::Result, etcd::Url, host::HostName, observe::HostSelection, plan::Intent, report::Report};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -38,7 +38,8 @@ pub async fn run(command: Command, options: &Options, report: &Report) -> Result
         Command::Remove { hosts } => ("member remove", hosts.clone(), Intent::Remove(hosts)),
         Command::Replace { host, with } => ("member replace", vec![host.clone()], Intent::Replace { old: host, with }),
     };
-    let operation = Operation { options, report, command, intent, reach: Reach::handoff().and(named), fix: false };
+    let operation =
+        Operation { options, report, command, intent, selection: HostSelection::handoff().and(named), fix: false };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
     let observed = outcome.observer.last();
     report.set("endpoints", observed.endpoints());

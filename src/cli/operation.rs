@@ -8,7 +8,7 @@ use crate::{
     error::{Error, ErrorId, Exit, Result},
     host::HostName,
     inventory::Cluster,
-    observe::{Observed, Observer, Reach, diagnose},
+    observe::{HostSelection, Observed, Observer, diagnose},
     plan::{self, CertRefusal, Given, Intent, Plan, RecoveryIntent, Refusal, Step},
     preflight, random,
     report::{Report, table},
@@ -23,7 +23,7 @@ pub struct Operation<'a> {
     /// As the user typed it, for the lock and the log.
     pub command: &'static str,
     pub intent: Intent,
-    pub reach: Reach,
+    pub selection: HostSelection,
     /// Whether preflight mends what it can.
     pub fix: bool,
 }
@@ -49,7 +49,7 @@ impl Operation<'_> {
         self.report.set_unchanged();
         preflight::require_known_ignores(cluster)?;
         let holder = (!self.options.dry_run).then(|| holder(self.command)).transpose()?;
-        let observer = self.options.observer(cluster, &self.reach, holder.as_deref(), self.report).await?;
+        let observer = self.options.observer(cluster, &self.selection, holder.as_deref(), self.report).await?;
         let is_new = observer.last().record.is_none_or(|record| record.cluster_id.is_none());
         let mut apply = Apply::new(&observer, self.report, self.options.timeout);
         let mut steps = Vec::new();
@@ -93,7 +93,7 @@ impl Operation<'_> {
                 return self.verify(observer, apply).await;
             }
             intent = plan.then.unwrap_or(intent);
-            observer.look().await?;
+            observer.observe().await?;
         }
         Err(apply
             .explained(
@@ -171,7 +171,7 @@ impl Operation<'_> {
         let problems = |observed: &Observed| diagnose(observer.cluster, observed);
         let mut left = problems(&observer.last());
         if !left.is_empty() && apply.has_changed() {
-            left = problems(&observer.look().await?);
+            left = problems(&observer.observe().await?);
         }
         for problem in left {
             let place = problem.host.map(|host| format!("{host}: ")).unwrap_or_default();

@@ -9,7 +9,7 @@ use crate::{
     etcd::Source,
     host::{Fleet, HostName},
     inventory::{self, Cluster, Ignore},
-    observe::{Observer, Reach},
+    observe::{HostSelection, Observer},
     random,
     report::Report,
     ssh,
@@ -109,7 +109,7 @@ impl Options {
     pub async fn observer<'a>(
         &self,
         cluster: &'a Cluster,
-        reach: &Reach,
+        selection: &HostSelection,
         holder: Option<&str>,
         report: &Report,
     ) -> Result<Observer<'a>> {
@@ -126,7 +126,7 @@ impl Options {
         };
         let fleet = Fleet::new(ssh::Client::new(options, report.clone())?);
         report.phase("connect and look at the hosts");
-        Observer::start(cluster, fleet, self.keyring(cluster), reach, holder).await
+        Observer::start(cluster, fleet, self.keyring(cluster), selection, holder).await
     }
 
     /// `quorate`, with the options that say which cluster is meant.

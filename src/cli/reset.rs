@@ -6,7 +6,7 @@ use super::{Operation, Options};
 use crate::{
     error::Result,
     host::HostName,
-    observe::Reach,
+    observe::HostSelection,
     plan::{Intent, RecoveryIntent},
     report::Report,
 };
@@ -32,8 +32,8 @@ pub async fn run(Arguments { mut hosts, lost }: Arguments, options: &Options, re
     } else {
         (hosts.clone(), RecoveryIntent::Reset(hosts))
     };
-    let (intent, reach) = (Intent::Recovery(intent), Reach::handoff().and_leftovers_on(named));
-    let operation = Operation { options, report, command: "reset", intent, reach, fix: false };
+    let (intent, selection) = (Intent::Recovery(intent), HostSelection::handoff().and_leftovers_on(named));
+    let operation = Operation { options, report, command: "reset", intent, selection, fix: false };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
     let rest = if outcome.steps.is_empty() {
         ""

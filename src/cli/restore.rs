@@ -9,7 +9,7 @@ use crate::{
     error::Result,
     etcd::{Snapshot, Url},
     host::HostName,
-    observe::Reach,
+    observe::HostSelection,
     plan::{Data, Intent, RecoveryIntent, Restore},
     report::Report,
 };
@@ -40,7 +40,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
     let Arguments { file, from_member, lost, again, abandon } = arguments;
-    let reach = Reach::handoff().and(from_member.iter().cloned().collect());
+    let selection = HostSelection::handoff().and(from_member.iter().cloned().collect());
     let data = match file {
         Some(file) => {
             report.set_unchanged();
@@ -52,7 +52,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     let intent =
         data.map_or(RecoveryIntent::AbandonRestore, |data| RecoveryIntent::Restore(Restore { data, lost, again }));
     let operation =
-        Operation { options, report, command: "restore", intent: Intent::Recovery(intent), reach, fix: false };
+        Operation { options, report, command: "restore", intent: Intent::Recovery(intent), selection, fix: false };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
     if abandon {
         report.print(format!("{}: no restore is under way", outcome.verdict()));

@@ -7,18 +7,18 @@ use super::{Options, handoff, summary};
 use crate::{
     error::{Error, ErrorId, Result},
     inventory::Cluster,
-    observe::{Machine, Member, Observed, Problem, Reach, State, calico_problems, diagnose},
+    observe::{HostSelection, Machine, Member, MemberState, Observed, Problem, calico_problems, diagnose},
     report::{Report, bytes, count, duration, printable, table},
 };
 
 pub async fn run(options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
     let observer = options
-        .observer(&cluster, &Reach::handoff().and_leftovers_on(options.lost_hosts(&cluster)?), None, report)
+        .observer(&cluster, &HostSelection::handoff().and_leftovers_on(options.lost_hosts(&cluster)?), None, report)
         .await?;
     let mut observed = observer.last();
     if !diagnose(&cluster, &observed).iter().all(Problem::is_warning) {
-        observer.explain(&mut observed).await;
+        observer.read_journals(&mut observed).await;
     }
     let problems = [diagnose(&cluster, &observed), calico_problems(&cluster, &observed)].concat();
     let is_healthy = |member: &Member| {
@@ -58,7 +58,7 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
 
 /// Only where the members have timers, or should.
 fn newest_backup(cluster: &Cluster, observed: &Observed) -> Option<String> {
-    let ages = observed.members.iter().filter_map(|m| Some((observed.home(m)?.backup_age()?, &m.host)));
+    let ages = observed.members.iter().filter_map(|m| Some((observed.machine_of(m)?.backup_age()?, &m.host)));
     match ages.min() {
         Some((age, host)) => Some(format!("Newest backup: {} old, on {host}", duration(age))),
         None => (cluster.etcd.backup.is_some() && observed.has_quorum()).then(|| "Newest backup: none yet".into()),
@@ -83,7 +83,7 @@ fn member_json(observed: &Observed, member: &Member, healthy: bool) -> serde_jso
         "healthy": healthy,
         "version": status.map(|status| status.version),
         "db_bytes": status.map(|status| status.db_bytes),
-        "backup_age_seconds": observed.home(member).and_then(Machine::backup_age).map(|age| age.as_secs()),
+        "backup_age_seconds": observed.machine_of(member).and_then(Machine::backup_age).map(|age| age.as_secs()),
         "peer_url": member.peer_url,
         "client_url": member.client_url,
     })
@@ -92,12 +92,12 @@ fn member_json(observed: &Observed, member: &Member, healthy: bool) -> serde_jso
 fn row(observed: &Observed, member: &Member, healthy: bool) -> Vec<String> {
     let health = match member.state {
         _ if healthy => style("healthy").green(),
-        State::Answers(_) if member.is_up() => style("degraded").yellow(),
-        State::Answers(_) => style("no quorum").red(),
-        State::Stranger(_) => style("other cluster").red(),
-        State::Starting => style("starting").yellow(),
-        State::Down => style("down").red(),
-        State::Unknown(_) => style("unknown").red(),
+        MemberState::Responding(_) if member.is_up() => style("degraded").yellow(),
+        MemberState::Responding(_) => style("no quorum").red(),
+        MemberState::WrongIdentity(_) => style("other cluster").red(),
+        MemberState::Starting => style("starting").yellow(),
+        MemberState::Down => style("down").red(),
+        MemberState::Unknown(_) => style("unknown").red(),
     };
     let status = member.live().map(|live| &live.status);
     let or_dash = |cell: Option<String>| printable(&cell.unwrap_or("-".into()));

@@ -6,7 +6,7 @@ use super::{Operation, Options, Outcome, handoff, summary};
 use crate::{
     error::Result,
     etcd::{Url, layout},
-    observe::Reach,
+    observe::HostSelection,
     plan::Intent,
     report::Report,
 };
@@ -21,8 +21,14 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
-    let operation =
-        Operation { options, report, command: "up", intent: Intent::Up, reach: Reach::everyone(), fix: arguments.fix };
+    let operation = Operation {
+        options,
+        report,
+        command: "up",
+        intent: Intent::Up,
+        selection: HostSelection::everyone(),
+        fix: arguments.fix,
+    };
     let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
     let (calico, calico_next) = handoff::conclude(&outcome, options, report).await?;
     let Outcome { observer, changed, is_new, .. } = outcome;

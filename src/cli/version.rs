@@ -25,7 +25,7 @@ pub async fn for_intent(cluster: &Cluster, observed: &Observed, intent: &Intent)
 /// A cluster keeps its version. A new one gets the inventory's, else what a cut-short creation left, else the source's.
 pub async fn to_install(cluster: &Cluster, observed: &Observed) -> Result<Version> {
     let (running, wanted) = (observed.version(), cluster.etcd.version);
-    match if observed.is_sealed() { running.or(wanted) } else { wanted.or(running) } {
+    match if observed.is_bootstrapped() { running.or(wanted) } else { wanted.or(running) } {
         Some(version) => Ok(version),
         None => Ok(cluster.etcd.source.version().await?.unwrap_or(Version::DEFAULT)),
     }

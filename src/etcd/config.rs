@@ -7,10 +7,11 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Door, Url, layout};
+use super::{Url, layout};
 use crate::{
     error::Result,
     host::{Address, Arch, File},
+    pki::TrustDomain,
     templates::render,
 };
 
@@ -178,8 +179,11 @@ pub fn etcdctl_env(endpoints: &[Url], ca: &str, cert: &str, key: &str) -> Result
 
 /// The file with which root can use etcdctl on a member.
 pub fn env_file(endpoints: &[Url]) -> Result<File> {
-    let door = Door::Client;
-    Ok(File::public(layout::ENV, etcdctl_env(endpoints, door.ca(), door.cert(), door.key())?))
+    let domain = TrustDomain::Client;
+    Ok(File::public(
+        layout::ENV,
+        etcdctl_env(endpoints, layout::ca(domain), layout::cert(domain), layout::key(domain))?,
+    ))
 }
 
 /// The endpoints of a file that is as `env_file` writes it.

@@ -1,5 +1,7 @@
 //! Where things are on a member.
 
+use crate::pki::TrustDomain;
+
 pub const UNIT: &str = "etcd.service";
 pub const USER: &str = "etcd";
 
@@ -36,64 +38,21 @@ pub fn permit(data_dir: &str) -> String {
     format!("{data_dir}/may-start-empty")
 }
 
-/// One of etcd's two ports. Each has its own CA, so that a certificate opens only its own door.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Door {
-    Client,
-    Peer,
+/// The CAs that the member trusts in this domain.
+pub fn ca(domain: TrustDomain) -> &'static str {
+    domain.pick("/etc/etcd/pki/ca.crt", "/etc/etcd/pki/peer-ca.crt")
 }
 
-impl Door {
-    pub const BOTH: [Self; 2] = [Self::Client, Self::Peer];
-
-    pub fn ca(self) -> &'static str {
-        self.pick("/etc/etcd/pki/ca.crt", "/etc/etcd/pki/peer-ca.crt")
-    }
-
-    pub fn cert(self) -> &'static str {
-        self.pick("/etc/etcd/pki/server.crt", "/etc/etcd/pki/peer.crt")
-    }
-
-    pub fn key(self) -> &'static str {
-        self.pick("/etc/etcd/pki/server.key", "/etc/etcd/pki/peer.key")
-    }
-
-    /// What the member's certificate for this door is called.
-    pub fn leaf_name(self) -> &'static str {
-        self.pick("server", "peer")
-    }
-
-    pub fn pick<T>(self, client: T, peer: T) -> T {
-        match self {
-            Self::Client => client,
-            Self::Peer => peer,
-        }
-    }
+pub fn cert(domain: TrustDomain) -> &'static str {
+    domain.pick("/etc/etcd/pki/server.crt", "/etc/etcd/pki/peer.crt")
 }
 
-/// One value for each door.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Doors<T> {
-    pub client: T,
-    pub peer: T,
-}
-
-impl<T> Doors<T> {
-    pub fn from_fn(mut value: impl FnMut(Door) -> T) -> Self {
-        Self { client: value(Door::Client), peer: value(Door::Peer) }
-    }
-
-    pub fn get(&self, door: Door) -> &T {
-        door.pick(&self.client, &self.peer)
-    }
-
-    pub fn get_mut(&mut self, door: Door) -> &mut T {
-        door.pick(&mut self.client, &mut self.peer)
-    }
+pub fn key(domain: TrustDomain) -> &'static str {
+    domain.pick("/etc/etcd/pki/server.key", "/etc/etcd/pki/peer.key")
 }
 
 pub fn pki_files() -> impl Iterator<Item = &'static str> {
-    Door::BOTH.into_iter().flat_map(|door| [door.ca(), door.cert(), door.key()])
+    TrustDomain::BOTH.into_iter().flat_map(|domain| [ca(domain), cert(domain), key(domain)])
 }
 
 /// The files whose replacement can keep a member from working, and which are therefore kept until it does.

@@ -6,13 +6,14 @@ use super::{MemberId, Provenance, Url, layout};
 use crate::{
     error::Result,
     host::{File, HostName},
-    state::format,
+    storage::format,
 };
 
 /// One life of a cluster: each creation and each restore begins another.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Lineage {
-    pub generation: u64,
+pub struct ClusterGeneration {
+    #[serde(rename = "generation")]
+    pub number: u64,
     /// etcd derives its ids from this. It is never used twice, or an old member could join the new cluster.
     pub token: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -24,7 +25,7 @@ pub struct Marker {
     /// The cluster's name, for people.
     pub cluster: String,
     #[serde(flatten)]
-    pub lineage: Lineage,
+    pub generation: ClusterGeneration,
     /// Who was removed, so that an inventory that still lists them does not let them in again.
     pub removed: Vec<Removed>,
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lineage, Url, Version, layout};
+use super::{ClusterGeneration, Url, Version, layout};
 use crate::{
     error::Result,
     host::{File, HostName},
-    state::format,
+    storage::format,
 };
 
 /// Where the data of a restored cluster came from.
@@ -25,12 +25,13 @@ pub enum Provenance {
 pub struct Restoring {
     /// The life of the cluster that it begins.
     #[serde(flatten)]
-    pub lineage: Lineage,
+    pub generation: ClusterGeneration,
     /// The arguments that it was started with, for people.
     pub arguments: String,
     pub version: Version,
     pub data_dir: String,
-    pub founders: BTreeMap<HostName, Founder>,
+    #[serde(rename = "founders")]
+    pub initial_members: BTreeMap<HostName, InitialMember>,
     /// How far the revision jumps. `None` where etcd is too old for that.
     pub bump: Option<u64>,
     /// From here on the old members may have been stopped, and there is no way back.
@@ -38,7 +39,7 @@ pub struct Restoring {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Founder {
+pub struct InitialMember {
     pub name: String,
     pub peer_url: Url,
 }

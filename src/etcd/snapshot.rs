@@ -13,7 +13,7 @@ use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 use super::{Api, api::within};
 use crate::{
     error::{Error, ErrorId, Result},
-    state::PendingFile,
+    storage::PendingFile,
 };
 
 /// What a bbolt database holds after the header of its first page.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Lineage, Settings, layout};
+use super::{ClusterGeneration, Settings, layout};
 use crate::{
     error::Result,
     host::{File, Files},
@@ -27,9 +27,9 @@ pub struct Timer {
 }
 
 impl Timer {
-    pub fn new(every: Duration, keep: u32, dir: &str, member: &Settings, lineage: &Lineage) -> Self {
+    pub fn new(every: Duration, keep: u32, dir: &str, member: &Settings, generation: &ClusterGeneration) -> Self {
         let plain = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c), "_");
-        let prefix = format!("{:.64}-{:.8}", plain(&member.name), plain(&lineage.token));
+        let prefix = format!("{:.64}-{:.8}", plain(&member.name), plain(&generation.token));
         Self { every, keep, dir: dir.into(), prefix, port: member.client_port, data_dir: member.data_dir.clone() }
     }
 

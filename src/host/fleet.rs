@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::HostName;
 use crate::{
     error::{Error, ErrorId, Result},
-    ssh::{Client, Failure, Script, Session, Stage, Target},
+    ssh::{Client, Failure, FailureKind, Script, Session, Target},
 };
 
 /// A host with a root shell on it.
@@ -32,7 +32,7 @@ impl Host {
 
 /// The error for a host whose SSH connection or sudo failed.
 pub fn unreachable(host: &HostName, failure: &Failure) -> Error {
-    let id = if failure.stage == Stage::Sudo { ErrorId::Sudo } else { ErrorId::Ssh };
+    let id = if failure.kind == FailureKind::Sudo { ErrorId::Sudo } else { ErrorId::Ssh };
     Error { help: failure.help.clone(), ..Error::failed(id, failure.to_string()).on(host) }
 }
 

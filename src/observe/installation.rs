@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use super::{Backups, Staging};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{self, Config, Door, Doors, Lineage, Marker, Url, Version, layout},
+    etcd::{self, ClusterGeneration, Config, Marker, Url, Version, layout},
     host::{Arch, File, Files, Host, JournalLine, Unit, previous},
-    pki::{CaId, Certificate, Identity, Leaf, Usage},
+    pki::{CaId, Certificate, Identity, Leaf, PerTrustDomain, TrustDomain, Usage},
     secret::Secret,
     ssh::Script,
-    state::format::Unreadable,
+    storage::format::Unreadable,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -29,8 +29,8 @@ pub struct Installation {
     pub version: Option<Version>,
     /// Changes with the programs. Asking them for their version again costs more than all the rest of a look.
     pub stamp: String,
-    pub trusted: Doors<BTreeSet<CaId>>,
-    pub leaves: Doors<Option<Leaf>>,
+    pub trusted: PerTrustDomain<BTreeSet<CaId>>,
+    pub leaves: PerTrustDomain<Option<Leaf>>,
     /// Files from before a change are still kept, since nobody has seen the member work with the new ones.
     pub has_previous: bool,
     pub unit: Unit,
@@ -62,9 +62,9 @@ pub struct Credentials {
 
 impl Installation {
     /// A host that has been retired keeps its marker, but no longer belongs to the cluster.
-    pub fn lineage(&self) -> Option<&Lineage> {
+    pub fn generation(&self) -> Option<&ClusterGeneration> {
         let in_use = self.data_bytes.is_some() || !self.trusted.client.is_empty() || self.unit.is_running();
-        self.marker.as_ref().filter(|_| in_use).map(|marker| &marker.lineage)
+        self.marker.as_ref().filter(|_| in_use).map(|marker| &marker.generation)
     }
 
     pub fn peer_url(&self) -> Option<Url> {
@@ -73,13 +73,13 @@ impl Installation {
 
     /// Whether it has anything left of a membership: a process, a start at boot, data or keys.
     pub fn needs_retiring(&self) -> bool {
-        self.marker.is_some() && (self.lineage().is_some() || self.unit.enabled || self.may_start_empty)
+        self.marker.is_some() && (self.generation().is_some() || self.unit.enabled || self.may_start_empty)
     }
 
-    /// Why its certificate for `door` cannot work.
-    pub fn flaw(&self, door: Door, now: i64) -> Option<&'static str> {
-        match self.leaves.get(door) {
-            Some(leaf) => leaf.flaw(Usage::ServerAndClient, self.trusted.get(door), now),
+    /// Why its certificate for `domain` cannot work.
+    pub fn flaw(&self, domain: TrustDomain, now: i64) -> Option<&'static str> {
+        match self.leaves.get(domain) {
+            Some(leaf) => leaf.flaw(Usage::ServerAndClient, self.trusted.get(domain), now),
             None => Some("is missing or unreadable"),
         }
     }
@@ -90,7 +90,7 @@ impl Installation {
         arch: impl Future<Output = Option<Arch>>,
         data_dir: &str,
         earlier: &Self,
-    ) -> Result<(Self, Doors<Credentials>)> {
+    ) -> Result<(Self, PerTrustDomain<Credentials>)> {
         let kept: Vec<String> = layout::revertible().map(previous).collect();
         let (paths, mut etcd) = (paths(data_dir), Self { data_dir: data_dir.into(), ..Self::default() });
         let programs = Script::new("read etcd's version", include_str!("programs.sh"))
@@ -113,7 +113,7 @@ impl Installation {
                 .on(&host.name)
                 .help("use the newer quorate that wrote it")
         })?;
-        let credentials = Doors::from_fn(|door| etcd.take_credentials(&files, door));
+        let credentials = PerTrustDomain::from_fn(|domain| etcd.take_credentials(&files, domain));
         Ok((etcd, credentials))
     }
 
@@ -163,8 +163,10 @@ impl Installation {
             && is(layout::CONFIG, "root", 0o644)
             && is(&self.data_dir, layout::USER, 0o700)
             && is(&layout::data(&self.data_dir), layout::USER, 0o700)
-            && Door::BOTH.iter().all(|door| {
-                is(door.key(), layout::USER, 0o600) && is(door.cert(), "root", 0o644) && is(door.ca(), "root", 0o644)
+            && TrustDomain::BOTH.into_iter().all(|domain| {
+                is(layout::key(domain), layout::USER, 0o600)
+                    && is(layout::cert(domain), "root", 0o644)
+                    && is(layout::ca(domain), "root", 0o644)
             });
         self.intact = self.config.as_ref().zip(files.get(layout::CONFIG)).is_some_and(|(config, file)| {
             let unit = config.settings.unit_file(arch).ok();
@@ -183,15 +185,16 @@ impl Installation {
         (!traces.is_empty()).then(|| crate::report::list(traces))
     }
 
-    fn take_credentials(&mut self, files: &Files, door: Door) -> Credentials {
+    fn take_credentials(&mut self, files: &Files, domain: TrustDomain) -> Credentials {
         let text = |path: &str| files.get(path).map(|file| file.content.as_str());
-        let trusted = Certificate::parse_all(text(door.ca()).unwrap_or_default());
-        let key = text(door.key()).map(Secret::new);
-        let leaf =
-            text(door.cert()).and_then(Certificate::parse).map(|cert| Leaf::new(&cert, key.as_ref(), trusted.iter()));
-        let pair = text(door.cert()).zip(key).filter(|_| leaf.as_ref().is_some_and(|leaf| leaf.has_key));
-        *self.trusted.get_mut(door) = trusted.iter().map(CaId::from).collect();
-        *self.leaves.get_mut(door) = leaf;
+        let trusted = Certificate::parse_all(text(layout::ca(domain)).unwrap_or_default());
+        let key = text(layout::key(domain)).map(Secret::new);
+        let leaf = text(layout::cert(domain))
+            .and_then(Certificate::parse)
+            .map(|cert| Leaf::new(&cert, key.as_ref(), trusted.iter()));
+        let pair = text(layout::cert(domain)).zip(key).filter(|_| leaf.as_ref().is_some_and(|leaf| leaf.has_key));
+        *self.trusted.get_mut(domain) = trusted.iter().map(CaId::from).collect();
+        *self.leaves.get_mut(domain) = leaf;
         Credentials { trusted, identity: pair.map(|(cert, key)| Identity { cert: cert.into(), key }) }
     }
 }

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Addressing, Handoff, Installation};
 use crate::{
     error::Error,
-    etcd::{Auth, ClusterId, Door, Lineage, MemberId, Metrics, Removed, Status, Url, Version},
+    etcd::{Auth, ClusterGeneration, ClusterId, MemberId, Metrics, Removed, Status, Url, Version},
     host::{Facts, HostName},
+    pki::TrustDomain,
     state::{Keys, KnownLogin, KnownMember, Record},
 };
 
@@ -20,7 +21,7 @@ pub struct Observed {
     /// Every host that was tried, or why it could not be read.
     pub hosts: BTreeMap<HostName, Result<Machine, Error>>,
     /// `None` where no cluster is or was.
-    pub lineage: Option<Lineage>,
+    pub generation: Option<ClusterGeneration>,
     pub cluster_id: Option<ClusterId>,
     /// Sorted by host. Certain only while there is a quorum; otherwise the best that the hosts remember.
     pub members: Vec<Member>,
@@ -43,7 +44,7 @@ pub struct Member {
     /// The host that it runs on; for one that no host accounts for, its name or id.
     pub host: HostName,
     /// Whether that host answers and is the machine at its peer URL.
-    pub at_home: bool,
+    pub host_reachable: bool,
     pub name: String,
     /// `None` until a member or the state folder has told.
     pub id: Option<MemberId>,
@@ -52,17 +53,17 @@ pub struct Member {
     pub learner: bool,
     /// Whether it has ever joined. A learner that was only announced has not.
     pub started: bool,
-    pub state: State,
+    pub state: MemberState,
     /// The members that it cannot dial, by peer URL.
-    pub broken: BTreeMap<Url, Broken>,
+    pub link_faults: BTreeMap<Url, LinkFault>,
     pub ssh: Option<KnownLogin>,
 }
 
 #[derive(Debug, Clone)]
-pub enum State {
-    Answers(Live),
+pub enum MemberState {
+    Responding(Live),
     /// What answers at its address has this cluster id, or another member id.
-    Stranger(ClusterId),
+    WrongIdentity(ClusterId),
     /// Its unit runs, and has not joined since it started.
     Starting,
     /// Proven: its host says that the unit does not run.
@@ -81,7 +82,7 @@ pub struct Live {
 
 /// What is wrong with the link from one member to another.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Broken {
+pub enum LinkFault {
     /// No answer to a TCP connection.
     Dropped,
     /// Refused, or rejected by a firewall or router: in these words.
@@ -95,14 +96,14 @@ pub enum Broken {
 impl Machine {
     /// Whether a handshake with its server or its peer certificate must fail.
     pub fn has_certificate_flaw(&self) -> bool {
-        Door::BOTH.into_iter().any(|door| self.etcd.flaw(door, self.facts.time).is_some())
+        TrustDomain::BOTH.into_iter().any(|domain| self.etcd.flaw(domain, self.facts.time).is_some())
     }
 }
 
 impl Member {
     pub fn live(&self) -> Option<&Live> {
         match &self.state {
-            State::Answers(live) => Some(live),
+            MemberState::Responding(live) => Some(live),
             _ => None,
         }
     }
@@ -118,12 +119,12 @@ impl Member {
     }
 
     pub fn is_down(&self) -> bool {
-        matches!(self.state, State::Down)
+        matches!(self.state, MemberState::Down)
     }
 
     /// Both answer, and each can dial the other.
     pub fn is_linked_with(&self, other: &Self) -> bool {
-        let reaches = |from: &Self, to: &Self| from.live().is_some() && !from.broken.contains_key(&to.peer_url);
+        let reaches = |from: &Self, to: &Self| from.live().is_some() && !from.link_faults.contains_key(&to.peer_url);
         self.peer_url == other.peer_url || reaches(self, other) && reaches(other, self)
     }
 
@@ -152,7 +153,7 @@ impl Observed {
 
     /// Whether quorate installed etcd there for this life of this cluster.
     pub fn is_ours(&self, machine: &Machine) -> bool {
-        self.lineage.is_some() && machine.etcd.lineage() == self.lineage.as_ref()
+        self.generation.is_some() && machine.etcd.generation() == self.generation.as_ref()
     }
 
     pub fn our_machines(&self) -> impl Iterator<Item = (&HostName, &Machine)> {
@@ -160,8 +161,8 @@ impl Observed {
     }
 
     /// The machine that a member runs on, if it answers.
-    pub fn home(&self, member: &Member) -> Option<&Machine> {
-        self.machine(&member.host).filter(|_| member.at_home)
+    pub fn machine_of(&self, member: &Member) -> Option<&Machine> {
+        self.machine(&member.host).filter(|_| member.host_reachable)
     }
 
     pub fn member_on(&self, host: &HostName) -> Option<&Member> {
@@ -188,7 +189,7 @@ impl Observed {
 
     /// How many changes to users and roles a member has refused that another has carried out. It never makes up for
     /// them, and the others refuse the writes that it acknowledges.
-    pub fn missed_by(&self, member: &Member) -> u64 {
+    pub fn auth_revision_lag(&self, member: &Member) -> u64 {
         let newest = self.members.iter().filter_map(Member::auth_revision).max();
         newest.zip(member.auth_revision()).map_or(0, |(newest, own)| newest.saturating_sub(own))
     }
@@ -198,7 +199,7 @@ impl Observed {
         let leader = self.leader().map(|leader| &leader.host);
         self.voters()
             .filter(|voter| voter.serves())
-            .min_by_key(|voter| (self.missed_by(voter), Some(&voter.host) == leader))
+            .min_by_key(|voter| (self.auth_revision_lag(voter), Some(&voter.host) == leader))
     }
 
     /// How many more voters may fail before the quorum does.
@@ -212,8 +213,9 @@ impl Observed {
     }
 
     /// Whether its creation was completed. Until then no client has been told of it.
-    pub fn is_sealed(&self) -> bool {
-        let recorded = |record: &Record| record.cluster_id.is_some() && Some(&record.lineage) == self.lineage.as_ref();
+    pub fn is_bootstrapped(&self) -> bool {
+        let recorded =
+            |record: &Record| record.cluster_id.is_some() && Some(&record.generation) == self.generation.as_ref();
         self.record.as_ref().is_some_and(recorded)
             || self.our_machines().any(|(_, machine)| machine.etcd.config.as_ref().is_some_and(|c| c.bootstrap.sealed))
     }
@@ -221,7 +223,7 @@ impl Observed {
     /// The oldest version that a member runs, or else has installed.
     pub fn version(&self) -> Option<Version> {
         let running = self.members.iter().filter_map(|member| Some(member.live()?.status.version)).min();
-        running.or_else(|| self.members.iter().filter_map(|member| self.home(member)?.etcd.version).min())
+        running.or_else(|| self.members.iter().filter_map(|member| self.machine_of(member)?.etcd.version).min())
     }
 
     /// Who was removed and has not been let in again, by any host's account.
@@ -238,12 +240,17 @@ impl Observed {
             Some(KnownMember { host, name, id: id?, peer_url, client_url, learner, ssh })
         };
         let members = self.members.iter().map(known).collect::<Option<_>>()?;
-        Some(Record { cluster_id: Some(self.cluster_id?), lineage: self.lineage.clone()?, members, lost: self.lost() })
+        Some(Record {
+            cluster_id: Some(self.cluster_id?),
+            generation: self.generation.clone()?,
+            members,
+            lost: self.lost(),
+        })
     }
 
     /// Whether a member that has been part of the cluster no longer has its data.
     pub fn has_lost_data(&self, member: &Member) -> bool {
         let lost = |machine: &Machine| !(self.is_ours(machine) && machine.etcd.has_data);
-        member.started && !member.is_up() && self.is_sealed() && self.home(member).is_some_and(lost)
+        member.started && !member.is_up() && self.is_bootstrapped() && self.machine_of(member).is_some_and(lost)
     }
 }

@@ -10,15 +10,16 @@ use std::{
 use futures::{FutureExt, future::join_all};
 
 use super::{
-    Addressing, Answers, Arrival, Connections, Credentials, Installation, Machine, Observed, Reach,
-    reach::{first_targets, further_targets},
+    Addressing, Answers, Arrival, Connections, Credentials, HostSelection, Installation, Machine, Observed,
+    selection::{first_targets, further_targets},
 };
 use crate::{
     error::{Error, Exit, Result},
-    etcd::{Doors, Url, layout, within},
+    etcd::{Url, layout, within},
     host::{self, Address, Fleet, Host, HostName},
     inventory::{Cluster, Role},
     mutex::locked,
+    pki::PerTrustDomain,
     state::{Keyring, Record},
 };
 
@@ -29,9 +30,9 @@ pub struct Observer<'a> {
     pub cluster: &'a Cluster,
     pub fleet: Fleet,
     pub keyring: Keyring,
-    pub(super) reach: Reach,
+    pub(super) selection: HostSelection,
     pub(super) connections: Connections,
-    credentials: Mutex<BTreeMap<HostName, Doors<Credentials>>>,
+    credentials: Mutex<BTreeMap<HostName, PerTrustDomain<Credentials>>>,
     /// The hosts whose files have been changed since they were read.
     touched: Mutex<BTreeSet<HostName>>,
     /// The last look, and when it was taken.
@@ -44,16 +45,16 @@ impl<'a> Observer<'a> {
         cluster: &'a Cluster,
         fleet: Fleet,
         keyring: Keyring,
-        reach: &Reach,
+        selection: &HostSelection,
         holder: Option<&str>,
     ) -> Result<Self> {
         let first = Observed { record: Record::load(&keyring.folder)?, ..Observed::default() };
-        let mut wanted = first_targets(cluster, first.record.as_ref(), reach);
+        let mut wanted = first_targets(cluster, first.record.as_ref(), selection);
         let mut observer = Self {
             cluster,
             fleet,
             keyring,
-            reach: reach.clone(),
+            selection: selection.clone(),
             connections: Connections::default(),
             credentials: Mutex::default(),
             touched: Mutex::default(),
@@ -69,7 +70,7 @@ impl<'a> Observer<'a> {
                 let hosts: Vec<&Host> = observer.fleet.connected().filter(|host| new.contains(&host.name)).collect();
                 host::lock(&hosts, holder).await?;
             }
-            wanted = further_targets(cluster, &observer.look().await?, reach);
+            wanted = further_targets(cluster, &observer.observe().await?, selection);
         }
     }
 
@@ -95,41 +96,41 @@ impl<'a> Observer<'a> {
         }
     }
 
-    pub fn credentials(&self, host: &HostName) -> Option<Doors<Credentials>> {
+    pub fn credentials(&self, host: &HostName) -> Option<PerTrustDomain<Credentials>> {
         locked(&self.credentials).get(host).cloned()
     }
 
-    pub async fn look(&self) -> Result<Observed> {
+    pub async fn observe(&self) -> Result<Observed> {
         let (last, then) = locked(&self.last).clone();
         let mut observed =
             Observed { record: Record::load(&self.keyring.folder)?, keys: self.keyring.keys()?, ..Observed::default() };
         let since = Duration::from_secs(then.elapsed().as_secs());
         (observed.hosts, observed.handoff) =
             futures::try_join!(self.read_hosts(&last, since), self.read_handoff(&last.handoff))?;
-        observed.settle_lineage();
+        observed.resolve_generation();
         let member_clocks = observed.machines().filter(|(_, m)| !m.etcd.data_dir.is_empty()).map(|(_, m)| m.facts.time);
         observed.now = member_clocks.chain([unix_time()]).min().unwrap_or(0);
         // The hosts' clocks are read once and then advanced by whole seconds, so the fraction is carried over.
         let read_at = if last.hosts.is_empty() { Instant::now() } else { then + since };
 
         let mut answers = Answers::default();
-        observed.settle_members(self.cluster, &answers);
+        observed.resolve_members(self.cluster, &answers);
         // Who was there a moment ago is a better guess at whom to ask than what the files remember.
-        if last.has_quorum() && last.lineage == observed.lineage {
+        if last.has_quorum() && last.generation == observed.generation {
             observed.members.retain(|member| last.member_at(&member.peer_url).is_some());
         }
         let guessed: BTreeSet<Url> = observed.members.iter().map(|member| member.peer_url.clone()).collect();
         self.probe(&observed, &mut answers).await;
-        observed.settle_members(self.cluster, &answers);
+        observed.resolve_members(self.cluster, &answers);
         if observed.members.iter().any(|member| !member.is_down() && !guessed.contains(&member.peer_url)) {
             self.probe(&observed, &mut answers).await;
-            observed.settle_members(self.cluster, &answers);
+            observed.resolve_members(self.cluster, &answers);
         }
         // Metrics are read beside the linearizable read, so a member's can be from just before it had caught up.
-        if observed.members.iter().any(|member| observed.missed_by(member) > 0) {
+        if observed.members.iter().any(|member| observed.auth_revision_lag(member) > 0) {
             answers.live.retain(|_, live| live.is_err());
             self.probe(&observed, &mut answers).await;
-            observed.settle_members(self.cluster, &answers);
+            observed.resolve_members(self.cluster, &answers);
         }
         if let Some(api) = observed.data_source().and_then(|member| self.api(member).ok()) {
             observed.auth = within(Duration::from_secs(3), api.auth()).await.ok();
@@ -140,7 +141,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Adds the journals of this cluster's hosts.
-    pub async fn explain(&self, observed: &mut Observed) {
+    pub async fn read_journals(&self, observed: &mut Observed) {
         let reads = observed.hosts.iter_mut().filter_map(|(name, machine)| {
             let etcd = &mut machine.as_mut().ok().filter(|machine| machine.etcd.marker.is_some())?.etcd;
             let host = self.fleet.host(name).ok()?;
@@ -176,7 +177,7 @@ impl<'a> Observer<'a> {
     /// A worker's etcd, if it has one, is not our business.
     fn may_hold_etcd(&self, name: &HostName, last: &Observed) -> bool {
         self.cluster.host(name).is_none_or(|host| host.has(Role::Etcd))
-            || self.reach.seeks_leftovers_on(name)
+            || self.selection.seeks_leftovers_on(name)
             || last.record.iter().flat_map(|record| &record.lost).any(|lost| lost.member.host == *name)
             || last.member_on(name).is_some()
             || last.removed().iter().any(|gone| gone.host == *name)
@@ -200,7 +201,7 @@ impl<'a> Observer<'a> {
         let (facts, etcd, dialled) = futures::join!(facts, etcd, dialled);
         let (facts, etcd) = (facts?, etcd?);
         let arrival = Arrival { dialled, arrived_on: host.session.arrived_on() };
-        let in_use = etcd.config.as_ref().filter(|_| etcd.lineage().is_some()).map(|config| &config.settings);
+        let in_use = etcd.config.as_ref().filter(|_| etcd.generation().is_some()).map(|config| &config.settings);
         let addressing = wanted.and_then(|wanted| Addressing::choose(wanted, &facts, &arrival, in_use));
         Ok(Machine { facts, addressing, etcd })
     }

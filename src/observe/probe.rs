@@ -9,13 +9,13 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{Answers, Broken, Live, Machine, Member, Observed, Observer};
+use super::{Answers, LinkFault, Live, Machine, Member, Observed, Observer};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{Api, ApiError, ApiResult, Dial, Door, Listed, Metrics, Url, within},
+    etcd::{Api, ApiError, ApiResult, Dial, Listed, Metrics, Url, within},
     host::{Activity, Address, HostName},
     mutex::locked,
-    pki::{self, Certificate, Identity, Usage},
+    pki::{self, Certificate, Identity, TrustDomain, Usage},
 };
 
 /// A healthy member answers in milliseconds. With SSH's own limit, this keeps a whole look under ten seconds.
@@ -55,7 +55,7 @@ impl Observer<'_> {
         }
         // One whose host does not answer may still be well: a peer's host can ask it.
         let go_between = observed.our_machines().find(|(_, machine)| machine.etcd.unit.is_running());
-        for member in observed.members.iter().filter(|member| !member.at_home) {
+        for member in observed.members.iter().filter(|member| !member.host_reachable) {
             let to = member.client_url.as_ref().and_then(Url::address_and_port);
             if let (Some((host, _)), Some(to)) = (go_between, to)
                 && !locked(&self.connections.written_off).contains(&member.peer_url)
@@ -70,21 +70,23 @@ impl Observer<'_> {
             (url, answer)
         });
         let runs = |member: &&Member| {
-            observed.home(member).is_some_and(|home| observed.is_ours(home) && home.etcd.unit.is_running())
+            observed
+                .machine_of(member)
+                .is_some_and(|machine| observed.is_ours(machine) && machine.etcd.unit.is_running())
         };
         let running: Vec<&Member> = observed.members.iter().filter(runs).collect();
         let pairs = running.iter().flat_map(|from| running.iter().map(move |to| (*from, *to)));
         let pairs = pairs.map(|(from, to)| (from, (from.peer_url.clone(), to.peer_url.clone())));
         let dials = pairs.filter(|(_, pair)| pair.0 != pair.1 && !tried.contains_key(pair)).map(|(from, pair)| async {
-            let broken = self.try_link(from, &pair.1).await?;
-            Some((pair, broken))
+            let fault = self.try_link(from, &pair.1).await?;
+            Some((pair, fault))
         });
         let (replies, dials) = futures::join!(join_all(asks), join_all(dials));
         answers.dials.extend(dials.into_iter().flatten());
         for (url, reply) in replies {
             if reply.is_err() {
                 self.connections.forget(&url);
-                if observed.member_at(&url).is_some_and(|member| !member.at_home) {
+                if observed.member_at(&url).is_some_and(|member| !member.host_reachable) {
                     locked(&self.connections.written_off).insert(url.clone());
                 }
             }
@@ -126,19 +128,19 @@ impl Observer<'_> {
 
     /// Dials a peer just as `from` does: from its host, with its certificate. etcd's own gauge can stay up after a
     /// link has gone, and gives no cause. `None` is no proof of health: the host may forbid forwarding.
-    async fn try_link(&self, from: &Member, to: &Url) -> Option<Broken> {
+    async fn try_link(&self, from: &Member, to: &Url) -> Option<LinkFault> {
         let (address, port) = to.address_and_port()?;
         let session = self.fleet.host(&from.host).ok()?.session.clone();
         let own = self.credentials(&from.host)?.peer;
         let tls = Arc::new(pki::client_config(&own.identity?, &own.trusted).ok()?);
         let stream = match tokio::time::timeout(CONNECT_TIME, session.forward(&address.to_string(), port)).await {
             Ok(Ok(stream)) => stream,
-            Err(_) => return Some(Broken::Dropped),
+            Err(_) => return Some(LinkFault::Dropped),
             Ok(Err(error)) => {
                 return match error.kind() {
-                    io::ErrorKind::ConnectionRefused => Some(Broken::Refused("connection refused".into())),
+                    io::ErrorKind::ConnectionRefused => Some(LinkFault::Refused("connection refused".into())),
                     io::ErrorKind::HostUnreachable | io::ErrorKind::NetworkUnreachable => {
-                        Some(Broken::Refused("no route to host".into()))
+                        Some(LinkFault::Refused("no route to host".into()))
                     }
                     _ => None,
                 };
@@ -150,8 +152,8 @@ impl Observer<'_> {
         let by_clock = error.to_string().contains("not valid yet") || error.to_string().contains("certificate expired");
         // That would be by the controller's clock, which is no matter between members.
         (!by_clock).then(|| match error.kind() {
-            io::ErrorKind::InvalidData => Broken::Tls(error.to_string()),
-            _ => Broken::Tls("it hangs up after the handshake".into()),
+            io::ErrorKind::InvalidData => LinkFault::Tls(error.to_string()),
+            _ => LinkFault::Tls("it hangs up after the handshake".into()),
         })
     }
 
@@ -166,7 +168,7 @@ impl Observer<'_> {
         let own = self.credentials(host)?.client;
         let identity = self.admin_for(observed, observed.machine(host)?).or(own.identity)?;
         let mut trusted: Vec<Certificate> = own.trusted;
-        trusted.extend(self.keyring.trusted(Door::Client).unwrap_or_default());
+        trusted.extend(self.keyring.trusted(TrustDomain::Client).unwrap_or_default());
         let tls = Arc::new(pki::client_config(&identity, &trusted).ok()?);
         Some(Dial { from: self.fleet.host(host).ok()?.session.clone(), to, port, name, tls })
     }

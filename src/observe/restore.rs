@@ -3,7 +3,7 @@
 use super::{Machine, Observed};
 use crate::{
     error::Result,
-    etcd::{Lineage, Restoring, layout},
+    etcd::{ClusterGeneration, Restoring, layout},
     host::{Files, Host},
     ssh::Script,
     state::{KnownMember, Lost},
@@ -26,58 +26,58 @@ impl Staging {
         };
         let ready =
             host.run(Script::new("look at the restore", READY).arg(layout::staging(&restoring.data_dir))).await?;
-        let ready = ready.trim().split_once(' ').filter(|(token, _)| *token == restoring.lineage.token);
+        let ready = ready.trim().split_once(' ').filter(|(token, _)| *token == restoring.generation.token);
         Ok(Some(Self { ready: ready.map(|(_, digest)| digest.into()), restoring }))
     }
 }
 
 impl Machine {
     /// Whether its files are those of this life of the cluster. A restore writes them once the old data is set aside.
-    pub fn is_marked(&self, lineage: &Lineage) -> bool {
-        self.etcd.marker.as_ref().is_some_and(|marker| marker.lineage == *lineage)
+    pub fn is_marked(&self, generation: &ClusterGeneration) -> bool {
+        self.etcd.marker.as_ref().is_some_and(|marker| marker.generation == *generation)
     }
 
-    pub fn staging(&self, lineage: &Lineage) -> Option<&Staging> {
-        self.etcd.staging.as_ref().filter(|staging| staging.restoring.lineage == *lineage)
+    pub fn staging(&self, generation: &ClusterGeneration) -> Option<&Staging> {
+        self.etcd.staging.as_ref().filter(|staging| staging.restoring.generation == *generation)
     }
 }
 
 impl Observed {
     /// The restore that is half done. A host that missed the end of one does not make it so.
     pub fn restoring(&self) -> Option<&Restoring> {
-        let is_open = |restoring: &&Restoring| match &self.lineage {
+        let is_open = |restoring: &&Restoring| match &self.generation {
             // Each founder hears of the restore before all else, and forgets it last.
-            Some(lineage) if *lineage == restoring.lineage => {
-                self.our_machines().all(|(_, machine)| machine.staging(lineage).is_some())
+            Some(generation) if *generation == restoring.generation => {
+                self.our_machines().all(|(_, machine)| machine.staging(generation).is_some())
             }
-            Some(lineage) => restoring.lineage.generation > lineage.generation,
-            None => restoring.lineage.generation > self.record.as_ref().map_or(0, |record| record.lineage.generation),
+            Some(generation) => restoring.generation.number > generation.number,
+            None => restoring.generation.number > self.record.as_ref().map_or(0, |record| record.generation.number),
         };
         let known = self.machines().filter_map(|(_, machine)| Some(&machine.etcd.staging.as_ref()?.restoring));
-        known.filter(is_open).max_by_key(|restoring| (restoring.lineage.generation, restoring.committed))
+        known.filter(is_open).max_by_key(|restoring| (restoring.generation.number, restoring.committed))
     }
 
     /// The highest generation that anything here has heard of.
     pub fn last_generation(&self) -> u64 {
         let etcds = || self.machines().map(|(_, machine)| &machine.etcd);
-        let staged = etcds().filter_map(|etcd| Some(&etcd.staging.as_ref()?.restoring.lineage));
-        let lineages = etcds().filter_map(|etcd| etcd.lineage()).chain(staged);
-        lineages.chain(self.record.iter().map(|record| &record.lineage)).map(|l| l.generation).max().unwrap_or(0)
+        let staged = etcds().filter_map(|etcd| Some(&etcd.staging.as_ref()?.restoring.generation));
+        let generations = etcds().filter_map(|etcd| etcd.generation()).chain(staged);
+        generations.chain(self.record.iter().map(|record| &record.generation)).map(|l| l.number).max().unwrap_or(0)
     }
 
     /// Whether it holds a life of this cluster that ended while it did not answer. It may be under CAs that are gone.
     pub fn was_left_behind(&self, machine: &Machine) -> bool {
-        self.record.iter().flat_map(|record| &record.lost).any(|lost| machine.is_marked(&lost.lineage))
+        self.record.iter().flat_map(|record| &record.lost).any(|lost| machine.is_marked(&lost.generation))
     }
 
     /// The members of earlier generations that nobody has seen retired, and whose place no member has taken.
     pub fn lost(&self) -> Vec<Lost> {
         let Some(record) = &self.record else { return Vec::new() };
-        let has_ended = self.lineage.as_ref() != Some(&record.lineage);
-        let lost = |member: &KnownMember| Lost { member: member.clone(), lineage: record.lineage.clone() };
-        let is_at_large = |Lost { member, lineage }: &Lost| {
+        let has_ended = self.generation.as_ref() != Some(&record.generation);
+        let lost = |member: &KnownMember| Lost { member: member.clone(), generation: record.generation.clone() };
+        let is_at_large = |Lost { member, generation }: &Lost| {
             self.member_on(&member.host).or(self.member_at(&member.peer_url)).is_none()
-                && self.machine(&member.host).is_none_or(|machine| machine.etcd.lineage() == Some(lineage))
+                && self.machine(&member.host).is_none_or(|machine| machine.etcd.generation() == Some(generation))
         };
         let newly = record.members.iter().filter(|_| has_ended).map(lost);
         record.lost.iter().cloned().chain(newly).filter(is_at_large).collect()

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Broken, Live, Machine, Member, Observed, State};
+use super::{LinkFault, Live, Machine, Member, MemberState, Observed};
 use crate::{
-    etcd::{ClusterId, Lineage, Listed, MemberId, Url},
+    etcd::{ClusterGeneration, ClusterId, Listed, MemberId, Url},
     host::{Activity, HostName},
     inventory::{Cluster, Host, Role},
     ssh::Target,
@@ -17,7 +17,7 @@ pub struct Answers {
     pub live: BTreeMap<Url, Result<Live, String>>,
     pub lists: BTreeMap<Url, Vec<Listed>>,
     /// The failed attempts to dial from one peer URL to another.
-    pub dials: BTreeMap<(Url, Url), Broken>,
+    pub dials: BTreeMap<(Url, Url), LinkFault>,
 }
 
 /// A member as some source remembers it.
@@ -30,26 +30,25 @@ struct Entry {
 }
 
 impl Observed {
-    /// Sets `lineage` from the hosts and the state folder.
-    pub fn settle_lineage(&mut self) {
+    /// Sets `generation` from the hosts and the state folder.
+    pub fn resolve_generation(&mut self) {
         let is_under_our_ca = |machine: &Machine| !machine.etcd.trusted.client.is_disjoint(&self.keys.trusted.client);
         let recorded = self.record.as_ref();
-        let mut votes = BTreeMap::<(bool, &Lineage), usize>::new();
+        let mut votes = BTreeMap::<(bool, &ClusterGeneration), usize>::new();
         for (_, machine) in self.machines() {
-            let Some(lineage) = machine.etcd.lineage() else { continue };
+            let Some(generation) = machine.etcd.generation() else { continue };
             // Only a restore by someone who has our CA can supersede what the state folder knows.
-            if recorded.is_none_or(|record| is_under_our_ca(machine) && lineage.generation > record.lineage.generation)
-            {
-                *votes.entry((is_under_our_ca(machine), lineage)).or_default() += 1;
+            if recorded.is_none_or(|record| is_under_our_ca(machine) && generation.number > record.generation.number) {
+                *votes.entry((is_under_our_ca(machine), generation)).or_default() += 1;
             }
         }
-        let newest = votes.into_iter().max_by_key(|((ours, lineage), votes)| (*ours, lineage.generation, *votes));
-        let recorded = recorded.filter(|record| record.cluster_id.is_some()).map(|record| &record.lineage);
-        self.lineage = newest.map(|((_, lineage), _)| lineage).or(recorded).cloned();
+        let newest = votes.into_iter().max_by_key(|((ours, generation), votes)| (*ours, generation.number, *votes));
+        let recorded = recorded.filter(|record| record.cluster_id.is_some()).map(|record| &record.generation);
+        self.generation = newest.map(|((_, generation), _)| generation).or(recorded).cloned();
     }
 
     /// Sets `cluster_id` and `members`.
-    pub fn settle_members(&mut self, cluster: &Cluster, answers: &Answers) {
+    pub fn resolve_members(&mut self, cluster: &Cluster, answers: &Answers) {
         self.cluster_id = self.agreed_cluster_id(answers);
         let mut members: Vec<Member> =
             self.entries(answers).into_iter().map(|e| self.member(cluster, e, answers)).collect();
@@ -60,8 +59,8 @@ impl Observed {
                     member.live().is_some_and(|live| !id.is_some_and(|id| live.metrics.active_peers.contains(&id)));
                 let dial = answers.dials.get(&(member.peer_url.clone(), peer.clone())).cloned();
                 member
-                    .broken
-                    .extend(dial.or(inactive.then_some(Broken::Inactive)).map(|broken| (peer.clone(), broken)));
+                    .link_faults
+                    .extend(dial.or(inactive.then_some(LinkFault::Inactive)).map(|fault| (peer.clone(), fault)));
             }
         }
         members.sort_by(|a, b| a.host.cmp(&b.host));
@@ -69,11 +68,14 @@ impl Observed {
     }
 
     fn known_members(&self) -> &[KnownMember] {
-        self.record.as_ref().filter(|record| Some(&record.lineage) == self.lineage.as_ref()).map_or(&[], |r| &r.members)
+        self.record
+            .as_ref()
+            .filter(|record| Some(&record.generation) == self.generation.as_ref())
+            .map_or(&[], |r| &r.members)
     }
 
     fn agreed_cluster_id(&self, answers: &Answers) -> Option<ClusterId> {
-        let recorded = self.record.as_ref().filter(|record| Some(&record.lineage) == self.lineage.as_ref());
+        let recorded = self.record.as_ref().filter(|record| Some(&record.generation) == self.generation.as_ref());
         let ids: Vec<ClusterId> = answers.live.values().flatten().map(|live| live.status.cluster_id).collect();
         let commonest = ids.iter().copied().max_by_key(|id| ids.iter().filter(|other| *other == id).count());
         recorded.and_then(|record| record.cluster_id).or(commonest)
@@ -128,24 +130,28 @@ impl Observed {
 
     fn member(&self, cluster: &Cluster, entry: Entry, answers: &Answers) -> Member {
         let known = self.known_members().iter().find(|known| known.peer_url == entry.peer_url);
-        let home = self.machine_at(cluster, &entry.peer_url);
-        let host = home.cloned().unwrap_or_else(|| absent_host(cluster, &entry, known));
-        let etcd = home.and_then(|host| self.machine(host)).map(|machine| &machine.etcd);
+        let machine = self.machine_at(cluster, &entry.peer_url);
+        let host = machine.cloned().unwrap_or_else(|| absent_host(cluster, &entry, known));
+        let etcd = machine.and_then(|host| self.machine(host)).map(|machine| &machine.etcd);
         let state = match (answers.live.get(&entry.peer_url), etcd.map(|etcd| etcd.unit.activity)) {
             (Some(Ok(live)), _) => {
                 let same =
                     Some(live.status.cluster_id) == self.cluster_id && entry.id.is_none_or(|id| id == live.status.id);
-                if same { State::Answers(live.clone()) } else { State::Stranger(live.status.cluster_id) }
+                if same {
+                    MemberState::Responding(live.clone())
+                } else {
+                    MemberState::WrongIdentity(live.status.cluster_id)
+                }
             }
-            (_, Some(Activity::Stopped | Activity::Failed)) => State::Down,
-            (_, Some(Activity::Starting)) => State::Starting,
-            (Some(Err(why)), _) => State::Unknown(why.clone()),
-            (None, _) => State::Unknown("it could not be asked".into()),
+            (_, Some(Activity::Stopped | Activity::Failed)) => MemberState::Down,
+            (_, Some(Activity::Starting)) => MemberState::Starting,
+            (Some(Err(why)), _) => MemberState::Unknown(why.clone()),
+            (None, _) => MemberState::Unknown("it could not be asked".into()),
         };
         let configured = etcd.and_then(|etcd| etcd.config.as_ref()).map(|config| &config.settings);
         let ssh = cluster.host(&host).map(known_login);
         Member {
-            at_home: home.is_some(),
+            host_reachable: machine.is_some(),
             started: !entry.name.is_empty(),
             name: Some(entry.name)
                 .filter(|name| !name.is_empty())
@@ -157,7 +163,7 @@ impl Observed {
             client_url: entry.client_url.or(configured.map(|settings| settings.client_url())),
             learner: entry.learner,
             state,
-            broken: BTreeMap::new(),
+            link_faults: BTreeMap::new(),
             ssh: ssh.or_else(|| known?.ssh.clone()),
         }
     }

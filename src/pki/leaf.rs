@@ -62,7 +62,7 @@ impl Leaf {
         }
     }
 
-    /// Why a handshake with it fails at a door that trusts `trusted`, as the end of "the certificate ...".
+    /// Why a handshake with it fails at a trust domain that trusts `trusted`, as the end of "the certificate ...".
     pub fn flaw(&self, usage: Usage, trusted: &BTreeSet<CaId>, now: i64) -> Option<&'static str> {
         let flaws = [
             (!self.has_key, "does not match its key"),

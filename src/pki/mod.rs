@@ -9,12 +9,14 @@ mod leaf;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod trust_domain;
 
 pub use authority::{Authority, Request, Usage, date};
 pub use certificate::Certificate;
 pub use client_name::ClientName;
 pub use leaf::{CaId, Leaf};
 pub use tls::client_config;
+pub use trust_domain::{PerTrustDomain, TrustDomain};
 
 use crate::secret::Secret;
 

@@ -2,8 +2,8 @@
 
 use super::{Draft, Refusal, Step};
 use crate::{
-    etcd::{Door, ROOT, User},
-    pki::Usage,
+    etcd::{ROOT, User},
+    pki::{TrustDomain, Usage},
 };
 
 impl Draft<'_> {
@@ -11,10 +11,10 @@ impl Draft<'_> {
     pub fn admin_certificate(&mut self) -> Result<(), Refusal> {
         let (keys, now) = (&self.expected.keys, self.expected.now);
         let works = keys.admin.as_ref().is_some_and(|admin| {
-            let is_current = !admin.is_due(now) && !keys.is_outdated(Door::Client, admin);
+            let is_current = !admin.is_due(now) && !keys.is_outdated(TrustDomain::Client, admin);
             is_current && admin.flaw(Usage::Client, &keys.trusted.client, now).is_none()
         });
-        if works || !self.can_sign(Door::Client) { Ok(()) } else { self.step(Step::IssueAdmin) }
+        if works || !self.can_sign(TrustDomain::Client) { Ok(()) } else { self.step(Step::IssueAdmin) }
     }
 
     /// The users come first, so that nobody is locked out for a moment.

@@ -2,20 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{Draft, Refusal, Unsafe};
-use crate::{
-    error::ErrorId,
-    etcd::{Door, Settings},
-    host::HostName,
-    observe::Machine,
-};
+use super::{Draft, GateRefusal, Refusal};
+use crate::{error::ErrorId, etcd::Settings, host::HostName, observe::Machine, pki::TrustDomain};
 
 impl Draft<'_> {
     pub fn is_under_other_ca(&self, machine: &Machine) -> bool {
-        Door::BOTH.into_iter().any(|door| {
-            let (ours, its) = (self.expected.keys.trusted.get(door), machine.etcd.trusted.get(door));
+        TrustDomain::BOTH.into_iter().any(|domain| {
+            let (ours, its) = (self.expected.keys.trusted.get(domain), machine.etcd.trusted.get(domain));
             // A leaf from a CA that the host trusts and we do not know: somebody else has rotated.
-            let issuer = machine.etcd.leaves.get(door).as_ref().and_then(|leaf| leaf.issuer.as_ref());
+            let issuer = machine.etcd.leaves.get(domain).as_ref().and_then(|leaf| leaf.issuer.as_ref());
             !its.is_empty() && its.is_disjoint(ours) || issuer.is_some_and(|issuer| !ours.contains(issuer))
         })
     }
@@ -35,7 +30,7 @@ impl Draft<'_> {
     /// Only hosts that answer are locked. With half of the live voters or fewer, a second operator could hold the rest.
     pub fn require_lock_majority(&self) -> Result<(), Refusal> {
         let (locked, beyond): (Vec<_>, Vec<_>) =
-            self.expected.voters().filter(|voter| voter.live().is_some()).partition(|voter| voter.at_home);
+            self.expected.voters().filter(|voter| voter.live().is_some()).partition(|voter| voter.host_reachable);
         if beyond.is_empty() || locked.len() > beyond.len() {
             return Ok(());
         }
@@ -44,17 +39,17 @@ impl Draft<'_> {
 
     /// There must be a finished cluster of ours.
     pub fn require_cluster(&self, leaving: &[HostName]) -> Result<(), Refusal> {
-        if self.expected.lineage.is_none() {
+        if self.expected.generation.is_none() {
             return Err(Refusal::NoCluster);
         }
         self.require_our_ca(leaving)?;
-        if self.expected.is_sealed() { Ok(()) } else { Err(Refusal::Unfinished) }
+        if self.expected.is_bootstrapped() { Ok(()) } else { Err(Refusal::Unfinished) }
     }
 
     /// And it must have a quorum.
     pub fn require_working_cluster(&self, leaving: &[HostName]) -> Result<(), Refusal> {
         self.require_cluster(leaving)?;
-        if self.expected.has_quorum() { Ok(()) } else { Err(Unsafe::NoQuorum.into()) }
+        if self.expected.has_quorum() { Ok(()) } else { Err(GateRefusal::NoQuorum.into()) }
     }
 
     /// Has preflight check `hosts`, and refuses those that no flag can make fit for etcd.
@@ -66,7 +61,7 @@ impl Draft<'_> {
         if let Some((host, (id, why))) = hosts.iter().find_map(|host| Some((host.clone(), self.unfitness(host)?))) {
             return Err(Refusal::Unfit { installed, host, id, why });
         }
-        let is_taken = |machine: &Machine| machine.etcd.lineage().is_some() && !self.expected.is_ours(machine);
+        let is_taken = |machine: &Machine| machine.etcd.generation().is_some() && !self.expected.is_ours(machine);
         if let Some(host) = hosts.iter().find(|host| self.expected.machine(host).is_some_and(is_taken)) {
             return Err(Refusal::OtherCluster { host: host.clone() });
         }

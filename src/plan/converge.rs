@@ -1,11 +1,11 @@
 //! `up` on a cluster that exists: mend, reconfigure, add, and bring the lists up to date.
 
-use super::{Draft, Refusal, Step, Unsafe, Update};
+use super::{Draft, GateRefusal, Refusal, Step, Update};
 use crate::{
-    etcd::Door,
     host::HostName,
     inventory::Role,
-    observe::{Broken, Member, State, majority},
+    observe::{LinkFault, Member, MemberState, majority},
+    pki::TrustDomain,
 };
 
 impl Draft<'_> {
@@ -21,7 +21,7 @@ impl Draft<'_> {
             return Ok(());
         }
         if !self.expected.has_quorum() {
-            return Err(Unsafe::NoQuorum.into());
+            return Err(GateRefusal::NoQuorum.into());
         }
         if let Some(lost) = self.expected.voters().find(|voter| self.expected.has_lost_data(voter)) {
             return Err(Refusal::LostData { host: lost.host.clone() });
@@ -41,7 +41,7 @@ impl Draft<'_> {
     /// work first, since they cost nothing, and the leader last, so that leadership moves once.
     pub fn homes(&self) -> Vec<HostName> {
         let has_data = |voter: &&Member| {
-            self.expected.home(voter).is_some_and(|home| self.expected.is_ours(home) && home.etcd.has_data)
+            self.expected.machine_of(voter).is_some_and(|home| self.expected.is_ours(home) && home.etcd.has_data)
         };
         let mut voters: Vec<&Member> = self.expected.voters().filter(has_data).collect();
         let leader = self.expected.leader().map(|leader| &leader.host);
@@ -64,7 +64,8 @@ impl Draft<'_> {
     }
 
     fn require_some_data(&self) -> Result<(), Refusal> {
-        let may_have_data = |member: &Member| !self.expected.has_lost_data(member) && member.at_home || member.is_up();
+        let may_have_data =
+            |member: &Member| !self.expected.has_lost_data(member) && member.host_reachable || member.is_up();
         let all_answer = self.expected.members.iter().all(|member| self.expected.machine(&member.host).is_some());
         if all_answer && !self.expected.members.iter().any(may_have_data) { Err(Refusal::AllDataGone) } else { Ok(()) }
     }
@@ -114,10 +115,11 @@ impl Draft<'_> {
             let (Some(member), Some(machine)) = (self.expected.member_on(&host), self.expected.machine(&host)) else {
                 continue;
             };
-            let (etcd, starting) = (&machine.etcd, matches!(member.state, State::Starting));
+            let (etcd, starting) = (&machine.etcd, matches!(member.state, MemberState::Starting));
             // One that all its peers turn away still serves, over the connections that they make to it.
-            let is_turned_away =
-                |peer: &Member| matches!(member.broken.get(&peer.peer_url), Some(Broken::Tls(_) | Broken::Inactive));
+            let is_turned_away = |peer: &Member| {
+                matches!(member.link_faults.get(&peer.peer_url), Some(LinkFault::Tls(_) | LinkFault::Inactive))
+            };
             let mut peers = self.expected.voters().filter(|peer| peer.host != host && peer.live().is_some()).peekable();
             let is_locked_out = machine.has_certificate_flaw() || peers.peek().is_some() && peers.all(is_turned_away);
             if etcd.unit.masked || member.serves() && !is_locked_out {
@@ -140,7 +142,8 @@ impl Draft<'_> {
             let mended = steps.iter().any(|step| step.host() == Some(&voter.host));
             mended
                 || voter.serves()
-                || !self.expected.has_quorum() && matches!(voter.state, State::Starting | State::Answers(_))
+                || !self.expected.has_quorum()
+                    && matches!(voter.state, MemberState::Starting | MemberState::Responding(_))
         };
         let coming: Vec<_> = self.expected.voters().filter(is_coming).map(|voter| voter.peer_url.clone()).collect();
         let electing = !self.expected.has_quorum() && coming.len() >= majority(self.expected.voters().count());
@@ -162,9 +165,9 @@ impl Draft<'_> {
                 self.restart(&host, update)?;
             } else if !update.leaves.is_empty() {
                 // A renewal only puts off an expiry, so it is never refused. New names could lock the member out.
-                let renames = |(door, request): &(Door, crate::pki::Request)| {
+                let renames = |(domain, request): &(TrustDomain, crate::pki::Request)| {
                     self.etcd(&host)
-                        .and_then(|etcd| etcd.leaves.get(*door).as_ref())
+                        .and_then(|etcd| etcd.leaves.get(*domain).as_ref())
                         .is_none_or(|leaf| leaf.sans != request.sans)
                 };
                 let guarded = !outage && update.leaves.iter().any(renames);

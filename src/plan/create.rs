@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use super::{Draft, Programs, Refusal, Step, Update};
 use crate::{
-    etcd::{Auth, Door, Lineage, Url},
+    etcd::{Auth, ClusterGeneration, Url},
     host::HostName,
     inventory::Role,
     observe::{Member, majority},
+    pki::TrustDomain,
 };
 
 impl Draft<'_> {
@@ -19,8 +20,9 @@ impl Draft<'_> {
 
         // While no host is under the state folder's CA, the one that the inventory names can simply take its place.
         let (keys, unused) = (&self.expected.keys, self.expected.our_machines().next().is_none());
-        let is_missing = |door: &Door| keys.trusted.get(*door).is_empty() || unused && keys.is_superseded(*door);
-        let missing: Vec<Door> = Door::BOTH.into_iter().filter(is_missing).collect();
+        let is_missing =
+            |domain: &TrustDomain| keys.trusted.get(*domain).is_empty() || unused && keys.is_superseded(*domain);
+        let missing: Vec<TrustDomain> = TrustDomain::BOTH.into_iter().filter(is_missing).collect();
         self.stage(missing.into_iter().map(Step::MakeCa), [])?;
         self.admin_certificate()?;
         self.install_and_start(&hosts)?;
@@ -41,14 +43,14 @@ impl Draft<'_> {
         }
         let identity = |member: &Member| (member.name.clone(), member.peer_url.clone());
         let founders: BTreeSet<(String, Url)> = earlier.iter().map(identity).collect();
-        if self.expected.lineage.is_some() && founders != self.expected.members.iter().map(identity).collect() {
+        if self.expected.generation.is_some() && founders != self.expected.members.iter().map(identity).collect() {
             return Err(Refusal::OtherFounders {
                 founders: founders.iter().map(|(name, url)| format!("{name} at {url}")).collect(),
             });
         }
-        let generation = self.expected.record.as_ref().map_or(0, |record| record.lineage.generation) + 1;
-        self.expected.lineage.get_or_insert_with(|| Lineage {
-            generation,
+        let number = self.expected.record.as_ref().map_or(0, |record| record.generation.number) + 1;
+        self.expected.generation.get_or_insert_with(|| ClusterGeneration {
+            number,
             token: fresh_token.into(),
             restored_from: None,
         });

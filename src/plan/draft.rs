@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Plan, Refusal, Stage, Step, TimerChange, Update, gate};
 use crate::{
-    etcd::{Doors, Removed, Url, Version},
+    etcd::{Removed, Url, Version},
     host::{Activity, HostName},
     inventory::Cluster,
-    observe::{Installation, Member, Observed, State},
-    pki::{CaId, Leaf},
+    observe::{Installation, Member, MemberState, Observed},
+    pki::{CaId, Leaf, PerTrustDomain},
     state::Keyring,
 };
 
@@ -81,15 +81,15 @@ impl<'a> Draft<'a> {
     pub fn foresee_member(&mut self, host: &HostName, name: String, peer_url: Url, client_url: Url, learner: bool) {
         self.expected.members.push(Member {
             host: host.clone(),
-            at_home: true,
+            host_reachable: true,
             name,
             id: None,
             peer_url,
             client_url: Some(client_url),
             learner,
             started: false,
-            state: State::Down,
-            broken: BTreeMap::new(),
+            state: MemberState::Down,
+            link_faults: BTreeMap::new(),
             ssh: self.cluster.host(host).map(crate::observe::known_login),
         });
         self.expected.members.sort_by(|a, b| a.host.cmp(&b.host));
@@ -102,9 +102,9 @@ impl<'a> Draft<'a> {
         }
         let expected = &mut self.expected;
         match step {
-            Step::MakeCa(door) => {
-                *expected.keys.signer.get_mut(*door) = Some(CaId::default());
-                *expected.keys.trusted.get_mut(*door) = [CaId::default()].into();
+            Step::MakeCa(domain) => {
+                *expected.keys.signer.get_mut(*domain) = Some(CaId::default());
+                *expected.keys.trusted.get_mut(*domain) = [CaId::default()].into();
             }
             Step::IssueAdmin => {
                 expected.keys.admin = Some(Leaf::expected(&Keyring::admin_request(), keys.signer.client, now))
@@ -133,7 +133,7 @@ impl<'a> Draft<'a> {
             }
             Step::Retire { host } => {
                 if let Some(etcd) = self.etcd_mut(host) {
-                    (etcd.trusted, etcd.leaves) = (Doors::default(), Doors::default());
+                    (etcd.trusted, etcd.leaves) = (PerTrustDomain::default(), PerTrustDomain::default());
                     (etcd.unit.activity, etcd.unit.enabled, etcd.may_start_empty) = (Activity::Stopped, false, false);
                     (etcd.has_data, etcd.data_bytes, etcd.has_previous) = (false, None, false);
                     TimerChange::Remove.foresee(&mut etcd.backups);
@@ -173,11 +173,11 @@ impl<'a> Draft<'a> {
             return;
         }
         for member in &mut self.expected.members {
-            member.broken.remove(peer_url);
+            member.link_faults.remove(peer_url);
             if member.peer_url == *peer_url {
-                member.broken.clear();
+                member.link_faults.clear();
                 member.started = true;
-                member.state = like.clone().unwrap_or(State::Starting);
+                member.state = like.clone().unwrap_or(MemberState::Starting);
             }
         }
     }

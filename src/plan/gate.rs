@@ -4,11 +4,11 @@
 use super::Step;
 use crate::{
     host::HostName,
-    observe::{Member, Observed, State, majority},
+    observe::{Member, MemberState, Observed, majority},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Unsafe {
+pub enum GateRefusal {
     /// `up` of `voters` would stay up and connected. `down` are the others, those whose health is unknown included.
     WouldLoseQuorum {
         voters: usize,
@@ -59,7 +59,7 @@ impl Step {
 }
 
 /// Whether `steps` may run, all at once, on the cluster as `observed`.
-pub fn admit(observed: &Observed, steps: &[Step]) -> Result<(), Unsafe> {
+pub fn admit(observed: &Observed, steps: &[Step]) -> Result<(), GateRefusal> {
     let mut at_risk = Vec::new();
     for step in steps.iter().filter(|step| step.is_guarded()) {
         match step {
@@ -72,25 +72,25 @@ pub fn admit(observed: &Observed, steps: &[Step]) -> Result<(), Unsafe> {
                     Some(member) if member.id == Some(*id) && member.peer_url == *peer_url => {
                         may_remove(observed, member)?
                     }
-                    Some(_) => return Err(Unsafe::Outdated { host: host.clone() }),
+                    Some(_) => return Err(GateRefusal::Outdated { host: host.clone() }),
                     None => {}
                 }
             }
             Step::Promote { host, peer_url } => {
                 let member = confirmed(observed)?.iter().find(|member| member.peer_url == *peer_url);
-                let member = member.ok_or_else(|| Unsafe::Outdated { host: host.clone() })?;
+                let member = member.ok_or_else(|| GateRefusal::Outdated { host: host.clone() })?;
                 let voters =
                     observed.members.iter().filter(|other| !other.learner || other.peer_url == member.peer_url);
                 holds_quorum(&voters.collect::<Vec<_>>(), &[])?;
             }
             Step::DropLearner { host, peer_url } => {
                 if confirmed(observed)?.iter().any(|member| member.peer_url == *peer_url && !member.learner) {
-                    return Err(Unsafe::Outdated { host: host.clone() });
+                    return Err(GateRefusal::Outdated { host: host.clone() });
                 }
             }
             Step::Retire { host } => {
-                if confirmed(observed)?.iter().any(|member| member.host == *host && member.at_home) {
-                    return Err(Unsafe::Outdated { host: host.clone() });
+                if confirmed(observed)?.iter().any(|member| member.host == *host && member.host_reachable) {
+                    return Err(GateRefusal::Outdated { host: host.clone() });
                 }
             }
             Step::Certs(step) => at_risk.extend(step.admit(observed)?),
@@ -108,36 +108,36 @@ pub fn successor<'a>(observed: &'a Observed, leaving: &[&Member]) -> Option<&'a 
 }
 
 /// The member list, where a quorum vouches for it.
-fn confirmed(observed: &Observed) -> Result<&[Member], Unsafe> {
-    if observed.has_quorum() { Ok(&observed.members) } else { Err(Unsafe::NoQuorum) }
+fn confirmed(observed: &Observed) -> Result<&[Member], GateRefusal> {
+    if observed.has_quorum() { Ok(&observed.members) } else { Err(GateRefusal::NoQuorum) }
 }
 
-fn may_stop(observed: &Observed, members: &[&Member]) -> Result<(), Unsafe> {
+fn may_stop(observed: &Observed, members: &[&Member]) -> Result<(), GateRefusal> {
     let running: Vec<&Member> = members.iter().copied().filter(|member| !member.learner && !member.is_down()).collect();
-    let stuck = |member: &&Member| matches!(member.state, State::Starting);
+    let stuck = |member: &&Member| matches!(member.state, MemberState::Starting);
     // The gate guards a quorum that exists, and that somebody has been told of.
-    if running.is_empty() || !observed.is_sealed() || !observed.has_quorum() && running.iter().all(stuck) {
+    if running.is_empty() || !observed.is_bootstrapped() || !observed.has_quorum() && running.iter().all(stuck) {
         return Ok(());
     }
     holds_quorum(&observed.voters().collect::<Vec<_>>(), &running)
 }
 
-fn may_remove(observed: &Observed, member: &Member) -> Result<(), Unsafe> {
+fn may_remove(observed: &Observed, member: &Member) -> Result<(), GateRefusal> {
     let staying: Vec<&Member> = observed.voters().filter(|voter| voter.peer_url != member.peer_url).collect();
     match staying.as_slice() {
-        [] => Err(Unsafe::LastVoter),
+        [] => Err(GateRefusal::LastVoter),
         _ if member.learner => Ok(()),
         staying => holds_quorum(staying, &[]),
     }
 }
 
-fn holds_quorum(voters: &[&Member], stopping: &[&Member]) -> Result<(), Unsafe> {
+fn holds_quorum(voters: &[&Member], stopping: &[&Member]) -> Result<(), GateRefusal> {
     let up = connected(voters, stopping);
     if up.len() >= majority(voters.len()) {
         return Ok(());
     }
     let down = voters.iter().filter(|voter| !is_among(voter, &up) && !is_among(voter, stopping));
-    Err(Unsafe::WouldLoseQuorum {
+    Err(GateRefusal::WouldLoseQuorum {
         voters: voters.len(),
         up: up.len(),
         down: down.map(|voter| voter.host.clone()).collect(),

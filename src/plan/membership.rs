@@ -130,11 +130,11 @@ impl Draft<'_> {
         let can_go_on = |learner: &Member| {
             let has_data = self
                 .expected
-                .home(learner)
+                .machine_of(learner)
                 .is_some_and(|home| home.etcd.has_data && home.etcd.data_dir == settings.data_dir);
             learner.peer_url == peer_url
                 && (has_data || !learner.started)
-                && !matches!(learner.state, crate::observe::State::Stranger(_))
+                && !matches!(learner.state, crate::observe::MemberState::WrongIdentity(_))
         };
         if let Some(learner) = self.expected.member_on(host).filter(|learner| !can_go_on(learner)) {
             self.step(Step::DropLearner { host: host.clone(), peer_url: learner.peer_url.clone() })?;
@@ -211,7 +211,7 @@ impl Draft<'_> {
             self.step(Step::Remove { host: host.clone(), id, peer_url: member.peer_url.clone() })?;
         }
         match self.expected.machine(host) {
-            Some(machine) if machine.etcd.lineage().is_some() && !self.expected.is_ours(machine) => {}
+            Some(machine) if machine.etcd.generation().is_some() && !self.expected.is_ours(machine) => {}
             Some(machine) if machine.etcd.needs_retiring() => self.step(Step::Retire { host: host.clone() })?,
             None if member.is_some_and(|member| member.started) => self.warn(format!(
                 "{host} does not answer, so its data and keys stay there; if it comes back, run `quorate member remove {host}` again"

@@ -23,7 +23,7 @@ mod wanted;
 pub use calico::{Install, Obstacle, Prepare, Start, Task};
 pub use certs::{CertIntent, CertRefusal, CertStep};
 use draft::Draft;
-pub use gate::Unsafe;
+pub use gate::GateRefusal;
 pub use recovery::{Data, RecoveryIntent, RecoveryRefusal, RecoveryStep, Restore};
 pub use refusal::Refusal;
 pub use step::{Plan, Stage, Step};
@@ -71,7 +71,7 @@ pub fn make(cluster: &Cluster, observed: &Observed, intent: &Intent, given: &Giv
     }
     draft.leads_handoff = matches!(intent, Intent::Up | Intent::Calico);
     let mut planned = match intent {
-        Intent::Up if observed.is_sealed() => draft.converge(),
+        Intent::Up if observed.is_bootstrapped() => draft.converge(),
         Intent::Up => draft.create(&given.fresh_token),
         Intent::Certs(intent) => draft.certs(intent),
         Intent::Restart(hosts) => draft.restart_members(hosts),

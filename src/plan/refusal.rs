@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use super::{CertRefusal, Obstacle, RecoveryRefusal, Unsafe};
+use super::{CertRefusal, GateRefusal, Obstacle, RecoveryRefusal};
 use crate::{
     error::{Error, ErrorId},
-    etcd::{Door, Url},
+    etcd::Url,
     host::HostName,
     observe::majority,
+    pki::TrustDomain,
     report::list,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Refusal {
-    Unsafe(Unsafe),
+    Gate(GateRefusal),
     Calico(Obstacle),
     /// Of the hosts to be `installed`, `host` cannot be. Preflight says why, and what else is wrong with them.
     Unfit {
@@ -45,7 +46,7 @@ pub enum Refusal {
     OtherCluster {
         host: HostName,
     },
-    NoCaKey(Door),
+    NoCaKey(TrustDomain),
     Certs(CertRefusal),
     Recovery(RecoveryRefusal),
     AllDataGone,
@@ -84,9 +85,9 @@ pub enum Refusal {
     },
 }
 
-impl From<Unsafe> for Refusal {
-    fn from(why: Unsafe) -> Self {
-        Self::Unsafe(why)
+impl From<GateRefusal> for Refusal {
+    fn from(why: GateRefusal) -> Self {
+        Self::Gate(why)
     }
 }
 
@@ -95,7 +96,7 @@ impl Refusal {
     pub fn is_about_health(&self) -> bool {
         matches!(
             self,
-            Self::Unsafe(Unsafe::NoQuorum | Unsafe::WouldLoseQuorum { .. })
+            Self::Gate(GateRefusal::NoQuorum | GateRefusal::WouldLoseQuorum { .. })
                 | Self::Degraded { .. }
                 | Self::Certs(CertRefusal::InTheWay(_))
                 | Self::Absent { .. }
@@ -107,10 +108,10 @@ fn are(hosts: &[HostName]) -> String {
     format!("{} {}", list(hosts), if hosts.len() == 1 { "is" } else { "are" })
 }
 
-impl From<Unsafe> for Error {
-    fn from(why: Unsafe) -> Self {
+impl From<GateRefusal> for Error {
+    fn from(why: GateRefusal) -> Self {
         match why {
-            Unsafe::WouldLoseQuorum { voters, up, down } => {
+            GateRefusal::WouldLoseQuorum { voters, up, down } => {
                 let needed = majority(voters);
                 let since =
                     if down.is_empty() { String::new() } else { format!(", since {} down or cut off", are(&down)) };
@@ -119,15 +120,15 @@ impl From<Unsafe> for Error {
                 );
                 Self::refused(ErrorId::WouldLoseQuorum, message)
             }
-            Unsafe::NoQuorum => Self::refused(ErrorId::NoQuorum, "the cluster has no quorum"),
-            Unsafe::LastVoter => Self::refused(ErrorId::LastVoter, "the last voter cannot be removed")
+            GateRefusal::NoQuorum => Self::refused(ErrorId::NoQuorum, "the cluster has no quorum"),
+            GateRefusal::LastVoter => Self::refused(ErrorId::LastVoter, "the last voter cannot be removed")
                 .help("add another member first, or end the cluster with `quorate reset`"),
-            Unsafe::WouldLockOut { host } => Self::refused(
+            GateRefusal::WouldLockOut { host } => Self::refused(
                 ErrorId::WouldLockOut,
                 format!("{host} has not followed the rotation, and would be locked out"),
             )
             .help("run `quorate certs rotate-ca` again"),
-            Unsafe::Outdated { host } => {
+            GateRefusal::Outdated { host } => {
                 Self::refused(ErrorId::Outdated, format!("the membership of {host} is no longer what the plan assumed"))
                     .help("run this again, to plan afresh")
             }
@@ -139,7 +140,7 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         let refused = |id, message: String, help: String| Self::refused(id, message).help(help);
         match refusal {
-            Refusal::Unsafe(why) => why.into(),
+            Refusal::Gate(why) => why.into(),
             Refusal::NoUpgrade(why) => why.into(),
             Refusal::TooFewLocked { beyond } => refused(
                 ErrorId::Locked,
@@ -166,9 +167,9 @@ impl From<Refusal> for Error {
                 format!("{host} belongs to another cluster, or to an earlier generation of this one"),
                 format!("if that is over, run `quorate reset {host}`"),
             ),
-            Refusal::NoCaKey(door) => refused(
+            Refusal::NoCaKey(domain) => refused(
                 ErrorId::NoCaKey,
-                format!("a certificate must be signed, and the key of the {} CA is missing", door.pick("clients'", "peers'")),
+                format!("a certificate must be signed, and the key of the {} CA is missing", domain.pick("clients'", "peers'")),
                 "bring the key back; if it is lost, run `quorate certs rotate-ca --take-over`".into(),
             ),
             Refusal::Certs(why) => why.into(),

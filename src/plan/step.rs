@@ -7,8 +7,9 @@ use std::{
 
 use super::{CertStep, Intent, RecoveryStep, Task, Update};
 use crate::{
-    etcd::{Door, MemberId, Url, User, Version},
+    etcd::{MemberId, Url, User, Version},
     host::HostName,
+    pki::TrustDomain,
     report::list,
 };
 
@@ -39,7 +40,7 @@ pub struct Stage {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Step {
-    MakeCa(Door),
+    MakeCa(TrustDomain),
     IssueAdmin,
     Certs(CertStep),
     Recovery(RecoveryStep),
@@ -172,7 +173,7 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let and = |update: &Update| if update.is_empty() { String::new() } else { format!("{update}, and ") };
         match self {
-            Self::MakeCa(door) => write!(f, "set up the CA for {}", door.pick("clients", "peers")),
+            Self::MakeCa(domain) => write!(f, "set up the CA for {}", domain.pick("clients", "peers")),
             Self::IssueAdmin => f.write_str("issue the admin certificate"),
             Self::Certs(step) => step.fmt(f),
             Self::Recovery(step) => step.fmt(f),

@@ -14,10 +14,10 @@ pub enum TimerChange {
 impl Draft<'_> {
     /// `None` where it is as it should be. A member that the inventory does not list keeps what it has.
     pub fn timer(&self, host: &HostName) -> Option<TimerChange> {
-        let (settings, lineage) = (self.settings(host)?, self.expected.lineage.as_ref()?);
+        let (settings, generation) = (self.settings(host)?, self.expected.generation.as_ref()?);
         let backups = Some(&self.etcd(host)?.backups).filter(|backups| !backups.foreign)?;
         let Some(wanted) = &self.cluster.etcd.backup else { return backups.installed.then_some(TimerChange::Remove) };
-        let timer = Timer::new(wanted.every, wanted.keep, &wanted.dir, &settings, lineage);
+        let timer = Timer::new(wanted.every, wanted.keep, &wanted.dir, &settings, generation);
         (backups.timer.as_ref() != Some(&timer)).then_some(TimerChange::Install(timer))
     }
 }

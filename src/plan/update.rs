@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::TimerChange;
 use crate::{
-    etcd::{Config, Door, Marker, Url, Version},
+    etcd::{Config, Marker, Url, Version},
     observe::Installation,
-    pki::{Leaf, Request},
+    pki::{Leaf, Request, TrustDomain},
     report::list,
     state::Keys,
 };
@@ -20,9 +20,9 @@ pub struct Update {
     pub settings_differ: bool,
     /// For `etcdctl.env`.
     pub endpoints: Option<Vec<Url>>,
-    /// The doors whose CA file becomes the state folder's.
-    pub trust: Vec<Door>,
-    pub leaves: Vec<(Door, Request)>,
+    /// The trust domains whose CA file becomes the state folder's.
+    pub trust: Vec<TrustDomain>,
+    pub leaves: Vec<(TrustDomain, Request)>,
     /// Makes the user and the folders, and sets owners and modes right.
     pub access: bool,
     pub timer: Option<TimerChange>,
@@ -77,11 +77,11 @@ impl Update {
         etcd.unit.enabled |= self.enable;
         etcd.has_previous &= !self.drop_previous;
         self.timer.iter().for_each(|timer| timer.foresee(&mut etcd.backups));
-        for &door in &self.trust {
-            etcd.trusted.get_mut(door).clone_from(keys.trusted.get(door));
+        for &domain in &self.trust {
+            etcd.trusted.get_mut(domain).clone_from(keys.trusted.get(domain));
         }
-        for (door, request) in &self.leaves {
-            *etcd.leaves.get_mut(*door) = Some(Leaf::expected(request, keys.signer.get(*door).clone(), now));
+        for (domain, request) in &self.leaves {
+            *etcd.leaves.get_mut(*domain) = Some(Leaf::expected(request, keys.signer.get(*domain).clone(), now));
         }
     }
 }
@@ -92,7 +92,7 @@ impl fmt::Display for Update {
             !self.settings_differ && (self.config.is_some() || self.endpoints.is_some() || self.marker.is_some());
         let leaves = match self.leaves.as_slice() {
             [] => None,
-            [(door, _)] => Some(format!("a new {} certificate", door.leaf_name())),
+            [(domain, _)] => Some(format!("a new {} certificate", domain.leaf_name())),
             _ => Some("new certificates".into()),
         };
         let files = [

@@ -7,11 +7,11 @@ use std::{
 
 use super::{Draft, Programs, Refusal, Update};
 use crate::{
-    etcd::{self, Bootstrap, Config, Door, Marker, Settings, User},
+    etcd::{self, Bootstrap, Config, Marker, Settings, User},
     host::{Address, HostName},
     inventory::{Host, Role},
     observe::Machine,
-    pki::{Request, Usage},
+    pki::{Request, TrustDomain, Usage},
 };
 
 impl<'a> Draft<'a> {
@@ -45,11 +45,13 @@ impl<'a> Draft<'a> {
     }
 
     fn lists_with(&self, host: &HostName, settings: Settings, sealed: bool) -> Update {
-        let (Some(etcd), Some(lineage)) = (self.etcd(host), &self.expected.lineage) else { return Update::default() };
+        let (Some(etcd), Some(generation)) = (self.etcd(host), &self.expected.generation) else {
+            return Update::default();
+        };
         // A learner compares this list with the cluster's, and exits unless the two are the same.
         let voters = self.expected.voters().map(|voter| (voter.peer_url.clone(), voter.name.clone()));
         let peers = voters.chain([(settings.peer_url(), settings.name.clone())]).collect();
-        let config = Config { settings, bootstrap: Bootstrap { peers, token: lineage.token.clone(), sealed } };
+        let config = Config { settings, bootstrap: Bootstrap { peers, token: generation.token.clone(), sealed } };
         Update {
             marker: self.marker(host),
             config: Some(config).filter(|config| etcd.config.as_ref() != Some(config)),
@@ -61,11 +63,12 @@ impl<'a> Draft<'a> {
     /// The marker that the host should have, unless it has it.
     pub fn marker(&self, host: &HostName) -> Option<Marker> {
         let current = self.etcd(host)?.marker.as_ref();
-        let lineage = self.expected.lineage.clone()?;
+        let generation = self.expected.generation.clone()?;
         // Two operators may call the cluster by different names, which is no reason to write anything.
-        let name =
-            current.filter(|marker| marker.lineage == lineage).map_or(&self.cluster.name, |marker| &marker.cluster);
-        Some(Marker { cluster: name.clone(), lineage, removed: self.removed.iter().cloned().collect() })
+        let name = current
+            .filter(|marker| marker.generation == generation)
+            .map_or(&self.cluster.name, |marker| &marker.cluster);
+        Some(Marker { cluster: name.clone(), generation, removed: self.removed.iter().cloned().collect() })
             .filter(|m| Some(m) != current)
     }
 
@@ -83,40 +86,46 @@ impl<'a> Draft<'a> {
         let keeps_version = sealed && etcd.has_data && etcd.version.is_some();
         update.programs = (!keeps_version && etcd.version != Some(self.version)).then_some(Programs::All(self.version));
         update.access =
-            !etcd.accessible || etcd.lineage().is_none() || current.is_none_or(|c| c.data_dir != settings.data_dir);
-        update.trust = Door::BOTH.into_iter().filter(|door| self.needs_trust(host, etcd, *door)).collect();
+            !etcd.accessible || etcd.generation().is_none() || current.is_none_or(|c| c.data_dir != settings.data_dir);
+        update.trust = TrustDomain::BOTH.into_iter().filter(|domain| self.needs_trust(host, etcd, *domain)).collect();
         update.timer = self.timer(host);
         update.leaves = self.leaves(host, machine, &settings)?;
         Ok(update)
     }
 
-    fn leaves(&self, host: &HostName, machine: &Machine, settings: &Settings) -> Result<Vec<(Door, Request)>, Refusal> {
+    fn leaves(
+        &self,
+        host: &HostName,
+        machine: &Machine,
+        settings: &Settings,
+    ) -> Result<Vec<(TrustDomain, Request)>, Refusal> {
         let (etcd, keys) = (&machine.etcd, &self.expected.keys);
         let mut leaves = Vec::new();
-        for door in Door::BOTH {
-            let request = self.request(host, machine, settings, door);
-            let leaf = etcd.leaves.get(door).as_ref();
+        for domain in TrustDomain::BOTH {
+            let request = self.request(host, machine, settings, domain);
+            let leaf = etcd.leaves.get(domain).as_ref();
             let fits = leaf.is_some_and(|leaf| {
                 // A route may come and go. The source address that it once gave does no harm.
-                let names_fit = leaf.sans == request.sans || door == Door::Peer && leaf.sans.is_superset(&request.sans);
-                let works = leaf.flaw(request.usage, keys.trusted.get(door), machine.facts.time).is_none();
+                let names_fit =
+                    leaf.sans == request.sans || domain == TrustDomain::Peer && leaf.sans.is_superset(&request.sans);
+                let works = leaf.flaw(request.usage, keys.trusted.get(domain), machine.facts.time).is_none();
                 names_fit && works && leaf.name == request.common_name
             });
-            let can_sign = self.can_sign(door);
+            let can_sign = self.can_sign(domain);
             if !fits && !can_sign {
-                return Err(Refusal::NoCaKey(door));
+                return Err(Refusal::NoCaKey(domain));
             }
             // The two are renewed together, so that a name taken out of `pki.sans` leaves both.
             if !fits || can_sign && (!leaves.is_empty() || leaf.is_some_and(|leaf| leaf.is_due(self.expected.now))) {
-                leaves.push((door, request));
+                leaves.push((domain, request));
             }
         }
         Ok(leaves)
     }
 
     /// Both usages on both certificates: etcd dials itself with the server's, and its peers with the other.
-    pub fn request(&self, host: &HostName, machine: &Machine, settings: &Settings, door: Door) -> Request {
-        let current = machine.etcd.leaves.get(door).as_ref();
+    pub fn request(&self, host: &HostName, machine: &Machine, settings: &Settings, domain: TrustDomain) -> Request {
+        let current = machine.etcd.leaves.get(domain).as_ref();
         let mut sans = BTreeSet::from([settings.ip.into(), settings.advertise.clone()]);
         let Some(listed) = self.listed(host) else {
             sans.extend(current.iter().flat_map(|leaf| leaf.sans.clone()));
@@ -124,14 +133,14 @@ impl<'a> Draft<'a> {
             return Request { common_name, sans, usage: Usage::ServerAndClient };
         };
         sans.extend(self.cluster.pki.sans.iter().cloned());
-        match door {
-            Door::Client => {
+        match domain {
+            TrustDomain::Client => {
                 sans.extend([Address::Ip(Ipv4Addr::LOCALHOST.into()), Address::Ip(Ipv6Addr::LOCALHOST.into())]);
                 let names = ["localhost", host.as_str()].into_iter().chain(listed.address.as_deref());
                 sans.extend(names.filter_map(|name| name.parse::<Address>().ok()));
             }
             // A peer checks the source address of a connection against the certificate.
-            Door::Peer => sans.extend(machine.facts.sources.values().map(|source| Address::Ip(*source))),
+            TrustDomain::Peer => sans.extend(machine.facts.sources.values().map(|source| Address::Ip(*source))),
         }
         Request { common_name: User::member(host).name, sans, usage: Usage::ServerAndClient }
     }

@@ -26,10 +26,10 @@ const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 pub async fn examine(cluster: &Cluster) -> Result<Vec<Finding>> {
     let names: BTreeSet<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
     let etcd = if cluster.hosts_with(Role::Etcd).count() > 0 { installation(cluster) } else { Installation::default() };
-    let lineage = etcd.lineage().cloned();
+    let generation = etcd.generation().cloned();
     let machine = Machine { facts: facts(), etcd, ..Machine::default() };
     let hosts = names.iter().map(|name| (name.clone(), Ok(machine.clone()))).collect();
-    let observed = Observed { hosts, lineage, ..Observed::default() };
+    let observed = Observed { hosts, generation, ..Observed::default() };
     let mut evidence = Evidence::new(cluster, &observed, Version::DEFAULT, &names)?;
     for site in &mut evidence.sites {
         for question in Question::all(cluster, site) {

@@ -71,7 +71,11 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
 /// A member that is cut off may be the very thing that the plan mends, so no flow of its may stop the plan.
 fn spare_repair(finding: &mut Finding, observed: &Observed) {
     let is_out = |host| observed.member_on(host).is_some_and(|member| member.started && !member.is_up());
-    if finding.flow.is_some() && finding.status == Status::Fail && observed.is_sealed() && finding.hosts().any(is_out) {
+    if finding.flow.is_some()
+        && finding.status == Status::Fail
+        && observed.is_bootstrapped()
+        && finding.hosts().any(is_out)
+    {
         finding.status = Status::Skip;
         finding.message += " (one end is a member that is not up)";
     }

@@ -9,7 +9,7 @@ use russh::{
 };
 
 use super::{
-    Failure, Stage,
+    Failure, FailureKind,
     connection::{Connection, Setback},
     keys::{Holder, Identity, Keyring, Keys, Signer, Unsigned},
     passwords::{Account, Attempt, Passwords},
@@ -135,7 +135,7 @@ impl Authentication<'_> {
                     let question = format!("{instructions} {}", prompt.prompt);
                     let question = question.trim();
                     self.passwords.ask(&format!("{}: {question} ", self.name)).await.ok_or_else(|| {
-                        Failure::new(Stage::Login, format!("the server asks {question:?}"))
+                        Failure::new(FailureKind::Login, format!("the server asks {question:?}"))
                             .help("run quorate on a terminal to answer it")
                     })?
                 };
@@ -153,7 +153,7 @@ impl Authentication<'_> {
 
     fn hung_up(&self) -> Setback {
         let words = self.connection.last_words();
-        let failure = Failure::new(Stage::Login, format!("the server ended the login of {}", self.settings.user))
+        let failure = Failure::new(FailureKind::Login, format!("the server ended the login of {}", self.settings.user))
             .quoting(words.as_bytes());
         if words.contains("Too many authentication failures") {
             failure.help("name the right key with --private-key, or set IdentitiesOnly in the ssh config").into()
@@ -179,7 +179,7 @@ impl Authentication<'_> {
             seen.push("there is no key to offer".into());
         }
         let password = if takes_password { "; for a password, use -k or QUORATE_SSH_PASSWORD" } else { "" };
-        Failure::new(Stage::Login, format!("cannot log in as {}: {}", self.settings.user, seen.join("; ")))
+        Failure::new(FailureKind::Login, format!("cannot log in as {}: {}", self.settings.user, seen.join("; ")))
             .help(format!("check the user (-u) and the key (--private-key, or ssh-add){password}"))
     }
 }

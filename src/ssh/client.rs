@@ -15,7 +15,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::{
-    Failure, Password, Session, Stage, Target,
+    Failure, FailureKind, Password, Session, Target,
     auth::Authentication,
     command_line::CommandLine,
     connection::{Connection, Setback},
@@ -132,7 +132,7 @@ impl Client {
             let (shared, target) = (self.0.clone(), target.clone());
             tokio::spawn(async move { shared.session(&target).await })
         });
-        let crashed = |error| Err(Failure::new(Stage::Connect, format!("the login broke off: {error}")).into());
+        let crashed = |error| Err(Failure::new(FailureKind::Connect, format!("the login broke off: {error}")).into());
         join_all(logins.collect::<Vec<_>>()).await.into_iter().map(|login| login.unwrap_or_else(crashed)).collect()
     }
 }
@@ -225,7 +225,9 @@ impl Shared {
         let settings = hop.resolve().await.map_err(|failure| blame(failure.into()))?;
         let before = match (before, &settings.proxy) {
             (None, Proxy::Jump(_)) if depth == MOST_BASTIONS => {
-                return Err(Failure::new(Stage::Connect, format!("the ProxyJump of {hop} leads in a circle")).into());
+                return Err(
+                    Failure::new(FailureKind::Connect, format!("the ProxyJump of {hop} leads in a circle")).into()
+                );
             }
             (None, Proxy::Jump(jumps)) => self.bastions(&hop.bastions(jumps)?, depth + 1).await?.pop(),
             (before, _) => before.cloned(),
@@ -250,7 +252,7 @@ impl Shared {
         loop {
             let outcome = tokio::select! {
                 outcome = self.log_in(settings, via, name, &account) => outcome,
-                failure = self.passwords.overdue(Stage::Login, "the login") => {
+                failure = self.passwords.overdue(FailureKind::Login, "the login") => {
                     Err(failure.help("see sshd's log on the host, and whether the agent waits for you").into())
                 }
             };

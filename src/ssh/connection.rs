@@ -18,7 +18,7 @@ use russh::{
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
-    Failure, Stage, Stream,
+    Failure, FailureKind, Stream,
     dial::{Dialled, ProxyProcess},
     known_hosts::{Expected, NewKey, Verdict},
     pulse::{KEEPALIVE, MOST_SILENCE, Pulse, Watched},
@@ -181,7 +181,7 @@ impl Connection {
     pub fn broken(&self) -> Option<Failure> {
         if self.pulse.0.fell_silent() {
             let message = format!("{} fell silent: no answer in {}", self.host, report::duration(MOST_SILENCE));
-            return Some(Failure::new(Stage::Lost, message).help("check the host and the network to it"));
+            return Some(Failure::new(FailureKind::Lost, message).help("check the host and the network to it"));
         }
         self.bastion.as_ref()?.broken()
     }
@@ -310,7 +310,7 @@ async fn no_handshake(
     proxy: Option<&mut ProxyProcess>,
 ) -> Setback {
     let place = settings.place();
-    let failure = |message: String| Failure::new(Stage::Connect, message);
+    let failure = |message: String| Failure::new(FailureKind::Connect, message);
     let closed = matches!(error, russh::Error::Disconnect | russh::Error::IO(_) | russh::Error::HUP);
     match (error, proxy) {
         _ if pulse.fell_silent() => failure(format!("{place} sent no SSH greeting in {}", report::duration(patience)))

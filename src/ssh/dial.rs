@@ -6,7 +6,7 @@ use futures::future::select_ok;
 use tokio::{io::AsyncReadExt, net::TcpStream, task::JoinHandle, time::timeout};
 
 use super::{
-    Failure, Stage, Stream,
+    Failure, FailureKind, Stream,
     connection::Connection,
     failure::reason,
     settings::{Proxy, Settings},
@@ -51,7 +51,7 @@ pub async fn dial(settings: &Settings, bastion: Option<&Arc<Connection>>, limit:
         (Some(bastion), _) => timeout(limit, bastion.jump(&settings.host, settings.port)).await,
         (None, Proxy::Command(command)) => {
             return spawn(command, limit.max(PROXY_COMMAND_TIME)).map_err(|error| {
-                Failure::new(Stage::Connect, format!("cannot start the ProxyCommand: {}", reason(&error)))
+                Failure::new(FailureKind::Connect, format!("cannot start the ProxyCommand: {}", reason(&error)))
             });
         }
         (None, _) => timeout(limit, tcp(&settings.host, settings.port)).await,
@@ -72,7 +72,7 @@ pub async fn dial(settings: &Settings, bastion: Option<&Arc<Connection>>, limit:
         ),
     };
     let from = bastion.map(|bastion| format!(" from the bastion {}", bastion.host())).unwrap_or_default();
-    Err(Failure::new(Stage::Connect, format!("cannot connect to {}{from}: {seen}", settings.place())).help(help))
+    Err(Failure::new(FailureKind::Connect, format!("cannot connect to {}{from}: {seen}", settings.place())).help(help))
 }
 
 /// Takes whichever address answers first, so that a dead IPv6 route does not hide a working IPv4 one.

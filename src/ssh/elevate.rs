@@ -6,7 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use zeroize::Zeroizing;
 
 use super::{
-    Failure, Stage, Stream,
+    Failure, FailureKind, Stream,
     connection::Connection,
     failure::reason,
     passwords::{Account, Attempt, Passwords},
@@ -40,9 +40,11 @@ impl Elevation<'_> {
     pub async fn run(&self) -> Result<Root, Failure> {
         match self.attempt(false).await {
             Err(failure) if self.connection.is_some() && failure.message.contains("must have a tty") => {
-                self.attempt(true).await.map_err(|failure| match failure.stage {
-                    Stage::Login => Failure::new(Stage::Sudo, format!("sudo needs a terminal, and with one {failure}"))
-                        .help("allow one in sshd (PermitTTY), or add `Defaults !requiretty` to sudoers"),
+                self.attempt(true).await.map_err(|failure| match failure.kind {
+                    FailureKind::Login => {
+                        Failure::new(FailureKind::Sudo, format!("sudo needs a terminal, and with one {failure}"))
+                            .help("allow one in sshd (PermitTTY), or add `Defaults !requiretty` to sudoers")
+                    }
                     _ => failure,
                 })
             }
@@ -58,12 +60,12 @@ impl Elevation<'_> {
             Some(connection) => connection.exec(&command, terminal, stderr.clone()).await,
             None => local(&command),
         };
-        let stream =
-            stream.map_err(|error| Failure::new(Stage::Login, format!("cannot start a shell: {}", reason(&error))))?;
+        let stream = stream
+            .map_err(|error| Failure::new(FailureKind::Login, format!("cannot start a shell: {}", reason(&error))))?;
         let mut dialogue = Dialogue { stream, token, unread: Vec::new() };
 
-        let Some(cue) = self.hear(&mut dialogue, Stage::Login).await? else {
-            return Err(Failure::new(Stage::Login, "the login shell ran no command")
+        let Some(cue) = self.hear(&mut dialogue, FailureKind::Login).await? else {
+            return Err(Failure::new(FailureKind::Login, "the login shell ran no command")
                 .quoting(&[dialogue.unread, stderr.bytes()].concat())
                 .help("the account needs a shell, a password that has not expired, and no forced command"));
         };
@@ -75,7 +77,7 @@ impl Elevation<'_> {
         // The password is sent only in answer to sudo's prompt, so it can never end up as the shell's input.
         let mut attempt: Option<Attempt> = None;
         loop {
-            match (self.hear(&mut dialogue, Stage::Sudo).await?, attempt.take()) {
+            match (self.hear(&mut dialogue, FailureKind::Sudo).await?, attempt.take()) {
                 (Some(cue), sent) if cue == "ready" => {
                     let terminal = terminal || sent.is_some();
                     sent.into_iter().for_each(Attempt::accepted);
@@ -93,11 +95,11 @@ impl Elevation<'_> {
         }
     }
 
-    async fn hear(&self, dialogue: &mut Dialogue, stage: Stage) -> Result<Option<String>, Failure> {
-        let step = if stage == Stage::Sudo { "sudo" } else { "the start of the login shell" };
+    async fn hear(&self, dialogue: &mut Dialogue, kind: FailureKind) -> Result<Option<String>, Failure> {
+        let step = if kind == FailureKind::Sudo { "sudo" } else { "the start of the login shell" };
         tokio::select! {
             cue = dialogue.next_cue() => Ok(cue),
-            failure = self.passwords.overdue(stage, step) => Err(failure.quoting(&dialogue.unread)),
+            failure = self.passwords.overdue(kind, step) => Err(failure.quoting(&dialogue.unread)),
         }
     }
 
@@ -111,10 +113,10 @@ impl Elevation<'_> {
                 self.account.missing()
             }
             _ if text.contains("sudo: not found") => {
-                Failure::new(Stage::Sudo, format!("{user} is not root, and sudo is not installed"))
+                Failure::new(FailureKind::Sudo, format!("{user} is not root, and sudo is not installed"))
                     .help("install sudo, or log in as root")
             }
-            _ => Failure::new(Stage::Sudo, format!("{user} cannot become root"))
+            _ => Failure::new(FailureKind::Sudo, format!("{user} cannot become root"))
                 .quoting(output)
                 .help(format!("sudoers must let {user} run /bin/sh as root; or log in as root")),
         }

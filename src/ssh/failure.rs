@@ -5,7 +5,7 @@ use std::{fmt, io};
 use crate::random::NoRandom;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
+pub enum FailureKind {
     Connect,
     HostKey,
     Login,
@@ -16,15 +16,15 @@ pub enum Stage {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Failure {
-    pub stage: Stage,
+    pub kind: FailureKind,
     /// Without the host's name.
     pub message: String,
     pub help: Option<String>,
 }
 
 impl Failure {
-    pub fn new(stage: Stage, message: impl Into<String>) -> Self {
-        Self { stage, message: message.into(), help: None }
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), help: None }
     }
 
     #[must_use]
@@ -63,6 +63,6 @@ pub fn reason(error: &io::Error) -> String {
 
 impl From<NoRandom> for Failure {
     fn from(why: NoRandom) -> Self {
-        Self::new(Stage::Connect, why.to_string())
+        Self::new(FailureKind::Connect, why.to_string())
     }
 }

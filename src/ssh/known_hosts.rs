@@ -19,7 +19,7 @@ use russh::{
 };
 
 use super::{
-    Failure, Stage,
+    Failure, FailureKind,
     script::quote_all,
     settings::{NewKeys, Settings},
 };
@@ -109,8 +109,11 @@ impl NewKey {
     }
 
     pub fn refused(&self) -> Failure {
-        Failure::new(Stage::HostKey, format!("the host key of {} is not known: {}", self.name, self.fingerprint()))
-            .help("if `ssh-keygen -l` on the host shows the same, pass --accept-new-host-keys")
+        Failure::new(
+            FailureKind::HostKey,
+            format!("the host key of {} is not known: {}", self.name, self.fingerprint()),
+        )
+        .help("if `ssh-keygen -l` on the host shows the same, pass --accept-new-host-keys")
     }
 }
 
@@ -167,7 +170,7 @@ impl KnownHosts {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Vec::new(),
             Err(error) => {
                 let message = format!("cannot read {}: {}", path.display(), super::failure::reason(&error));
-                return Err(Failure::new(Stage::HostKey, message));
+                return Err(Failure::new(FailureKind::HostKey, message));
             }
         };
         let (file, text) = (Arc::from(path), String::from_utf8_lossy(&text));
@@ -232,7 +235,8 @@ impl Expected {
 
     pub fn judge(&self, shown: &PublicKeyOrCertificate) -> Verdict {
         let (key, name) = (shown.public_key(), &self.name);
-        let refuse = |message: String, help: String| Verdict::Refused(Failure::new(Stage::HostKey, message).help(help));
+        let refuse =
+            |message: String, help: String| Verdict::Refused(Failure::new(FailureKind::HostKey, message).help(help));
         let signer = shown.certificate().map(|certificate| PublicKey::from(certificate.signature_key().clone()));
         let signed_by = |line: &Line| signer.as_ref().is_some_and(|signer| line.holds(signer));
         if let Some(line) = self.all(Kind::Revoked).find(|line| line.holds(&key) || signed_by(line)) {

@@ -32,7 +32,7 @@ mod tests;
 mod tokens;
 
 pub use client::{Client, Options};
-pub use failure::{Failure, Stage};
+pub use failure::{Failure, FailureKind};
 pub use script::{Input, Output, Script, quote};
 pub use session::{Lock, Session};
 pub use stream::Stream;

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Failure, Options, Password, Stage};
+use super::{Failure, FailureKind, Options, Password};
 use crate::{
     error::{Error, ErrorId, Result},
     mutex::locked,
@@ -43,7 +43,7 @@ impl Account {
     }
 
     fn failure(&self, message: String) -> Failure {
-        Failure::new(if self.purpose == Purpose::Ssh { Stage::Login } else { Stage::Sudo }, message)
+        Failure::new(if self.purpose == Purpose::Ssh { FailureKind::Login } else { FailureKind::Sudo }, message)
     }
 
     fn how_to_give(&self) -> String {
@@ -179,11 +179,11 @@ impl Passwords {
     }
 
     /// Ends when a step of a login has taken too long. Time that the operator spends at a prompt does not count.
-    pub async fn overdue(&self, stage: Stage, step: &str) -> Failure {
+    pub async fn overdue(&self, kind: FailureKind, step: &str) -> Failure {
         for _ in 0..LOGIN_TIME.as_secs() {
             tokio::time::sleep(Duration::from_secs(1)).await;
             drop(self.answers.lock().await);
         }
-        Failure::new(stage, format!("{step} did not end in {}", report::duration(LOGIN_TIME)))
+        Failure::new(kind, format!("{step} did not end in {}", report::duration(LOGIN_TIME)))
     }
 }

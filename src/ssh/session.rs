@@ -5,7 +5,7 @@ use std::{io, net::IpAddr, sync::Arc, time::Duration};
 use tokio::net::TcpStream;
 
 use super::{
-    Failure, Input, Output, Script, Stage, Stream,
+    Failure, FailureKind, Input, Output, Script, Stream,
     command_line::CommandLine,
     connection::Connection,
     failure::reason,
@@ -75,7 +75,7 @@ impl Session {
             HELD => Ok(Lock::HeldBy(String::from_utf8_lossy(&output.stdout).into_owned())),
             // A host that cannot be locked must not be changed.
             _ => {
-                let failure = Failure::new(Stage::Lost, "cannot take the lock").quoting(output.stderr.as_bytes());
+                let failure = Failure::new(FailureKind::Lost, "cannot take the lock").quoting(output.stderr.as_bytes());
                 Err(self.0.shell.give_up(failure.help("check that /run is writable, and that flock is installed")))
             }
         }
@@ -151,7 +151,9 @@ fn sized(input: Input) -> Result<(Input, u64), Failure> {
     let size = match &input {
         Input::Bytes(bytes) => bytes.len() as u64,
         Input::File(path) => std::fs::metadata(path)
-            .map_err(|error| Failure::new(Stage::Lost, format!("cannot read {}: {}", path.display(), reason(&error))))?
+            .map_err(|error| {
+                Failure::new(FailureKind::Lost, format!("cannot read {}: {}", path.display(), reason(&error)))
+            })?
             .len(),
     };
     Ok((input, size))

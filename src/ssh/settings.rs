@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    Failure, Stage,
+    Failure, FailureKind,
     failure::reason,
     stream,
     tokens::{expand, expand_command, expand_path},
@@ -45,7 +45,9 @@ impl Destination {
             Some(Self { host, user, port, key, config, arguments: Vec::new(), is_bastion: true })
         };
         let bastions = jumps.split(',').map(bastion).collect::<Option<_>>();
-        bastions.ok_or_else(|| Failure::new(Stage::Connect, format!("the bastion {jumps:?} is not [user@]host[:port]")))
+        bastions.ok_or_else(|| {
+            Failure::new(FailureKind::Connect, format!("the bastion {jumps:?} is not [user@]host[:port]"))
+        })
     }
 
     pub fn user_and_host(&self) -> String {
@@ -61,7 +63,7 @@ impl Destination {
         command.args(self.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
         let output = command.args(&self.arguments).arg("--").arg(&self.host).output();
         let output = tokio::time::timeout(CONFIG_TIME, output).await.unwrap_or_else(|late| Err(late.into()));
-        let failure = |message: &str| Failure::new(Stage::Connect, message);
+        let failure = |message: &str| Failure::new(FailureKind::Connect, message);
         let options = match output {
             Ok(output) if output.status.success() => String::from_utf8_lossy(&output.stdout)
                 .lines()
@@ -129,7 +131,7 @@ impl fmt::Display for Destination {
 fn check_host(host: &str) -> Result<(), Failure> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-:%+/".contains(c);
     if host.is_empty() || host.starts_with('-') || !host.chars().all(allowed) {
-        return Err(Failure::new(Stage::Connect, format!("{host:?} is neither a host name nor an address")));
+        return Err(Failure::new(FailureKind::Connect, format!("{host:?} is neither a host name nor an address")));
     }
     Ok(())
 }
@@ -237,7 +239,7 @@ impl Settings {
         };
         Ok(Self {
             host: host.into(),
-            port: port.parse().map_err(|_| Failure::new(Stage::Connect, format!("{port:?} is not a port")))?,
+            port: port.parse().map_err(|_| Failure::new(FailureKind::Connect, format!("{port:?} is not a port")))?,
             user: user.into(),
             proxy: match (options.get("proxycommand"), options.get("proxyjump")) {
                 (Some(command), _) => Proxy::Command(expand_command(command, &tokens)?),

@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::{
-    Failure, Input, Output, Stage, Stream,
+    Failure, FailureKind, Input, Output, Stream,
     connection::Connection,
     failure::reason,
     log::Entry,
@@ -88,7 +88,7 @@ impl Shell {
 
     pub async fn call(&self, request: Request) -> Result<Output, Failure> {
         if request.words.iter().any(|word| word.contains('\0')) {
-            return Err(Failure::new(Stage::Lost, format!("an argument of `{}` holds a NUL byte", request.name)));
+            return Err(Failure::new(FailureKind::Lost, format!("an argument of `{}` holds a NUL byte", request.name)));
         }
         self.lost().map_or(Ok(()), Err)?;
         let (reply, replied) = oneshot::channel();
@@ -107,7 +107,7 @@ impl Shell {
 }
 
 fn closed() -> Failure {
-    Failure::new(Stage::Lost, "the connection was closed")
+    Failure::new(FailureKind::Lost, "the connection was closed")
 }
 
 /// A newline is always inside single quotes, where the shell's `$nl` can stand in for it.
@@ -164,7 +164,8 @@ async fn send_input(
     mut on_sent: impl FnMut(u64),
 ) -> Result<(), Failure> {
     let name = if let Input::File(path) = &input { path.display().to_string() } else { "the input".into() };
-    let unreadable = |error: io::Error| Failure::new(Stage::Lost, format!("cannot read {name}: {}", reason(&error)));
+    let unreadable =
+        |error: io::Error| Failure::new(FailureKind::Lost, format!("cannot read {name}: {}", reason(&error)));
     let mut source: Box<dyn AsyncRead + Send + Unpin> = match input {
         Input::Bytes(bytes) => Box::new(io::Cursor::new(bytes)),
         Input::File(path) => Box::new(File::open(path).await.map_err(unreadable)?),
@@ -233,11 +234,11 @@ impl Replies {
         let (status, stderr) = String::from_utf8_lossy(&trailer)
             .split_once(' ')
             .and_then(|(status, stderr)| Some((status.parse().ok()?, stderr.to_owned())))
-            .ok_or_else(|| Failure::new(Stage::Lost, format!("the reply to `{}` is garbled", request.name)))?;
+            .ok_or_else(|| Failure::new(FailureKind::Lost, format!("the reply to `{}` is garbled", request.name)))?;
         request.entry.finish(status);
         Ok(saved
             .map(|()| Output { status, stdout, stderr })
-            .map_err(|error| Failure::new(Stage::Lost, format!("cannot save the download: {}", reason(&error)))))
+            .map_err(|error| Failure::new(FailureKind::Lost, format!("cannot save the download: {}", reason(&error)))))
     }
 
     /// All that comes before the next mark.
@@ -247,7 +248,7 @@ impl Replies {
             part.extend_from_slice(&piece);
             if part.len() > MOST_OUTPUT {
                 let most = report::bytes(MOST_OUTPUT as u64);
-                return Err(Failure::new(Stage::Lost, format!("`{}` printed more than {most}", request.name)));
+                return Err(Failure::new(FailureKind::Lost, format!("`{}` printed more than {most}", request.name)));
             }
         }
         Ok(part)
@@ -271,7 +272,7 @@ impl Replies {
             let left = request.timeout.saturating_sub(locked(moved).elapsed());
             if left.is_zero() {
                 let message = format!("`{}` did not end in {}", request.name, report::duration(request.timeout));
-                return Err(Failure::new(Stage::Lost, message).help("look for a hung disk or mount on the host"));
+                return Err(Failure::new(FailureKind::Lost, message).help("look for a hung disk or mount on the host"));
             }
             timeout(left, self.fill()).await.unwrap_or(Ok(()))?;
         }

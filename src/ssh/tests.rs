@@ -6,7 +6,8 @@ use futures::{FutureExt, future::join_all};
 use tokio::io::AsyncWriteExt;
 
 use super::{
-    Input, Script, Session, Stage, Stream, command_line::CommandLine, log::Log, session::Parts, shell::Shell, stream,
+    FailureKind, Input, Script, Session, Stream, command_line::CommandLine, log::Log, session::Parts, shell::Shell,
+    stream,
 };
 use crate::report::Report;
 
@@ -113,7 +114,7 @@ async fn a_script_that_times_out_loses_the_session_but_runs_to_its_end() {
     let script = Script::new("dawdle", text).arg(folder.path().display()).timeout(Duration::from_millis(300));
     let session = session();
     let failure = session.run(script).await.unwrap_err();
-    assert_eq!((failure.stage, failure.message.as_str()), (Stage::Lost, "`dawdle` did not end in 300 ms"));
+    assert_eq!((failure.kind, failure.message.as_str()), (FailureKind::Lost, "`dawdle` did not end in 300 ms"));
     assert_eq!(session.run(Script::new("later", "")).await, Err(failure));
     assert!(session.tunnel("127.0.0.1", 1).await.is_err_and(|error| error.to_string().contains("dawdle")));
     std::fs::write(folder.path().join("go"), "").unwrap();

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Failure, Stage, quote};
+use super::{Failure, FailureKind, quote};
 
 pub fn expand(text: &str, tokens: &[(char, &str)]) -> String {
     let mut expanded = String::new();
@@ -23,7 +23,7 @@ pub fn expand(text: &str, tokens: &[(char, &str)]) -> String {
 pub fn expand_command(command: &str, tokens: &[(char, &str)]) -> Result<String, Failure> {
     let needs_quotes = |value: &str| quote(&value.replace('%', "_")).starts_with('\'');
     match tokens.iter().find(|(token, value)| command.contains(&format!("%{token}")) && needs_quotes(value)) {
-        Some((_, value)) => Err(Failure::new(Stage::Connect, format!("{value:?} is not safe in a ProxyCommand"))),
+        Some((_, value)) => Err(Failure::new(FailureKind::Connect, format!("{value:?} is not safe in a ProxyCommand"))),
         None => Ok(expand(command, tokens)),
     }
 }

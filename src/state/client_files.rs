@@ -7,12 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Keyring, PendingFile, cannot};
+use super::Keyring;
 use crate::{
     error::{Error, ErrorId, Exit, Result},
-    etcd::Door,
-    pki::{Certificate, Request, Usage},
+    pki::{Certificate, Request, TrustDomain, Usage},
     secret::Secret,
+    storage::{PendingFile, cannot},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl ClientFiles {
 
     /// Refuses files that an earlier issue for this client has not left there. Returns the key of that one.
     pub fn inspect(&self, keyring: &Keyring) -> Result<Option<Secret>> {
-        let trusted = keyring.trusted(Door::Client)?;
+        let trusted = keyring.trusted(TrustDomain::Client)?;
         let in_the_way = |path: PathBuf, what: &str| {
             Err(Error::usage(ErrorId::FileExists, format!("{} exists, and is not {what}", path.display()))
                 .help("move it away, or name another folder with --out"))
@@ -55,7 +55,9 @@ impl ClientFiles {
         let is_same_file = |other: &Path| fs::canonicalize(other).ok() == fs::canonicalize(self.ca()).ok();
         let is_own_ca = keyring.own_ca.as_ref().is_some_and(|own| is_same_file(&own.cert));
         match read(&self.ca())? {
-            Some(text) if text != keyring.bundle(Door::Client)? && (is_own_ca || !is_bundle(&text, &trusted)) => {
+            Some(text)
+                if text != keyring.bundle(TrustDomain::Client)? && (is_own_ca || !is_bundle(&text, &trusted)) =>
+            {
                 in_the_way(self.ca(), "a list of this cluster's CAs that quorate wrote")
             }
             _ => Ok(key),
@@ -66,8 +68,8 @@ impl ClientFiles {
     pub fn issue(&self, keyring: &Keyring, now: i64) -> Result<()> {
         let request = Request { common_name: self.name.clone(), sans: BTreeSet::new(), usage: Usage::Client };
         let key = self.inspect(keyring)?;
-        let issued = keyring.signer(Door::Client, now)?.issue(&request, key.as_ref(), now)?;
-        write(&self.ca(), &keyring.bundle(Door::Client)?)?;
+        let issued = keyring.signer(TrustDomain::Client, now)?.issue(&request, key.as_ref(), now)?;
+        write(&self.ca(), &keyring.bundle(TrustDomain::Client)?)?;
         write(&self.cert(), &issued.cert)?;
         write(&self.key(), issued.key.expose())
     }
@@ -109,7 +111,7 @@ mod tests {
     fn issued() -> (tempfile::TempDir, Keyring, ClientFiles, i64) {
         let (dir, now) = (tempfile::tempdir().unwrap(), time::OffsetDateTime::now_utc().unix_timestamp());
         let keyring = Keyring { folder: Folder::new(dir.path().join("state")), own_ca: None };
-        keyring.create(Door::Client, "prod", now).unwrap();
+        keyring.create(TrustDomain::Client, "prod", now).unwrap();
         let files = ClientFiles { name: "vault".into(), folder: dir.path().join("out") };
         files.issue(&keyring, now).unwrap();
         (dir, keyring, files, now)
@@ -132,11 +134,11 @@ mod tests {
         let (_dir, keyring, files, now) = issued();
         fs::remove_file(files.key()).unwrap();
         files.issue(&keyring, now).unwrap();
-        keyring.propose(Door::Client, "prod", now).unwrap();
-        keyring.switch(Door::Client).unwrap();
+        keyring.propose(TrustDomain::Client, "prod", now).unwrap();
+        keyring.switch(TrustDomain::Client).unwrap();
         files.issue(&keyring, now).unwrap();
-        keyring.drop_old(Door::Client).unwrap();
+        keyring.drop_old(TrustDomain::Client).unwrap();
         files.issue(&keyring, now).unwrap();
-        assert_eq!(fs::read_to_string(files.ca()).unwrap(), keyring.bundle(Door::Client).unwrap());
+        assert_eq!(fs::read_to_string(files.ca()).unwrap(), keyring.bundle(TrustDomain::Client).unwrap());
     }
 }

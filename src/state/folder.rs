@@ -7,11 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{PendingFile, cannot, pending};
 use crate::{
     error::Result,
     pki::{Certificate, Identity},
     secret::Secret,
+    storage::{PendingFile, cannot, pending, timestamp},
 };
 
 const LOGS_KEPT: usize = 50;
@@ -77,7 +77,7 @@ impl Folder {
 
     /// Moves those of these folders that exist into a new one under `aside/`, and returns that.
     pub fn set_aside(&self, names: &[&str]) -> Result<Option<PathBuf>> {
-        let (aside, mut moved) = (format!("aside/{}", super::timestamp()), None);
+        let (aside, mut moved) = (format!("aside/{}", timestamp()), None);
         for name in names.iter().filter(|name| self.path(name).exists()) {
             let (from, to) = (self.path(name), self.path(&aside));
             self.prepare(&aside)?;
@@ -106,7 +106,7 @@ impl Folder {
 
     /// Opens `logs/TIME-COMMAND.log`, and removes the oldest logs.
     pub fn new_log(&self, command: &str) -> Result<File> {
-        let time = super::timestamp();
+        let time = timestamp();
         let relative = format!("logs/{time}-{}.log", command.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
         self.prepare(&relative)?;
         let logs = self.path("logs");

@@ -1,15 +1,15 @@
 //! The state folder's `pki/`: which CAs the cluster trusts, which of them signs, and the admin certificate.
 //!
-//! `ca.crt` and `peer-ca.crt` each list every CA that their door trusts, and only the first of a list signs. So one
-//! atomic write moves a door from one CA to the next, wherever their keys are kept.
+//! `ca.crt` and `peer-ca.crt` each list every CA that their trust domain trusts, and only the first of a list signs. So one
+//! atomic write moves a trust domain from one CA to the next, wherever their keys are kept.
 
 use std::collections::BTreeSet;
 
 use super::{Folder, OwnCa, Unready};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{Door, Doors, ROOT},
-    pki::{Authority, CaId, Certificate, Identity, Leaf, Request, Usage},
+    etcd::ROOT,
+    pki::{Authority, CaId, Certificate, Identity, Leaf, PerTrustDomain, Request, TrustDomain, Usage},
     secret::Secret,
 };
 
@@ -18,49 +18,49 @@ const ADMIN: &str = "admin";
 #[derive(Clone)]
 pub struct Keyring {
     pub folder: Folder,
-    /// For the client door only.
+    /// For the client trust domain only.
     pub own_ca: Option<OwnCa>,
 }
 
 /// The keyring as planning sees it: no secrets.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Keys {
-    pub trusted: Doors<BTreeSet<CaId>>,
+    pub trusted: PerTrustDomain<BTreeSet<CaId>>,
     /// `None` where its key is not at hand, or it has `expired`.
-    pub signer: Doors<Option<CaId>>,
-    pub expired: Doors<bool>,
+    pub signer: PerTrustDomain<Option<CaId>>,
+    pub expired: PerTrustDomain<bool>,
     /// The CA that a rotation has added to `trusted`, and that may sign once every member trusts it.
-    pub next: Doors<Option<CaId>>,
-    /// The CA that the inventory names for the client door.
+    pub next: PerTrustDomain<Option<CaId>>,
+    /// The CA that the inventory names for the client trust domain.
     pub own: Option<Result<CaId, Unready>>,
     pub admin: Option<Leaf>,
 }
 
 impl Keys {
-    /// The user's CA, where that is what this door should be under.
-    pub fn wanted(&self, door: Door) -> Option<&CaId> {
-        self.own.as_ref().filter(|_| door == Door::Client)?.as_ref().ok()
+    /// The user's CA, where that is what this trust domain should be under.
+    pub fn wanted(&self, domain: TrustDomain) -> Option<&CaId> {
+        self.own.as_ref().filter(|_| domain == TrustDomain::Client)?.as_ref().ok()
     }
 
     /// Whether the inventory names another CA than the one that signs.
-    pub fn is_superseded(&self, door: Door) -> bool {
-        self.wanted(door).is_some_and(|own| self.signer.get(door).as_ref() != Some(own))
+    pub fn is_superseded(&self, domain: TrustDomain) -> bool {
+        self.wanted(domain).is_some_and(|own| self.signer.get(domain).as_ref() != Some(own))
     }
 
     /// Whether a rotation has begun, and the old CA has not been dropped yet.
-    pub fn is_rotating(&self, door: Door) -> bool {
-        self.trusted.get(door).len() > 1
+    pub fn is_rotating(&self, domain: TrustDomain) -> bool {
+        self.trusted.get(domain).len() > 1
     }
 
     /// Whether another CA signs now than the one that signed `leaf`.
-    pub fn is_outdated(&self, door: Door, leaf: &Leaf) -> bool {
-        self.signer.get(door).is_some() && leaf.issuer != *self.signer.get(door)
+    pub fn is_outdated(&self, domain: TrustDomain, leaf: &Leaf) -> bool {
+        self.signer.get(domain).is_some() && leaf.issuer != *self.signer.get(domain)
     }
 }
 
 /// `pki/ca.ENDING` or `pki/peer-ca.ENDING`.
-pub(super) fn file(door: Door, ending: &str) -> String {
-    format!("pki/{}.{ending}", door.pick("ca", "peer-ca"))
+pub(super) fn file(domain: TrustDomain, ending: &str) -> String {
+    format!("pki/{}.{ending}", domain.pick("ca", "peer-ca"))
 }
 
 impl Keyring {
@@ -68,60 +68,62 @@ impl Keyring {
         let now = time::OffsetDateTime::now_utc().unix_timestamp();
         let own = self.own_ca.as_ref().map(|own| own.load(now).map(|own| CaId::from(own.certificate())));
         let mut keys = Keys { own, ..Keys::default() };
-        for door in Door::BOTH {
-            let (trusted, own) = (self.trusted(door)?, keys.wanted(door).cloned());
-            *keys.trusted.get_mut(door) = trusted.iter().map(CaId::from).collect();
+        for domain in TrustDomain::BOTH {
+            let (trusted, own) = (self.trusted(domain)?, keys.wanted(domain).cloned());
+            *keys.trusted.get_mut(domain) = trusted.iter().map(CaId::from).collect();
             let Some((first, others)) = trusted.split_first() else { continue };
-            let at_hand = own == Some(first.into()) || self.stored_key(door, first)?.is_some();
-            *keys.expired.get_mut(door) = first.not_after <= now;
-            *keys.signer.get_mut(door) = (at_hand && now < first.not_after).then(|| first.into());
+            let at_hand = own == Some(first.into()) || self.stored_key(domain, first)?.is_some();
+            *keys.expired.get_mut(domain) = first.not_after <= now;
+            *keys.signer.get_mut(domain) = (at_hand && now < first.not_after).then(|| first.into());
             let next = match own {
                 Some(own) => others.iter().find(|ca| CaId::from(*ca) == own),
-                None => self.key(door, "next.key")?.and_then(|key| others.iter().find(|ca| ca.matches(&key))),
+                None => self.key(domain, "next.key")?.and_then(|key| others.iter().find(|ca| ca.matches(&key))),
             };
-            *keys.next.get_mut(door) = next.map(CaId::from);
+            *keys.next.get_mut(domain) = next.map(CaId::from);
         }
         if let Some(admin) = self.admin()? {
-            let trusted = self.trusted(Door::Client)?;
+            let trusted = self.trusted(TrustDomain::Client)?;
             keys.admin = Certificate::parse(&admin.cert).map(|cert| Leaf::new(&cert, Some(&admin.key), trusted.iter()));
         }
         Ok(keys)
     }
 
     /// The one that signs comes first.
-    pub fn trusted(&self, door: Door) -> Result<Vec<Certificate>> {
-        Ok(Certificate::parse_all(&self.folder.read(&file(door, "crt"))?.unwrap_or_default()))
+    pub fn trusted(&self, domain: TrustDomain) -> Result<Vec<Certificate>> {
+        Ok(Certificate::parse_all(&self.folder.read(&file(domain, "crt"))?.unwrap_or_default()))
     }
 
-    /// Replaces the door's list of CAs.
-    pub fn trust(&self, door: Door, cas: &[Certificate]) -> Result<()> {
-        self.folder.write(&file(door, "crt"), cas.iter().map(Certificate::pem).collect::<String>().as_bytes()).map(drop)
+    /// Replaces the trust domain's list of CAs.
+    pub fn trust(&self, domain: TrustDomain, cas: &[Certificate]) -> Result<()> {
+        self.folder
+            .write(&file(domain, "crt"), cas.iter().map(Certificate::pem).collect::<String>().as_bytes())
+            .map(drop)
     }
 
-    /// The file that makes a member or a client trust this door's CAs.
-    pub fn bundle(&self, door: Door) -> Result<String> {
-        Ok(self.trusted(door)?.iter().map(Certificate::pem).collect())
+    /// The file that makes a member or a client trust this trust domain's CAs.
+    pub fn bundle(&self, domain: TrustDomain) -> Result<String> {
+        Ok(self.trusted(domain)?.iter().map(Certificate::pem).collect())
     }
 
-    pub(super) fn key(&self, door: Door, ending: &str) -> Result<Option<Secret>> {
-        Ok(self.folder.read(&file(door, ending))?.map(Secret::new))
+    pub(super) fn key(&self, domain: TrustDomain, ending: &str) -> Result<Option<Secret>> {
+        Ok(self.folder.read(&file(domain, ending))?.map(Secret::new))
     }
 
     /// A kill may have left the key of a CA that has just begun to sign under its earlier name.
-    fn stored_key(&self, door: Door, ca: &Certificate) -> Result<Option<Secret>> {
-        Ok([self.key(door, "key")?, self.key(door, "next.key")?].into_iter().flatten().find(|key| ca.matches(key)))
+    fn stored_key(&self, domain: TrustDomain, ca: &Certificate) -> Result<Option<Secret>> {
+        Ok([self.key(domain, "key")?, self.key(domain, "next.key")?].into_iter().flatten().find(|key| ca.matches(key)))
     }
 
-    pub(super) fn own(&self, door: Door, now: i64) -> Option<Result<Authority>> {
-        Some(self.own_ca.as_ref().filter(|_| door == Door::Client)?.load(now).map_err(Error::from))
+    pub(super) fn own(&self, domain: TrustDomain, now: i64) -> Option<Result<Authority>> {
+        Some(self.own_ca.as_ref().filter(|_| domain == TrustDomain::Client)?.load(now).map_err(Error::from))
     }
 
-    pub fn signer(&self, door: Door, now: i64) -> Result<Authority> {
+    pub fn signer(&self, domain: TrustDomain, now: i64) -> Result<Authority> {
         let missing = || {
-            Error::refused(ErrorId::NoCaKey, format!("{} is missing", self.folder.path(&file(door, "key")).display()))
+            Error::refused(ErrorId::NoCaKey, format!("{} is missing", self.folder.path(&file(domain, "key")).display()))
         };
-        let ca = self.trusted(door)?.into_iter().next().ok_or_else(missing)?;
-        match (self.own(door, now), self.stored_key(door, &ca)?) {
+        let ca = self.trusted(domain)?.into_iter().next().ok_or_else(missing)?;
+        match (self.own(domain, now), self.stored_key(domain, &ca)?) {
             (Some(Ok(own)), _) if *own.certificate() == ca => Ok(own),
             (_, Some(key)) => Authority::load(&ca.pem(), &key, now),
             (Some(Err(error)), None) => Err(error),
@@ -129,18 +131,18 @@ impl Keyring {
         }
     }
 
-    /// Makes this door's first CA, or takes the user's.
-    pub fn create(&self, door: Door, cluster: &str, now: i64) -> Result<()> {
-        self.trust(door, &[self.new_ca(door, "key", cluster, now)?])
+    /// Makes this trust domain's first CA, or takes the user's.
+    pub fn create(&self, domain: TrustDomain, cluster: &str, now: i64) -> Result<()> {
+        self.trust(domain, &[self.new_ca(domain, "key", cluster, now)?])
     }
 
     /// The user's, or else a new one whose key is saved under `ending`.
-    pub(super) fn new_ca(&self, door: Door, ending: &str, cluster: &str, now: i64) -> Result<Certificate> {
-        if let Some(own) = self.own(door, now) {
+    pub(super) fn new_ca(&self, domain: TrustDomain, ending: &str, cluster: &str, now: i64) -> Result<Certificate> {
+        if let Some(own) = self.own(domain, now) {
             return Ok(own?.certificate().clone());
         }
-        let ca = Authority::generate(&format!("{cluster} etcd {}", door.pick("CA", "peer CA")), now)?;
-        self.folder.write(&file(door, ending), ca.identity().key.expose().as_bytes())?;
+        let ca = Authority::generate(&format!("{cluster} etcd {}", domain.pick("CA", "peer CA")), now)?;
+        self.folder.write(&file(domain, ending), ca.identity().key.expose().as_bytes())?;
         Ok(ca.certificate().clone())
     }
 
@@ -153,7 +155,8 @@ impl Keyring {
     }
 
     pub fn issue_admin(&self, now: i64) -> Result<()> {
-        let admin = self.signer(Door::Client, now)?.renew(&Self::admin_request(), self.admin()?.as_ref(), now)?;
+        let admin =
+            self.signer(TrustDomain::Client, now)?.renew(&Self::admin_request(), self.admin()?.as_ref(), now)?;
         self.folder.save_identity(ADMIN, &admin)
     }
 }

@@ -1,16 +1,16 @@
-//! The user's own CA for the client door. It is read where it lies, and its key is never copied.
+//! The user's own CA for the client trust domain. It is read where it lies, and its key is never copied.
 
 use std::{
     io::ErrorKind,
     path::{Path, PathBuf},
 };
 
-use super::cannot;
 use crate::{
     error::{Error, ErrorId, Exit},
     pki::Authority,
     report::list,
     secret::Secret,
+    storage::cannot,
 };
 
 #[derive(Debug, Clone)]

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Folder, format};
+use super::Folder;
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{ClusterId, Lineage, MemberId, Url},
+    etcd::{ClusterGeneration, ClusterId, MemberId, Url},
     host::HostName,
+    storage::format,
 };
 
 const FILE: &str = "state.json";
@@ -16,7 +17,7 @@ pub struct Record {
     /// `None` once the cluster has been reset: only its generation is still of use.
     pub cluster_id: Option<ClusterId>,
     #[serde(flatten)]
-    pub lineage: Lineage,
+    pub generation: ClusterGeneration,
     pub members: Vec<KnownMember>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<Lost>,
@@ -26,7 +27,8 @@ pub struct Record {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lost {
     pub member: KnownMember,
-    pub lineage: Lineage,
+    #[serde(rename = "lineage")]
+    pub generation: ClusterGeneration,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

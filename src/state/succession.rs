@@ -1,17 +1,16 @@
-//! How a door's list of CAs changes in a rotation. Each change takes effect with one atomic write of that list.
+//! How a trust domain's list of CAs changes in a rotation. Each change takes effect with one atomic write of that list.
 
 use super::{Keyring, keyring::file};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::Door,
-    pki::{CaId, Certificate},
+    pki::{CaId, Certificate, TrustDomain},
 };
 
 impl Keyring {
     /// Adds the user's CA, or a new one, to those that are trusted. It does not sign yet.
-    pub fn propose(&self, door: Door, cluster: &str, now: i64) -> Result<()> {
-        self.file_signing_key(door)?;
-        let (mut trusted, next) = (self.trusted(door)?, self.new_ca(door, "next.key", cluster, now)?);
+    pub fn propose(&self, domain: TrustDomain, cluster: &str, now: i64) -> Result<()> {
+        self.file_signing_key(domain)?;
+        let (mut trusted, next) = (self.trusted(domain)?, self.new_ca(domain, "next.key", cluster, now)?);
         if trusted.contains(&next) {
             return Ok(());
         }
@@ -23,41 +22,41 @@ impl Keyring {
             );
         }
         trusted.push(next);
-        self.trust(door, &trusted)
+        self.trust(domain, &trusted)
     }
 
     /// Lets the proposed CA sign from now on.
-    pub fn switch(&self, door: Door) -> Result<()> {
-        let next = self.keys()?.next.get(door).clone().ok_or_else(|| {
+    pub fn switch(&self, domain: TrustDomain) -> Result<()> {
+        let next = self.keys()?.next.get(domain).clone().ok_or_else(|| {
             Error::failed(ErrorId::NoCaKey, "the key of the new CA is gone").help("run `quorate certs rotate-ca` again")
         })?;
-        let mut trusted = self.trusted(door)?;
+        let mut trusted = self.trusted(domain)?;
         trusted.sort_by_key(|ca| CaId::from(ca) != next);
-        self.trust(door, &trusted)?;
-        self.file_signing_key(door)
+        self.trust(domain, &trusted)?;
+        self.file_signing_key(domain)
     }
 
     /// Leaves only the CA that signs, and no key of another.
-    pub fn drop_old(&self, door: Door) -> Result<()> {
-        self.file_signing_key(door)?;
-        let signer: Vec<Certificate> = self.trusted(door)?.into_iter().take(1).collect();
+    pub fn drop_old(&self, domain: TrustDomain) -> Result<()> {
+        self.file_signing_key(domain)?;
+        let signer: Vec<Certificate> = self.trusted(domain)?.into_iter().take(1).collect();
         for ending in ["key", "next.key"] {
-            if self.key(door, ending)?.is_some_and(|key| !signer.iter().any(|ca| ca.matches(&key))) {
-                self.folder.remove(&file(door, ending))?;
+            if self.key(domain, ending)?.is_some_and(|key| !signer.iter().any(|ca| ca.matches(&key))) {
+                self.folder.remove(&file(domain, ending))?;
             }
         }
-        self.trust(door, &signer)
+        self.trust(domain, &signer)
     }
 
     /// Gives the key of a proposed CA its lasting name, once that CA signs.
-    fn file_signing_key(&self, door: Door) -> Result<()> {
-        let trusted = self.trusted(door)?;
-        let Some(key) = self.key(door, "next.key")?.filter(|key| trusted.first().is_some_and(|ca| ca.matches(key)))
+    fn file_signing_key(&self, domain: TrustDomain) -> Result<()> {
+        let trusted = self.trusted(domain)?;
+        let Some(key) = self.key(domain, "next.key")?.filter(|key| trusted.first().is_some_and(|ca| ca.matches(key)))
         else {
             return Ok(());
         };
-        self.folder.write(&file(door, "key"), key.expose().as_bytes())?;
-        self.folder.remove(&file(door, "next.key"))
+        self.folder.write(&file(domain, "key"), key.expose().as_bytes())?;
+        self.folder.remove(&file(domain, "next.key"))
     }
 }
 
@@ -69,7 +68,7 @@ mod tests {
         state::{Folder, OwnCa, Unready},
     };
 
-    const DOOR: Door = Door::Client;
+    const DOMAIN: TrustDomain = TrustDomain::Client;
 
     fn now() -> i64 {
         time::OffsetDateTime::now_utc().unix_timestamp()
@@ -78,13 +77,13 @@ mod tests {
     fn created() -> (tempfile::TempDir, Keyring, CaId) {
         let dir = tempfile::tempdir().unwrap();
         let keyring = Keyring { folder: Folder::new(dir.path().join("state")), own_ca: None };
-        keyring.create(DOOR, "prod", now()).unwrap();
+        keyring.create(DOMAIN, "prod", now()).unwrap();
         let first = signer(&keyring);
         (dir, keyring, first)
     }
 
     fn signer(keyring: &Keyring) -> CaId {
-        let id = CaId::from(keyring.signer(DOOR, now()).unwrap().certificate());
+        let id = CaId::from(keyring.signer(DOMAIN, now()).unwrap().certificate());
         assert_eq!(keyring.keys().unwrap().signer.client.as_ref(), Some(&id));
         id
     }
@@ -100,33 +99,33 @@ mod tests {
         assert_eq!(keyring.keys().unwrap().own, Some(Err(Unready::Missing(vec![own.key.clone()]))));
         std::fs::write(&own.key, ca.identity().key.expose()).unwrap();
 
-        keyring.propose(DOOR, "prod", now()).unwrap();
+        keyring.propose(DOMAIN, "prod", now()).unwrap();
         assert_eq!((signer(&keyring), keyring.keys().unwrap().next.client), (old, Some(ca.certificate().into())));
-        keyring.switch(DOOR).unwrap();
+        keyring.switch(DOMAIN).unwrap();
         assert_eq!((signer(&keyring), keyring.keys().unwrap().next.client), (ca.certificate().into(), None));
-        keyring.drop_old(DOOR).unwrap();
+        keyring.drop_old(DOMAIN).unwrap();
         let files: Vec<_> = keyring.folder.path("pki").read_dir().unwrap().map(|f| f.unwrap().file_name()).collect();
         assert_eq!(files, ["ca.crt"]);
-        assert_eq!(keyring.bundle(DOOR).unwrap(), ca.certificate().pem());
+        assert_eq!(keyring.bundle(DOMAIN).unwrap(), ca.certificate().pem());
     }
 
     #[test]
     fn a_kill_within_the_switch_loses_no_key() {
         let (_dir, keyring, old) = created();
-        keyring.propose(DOOR, "prod", now()).unwrap();
+        keyring.propose(DOMAIN, "prod", now()).unwrap();
         assert_eq!(signer(&keyring), old);
         let new = keyring.keys().unwrap().next.client.unwrap();
         // The list is written, and the key is not renamed yet.
-        keyring.trust(DOOR, &keyring.trusted(DOOR).unwrap().into_iter().rev().collect::<Vec<_>>()).unwrap();
+        keyring.trust(DOMAIN, &keyring.trusted(DOMAIN).unwrap().into_iter().rev().collect::<Vec<_>>()).unwrap();
         assert_eq!((signer(&keyring), keyring.keys().unwrap().next.client), (new.clone(), None));
-        keyring.propose(DOOR, "prod", now()).unwrap();
+        keyring.propose(DOMAIN, "prod", now()).unwrap();
         assert_eq!(signer(&keyring), new);
     }
 
     #[test]
     fn an_expired_ca_does_not_count_as_a_signer() {
         let (_dir, keyring, _) = created();
-        keyring.create(DOOR, "prod", now() - 4_000 * 86_400).unwrap();
+        keyring.create(DOMAIN, "prod", now() - 4_000 * 86_400).unwrap();
         let keys = keyring.keys().unwrap();
         assert_eq!((keys.signer.client, keys.expired.client), (None, true));
     }

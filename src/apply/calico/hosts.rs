@@ -6,8 +6,8 @@ use crate::{
     apply::Apply,
     calico::{self, Marker, Part, layout, source},
     error::Result,
-    etcd::Door,
     host::{Change, File, HostName},
+    pki::TrustDomain,
     plan::{Install, Start},
     ssh::Script,
 };
@@ -48,7 +48,7 @@ impl Apply<'_> {
 
     async fn stage_client_certificates(&self, change: &mut Change, install: &Install) -> Result<()> {
         for client in &install.trust {
-            change.file(File::public(client.ca(), self.observer.keyring.bundle(Door::Client)?));
+            change.file(File::public(client.ca(), self.observer.keyring.bundle(TrustDomain::Client)?));
         }
         for &client in &install.reissue {
             let files = self.observer.fleet.host(&install.host)?.files([client.cert(), client.key()]).await?;

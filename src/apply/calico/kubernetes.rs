@@ -6,11 +6,11 @@ use crate::{
     apply::Apply,
     calico::{Client, Datastore, Kubectl, Network, Settings, layout::handoff, source},
     error::{Error, ErrorId, Result},
-    etcd::Door,
     observe::Prepared,
+    pki::TrustDomain,
     plan::{Obstacle, Prepare},
     report::{count, duration, list},
-    state::format,
+    storage::format,
 };
 
 const POLL: Duration = Duration::from_secs(1);
@@ -34,7 +34,7 @@ impl Apply<'_> {
         }
         if prepare.kustomization {
             if settings.network.datastore == Datastore::Etcd {
-                folder.write(handoff::CA, self.observer.keyring.bundle(Door::Client)?.as_bytes())?;
+                folder.write(handoff::CA, self.observer.keyring.bundle(TrustDomain::Client)?.as_bytes())?;
             } else {
                 [handoff::CA, handoff::CERT, handoff::KEY].into_iter().try_for_each(|file| folder.remove(file))?;
             }

@@ -8,8 +8,7 @@ use super::Apply;
 use crate::{
     calico::Client,
     error::Result,
-    etcd::Door,
-    pki::{Certificate, Identity},
+    pki::{Certificate, Identity, TrustDomain},
     plan::Task,
     secret::Secret,
 };
@@ -35,6 +34,6 @@ impl Apply<'_> {
         let current = current.map(|(cert, key)| Identity { cert: cert.into(), key: Secret::new(key) });
         let current = current.filter(|own| Certificate::parse(&own.cert).is_some_and(|cert| cert.matches(&own.key)));
         let now = self.observer.peek(|last| last.now);
-        self.observer.keyring.signer(Door::Client, now)?.renew(&client.request(), current.as_ref(), now)
+        self.observer.keyring.signer(TrustDomain::Client, now)?.renew(&client.request(), current.as_ref(), now)
     }
 }

@@ -7,11 +7,10 @@ use serde::Serialize;
 use crate::{
     cli::Options,
     error::{Error, ErrorId, Result},
-    etcd::Door,
     host::HostName,
     inventory::Cluster,
-    observe::{Observed, Reach},
-    pki::{CaId, Certificate, Leaf, Usage, date},
+    observe::{HostSelection, Observed},
+    pki::{CaId, Certificate, Leaf, TrustDomain, Usage, date},
     report::{Report, duration, table},
 };
 
@@ -32,33 +31,34 @@ struct Entry {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Result<()> {
-    let observer = options.observer(cluster, &Reach::everyone(), None, report).await?;
+    let observer = options.observer(cluster, &HostSelection::everyone(), None, report).await?;
     let observed = observer.last();
     let (mut entries, mut cas) = (Vec::new(), Vec::new());
-    for door in Door::BOTH {
-        let ours = observer.keyring.trusted(door)?;
-        entries.extend(ours.iter().enumerate().map(|(place, ca)| authority(&observed, door, ca, place == 0)));
+    for domain in TrustDomain::BOTH {
+        let ours = observer.keyring.trusted(domain)?;
+        entries.extend(ours.iter().enumerate().map(|(place, ca)| authority(&observed, domain, ca, place == 0)));
         cas.extend(ours);
         let credentials = observed.members.iter().filter_map(|member| observer.credentials(&member.host));
-        cas.extend(credentials.flat_map(|own| own.get(door).trusted.clone()));
+        cas.extend(credentials.flat_map(|own| own.get(domain).trusted.clone()));
     }
     let list = List { observed: &observed, cas };
     if let Some(admin) = &observed.keys.admin {
         let flaw = admin.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
-        entries.push(list.leaf(None, "admin", Door::Client, Some(admin), flaw));
+        entries.push(list.leaf(None, "admin", TrustDomain::Client, Some(admin), flaw));
     }
     for (host, _) in observed.hosts.iter().filter(|(_, machine)| machine.is_err()) {
         report.warn(format!("{host} does not answer, so its certificates are not listed"));
     }
-    for (member, home) in observed.members.iter().filter_map(|member| Some((member, observed.home(member)?))) {
-        entries.extend(Door::BOTH.map(|door| {
-            let (leaf, flaw) = (home.etcd.leaves.get(door).as_ref(), home.etcd.flaw(door, home.facts.time));
-            list.leaf(Some(&member.host), door.leaf_name(), door, leaf, flaw)
+    for (member, machine) in observed.members.iter().filter_map(|member| Some((member, observed.machine_of(member)?))) {
+        entries.extend(TrustDomain::BOTH.map(|domain| {
+            let (leaf, flaw) =
+                (machine.etcd.leaves.get(domain).as_ref(), machine.etcd.flaw(domain, machine.facts.time));
+            list.leaf(Some(&member.host), domain.leaf_name(), domain, leaf, flaw)
         }));
     }
     for (host, name, leaf) in observed.handoff.leaves() {
         let flaw = leaf.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
-        entries.push(list.leaf(host, name, Door::Client, Some(leaf), flaw));
+        entries.push(list.leaf(host, name, TrustDomain::Client, Some(leaf), flaw));
     }
     report.set("certificates", &entries);
     if entries.is_empty() {
@@ -71,18 +71,18 @@ pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Resul
     Ok(())
 }
 
-fn authority(observed: &Observed, door: Door, ca: &Certificate, is_first: bool) -> Entry {
+fn authority(observed: &Observed, domain: TrustDomain, ca: &Certificate, is_first: bool) -> Entry {
     let (keys, id, valid) = (&observed.keys, Some(CaId::from(ca)), ca.not_after > observed.now);
     let note = match is_first {
         _ if !valid => "has expired",
-        true if *keys.signer.get(door) == id => "signs",
+        true if *keys.signer.get(domain) == id => "signs",
         true => "its key is not at hand",
-        false if *keys.next.get(door) == id => "will sign once every member trusts it",
+        false if *keys.next.get(domain) == id => "will sign once every member trusts it",
         false => "trusted until `certs rotate-ca --finish`",
     };
     Entry {
         host: None,
-        kind: door.pick("ca", "peer-ca").into(),
+        kind: domain.pick("ca", "peer-ca").into(),
         name: Some(ca.common_name.clone()),
         issuer: None,
         sans: Vec::new(),
@@ -100,11 +100,18 @@ struct List<'a> {
 }
 
 impl List<'_> {
-    fn leaf(&self, host: Option<&HostName>, kind: &str, door: Door, leaf: Option<&Leaf>, flaw: Option<&str>) -> Entry {
+    fn leaf(
+        &self,
+        host: Option<&HostName>,
+        kind: &str,
+        domain: TrustDomain,
+        leaf: Option<&Leaf>,
+        flaw: Option<&str>,
+    ) -> Entry {
         let issuer = leaf.and_then(|leaf| self.cas.iter().find(|ca| Some(CaId::from(*ca)) == leaf.issuer));
         let note = flaw.unwrap_or(match leaf {
             Some(leaf) if leaf.ends_soon(self.observed.now) => "ends soon",
-            Some(leaf) if self.observed.keys.is_outdated(door, leaf) => "from the old CA",
+            Some(leaf) if self.observed.keys.is_outdated(domain, leaf) => "from the old CA",
             _ => "",
         });
         Entry {

@@ -18,11 +18,11 @@ use super::{Observed, Observer};
 use crate::{
     calico::{self, Client, Kubectl, Network, Rollout, source},
     error::{Error, Result},
-    etcd::{Door, within},
+    etcd::within,
     host::{self, HostName},
     inventory::{CalicoMode, Cluster},
     mutex::locked,
-    pki::{CaId, Certificate, Leaf},
+    pki::{CaId, Certificate, Leaf, TrustDomain},
     secret::Secret,
 };
 
@@ -92,10 +92,10 @@ impl Observer<'_> {
         let sites = Prepared::sites(folder)?;
         let mut hosts: BTreeSet<&HostName> = cluster.calico_hosts().map(|host| &host.name).collect();
         hosts.extend(sites.hosts.keys());
-        if hosts.is_empty() || !self.reach.handoff {
+        if hosts.is_empty() || !self.selection.handoff {
             return Ok(Handoff::default());
         }
-        let ours = self.keyring.trusted(Door::Client)?;
+        let ours = self.keyring.trusted(TrustDomain::Client)?;
         let reads = self.fleet.all().filter(|(name, _)| hosts.contains(name)).map(async |(name, host)| {
             let node = match (last.nodes.get(name), host) {
                 (Some(known), _) => known.clone(),
@@ -116,7 +116,7 @@ impl Observer<'_> {
 
     /// Adds what only a quorum can tell. Without one, an API server on this etcd would only keep us waiting.
     pub(super) async fn complete_handoff(&self, observed: &mut Observed) {
-        if !self.reach.handoff {
+        if !self.selection.handoff {
             return;
         }
         let Some(member) = observed.members.iter().find(|member| member.serves()) else { return };

@@ -10,7 +10,7 @@ use crate::{
     host::{Files, Host, Unit},
     pki::Certificate,
     ssh::Script,
-    state::format,
+    storage::format,
 };
 
 #[derive(Debug, Clone, Default)]

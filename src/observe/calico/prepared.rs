@@ -5,7 +5,8 @@ use crate::{
     calico::{Inputs, Sites, fingerprint, layout::handoff},
     error::Result,
     pki::Certificate,
-    state::{Folder, format},
+    state::Folder,
+    storage::format,
 };
 
 #[derive(Debug, Clone, Default)]

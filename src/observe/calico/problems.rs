@@ -8,19 +8,19 @@ use crate::{
     etcd::Url,
     host::HostName,
     inventory::{CalicoMode, Cluster},
-    observe::{Observed, Problem, ProblemId, Weight, diagnose::expiry},
+    observe::{Observed, Problem, ProblemId, Severity, diagnose::expiry},
     pki::Usage,
 };
 
 const APPLY: &str = "run `quorate calico apply`";
 
 fn warning(id: ProblemId, host: Option<&HostName>, message: impl Into<String>, help: impl Into<String>) -> Problem {
-    Problem::new(Weight::Warning, id, host, message, help)
+    Problem::new(Severity::Warning, id, host, message, help)
 }
 
 pub fn calico_problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let (handoff, mut problems) = (&observed.handoff, Vec::new());
-    if cluster.calico.mode == CalicoMode::Off || !observed.is_sealed() {
+    if cluster.calico.mode == CalicoMode::Off || !observed.is_bootstrapped() {
         return problems;
     }
     for listed in cluster.calico_hosts() {
@@ -67,7 +67,7 @@ pub fn calico_problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
 
 fn of_node(observed: &Observed, host: &HostName, node: &Node) -> Option<Problem> {
     let marker = node.marker.as_ref()?;
-    let generation = observed.lineage.as_ref().map(|lineage| lineage.generation);
+    let generation = observed.generation.as_ref().map(|generation| generation.number);
     let is_outdated = marker.endpoints != observed.endpoints() || Some(marker.generation) != generation;
     let (id, message) = if node.has(Part::Node) && !node.unit.is_running() {
         (ProblemId::CalicoDown, "Calico does not run")

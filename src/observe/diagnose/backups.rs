@@ -1,6 +1,6 @@
 //! Members that should save snapshots of themselves, and do not.
 
-use super::{Problem, Weight};
+use super::{Problem, Severity};
 use crate::{
     inventory::{Cluster, Role},
     observe::{Member, Observed, ProblemId},
@@ -9,15 +9,15 @@ use crate::{
 
 pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let problem = |voter: &Member| {
-        let home = observed.home(voter).filter(|_| voter.serves())?;
+        let machine = observed.machine_of(voter).filter(|_| voter.serves())?;
         let is_wanted = cluster.etcd.backup.is_some() && cluster.host(&voter.host).is_some_and(|h| h.has(Role::Etcd));
-        let backups = &home.etcd.backups;
+        let backups = &machine.etcd.backups;
         let (message, help) = if is_wanted && backups.foreign {
             ("it has etcd-backup units that quorate did not write".into(), "remove them, then run `quorate up`")
         } else if is_wanted && backups.timer.is_none() {
             ("its backup timer is missing, stopped or edited".into(), "run `quorate up`")
-        } else if home.backup_is_overdue() {
-            let message = match home.backup_age() {
+        } else if machine.backup_is_overdue() {
+            let message = match machine.backup_age() {
                 Some(age) => format!("its timer has saved no snapshot for {}", duration(age)),
                 None => "its timer has never saved a snapshot".into(),
             };
@@ -25,7 +25,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
         } else {
             return None;
         };
-        Some(Problem::new(Weight::Warning, ProblemId::Backup, Some(&voter.host), message as String, help))
+        Some(Problem::new(Severity::Warning, ProblemId::Backup, Some(&voter.host), message as String, help))
     };
     observed.voters().filter_map(problem).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Problem, Weight};
+use super::{Problem, Severity};
 use crate::{
     inventory::{Cluster, Role},
     observe::{Member, Observed, ProblemId, majority},
@@ -19,7 +19,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     if leaders.len() > 1 {
         let message = format!("the members follow different leaders: {}", list(leaders));
         problems.push(Problem::new(
-            Weight::Unsettled,
+            Severity::Transient,
             ProblemId::Leader,
             None,
             message,
@@ -41,7 +41,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             ),
             (kind, None) => (format!("alarm {kind}"), "if no member can be trusted, run `quorate restore FILE`".into()),
         };
-        problems.push(Problem::new(Weight::Certain, ProblemId::Alarm, host, message, help as String));
+        problems.push(Problem::new(Severity::Fatal, ProblemId::Alarm, host, message, help as String));
     }
     problems
 }
@@ -49,23 +49,25 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
 fn absent(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let unreachable = cluster.hosts_with(Role::Etcd).filter_map(|host| {
         let error = observed.hosts.get(&host.name)?.as_ref().err()?;
-        Some(super::member::unreachable_host(Weight::Certain, &host.name, error))
+        Some(super::member::unreachable_host(Severity::Fatal, &host.name, error))
     });
     let mut problems: Vec<Problem> = unreachable.collect();
     let message = "no host that answers has an etcd that quorate installed";
-    problems.push(Problem::new(Weight::Certain, ProblemId::NoCluster, None, message, "run `quorate up`"));
+    problems.push(Problem::new(Severity::Fatal, ProblemId::NoCluster, None, message, "run `quorate up`"));
     problems
 }
 
 fn no_quorum(observed: &Observed) -> Problem {
     let voters = observed.voters().count();
-    let running =
-        observed.voters().filter(|voter| observed.home(voter).is_some() && !voter.is_down() || voter.live().is_some());
+    let running = observed
+        .voters()
+        .filter(|voter| observed.machine_of(voter).is_some() && !voter.is_down() || voter.live().is_some());
     let (running, needed) = (running.count(), majority(voters));
-    let has_data =
-        |voter: &&Member| observed.home(voter).is_some_and(|home| observed.is_ours(home) && home.etcd.has_data);
+    let has_data = |voter: &&Member| {
+        observed.machine_of(voter).is_some_and(|machine| observed.is_ours(machine) && machine.etcd.has_data)
+    };
     let survivors: Vec<&Member> = observed.voters().filter(has_data).collect();
-    let written = |member: &Member| observed.home(member).map(|home| home.etcd.last_written);
+    let written = |member: &Member| observed.machine_of(member).map(|machine| machine.etcd.last_written);
     let newest = survivors.iter().max_by_key(|member| (member.applied(), written(member)));
     let help = match newest {
         _ if survivors.len() >= needed => "mend what is listed here, then run `quorate up`".into(),
@@ -77,11 +79,11 @@ fn no_quorum(observed: &Observed) -> Problem {
     };
     if running >= needed {
         let message = format!("no quorum: {running} of {voters} members run, but they have not agreed on a leader");
-        return Problem::new(Weight::Unsettled, ProblemId::NoQuorum, None, message, help);
+        return Problem::new(Severity::Transient, ProblemId::NoQuorum, None, message, help);
     }
     let verbs = (if running == 1 { "is" } else { "are" }, if needed == 1 { "is" } else { "are" });
     let message = format!("no quorum: {running} of {voters} members {} up, {needed} {} needed", verbs.0, verbs.1);
     // No member can be replaced without a quorum, so this advice must outweigh that of the members.
-    let is_lost = observed.is_sealed() && survivors.len() < needed;
-    Problem::new(if is_lost { Weight::Certain } else { Weight::Lasting }, ProblemId::NoQuorum, None, message, help)
+    let is_lost = observed.is_bootstrapped() && survivors.len() < needed;
+    Problem::new(if is_lost { Severity::Fatal } else { Severity::Persistent }, ProblemId::NoQuorum, None, message, help)
 }

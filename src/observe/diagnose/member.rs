@@ -1,18 +1,19 @@
 //! Why one member does not work.
 
-use super::{Problem, Weight};
+use super::{Problem, Severity};
 use crate::{
     error::{Error, ErrorId},
-    etcd::{Door, journal},
+    etcd::journal,
     host::{Activity, HostName},
     inventory::{Cluster, Role},
-    observe::{Installation, Member, Observed, ProblemId, State},
+    observe::{Installation, Member, MemberState, Observed, ProblemId},
+    pki::TrustDomain,
     report::count,
 };
 
 pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<Problem> {
     let host = &member.host;
-    let home = observed.home(member);
+    let machine = observed.machine_of(member);
     let mut problems = Vec::new();
     if member.learner {
         let help = match cluster.host(host).filter(|listed| listed.has(Role::Etcd)) {
@@ -23,25 +24,28 @@ pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<
         };
         let state = if member.started { "was never promoted" } else { "has never started" };
         let message = format!("the learner at {} {state}, and no other can join meanwhile", member.peer_url);
-        problems.push(Problem::new(Weight::Unsettled, ProblemId::Learner, Some(host), message, help));
+        problems.push(Problem::new(Severity::Transient, ProblemId::Learner, Some(host), message, help));
     }
-    let flaws: Vec<Problem> = home.filter(|home| observed.is_ours(home)).map_or(vec![], |home| {
-        Door::BOTH.into_iter().filter_map(|door| certificate(member, &home.etcd, door, home.facts.time)).collect()
+    let flaws: Vec<Problem> = machine.filter(|machine| observed.is_ours(machine)).map_or(vec![], |machine| {
+        TrustDomain::BOTH
+            .into_iter()
+            .filter_map(|domain| certificate(member, &machine.etcd, domain, machine.facts.time))
+            .collect()
     });
-    let state = match home {
-        Some(home) => at_home(observed, member, &home.etcd),
-        None if member.started => away(observed, member),
+    let state = match machine {
+        Some(machine) => on_reachable_host(observed, member, &machine.etcd),
+        None if member.started => on_unreachable_host(observed, member),
         None => None,
     };
     // A bad certificate is the cause, and the silence only its symptom.
-    problems.extend(state.filter(|state| flaws.is_empty() || state.weight > Weight::Unsettled));
+    problems.extend(state.filter(|state| flaws.is_empty() || state.severity > Severity::Transient));
     problems.extend(flaws);
     problems.extend(diverged(observed, member));
     problems
 }
 
 fn diverged(observed: &Observed, member: &Member) -> Option<Problem> {
-    let (host, missed) = (&member.host, observed.missed_by(member));
+    let (host, missed) = (&member.host, observed.auth_revision_lag(member));
     if missed == 0 {
         return None;
     }
@@ -51,33 +55,33 @@ fn diverged(observed: &Observed, member: &Member) -> Option<Problem> {
         true => format!("etcd 3.5 can do that while it replays the log: run `quorate member add {host}` again"),
         false => format!("run `quorate member replace {host}`"),
     };
-    Some(Problem::new(Weight::Lasting, ProblemId::Diverged, Some(host), message, help))
+    Some(Problem::new(Severity::Persistent, ProblemId::Diverged, Some(host), message, help))
 }
 
-pub fn unreachable_host(weight: Weight, host: &HostName, error: &Error) -> Problem {
+pub fn unreachable_host(severity: Severity, host: &HostName, error: &Error) -> Problem {
     let id = match error.id {
         ErrorId::Ssh => ProblemId::Ssh,
         ErrorId::Sudo => ProblemId::Sudo,
         _ => ProblemId::Host,
     };
     let help = error.help.as_ref().map(|help| format!("{help}, then ")).unwrap_or_default();
-    Problem::new(weight, id, Some(host), &error.message, format!("{help}run `quorate preflight --limit {host}`"))
+    Problem::new(severity, id, Some(host), &error.message, format!("{help}run `quorate preflight --limit {host}`"))
 }
 
-fn away(observed: &Observed, member: &Member) -> Option<Problem> {
+fn on_unreachable_host(observed: &Observed, member: &Member) -> Option<Problem> {
     let host = &member.host;
     let error = observed.hosts.get(host).and_then(|machine| machine.as_ref().err());
     if member.is_up() {
-        return error.map(|error| unreachable_host(Weight::Warning, host, error));
+        return error.map(|error| unreachable_host(Severity::Warning, host, error));
     }
     let why = match error {
-        Some(error) => format!("its host is unreachable: {}", unreachable_host(Weight::Warning, host, error).message),
+        Some(error) => format!("its host is unreachable: {}", unreachable_host(Severity::Warning, host, error).message),
         None => format!("no host of the inventory is at {}", member.peer_url),
     };
     let remedy = error.and_then(|error| error.help.as_deref()).unwrap_or("bring it back");
     let help = format!("{remedy}; if it is gone for good, run `quorate member replace {host} --with NEW`");
     Some(Problem::new(
-        Weight::Lasting,
+        Severity::Persistent,
         ProblemId::Unreachable,
         Some(host),
         format!("it does not answer, and {why}"),
@@ -85,59 +89,59 @@ fn away(observed: &Observed, member: &Member) -> Option<Problem> {
     ))
 }
 
-fn at_home(observed: &Observed, member: &Member, etcd: &Installation) -> Option<Problem> {
+fn on_reachable_host(observed: &Observed, member: &Member, etcd: &Installation) -> Option<Problem> {
     let host = Some(&member.host);
     let replace = format!("run `quorate member replace {}`", member.host);
     let look = format!("see `journalctl -u etcd` there, then run `quorate restart {}`", member.host);
     let complaint =
         journal::last_complaint(&etcd.journal).map(|text| format!(" (its journal: {text})")).unwrap_or_default();
     Some(match &member.state {
-        State::Answers(_) if member.is_up() && etcd.has_data => return None,
-        State::Stranger(id) if Some(*id) != observed.cluster_id => {
+        MemberState::Responding(_) if member.is_up() && etcd.has_data => return None,
+        MemberState::WrongIdentity(id) if Some(*id) != observed.cluster_id => {
             let message =
                 format!("it runs on the data of another cluster (cluster id {id}), and may take writes there");
-            Problem::new(Weight::Certain, ProblemId::ClusterMismatch, host, message, replace)
+            Problem::new(Severity::Fatal, ProblemId::ClusterMismatch, host, message, replace)
         }
-        State::Stranger(_) => {
-            Problem::new(Weight::Certain, ProblemId::ClusterMismatch, host, "it runs on another member's data", replace)
+        MemberState::WrongIdentity(_) => {
+            Problem::new(Severity::Fatal, ProblemId::ClusterMismatch, host, "it runs on another member's data", replace)
         }
         _ if observed.has_lost_data(member) || member.is_up() => {
             let message =
                 format!("its data in {} is gone, so it must not rejoin as the member that it was", etcd.data_dir);
-            Problem::new(Weight::Certain, ProblemId::LostData, host, message, replace)
+            Problem::new(Severity::Fatal, ProblemId::LostData, host, message, replace)
         }
-        State::Down if etcd.unit.masked => {
+        MemberState::Down if etcd.unit.masked => {
             let help = "run `systemctl unmask etcd` there, then `quorate up`";
-            Problem::new(Weight::Certain, ProblemId::Stopped, host, "etcd.service is masked", help)
+            Problem::new(Severity::Fatal, ProblemId::Stopped, host, "etcd.service is masked", help)
         }
-        State::Down => exited(member, etcd),
-        State::Starting if etcd.unit.restarts > 0 && journal::exit_reason(&etcd.journal).is_some() => {
+        MemberState::Down => exited(member, etcd),
+        MemberState::Starting if etcd.unit.restarts > 0 && journal::exit_reason(&etcd.journal).is_some() => {
             exited(member, etcd)
         }
-        State::Starting if journal::sees_other_cluster(&etcd.journal) && observed.has_quorum() => {
+        MemberState::Starting if journal::sees_other_cluster(&etcd.journal) && observed.has_quorum() => {
             let message = "its data or token is another cluster's: etcd reports a cluster ID mismatch";
-            Problem::new(Weight::Lasting, ProblemId::ClusterMismatch, host, message, replace)
+            Problem::new(Severity::Persistent, ProblemId::ClusterMismatch, host, message, replace)
         }
-        State::Starting => Problem::new(
-            Weight::Unsettled,
+        MemberState::Starting => Problem::new(
+            Severity::Transient,
             ProblemId::Starting,
             host,
             format!("etcd runs, but has not joined{complaint}"),
             look,
         ),
-        State::Unknown(why) => Problem::new(
-            Weight::Unsettled,
+        MemberState::Unknown(why) => Problem::new(
+            Severity::Transient,
             ProblemId::Silent,
             host,
             format!("etcd runs, but does not answer: {why}{complaint}"),
             look,
         ),
         // Without a quorum this is true of all, and says nothing of this one.
-        State::Answers(_) if !observed.has_quorum() => return None,
-        State::Answers(live) => {
+        MemberState::Responding(_) if !observed.has_quorum() => return None,
+        MemberState::Responding(live) => {
             let why = live.read.clone().err().filter(|_| !member.learner).unwrap_or("it has no leader".into());
             Problem::new(
-                Weight::Unsettled,
+                Severity::Transient,
                 ProblemId::Isolated,
                 host,
                 format!("it is cut off from the quorum: {why}"),
@@ -152,7 +156,7 @@ fn exited(member: &Member, etcd: &Installation) -> Problem {
     let reason = journal::exit_reason(&etcd.journal);
     let removed = reason.as_ref().is_some_and(|reason| reason.contains("permanently removed"));
     if etcd.unit.activity == Activity::Stopped && !removed {
-        return Problem::new(Weight::Certain, ProblemId::Stopped, Some(host), "etcd is stopped", "run `quorate up`");
+        return Problem::new(Severity::Fatal, ProblemId::Stopped, Some(host), "etcd is stopped", "run `quorate up`");
     }
     let reason = reason.unwrap_or("its journal does not say why".into());
     let says = |texts: &[&str]| texts.iter().any(|text| reason.contains(text));
@@ -179,20 +183,20 @@ fn exited(member: &Member, etcd: &Installation) -> Problem {
     } else {
         (ProblemId::Exited, "mend that, in the inventory if it comes from there, then run `quorate up`".into())
     };
-    Problem::new(Weight::Certain, id, Some(host), format!("etcd exited: {reason}"), help as String)
+    Problem::new(Severity::Fatal, id, Some(host), format!("etcd exited: {reason}"), help as String)
 }
 
-fn certificate(member: &Member, etcd: &Installation, door: Door, now: i64) -> Option<Problem> {
+fn certificate(member: &Member, etcd: &Installation, domain: TrustDomain, now: i64) -> Option<Problem> {
     let advertised = etcd.config.as_ref().map(|config| &config.settings.advertise);
     let lacking =
-        advertised.filter(|address| etcd.leaves.get(door).as_ref().is_some_and(|leaf| !leaf.sans.contains(address)));
+        advertised.filter(|address| etcd.leaves.get(domain).as_ref().is_some_and(|leaf| !leaf.sans.contains(address)));
     let flaw = etcd
-        .flaw(door, now)
+        .flaw(domain, now)
         .map(str::to_owned)
         .or(lacking.map(|address| format!("does not hold its address {address}")))?;
-    let message = format!("its {} certificate {flaw}", door.leaf_name());
+    let message = format!("its {} certificate {flaw}", domain.leaf_name());
     Some(Problem::new(
-        Weight::Certain,
+        Severity::Fatal,
         ProblemId::Certificate,
         Some(&member.host),
         message,

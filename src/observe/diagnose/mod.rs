@@ -25,45 +25,45 @@ pub struct Problem {
     pub peer: Option<HostName>,
     pub message: String,
     pub help: String,
-    #[serde(rename = "severity", serialize_with = "severity")]
-    pub weight: Weight,
+    #[serde(serialize_with = "as_warning_or_error")]
+    pub severity: Severity,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Weight {
+pub enum Severity {
     /// The cluster is healthy in spite of it.
     Warning,
     /// The cluster is not healthy, but may be in a moment.
-    Unsettled,
+    Transient,
     /// It will not pass by itself, if it is still there after a few seconds.
-    Lasting,
+    Persistent,
     /// It will not pass by itself.
-    Certain,
+    Fatal,
 }
 
-fn severity<S: serde::Serializer>(weight: &Weight, to: S) -> Result<S::Ok, S::Error> {
-    to.serialize_str(if *weight == Weight::Warning { "warning" } else { "error" })
+fn as_warning_or_error<S: serde::Serializer>(severity: &Severity, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(if *severity == Severity::Warning { "warning" } else { "error" })
 }
 
 impl Problem {
     pub(super) fn new(
-        weight: Weight,
+        severity: Severity,
         id: ProblemId,
         host: Option<&HostName>,
         message: impl Into<String>,
         help: impl Into<String>,
     ) -> Self {
-        Self { id, host: host.cloned(), peer: None, message: message.into(), help: help.into(), weight }
+        Self { id, host: host.cloned(), peer: None, message: message.into(), help: help.into(), severity }
     }
 
     pub fn is_warning(&self) -> bool {
-        self.weight == Weight::Warning
+        self.severity == Severity::Warning
     }
 
     /// `error`, with these problems as its details and the help of the most telling one.
     pub fn explain<'a>(error: Error, problems: impl IntoIterator<Item = &'a Self>) -> Error {
         let problems: Vec<&Self> = problems.into_iter().filter(|problem| !problem.is_warning()).collect();
-        let help = problems.iter().rev().max_by_key(|problem| problem.weight).map(|problem| problem.help.clone());
+        let help = problems.iter().rev().max_by_key(|problem| problem.severity).map(|problem| problem.help.clone());
         let error = problems.iter().fold(error, |error, problem| {
             error.detail(problem.host.as_ref().map_or("cluster", HostName::as_str), &problem.message)
         });

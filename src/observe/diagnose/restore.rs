@@ -1,6 +1,6 @@
 //! A restore that is half done, and the members that an earlier one had to leave behind.
 
-use super::{Problem, Weight};
+use super::{Problem, Severity};
 use crate::observe::{Observed, ProblemId};
 
 /// Also corrects those of `problems` that are only symptoms, and whose own remedy would be refused or do harm.
@@ -16,9 +16,9 @@ pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
         {
             problem.help = restoring.help();
         }
-        let message = format!("the restore to generation {} is not finished", restoring.lineage.generation);
-        // Unsettled, because the restore itself sees this while it waits for its members.
-        problems.insert(0, Problem::new(Weight::Unsettled, ProblemId::Restoring, None, message, restoring.help()));
+        let message = format!("the restore to generation {} is not finished", restoring.generation.number);
+        // Transient, because the restore itself sees this while it waits for its members.
+        problems.insert(0, Problem::new(Severity::Transient, ProblemId::Restoring, None, message, restoring.help()));
         return;
     }
     for lost in observed.lost() {
@@ -27,10 +27,10 @@ pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
             problems.retain(|problem| problem.id != ProblemId::NotAMember || problem.host.as_ref() != Some(host));
             let message = format!(
                 "it was a member of generation {} and does not answer, so its etcd may come back",
-                lost.lineage.generation
+                lost.generation.number
             );
             let help = format!("when it is back, or gone for good, run `quorate reset {host}`");
-            problems.push(Problem::new(Weight::Warning, ProblemId::Lost, Some(host), message, help));
+            problems.push(Problem::new(Severity::Warning, ProblemId::Lost, Some(host), message, help));
         }
     }
 }

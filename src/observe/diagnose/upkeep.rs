@@ -2,32 +2,31 @@
 
 use std::time::Duration;
 
-use super::{Problem, Weight};
+use super::{Problem, Severity};
 use crate::{
-    etcd::Door,
     host::HostName,
     inventory::{Cluster, Role},
     observe::{Machine, Member, Observed, ProblemId},
-    pki::Leaf,
+    pki::{Leaf, TrustDomain},
     report::{bytes, duration},
 };
 
 const LITTLE_SPACE: u64 = 1 << 30;
 
 fn warning(id: ProblemId, host: Option<&HostName>, message: impl Into<String>, help: impl Into<String>) -> Problem {
-    Problem::new(Weight::Warning, id, host, message, help)
+    Problem::new(Severity::Warning, id, host, message, help)
 }
 
 pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let mut problems = Vec::new();
     for member in &observed.members {
         problems.extend(quota(member));
-        if let Some(home) = observed.home(member).filter(|home| observed.is_ours(home)) {
-            problems.extend(disk(&member.host, home));
-            let leaves = Door::BOTH.into_iter().filter_map(|door| home.etcd.leaves.get(door).as_ref());
+        if let Some(machine) = observed.machine_of(member).filter(|machine| observed.is_ours(machine)) {
+            problems.extend(disk(&member.host, machine));
+            let leaves = TrustDomain::BOTH.into_iter().filter_map(|domain| machine.etcd.leaves.get(domain).as_ref());
             let soonest = leaves.min_by_key(|leaf| leaf.not_after).filter(|leaf| leaf.not_after >= observed.now);
             problems.extend(soonest.and_then(|leaf| expiry(Some(&member.host), "its certificate", leaf, observed.now)));
-            if !home.etcd.accessible && member.is_up() {
+            if !machine.etcd.accessible && member.is_up() {
                 let message = "etcd's files or data folder have another owner or mode than they should";
                 problems.push(warning(ProblemId::Permissions, Some(&member.host), message, "run `quorate up`"));
             }
@@ -49,10 +48,10 @@ fn quota(member: &Member) -> Option<Problem> {
     Some(warning(ProblemId::Quota, Some(&member.host), message, "run `quorate defrag`"))
 }
 
-fn disk(host: &HostName, home: &Machine) -> Option<Problem> {
+fn disk(host: &HostName, machine: &Machine) -> Option<Problem> {
     let (free, total) =
-        home.etcd.space.filter(|(free, total)| *free < LITTLE_SPACE.min(total / 2) || *free < total / 50)?;
-    let message = format!("only {} of {} are free in {}", bytes(free), bytes(total), home.etcd.data_dir);
+        machine.etcd.space.filter(|(free, total)| *free < LITTLE_SPACE.min(total / 2) || *free < total / 50)?;
+    let message = format!("only {} of {} are free in {}", bytes(free), bytes(total), machine.etcd.data_dir);
     Some(warning(
         ProblemId::Disk,
         Some(host),
@@ -89,10 +88,10 @@ fn strays(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
         let other = machine
             .as_ref()
             .ok()
-            .and_then(|m| m.etcd.lineage())
-            .filter(|other| Some(*other) != observed.lineage.as_ref());
+            .and_then(|m| m.etcd.generation())
+            .filter(|other| Some(*other) != observed.generation.as_ref());
         problems.extend(if let Some(other) = other {
-            let message = format!("it holds generation {} of a cluster, which is not this one", other.generation);
+            let message = format!("it holds generation {} of a cluster, which is not this one", other.number);
             Some(warning(ProblemId::OldGeneration, Some(host), message, format!("run `quorate reset {host}`")))
         } else if !is_listed(host) {
             None

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use super::{Install, Obstacle, Start, Task};
 use crate::{
     calico::{Client, Marker, Part, Settings},
-    etcd::Door,
     host::HostName,
     inventory::{CalicoMode, Host},
     observe::{Handed, Node},
-    pki::Usage,
+    pki::{TrustDomain, Usage},
     plan::{Draft, Refusal},
 };
 
@@ -79,7 +78,7 @@ impl Draft<'_> {
         let working = (handed.leaf.as_ref())
             .filter(|leaf| leaf.name == client.name() && leaf.flaw(Usage::Client, &keys.trusted.client, now).is_none());
         match (working, &keys.signer.client) {
-            (None, None) => Err(Refusal::NoCaKey(Door::Client)),
+            (None, None) => Err(Refusal::NoCaKey(TrustDomain::Client)),
             (None, Some(_)) => Ok(true),
             (Some(_), None) => Ok(false),
             (Some(leaf), signer) => Ok(self.renew_all || leaf.is_due(now) || leaf.issuer != *signer),

@@ -15,7 +15,7 @@ mod tests;
 pub use obstacle::Obstacle;
 pub use task::{Install, Prepare, Start, Task};
 
-use super::{Draft, Refusal, Step, Unsafe};
+use super::{Draft, GateRefusal, Refusal, Step};
 use crate::{
     calico::{Network, Settings, Sites},
     error::Error,
@@ -102,7 +102,7 @@ impl Draft<'_> {
             version: calico.version.clone(),
             network,
             endpoints: self.expected.endpoints(),
-            generation: self.expected.lineage.as_ref()?.generation,
+            generation: self.expected.generation.as_ref()?.number,
             mtu: network.mtu_over(sites.least_mtu()?),
             detection: sites.detection(),
             registry: calico.registry.clone(),
@@ -136,7 +136,7 @@ impl Draft<'_> {
                     .into(),
             ),
             (Some(false), _) if self.leads_handoff => return Err(Obstacle::NoAuth.into()),
-            (None, _) if self.leads_handoff => return Err(Unsafe::NoQuorum.into()),
+            (None, _) if self.leads_handoff => return Err(GateRefusal::NoQuorum.into()),
             // The keys are out already, as after the restore of a snapshot from before auth was on.
             (Some(false), _) => self.warn_once(
                 "etcd's auth is off, so Calico's key opens all of etcd: set `etcd.auth: true` and run `quorate up`".into(),

@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     calico::{Client, Encapsulation},
     error::ErrorId,
-    etcd::{Auth, Lineage, Url, Version},
+    etcd::{Auth, ClusterGeneration, Url, Version},
     host::{Facts, HostName, Interface},
     inventory::{self, Cluster},
     observe::{Addressing, Machine, Node, Observed, Origin},
@@ -30,7 +30,7 @@ fn name(text: &str) -> HostName {
 /// A cluster of one member, before any hand-off.
 fn bare(cluster: &Cluster) -> Observed {
     let mut observed = Observed {
-        lineage: Some(Lineage { generation: 1, token: "token".into(), restored_from: None }),
+        generation: Some(ClusterGeneration { number: 1, token: "token".into(), restored_from: None }),
         auth: Some(Auth { enabled: true, ..Auth::default() }),
         ..Observed::default()
     };
@@ -148,7 +148,7 @@ fn trust_spreads_before_a_new_ca_signs_and_a_certificate_that_is_due_is_renewed(
 fn a_restore_restarts_felix_except_where_somebody_has_stopped_it() {
     let cluster = cluster("calico: { mode: host, source: . }");
     let mut observed = handed_off(&cluster);
-    observed.lineage.as_mut().unwrap().generation += 1;
+    observed.generation.as_mut().unwrap().number += 1;
     observed.handoff.nodes.get_mut(&name("c")).unwrap().as_mut().unwrap().unit = Default::default();
     let (plan, _) = hand_off(&cluster, &observed, false).unwrap();
     let restarted: Vec<_> = installs(&plan).into_iter().filter(|step| step.ends_with("start Calico")).collect();

@@ -2,8 +2,9 @@
 
 use super::{CertRefusal, CertStep};
 use crate::{
-    etcd::{Auth, Door, User},
-    plan::{Draft, Refusal, Step, Unsafe},
+    etcd::{Auth, User},
+    pki::TrustDomain,
+    plan::{Draft, GateRefusal, Refusal, Step},
     state::ClientFiles,
 };
 
@@ -21,7 +22,7 @@ impl Draft<'_> {
         if user.prefix.is_some() && !users.is_empty() {
             return Err(CertRefusal::SharedRole { name, users }.into());
         }
-        self.require_signer(Door::Client)?;
+        self.require_signer(TrustDomain::Client)?;
         if self.expected.keys.next.client.is_some() {
             self.warn("the old CA still signs: issue this again once `quorate certs rotate-ca` has run to its end");
         }
@@ -42,6 +43,6 @@ impl Draft<'_> {
 
     fn current_auth(&self) -> Result<Auth, Refusal> {
         self.require_working_cluster(&[])?;
-        Ok(self.expected.auth.clone().ok_or(Unsafe::NoQuorum)?)
+        Ok(self.expected.auth.clone().ok_or(GateRefusal::NoQuorum)?)
     }
 }

@@ -46,9 +46,9 @@ impl Draft<'_> {
 
     /// There must be a finished cluster, with a quorum or without.
     fn require_finished_cluster(&self) -> Result<(), Refusal> {
-        match self.expected.lineage {
+        match self.expected.generation {
             None => Err(Refusal::NoCluster),
-            Some(_) if self.expected.is_sealed() => Ok(()),
+            Some(_) if self.expected.is_bootstrapped() => Ok(()),
             Some(_) => Err(Refusal::Unfinished),
         }
     }

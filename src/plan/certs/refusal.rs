@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::{
     error::{Error, ErrorId},
-    etcd::Door,
     host::HostName,
+    pki::TrustDomain,
     plan::Refusal,
     report::list,
     state::Unready,
@@ -16,7 +16,7 @@ pub enum CertRefusal {
     OwnCa(Unready),
     /// The inventory names another CA than the cluster's, whose key is not at hand.
     CaChanged,
-    CaExpired(Door),
+    CaExpired(TrustDomain),
     /// These members serve, and would turn away what the state folder's CA signs.
     Distrusted(Vec<HostName>),
     /// These members can neither be restarted nor be spared.
@@ -58,8 +58,8 @@ impl From<CertRefusal> for Error {
                 "a certificate must be signed, and pki.ca_cert is not the cluster's CA",
             )
             .help(format!("name the cluster's CA again, or {rotate} to move to this one")),
-            CertRefusal::CaExpired(door) => {
-                let whose = door.pick("clients'", "peers'");
+            CertRefusal::CaExpired(domain) => {
+                let whose = domain.pick("clients'", "peers'");
                 Self::refused(
                     ErrorId::CaExpired,
                     format!("a certificate must be signed, and the {whose} CA has expired"),

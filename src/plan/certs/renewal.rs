@@ -2,9 +2,9 @@
 
 use super::{CertIntent, step::could_reconnect};
 use crate::{
-    etcd::Door,
     host::{Activity, HostName},
     observe::{Machine, Member},
+    pki::TrustDomain,
     plan::{Draft, Intent, Refusal, Step, Update},
 };
 
@@ -13,7 +13,7 @@ impl Draft<'_> {
         self.require_finished_cluster()?;
         self.require_our_ca(&[])?;
         self.restore_trust()?;
-        Door::BOTH.into_iter().try_for_each(|door| self.require_signer(door))?;
+        TrustDomain::BOTH.into_iter().try_for_each(|domain| self.require_signer(domain))?;
         for host in self.absent() {
             self.warn(format!("{host} does not answer and keeps its certificates: run this again when it is back"));
         }
@@ -24,9 +24,10 @@ impl Draft<'_> {
         let (working, others): (Vec<_>, Vec<_>) =
             homes.iter().partition(|host| self.is_serving(host) && !flawed.contains(host));
         // These have nothing to lose, and may work only once all of them have the new ones.
-        let writes: Vec<Step> = others.iter().map(|host| Self::write(host, self.renewal(host, &Door::BOTH))).collect();
+        let writes: Vec<Step> =
+            others.iter().map(|host| Self::write(host, self.renewal(host, &TrustDomain::BOTH))).collect();
         self.stage(writes, [])?;
-        working.iter().try_for_each(|host| self.reissue(host, &Door::BOTH))?;
+        working.iter().try_for_each(|host| self.reissue(host, &TrustDomain::BOTH))?;
 
         if could_reconnect(&self.expected) && self.revive(&homes, &flawed)? {
             self.plan.then = Some(Intent::Certs(CertIntent::RenewHandOff));
@@ -50,18 +51,20 @@ impl Draft<'_> {
     fn restore_trust(&mut self) -> Result<(), Refusal> {
         for host in self.homes() {
             let Some(etcd) = self.etcd(&host).filter(|etcd| etcd.unit.activity == Activity::Ready) else { continue };
-            let trust: Vec<Door> = Door::BOTH.into_iter().filter(|door| self.needs_trust(&host, etcd, *door)).collect();
+            let trust: Vec<TrustDomain> =
+                TrustDomain::BOTH.into_iter().filter(|domain| self.needs_trust(&host, etcd, *domain)).collect();
             let keys = &self.expected.keys;
-            let is_lost = |door: &Door| etcd.trusted.get(*door).is_empty() && !keys.is_rotating(*door);
-            let lacks_signer =
-                |door: &Door| keys.signer.get(*door).as_ref().is_some_and(|ca| !etcd.trusted.get(*door).contains(ca));
+            let is_lost = |domain: &TrustDomain| etcd.trusted.get(*domain).is_empty() && !keys.is_rotating(*domain);
+            let lacks_signer = |domain: &TrustDomain| {
+                keys.signer.get(*domain).as_ref().is_some_and(|ca| !etcd.trusted.get(*domain).contains(ca))
+            };
             if trust.iter().all(is_lost) {
                 // The process has read the very CA that it gets back.
                 self.step(Self::write(&host, Update { trust, ..Update::default() }))?;
             } else if trust.iter().any(lacks_signer) {
-                let doors: &[Door] = if self.is_serving(&host) { &[] } else { &Door::BOTH };
-                doors.iter().try_for_each(|door| self.require_signer(*door))?;
-                if self.restart(&host, Update { trust, ..self.renewal(&host, doors) }).is_err() {
+                let domains: &[TrustDomain] = if self.is_serving(&host) { &[] } else { &TrustDomain::BOTH };
+                domains.iter().try_for_each(|domain| self.require_signer(*domain))?;
+                if self.restart(&host, Update { trust, ..self.renewal(&host, domains) }).is_err() {
                     self.warn(format!("{host} must restart to trust the CA: run this again when the others work"));
                 }
             }
@@ -71,7 +74,7 @@ impl Draft<'_> {
 
     /// The members whose hosts do not answer.
     pub(super) fn absent(&self) -> Vec<HostName> {
-        self.expected.members.iter().filter(|member| !member.at_home).map(|member| member.host.clone()).collect()
+        self.expected.members.iter().filter(|member| !member.host_reachable).map(|member| member.host.clone()).collect()
     }
 
     pub(super) fn is_flawed(&self, host: &HostName) -> bool {
@@ -83,20 +86,20 @@ impl Draft<'_> {
     }
 
     /// Certificates for the member as it is configured. They keep every name, since only `up` checks that one can go.
-    pub(super) fn renewal(&self, host: &HostName, doors: &[Door]) -> Update {
-        let leaf = |door: &Door| {
+    pub(super) fn renewal(&self, host: &HostName, domains: &[TrustDomain]) -> Update {
+        let leaf = |domain: &TrustDomain| {
             let machine = self.expected.machine(host)?;
-            let mut request = self.request(host, machine, &machine.etcd.config.as_ref()?.settings, *door);
-            let current = machine.etcd.leaves.get(*door).iter().filter(|leaf| leaf.issuer.is_some());
+            let mut request = self.request(host, machine, &machine.etcd.config.as_ref()?.settings, *domain);
+            let current = machine.etcd.leaves.get(*domain).iter().filter(|leaf| leaf.issuer.is_some());
             request.sans.extend(current.flat_map(|leaf| leaf.sans.clone()));
-            Some((*door, request))
+            Some((*domain, request))
         };
-        Update { leaves: doors.iter().filter_map(leaf).collect(), ..Update::default() }
+        Update { leaves: domains.iter().filter_map(leaf).collect(), ..Update::default() }
     }
 
     /// On a member that works, and back to the old ones if it then does not.
-    pub(super) fn reissue(&mut self, host: &HostName, doors: &[Door]) -> Result<(), Refusal> {
-        let update = self.renewal(host, doors);
+    pub(super) fn reissue(&mut self, host: &HostName, domains: &[TrustDomain]) -> Result<(), Refusal> {
+        let update = self.renewal(host, domains);
         let undo = Step::PutBack { host: host.clone(), restart: false, outage: false };
         self.stage((!update.is_empty()).then(|| Step::Reissue { host: host.clone(), update, guarded: false }), [undo])
     }

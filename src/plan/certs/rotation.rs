@@ -8,12 +8,11 @@ use std::{cmp::Reverse, collections::BTreeSet};
 use super::{CertRefusal, CertStep, step::could_reconnect};
 use crate::{
     error::Error,
-    etcd::Door,
     host::HostName,
     inventory::Host,
     observe::{Member, majority},
-    pki::CaId,
-    plan::{Draft, Refusal, Step, Unsafe, Update},
+    pki::{CaId, TrustDomain},
+    plan::{Draft, GateRefusal, Refusal, Step, Update},
 };
 
 impl Draft<'_> {
@@ -21,7 +20,9 @@ impl Draft<'_> {
         self.require_finished_cluster()?;
         let adopts = take_over && self.require_our_ca(&[]).is_err();
         if adopts {
-            self.cert_steps(Door::BOTH.map(|door| CertStep::Adopt { door, cas: self.cas_of_members(door) }))?;
+            self.cert_steps(
+                TrustDomain::BOTH.map(|domain| CertStep::Adopt { domain, cas: self.cas_of_members(domain) }),
+            )?;
         }
         self.require_our_ca(&[])?;
         self.require_own_ca()?;
@@ -42,9 +43,9 @@ impl Draft<'_> {
 
     fn rotate_as_asked(&mut self, take_over: bool, adopts: bool, finish: bool) -> Result<(), Refusal> {
         let keys = &self.expected.keys;
-        let is_early = |door| keys.next.get(door).is_some() || keys.is_superseded(door);
-        let is_unsigned = Door::BOTH.into_iter().any(|door| keys.signer.get(door).is_none());
-        let unswitched = adopts || Door::BOTH.into_iter().any(is_early);
+        let is_early = |domain| keys.next.get(domain).is_some() || keys.is_superseded(domain);
+        let is_unsigned = TrustDomain::BOTH.into_iter().any(|domain| keys.signer.get(domain).is_none());
+        let unswitched = adopts || TrustDomain::BOTH.into_iter().any(is_early);
         if !finish || take_over && (unswitched || is_unsigned) {
             self.move_to_new_cas(take_over)?;
         } else if unswitched {
@@ -55,11 +56,12 @@ impl Draft<'_> {
 
     /// First what most members trust, since the first may sign. Of those, first one whose key is lost: that must not
     /// pass for the old CA of a rotation that is nearly done.
-    fn cas_of_members(&self, door: Door) -> Vec<CaId> {
+    fn cas_of_members(&self, domain: TrustDomain) -> Vec<CaId> {
         let homes = self.homes();
-        let lists: Vec<&BTreeSet<CaId>> = homes.iter().filter_map(|h| Some(self.etcd(h)?.trusted.get(door))).collect();
+        let lists: Vec<&BTreeSet<CaId>> =
+            homes.iter().filter_map(|h| Some(self.etcd(h)?.trusted.get(domain))).collect();
         let keys = &self.expected.keys;
-        let at_hand = [keys.wanted(door), keys.signer.get(door).as_ref(), keys.next.get(door).as_ref()];
+        let at_hand = [keys.wanted(domain), keys.signer.get(domain).as_ref(), keys.next.get(domain).as_ref()];
         let mut cas = Vec::from_iter(lists.iter().copied().flatten().cloned().collect::<BTreeSet<_>>());
         cas.sort_by_key(|ca| (Reverse(lists.iter().filter(|l| l.contains(ca)).count()), at_hand.contains(&Some(ca))));
         cas
@@ -71,7 +73,7 @@ impl Draft<'_> {
         let is_stranded =
             |host: &HostName| (self.is_flawed(host) || !self.is_serving(host)) && self.update(host, true).is_err();
         let (mut stranded, mut sound): (Vec<_>, Vec<_>) = self.homes().into_iter().partition(is_stranded);
-        let answering = self.expected.voters().filter(|voter| !voter.at_home && voter.live().is_some()).count();
+        let answering = self.expected.voters().filter(|voter| !voter.host_reachable && voter.live().is_some()).count();
         if sound.len() + answering >= majority(self.expected.voters().count()) {
             if !self.settle(&sound)? {
                 return Ok(());
@@ -80,16 +82,17 @@ impl Draft<'_> {
             stranded.append(&mut sound);
             self.warn("too few members can connect for a quorum, so all restart at once: clients must wait that out");
         } else {
-            return Err(Unsafe::NoQuorum.into());
+            return Err(GateRefusal::NoQuorum.into());
         }
 
-        let proposed: Vec<Door> = Door::BOTH.into_iter().filter(|door| self.needs_new_ca(*door)).collect();
+        let proposed: Vec<TrustDomain> =
+            TrustDomain::BOTH.into_iter().filter(|domain| self.needs_new_ca(*domain)).collect();
         self.cert_steps(proposed.into_iter().map(CertStep::Propose))?;
         self.align_trust(&sound)?;
-        let switched: Vec<Door> =
-            Door::BOTH.into_iter().filter(|d| self.expected.keys.next.get(*d).is_some()).collect();
+        let switched: Vec<TrustDomain> =
+            TrustDomain::BOTH.into_iter().filter(|d| self.expected.keys.next.get(*d).is_some()).collect();
         // The clients of the hand-off learn of the new CA before any member can show a certificate from it.
-        if switched.contains(&Door::Client) && stranded.is_empty() && self.can_sign(Door::Client) {
+        if switched.contains(&TrustDomain::Client) && stranded.is_empty() && self.can_sign(TrustDomain::Client) {
             self.sync()?;
         }
         let must_stop = |host: &&HostName| {
@@ -104,12 +107,13 @@ impl Draft<'_> {
         if !stranded.is_empty() {
             return self.start_stranded(&stranded);
         }
-        self.reissue_outdated(&[Door::Peer])?;
+        self.reissue_outdated(&[TrustDomain::Peer])?;
         self.sync()
     }
 
     fn drop_old_cas(&mut self, take_over: bool) -> Result<(), Refusal> {
-        let rotating: Vec<Door> = Door::BOTH.into_iter().filter(|door| self.expected.keys.is_rotating(*door)).collect();
+        let rotating: Vec<TrustDomain> =
+            TrustDomain::BOTH.into_iter().filter(|domain| self.expected.keys.is_rotating(*domain)).collect();
         if rotating.is_empty() && self.homes().iter().all(|host| self.misaligned(host).is_empty()) {
             return if self.expected.has_quorum() { self.sync() } else { Ok(()) };
         }
@@ -119,7 +123,7 @@ impl Draft<'_> {
         }
         if !rotating.is_empty() {
             self.align_trust(&self.homes())?;
-            rotating.iter().try_for_each(|door| self.require_signer(*door))?;
+            rotating.iter().try_for_each(|domain| self.require_signer(*domain))?;
             self.admin_certificate()?;
             // With both flags, the operator has asked for no pause in which to restart an API server.
             if take_over {
@@ -141,7 +145,7 @@ impl Draft<'_> {
         let (keys, handoff) = (&self.expected.keys, &self.expected.handoff);
         let has_client = |host: &&Host| self.cluster.calico_parts(host).iter().any(|part| part.client().is_some());
         let hosts: Vec<&HostName> = self.cluster.calico_hosts().filter(has_client).map(|host| &host.name).collect();
-        let outdated = handoff.leaves().filter(|(_, _, leaf)| keys.is_outdated(Door::Client, leaf));
+        let outdated = handoff.leaves().filter(|(_, _, leaf)| keys.is_outdated(TrustDomain::Client, leaf));
         let outdated = outdated.filter_map(|(host, ..)| match host {
             Some(host) => hosts.contains(&host).then(|| host.to_string()),
             None => self.cluster.calico_uses_etcd().then(|| "Calico's Secret".into()),
@@ -150,7 +154,7 @@ impl Draft<'_> {
             |host: &&&HostName| handoff.node(host).is_none() && handoff.prepared.sites.hosts.contains_key(host);
         let behind: BTreeSet<String> =
             outdated.chain(hosts.iter().filter(is_silent).map(ToString::to_string)).collect();
-        if behind.is_empty() || !keys.is_rotating(Door::Client) {
+        if behind.is_empty() || !keys.is_rotating(TrustDomain::Client) {
             return Ok(());
         }
         Err(CertRefusal::HandOffBehind(behind).into())
@@ -160,7 +164,7 @@ impl Draft<'_> {
     /// cluster any more may be left behind.
     fn require_accounted_for(&mut self, take_over: bool) -> Result<(), Refusal> {
         let takes_part = |member: &Member| {
-            let is_heard = |other: &Member| other.live().is_some() && !other.broken.contains_key(&member.peer_url);
+            let is_heard = |other: &Member| other.live().is_some() && !other.link_faults.contains_key(&member.peer_url);
             member.live().is_some() || self.expected.has_quorum() && self.expected.members.iter().any(is_heard)
         };
         if let Some(learner) = self.expected.members.iter().find(|member| member.learner) {
@@ -170,7 +174,9 @@ impl Draft<'_> {
         if !take_over && !absent.is_empty() && !self.expected.has_quorum() {
             return Err(CertRefusal::Absent(absent).into());
         }
-        if !take_over && !absent.is_empty() || self.expected.voters().any(|voter| !voter.at_home && takes_part(voter)) {
+        if !take_over && !absent.is_empty()
+            || self.expected.voters().any(|voter| !voter.host_reachable && takes_part(voter))
+        {
             return Err(CertRefusal::InTheWay(absent).into());
         }
         for host in absent {
@@ -189,24 +195,25 @@ impl Draft<'_> {
         if self.revive(hosts, &lagging)? {
             return Ok(false);
         }
-        if self.expected.has_quorum() { Ok(true) } else { Err(Unsafe::NoQuorum.into()) }
+        if self.expected.has_quorum() { Ok(true) } else { Err(GateRefusal::NoQuorum.into()) }
     }
 
     /// The user's CA stays for as long as the inventory names it.
-    fn needs_new_ca(&self, door: Door) -> bool {
+    fn needs_new_ca(&self, domain: TrustDomain) -> bool {
         let keys = &self.expected.keys;
-        keys.next.get(door).is_none()
-            && match keys.wanted(door) {
-                Some(_) => keys.is_superseded(door),
-                None => keys.signer.get(door).is_none() || !keys.is_rotating(door),
+        keys.next.get(domain).is_none()
+            && match keys.wanted(domain) {
+                Some(_) => keys.is_superseded(domain),
+                None => keys.signer.get(domain).is_none() || !keys.is_rotating(domain),
             }
     }
 
-    /// The doors at which the host trusts other CAs than the state folder.
-    fn misaligned(&self, host: &HostName) -> Vec<Door> {
+    /// The trust domains at which the host trusts other CAs than the state folder.
+    fn misaligned(&self, host: &HostName) -> Vec<TrustDomain> {
         let ours = &self.expected.keys.trusted;
-        let differs = |door: &Door| self.etcd(host).is_some_and(|etcd| etcd.trusted.get(*door) != ours.get(*door));
-        Door::BOTH.into_iter().filter(differs).collect()
+        let differs =
+            |domain: &TrustDomain| self.etcd(host).is_some_and(|etcd| etcd.trusted.get(*domain) != ours.get(*domain));
+        TrustDomain::BOTH.into_iter().filter(differs).collect()
     }
 
     fn align_trust(&mut self, hosts: &[HostName]) -> Result<(), Refusal> {
@@ -219,14 +226,14 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn reissue_outdated(&mut self, doors: &[Door]) -> Result<(), Refusal> {
+    fn reissue_outdated(&mut self, domains: &[TrustDomain]) -> Result<(), Refusal> {
         for host in self.homes() {
-            let is_outdated = |door: &Door| {
-                let leaf = self.etcd(&host).and_then(|etcd| etcd.leaves.get(*door).as_ref());
+            let is_outdated = |domain: &TrustDomain| {
+                let leaf = self.etcd(&host).and_then(|etcd| etcd.leaves.get(*domain).as_ref());
                 // A new issue of the same CA passes for the issuer of what the old one signed.
-                leaf.is_some_and(|leaf| self.expected.keys.is_outdated(*door, leaf) || leaf.is_due(self.expected.now))
+                leaf.is_some_and(|leaf| self.expected.keys.is_outdated(*domain, leaf) || leaf.is_due(self.expected.now))
             };
-            self.reissue(&host, &doors.iter().copied().filter(is_outdated).collect::<Vec<_>>())?;
+            self.reissue(&host, &domains.iter().copied().filter(is_outdated).collect::<Vec<_>>())?;
         }
         Ok(())
     }
@@ -235,8 +242,8 @@ impl Draft<'_> {
     fn start_stranded(&mut self, hosts: &[HostName]) -> Result<(), Refusal> {
         let is_down = |host: &&HostName| self.expected.member_on(host).is_some_and(Member::is_down);
         let start = |host: &HostName| {
-            let doors: &[Door] = if self.is_flawed(host) { &Door::BOTH } else { &[] };
-            let update = Update { trust: self.misaligned(host), ..self.renewal(host, doors) };
+            let domains: &[TrustDomain] = if self.is_flawed(host) { &TrustDomain::BOTH } else { &[] };
+            let update = Update { trust: self.misaligned(host), ..self.renewal(host, domains) };
             Step::Start { host: host.clone(), update, empty: false }
         };
         self.stage(hosts.iter().filter(is_down).map(start).collect::<Vec<_>>(), [])?;
@@ -249,7 +256,7 @@ impl Draft<'_> {
     /// The usual cure for a member that the gate misses is to replace it, which may need the very CA that is lost.
     fn blame(&self, refusal: Refusal) -> Refusal {
         match refusal {
-            Refusal::Unsafe(Unsafe::WouldLoseQuorum { down, .. }) if !down.is_empty() => {
+            Refusal::Gate(GateRefusal::WouldLoseQuorum { down, .. }) if !down.is_empty() => {
                 CertRefusal::InTheWay(down).into()
             }
             other => other,

@@ -3,11 +3,10 @@
 use std::fmt;
 
 use crate::{
-    etcd::Door,
     host::{Activity, HostName},
-    observe::{Member, Observed, State, majority},
-    pki::CaId,
-    plan::Unsafe,
+    observe::{Member, MemberState, Observed, majority},
+    pki::{CaId, TrustDomain},
+    plan::GateRefusal,
     state::ClientFiles,
 };
 
@@ -15,15 +14,15 @@ use crate::{
 pub enum CertStep {
     /// The state folder's list becomes these CAs, whose certificates the members have.
     Adopt {
-        door: Door,
+        domain: TrustDomain,
         cas: Vec<CaId>,
     },
     /// Adds the next CA to the state folder's list.
-    Propose(Door),
+    Propose(TrustDomain),
     /// Lets the next CA sign.
-    Switch(Door),
+    Switch(TrustDomain),
     /// Leaves only the CA that signs in the state folder's list.
-    DropOld(Door),
+    DropOld(TrustDomain),
     /// For a member that cannot come back from a restart before the next CA signs.
     Stop {
         host: HostName,
@@ -44,46 +43,53 @@ impl CertStep {
     }
 
     /// The gate's rules for this step. Returns the member that the quorum must be able to spare.
-    pub fn admit<'a>(&self, observed: &'a Observed) -> Result<Option<&'a Member>, Unsafe> {
+    pub fn admit<'a>(&self, observed: &'a Observed) -> Result<Option<&'a Member>, GateRefusal> {
         let (keys, members) = (&observed.keys, observed.members.iter());
-        let mut homes = members.filter_map(|member| Some((member, &observed.home(member)?.etcd)));
+        let mut homes = members.filter_map(|member| Some((member, &observed.machine_of(member)?.etcd)));
         let locked_out = match self {
-            Self::Switch(door) => homes.find(|(member, etcd)| {
-                let next = keys.next.get(*door).as_ref();
-                !member.is_down() && !next.is_some_and(|next| etcd.trusted.get(*door).contains(next))
+            Self::Switch(domain) => homes.find(|(member, etcd)| {
+                let next = keys.next.get(*domain).as_ref();
+                !member.is_down() && !next.is_some_and(|next| etcd.trusted.get(*domain).contains(next))
             }),
-            Self::DropOld(door) => homes.find(|(_, etcd)| {
-                etcd.has_data && etcd.leaves.get(*door).as_ref().is_some_and(|leaf| keys.is_outdated(*door, leaf))
+            Self::DropOld(domain) => homes.find(|(_, etcd)| {
+                etcd.has_data && etcd.leaves.get(*domain).as_ref().is_some_and(|leaf| keys.is_outdated(*domain, leaf))
             }),
             // What is left of such a quorum ends with its open connections. The operator has been asked instead.
             Self::Stop { host } => return Ok(observed.member_on(host).filter(|_| could_reconnect(observed))),
             _ => None,
         };
-        locked_out.map_or(Ok(None), |(member, _)| Err(Unsafe::WouldLockOut { host: member.host.clone() }))
+        locked_out.map_or(Ok(None), |(member, _)| Err(GateRefusal::WouldLockOut { host: member.host.clone() }))
     }
 
     pub fn foresee(&self, expected: &mut Observed) {
         let keys = &mut expected.keys;
         match self {
-            Self::Adopt { door, cas } => {
-                let at_hand = [keys.wanted(*door), keys.signer.get(*door).as_ref(), keys.next.get(*door).as_ref()];
+            Self::Adopt { domain, cas } => {
+                let at_hand =
+                    [keys.wanted(*domain), keys.signer.get(*domain).as_ref(), keys.next.get(*domain).as_ref()];
                 let signer = cas.first().filter(|first| at_hand.contains(&Some(first))).cloned();
-                let next = keys.wanted(*door).or(keys.next.get(*door).as_ref());
-                *keys.next.get_mut(*door) = cas.iter().skip(1).find(|ca| Some(*ca) == next).cloned();
-                *keys.signer.get_mut(*door) = signer;
-                *keys.trusted.get_mut(*door) = cas.iter().cloned().collect();
+                let next = keys.wanted(*domain).or(keys.next.get(*domain).as_ref());
+                *keys.next.get_mut(*domain) = cas.iter().skip(1).find(|ca| Some(*ca) == next).cloned();
+                *keys.signer.get_mut(*domain) = signer;
+                *keys.trusted.get_mut(*domain) = cas.iter().cloned().collect();
             }
-            Self::Propose(door) => {
+            Self::Propose(domain) => {
                 // Any id will do that no CA has yet.
-                let unborn = || CaId(keys.trusted.get(*door).iter().map(|ca| format!("after {}", ca.0)).collect());
-                let next = keys.wanted(*door).cloned().unwrap_or_else(unborn);
-                keys.trusted.get_mut(*door).insert(next.clone());
-                *keys.next.get_mut(*door) = Some(next);
+                let unborn = || CaId(keys.trusted.get(*domain).iter().map(|ca| format!("after {}", ca.0)).collect());
+                let next = keys.wanted(*domain).cloned().unwrap_or_else(unborn);
+                keys.trusted.get_mut(*domain).insert(next.clone());
+                *keys.next.get_mut(*domain) = Some(next);
             }
-            Self::Switch(door) => *keys.signer.get_mut(*door) = keys.next.get_mut(*door).take(),
-            Self::DropOld(door) => *keys.trusted.get_mut(*door) = keys.signer.get(*door).iter().cloned().collect(),
+            Self::Switch(domain) => *keys.signer.get_mut(*domain) = keys.next.get_mut(*domain).take(),
+            Self::DropOld(domain) => {
+                *keys.trusted.get_mut(*domain) = keys.signer.get(*domain).iter().cloned().collect()
+            }
             Self::Stop { host } => {
-                expected.members.iter_mut().filter(|member| member.host == *host).for_each(|m| m.state = State::Down);
+                expected
+                    .members
+                    .iter_mut()
+                    .filter(|member| member.host == *host)
+                    .for_each(|m| m.state = MemberState::Down);
                 if let Some(Ok(machine)) = expected.hosts.get_mut(host) {
                     machine.etcd.unit.activity = Activity::Stopped;
                 }
@@ -95,7 +101,7 @@ impl CertStep {
 
 /// Whether a majority of the voters has data, and certificates with which to make new connections.
 pub fn could_reconnect(observed: &Observed) -> bool {
-    let is_able = |voter: &&Member| match observed.home(voter) {
+    let is_able = |voter: &&Member| match observed.machine_of(voter) {
         Some(home) => home.etcd.has_data && !home.has_certificate_flaw(),
         None => voter.live().is_some(),
     };
@@ -104,12 +110,12 @@ pub fn could_reconnect(observed: &Observed) -> bool {
 
 impl fmt::Display for CertStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let whose = |door: &Door| door.pick("clients", "peers");
+        let whose = |domain: &TrustDomain| domain.pick("clients", "peers");
         match self {
-            Self::Adopt { door, .. } => write!(f, "copy the members' CAs for {} to the state folder", whose(door)),
-            Self::Propose(door) => write!(f, "set up the new CA for {}", whose(door)),
-            Self::Switch(door) => write!(f, "let the new CA sign for {}", whose(door)),
-            Self::DropOld(door) => write!(f, "drop the old CA for {}", whose(door)),
+            Self::Adopt { domain, .. } => write!(f, "copy the members' CAs for {} to the state folder", whose(domain)),
+            Self::Propose(domain) => write!(f, "set up the new CA for {}", whose(domain)),
+            Self::Switch(domain) => write!(f, "let the new CA sign for {}", whose(domain)),
+            Self::DropOld(domain) => write!(f, "drop the old CA for {}", whose(domain)),
             Self::Stop { .. } => f.write_str("stop etcd"),
             Self::Issue(files) => {
                 write!(f, "write {0}.crt, {0}.key and ca.crt in {1}", files.name, files.folder.display())

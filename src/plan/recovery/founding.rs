@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Data, RecoveryRefusal, Restore};
 use crate::{
-    etcd::{Founder, Lineage, Restoring, Version},
+    etcd::{ClusterGeneration, InitialMember, Restoring, Version},
     host::HostName,
     inventory::Role,
     observe::{Machine, majority},
@@ -15,7 +15,7 @@ use crate::{
 /// Upstream's figure: a week of writes at 1,500 a second.
 const BUMP: u64 = 1_000_000_000;
 
-pub type Founders = BTreeMap<HostName, Founder>;
+pub type Founders = BTreeMap<HostName, InitialMember>;
 
 impl Draft<'_> {
     /// The restore, and those of its founders that it can go on with.
@@ -33,22 +33,22 @@ impl Draft<'_> {
                 Err(_) => {}
             }
         }
-        let generation = self.expected.last_generation().saturating_add(1);
+        let number = self.expected.last_generation().saturating_add(1);
         let version = self.version;
         let restoring = Restoring {
-            lineage: Lineage { generation, token: token.into(), restored_from: Some(restore.provenance()) },
+            generation: ClusterGeneration { number, token: token.into(), restored_from: Some(restore.provenance()) },
             arguments: restore.arguments(),
             version,
             data_dir: self.cluster.etcd.data_dir.clone(),
-            founders: founders.clone(),
-            bump: can_bump(version).then(|| self.bump(generation)),
+            initial_members: founders.clone(),
+            bump: can_bump(version).then(|| self.bump(number)),
             committed: earlier.is_some_and(|earlier| earlier.committed),
         };
         Ok((restoring, founders))
     }
 
     fn require_first_time(&self, restore: &Restore) -> Result<(), Refusal> {
-        let came_from = self.expected.lineage.as_ref().and_then(|lineage| lineage.restored_from.as_ref());
+        let came_from = self.expected.generation.as_ref().and_then(|generation| generation.restored_from.as_ref());
         let has_data = self.expected.our_machines().any(|(_, machine)| machine.etcd.has_data);
         match restore.data {
             Data::File(_) if has_data && came_from == Some(&restore.provenance()) => {
@@ -61,7 +61,7 @@ impl Draft<'_> {
 
     /// The members whose etcd we cannot stop.
     pub(super) fn silent_members(&self) -> Vec<HostName> {
-        let silent = self.expected.members.iter().filter(|member| member.started && !member.at_home);
+        let silent = self.expected.members.iter().filter(|member| member.started && !member.host_reachable);
         silent.map(|member| member.host.clone()).collect()
     }
 
@@ -81,7 +81,7 @@ impl Draft<'_> {
         if hosts.is_empty() {
             return Err(RecoveryRefusal::NoFounders.into());
         }
-        let is_new = |machine: &Machine| machine.etcd.lineage().is_none() && machine.etcd.staging.is_none();
+        let is_new = |machine: &Machine| machine.etcd.generation().is_none() && machine.etcd.staging.is_none();
         // A repair is never locked out: preflight has a say only on hosts that had no etcd.
         let new: Vec<HostName> =
             hosts.iter().filter(|host| self.expected.machine(host).is_none_or(is_new)).cloned().collect();
@@ -91,11 +91,15 @@ impl Draft<'_> {
             if let Some((id, why)) = self.unfitness(&host) {
                 return Err(Refusal::Unfit { installed: [host.clone()].into(), host, id, why });
             }
-            if self.expected.machine(&host).is_some_and(|m| m.etcd.lineage().is_some() && !self.is_of_this_cluster(m)) {
+            if self
+                .expected
+                .machine(&host)
+                .is_some_and(|m| m.etcd.generation().is_some() && !self.is_of_this_cluster(m))
+            {
                 return Err(Refusal::OtherCluster { host });
             }
             let settings = self.settings_of_fit(&host)?;
-            let founder = Founder { peer_url: settings.peer_url(), name: settings.name };
+            let founder = InitialMember { peer_url: settings.peer_url(), name: settings.name };
             if let Some((by, other)) =
                 founders.iter().find(|(_, f)| f.name == founder.name || f.peer_url == founder.peer_url)
             {
@@ -113,13 +117,13 @@ impl Draft<'_> {
 
     /// Whether any host has been given over to it. Then every old member that answers has been stopped.
     pub(super) fn has_switched(&self, restoring: &Restoring) -> bool {
-        self.expected.machines().any(|(_, machine)| machine.is_marked(&restoring.lineage))
+        self.expected.machines().any(|(_, machine)| machine.is_marked(&restoring.generation))
     }
 
     /// The founders that `earlier` can go on with, or why it cannot.
     fn resumable(&self, earlier: &Restoring, restore: &Restore, founders: &Founders) -> Result<Founders, String> {
-        let lineage = &earlier.lineage;
-        if lineage.restored_from != Some(restore.provenance()) {
+        let generation = &earlier.generation;
+        if generation.restored_from != Some(restore.provenance()) {
             return Err("it is from other data".into());
         }
         if earlier.data_dir != self.cluster.etcd.data_dir {
@@ -131,16 +135,16 @@ impl Draft<'_> {
         // A member that may have voted must not get its first data a second time.
         let switched = self.has_switched(earlier);
         let has_its_data = |machine: &Machine| {
-            machine.staging(lineage).is_some_and(|staging| staging.ready.is_some())
-                || machine.is_marked(lineage) && machine.etcd.has_data
+            machine.staging(generation).is_some_and(|staging| staging.ready.is_some())
+                || machine.is_marked(generation) && machine.etcd.has_data
         };
         let (present, absent): (Founders, Founders) =
-            earlier.founders.clone().into_iter().partition(|(host, founder)| {
+            earlier.initial_members.clone().into_iter().partition(|(host, founder)| {
                 founders.get(host).is_some_and(|now| now.peer_url == founder.peer_url)
                     && (!switched || self.expected.machine(host).is_some_and(has_its_data))
             });
         // Once it may have taken writes, a majority goes on, and the others are replaced like any member.
-        if absent.is_empty() || switched && present.len() >= majority(earlier.founders.len()) {
+        if absent.is_empty() || switched && present.len() >= majority(earlier.initial_members.len()) {
             return Ok(present);
         }
         Err(format!("it cannot go on without {} as they were", list(absent.keys())))

@@ -2,7 +2,7 @@
 
 use super::{RecoveryRefusal, RecoveryStep};
 use crate::{
-    etcd::Lineage,
+    etcd::ClusterGeneration,
     host::HostName,
     inventory::Role,
     observe::Machine,
@@ -59,9 +59,9 @@ impl Draft<'_> {
     /// Whether it belongs to whoever has its CA. A creation or restore that was cut short has no clients to protect.
     fn is_anothers(&self, machine: &Machine) -> bool {
         let etcd = &machine.etcd;
-        let half_done = self.expected.restoring().filter(|restoring| restoring.committed).map(|r| &r.lineage);
+        let half_done = self.expected.restoring().filter(|restoring| restoring.committed).map(|r| &r.generation);
         etcd.config.as_ref().is_some_and(|config| config.bootstrap.sealed)
-            && etcd.staging.as_ref().is_none_or(|staging| Some(&staging.restoring.lineage) != half_done)
+            && etcd.staging.as_ref().is_none_or(|staging| Some(&staging.restoring.generation) != half_done)
             && self.is_under_other_ca(machine)
             && !self.expected.was_left_behind(machine)
     }
@@ -70,7 +70,7 @@ impl Draft<'_> {
     fn require_own_to_reset(&self) -> Result<(), Refusal> {
         let installed = self.expected.machines().filter(|(_, machine)| machine.etcd.marker.is_some());
         let (others, own): (Vec<_>, Vec<_>) = installed.partition(|(_, machine)| self.is_anothers(machine));
-        let has_own = own.iter().any(|(_, machine)| machine.etcd.lineage().is_some());
+        let has_own = own.iter().any(|(_, machine)| machine.etcd.generation().is_some());
         if others.is_empty() || has_own && !others.iter().any(|(_, machine)| self.expected.is_ours(machine)) {
             return Ok(());
         }
@@ -105,13 +105,18 @@ impl Draft<'_> {
     /// No cluster, but its generation, and the members that keep their etcd because they do not answer.
     fn record_after_reset(&self) -> Option<Record> {
         let (observed, record) = (&self.expected, self.expected.record.as_ref());
-        let ended = observed.lineage.as_ref().or(record.map(|record| &record.lineage))?;
+        let ended = observed.generation.as_ref().or(record.map(|record| &record.generation))?;
         let members = observed.to_record().or(record.cloned()).map_or(vec![], |record| record.members);
-        let newly = members.into_iter().map(|member| Lost { member, lineage: ended.clone() });
+        let newly = members.into_iter().map(|member| Lost { member, generation: ended.clone() });
         let is_silent = |lost: &Lost| observed.machine(&lost.member.host).is_none();
         let lost = observed.lost().into_iter().chain(newly).filter(is_silent).collect();
-        let generation = observed.restoring().map_or(0, |restoring| restoring.lineage.generation).max(ended.generation);
-        Some(Record { cluster_id: None, lineage: Lineage { generation, ..ended.clone() }, members: Vec::new(), lost })
+        let number = observed.restoring().map_or(0, |restoring| restoring.generation.number).max(ended.number);
+        Some(Record {
+            cluster_id: None,
+            generation: ClusterGeneration { number, ..ended.clone() },
+            members: Vec::new(),
+            lost,
+        })
     }
 
     fn uninstall_from(&mut self, hosts: &[HostName]) -> Result<(), Refusal> {

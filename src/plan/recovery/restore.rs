@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 
 use super::{Data, RecoveryIntent, RecoveryRefusal, RecoveryStep, Restore, founding::Founders};
 use crate::{
-    etcd::{Door, Restoring, User},
+    etcd::{Restoring, User},
     host::HostName,
     observe::{Machine, Member, majority},
-    plan::{Draft, Intent, Refusal, Step, Unsafe, Update},
+    pki::TrustDomain,
+    plan::{Draft, GateRefusal, Intent, Refusal, Step, Update},
     report::list,
 };
 
@@ -20,8 +21,8 @@ impl Draft<'_> {
         self.version = restoring.version;
         self.warn_of_consequences(restore, &restoring, &founders);
 
-        let has_no_ca = |door: &Door| self.expected.keys.trusted.get(*door).is_empty();
-        self.stage(Door::BOTH.into_iter().filter(has_no_ca).map(Step::MakeCa).collect::<Vec<_>>(), [])?;
+        let has_no_ca = |domain: &TrustDomain| self.expected.keys.trusted.get(*domain).is_empty();
+        self.stage(TrustDomain::BOTH.into_iter().filter(has_no_ca).map(Step::MakeCa).collect::<Vec<_>>(), [])?;
         self.admin_certificate()?;
         if !self.has_switched(&restoring) {
             self.stage_everywhere(restore, &restoring)?;
@@ -35,7 +36,7 @@ impl Draft<'_> {
     }
 
     fn warn_of_consequences(&mut self, restore: &Restore, restoring: &Restoring, founders: &Founders) {
-        for host in restoring.founders.keys().filter(|host| !founders.contains_key(host)) {
+        for host in restoring.initial_members.keys().filter(|host| !founders.contains_key(host)) {
             self.warn(format!("the restore goes on without {host}: run `quorate member replace {host}` afterwards"));
         }
         if self.has_switched(restoring) {
@@ -54,7 +55,7 @@ impl Draft<'_> {
                 .warnings
                 .push(format!("the etcd on {host} is running right now, although its host does not answer"));
         }
-        for host in restore.lost.iter().filter(|host| self.expected.member_on(host).is_some_and(|m| m.at_home)) {
+        for host in restore.lost.iter().filter(|host| self.expected.member_on(host).is_some_and(|m| m.host_reachable)) {
             self.plan.warnings.push(format!("{host} is not lost: it answers, and is treated like the others"));
         }
         if matches!(restore.data, Data::File(_)) && self.expected.our_machines().any(|(_, m)| m.etcd.has_data) {
@@ -74,9 +75,9 @@ impl Draft<'_> {
 
     /// Nothing is stopped yet, so a failure here leaves the old cluster as it was.
     fn stage_everywhere(&mut self, restore: &Restore, restoring: &Restoring) -> Result<(), Refusal> {
-        let ready = |host: &HostName| self.expected.machine(host)?.staging(&restoring.lineage)?.ready.clone();
-        let digests: BTreeSet<Option<String>> = restoring.founders.keys().map(ready).collect();
-        let mut hosts: Vec<HostName> = restoring.founders.keys().cloned().collect();
+        let ready = |host: &HostName| self.expected.machine(host)?.staging(&restoring.generation)?.ready.clone();
+        let digests: BTreeSet<Option<String>> = restoring.initial_members.keys().map(ready).collect();
+        let mut hosts: Vec<HostName> = restoring.initial_members.keys().cloned().collect();
         match &restore.data {
             Data::File(snapshot) => {
                 hosts.retain(|host| ready(host).as_ref() != Some(&snapshot.digest));
@@ -94,12 +95,12 @@ impl Draft<'_> {
         let stage = |host: HostName| {
             RecoveryStep::Stage { host, restoring: restoring.clone().into(), data: restore.data.clone() }.into()
         };
-        let undo = restoring.founders.keys().filter(|_| !restoring.committed);
+        let undo = restoring.initial_members.keys().filter(|_| !restoring.committed);
         self.stage(hosts.into_iter().map(stage), undo.map(|host| RecoveryStep::Clear { host: host.clone() }.into()))?;
 
         let committed = Box::new(Restoring { committed: true, ..restoring.clone() });
         let commit = |host: &HostName| RecoveryStep::Commit { host: host.clone(), restoring: committed.clone() };
-        self.together(restoring.founders.keys().map(commit))
+        self.together(restoring.initial_members.keys().map(commit))
     }
 
     fn has_our_data(&self, machine: &Machine) -> bool {
@@ -128,13 +129,13 @@ impl Draft<'_> {
     fn stop_old_members(&mut self, restoring: &Restoring) -> Result<(), Refusal> {
         // The state folder may know a founder under another name and address.
         let is_alias = |machine: &Machine| {
-            let mut founders = restoring.founders.keys().filter_map(|host| self.etcd(host));
+            let mut founders = restoring.initial_members.keys().filter_map(|host| self.etcd(host));
             machine.etcd.peer_url().is_some_and(|url| founders.any(|etcd| etcd.peer_url().as_ref() == Some(&url)))
         };
         let stop = |(host, machine): (&HostName, &Machine)| {
-            let (etcd, leaves) = (&machine.etcd, !restoring.founders.contains_key(host));
+            let (etcd, leaves) = (&machine.etcd, !restoring.initial_members.contains_key(host));
             let is_old =
-                etcd.needs_retiring() && self.is_of_this_cluster(machine) && !machine.is_marked(&restoring.lineage);
+                etcd.needs_retiring() && self.is_of_this_cluster(machine) && !machine.is_marked(&restoring.generation);
             let could_run =
                 etcd.data_bytes.is_some() || etcd.unit.is_running() || etcd.unit.enabled || etcd.may_start_empty;
             (is_old && if leaves { !is_alias(machine) } else { could_run })
@@ -145,8 +146,8 @@ impl Draft<'_> {
 
     fn start_founders(&mut self, restoring: &Restoring, founders: &Founders) -> Result<(), Refusal> {
         let switched = self.has_switched(restoring);
-        if self.expected.lineage.as_ref() != Some(&restoring.lineage) {
-            self.expected.lineage = Some(restoring.lineage.clone());
+        if self.expected.generation.as_ref() != Some(&restoring.generation) {
+            self.expected.generation = Some(restoring.generation.clone());
             self.expected.members.clear();
         }
         for (host, founder) in founders {
@@ -165,7 +166,7 @@ impl Draft<'_> {
             let Some(machine) = self.expected.machine(host) else { continue };
             let start =
                 |update| Step::Start { host: host.clone(), update: Update { enable: true, ..update }, empty: false };
-            if !switched || machine.staging(&restoring.lineage).is_some_and(|staging| staging.ready.is_some()) {
+            if !switched || machine.staging(&restoring.generation).is_some_and(|staging| staging.ready.is_some()) {
                 adoptions.push(RecoveryStep::Adopt { host: host.clone() });
             }
             if !machine.etcd.unit.is_running() {
@@ -185,7 +186,7 @@ impl Draft<'_> {
 
     /// The users came back with the data: those of the old members, and none for the new.
     pub(super) fn finish_restore(&mut self) -> Result<(), Refusal> {
-        let auth = self.expected.auth.clone().filter(|_| self.expected.has_quorum()).ok_or(Unsafe::NoQuorum)?;
+        let auth = self.expected.auth.clone().filter(|_| self.expected.has_quorum()).ok_or(GateRefusal::NoQuorum)?;
         self.settle_auth(self.cluster.etcd.auth.unwrap_or(auth.enabled))?;
         let is_current = |name: &String| {
             self.expected.members.iter().any(|member| {

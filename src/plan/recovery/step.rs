@@ -4,9 +4,10 @@ use std::fmt;
 
 use super::Data;
 use crate::{
-    etcd::{Doors, Restoring},
+    etcd::Restoring,
     host::{Activity, HostName},
     observe::{Backups, Installation, Observed},
+    pki::PerTrustDomain,
     plan::Step,
     report::list,
     state::Record,
@@ -84,7 +85,7 @@ impl RecoveryStep {
                 (etcd.has_data, etcd.data_bytes, etcd.has_previous) = (false, None, false);
                 if *leaves {
                     (etcd.trusted, etcd.leaves, etcd.backups) =
-                        (Doors::default(), Doors::default(), Backups::default());
+                        (PerTrustDomain::default(), PerTrustDomain::default(), Backups::default());
                 }
             }
             Self::Adopt { .. } => etcd.has_data = true,
@@ -101,7 +102,7 @@ impl fmt::Display for RecoveryStep {
             Self::Salvage { live: true, .. } => "save a snapshot of it in the state folder",
             Self::Salvage { live: false, .. } => "copy its database to the state folder",
             Self::Stage { restoring, .. } => {
-                return write!(f, "stage the data of generation {}", restoring.lineage.generation);
+                return write!(f, "stage the data of generation {}", restoring.generation.number);
             }
             Self::Commit { .. } => "note that the restore can no longer be called off",
             Self::Stop { leaves: false, .. } => "stop the old member and set its data aside",

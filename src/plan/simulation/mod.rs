@@ -18,7 +18,7 @@ use run::{End, Mishap, Run};
 use serde_json::json;
 use world::{FATAL_KEY, HOSTS, World, ip, name};
 
-use super::{Intent, Refusal, Unsafe};
+use super::{GateRefusal, Intent, Refusal};
 use crate::inventory::{self, Cluster, Host, Role};
 
 /// What the operator wants. An index picks among the hosts for which that makes sense.
@@ -295,7 +295,7 @@ proptest! {
 fn with_one_of_three_down_no_healthy_member_may_go() {
     let (mut world, cluster) = created(3);
     world.power_off(2);
-    let refusal = Refusal::Unsafe(Unsafe::WouldLoseQuorum { voters: 2, up: 1, down: vec![name(2)] });
+    let refusal = Refusal::Gate(GateRefusal::WouldLoseQuorum { voters: 2, up: 1, down: vec![name(2)] });
     for intent in [Intent::Remove(vec![name(0)]), Intent::Replace { old: name(1), with: None }] {
         assert_eq!(run::plan(&world, &cluster, &intent).unwrap_err(), refusal);
     }
@@ -307,11 +307,11 @@ fn a_link_that_works_one_way_does_not_count() {
     world.blocked.insert((1, 2));
     cluster.etcd.config.insert("snapshot-count".into(), json!(1));
     let refusal = run::plan(&world, &cluster, &Intent::Up).unwrap_err();
-    assert!(matches!(refusal, Refusal::Unsafe(Unsafe::WouldLoseQuorum { voters: 3, up: 1, .. })), "{refusal:?}");
+    assert!(matches!(refusal, Refusal::Gate(GateRefusal::WouldLoseQuorum { voters: 3, up: 1, .. })), "{refusal:?}");
 }
 
 #[test]
 fn the_last_voter_stays() {
     let (world, cluster) = created(1);
-    assert_eq!(run::plan(&world, &cluster, &Intent::Remove(vec![name(0)])).unwrap_err(), Unsafe::LastVoter.into());
+    assert_eq!(run::plan(&world, &cluster, &Intent::Remove(vec![name(0)])).unwrap_err(), GateRefusal::LastVoter.into());
 }

@@ -8,8 +8,7 @@ use super::{
     world::{HOSTS, World, index, name},
 };
 use crate::{
-    etcd::Door,
-    pki::CaId,
+    pki::{CaId, TrustDomain},
     plan::{CertIntent, CertRefusal, CertStep, Intent},
     state::Keys,
 };
@@ -18,18 +17,20 @@ use crate::{
 pub fn perform(world: &mut World, step: &CertStep) {
     let keys = &mut world.keys;
     match step {
-        CertStep::Adopt { door, cas } => {
-            *keys.trusted.get_mut(*door) = cas.iter().cloned().collect();
-            keys.signer.get_mut(*door).take_if(|signer| cas.first() != Some(signer));
+        CertStep::Adopt { domain, cas } => {
+            *keys.trusted.get_mut(*domain) = cas.iter().cloned().collect();
+            keys.signer.get_mut(*domain).take_if(|signer| cas.first() != Some(signer));
         }
-        CertStep::Propose(door) => {
+        CertStep::Propose(domain) => {
             world.cas_made += 1;
             let ca = CaId(format!("ca-{}", world.cas_made));
-            keys.trusted.get_mut(*door).insert(ca.clone());
-            *keys.next.get_mut(*door) = Some(ca);
+            keys.trusted.get_mut(*domain).insert(ca.clone());
+            *keys.next.get_mut(*domain) = Some(ca);
         }
-        CertStep::Switch(door) => *keys.signer.get_mut(*door) = Some(keys.next.get_mut(*door).take().unwrap()),
-        CertStep::DropOld(door) => *keys.trusted.get_mut(*door) = [keys.signer.get(*door).clone().unwrap()].into(),
+        CertStep::Switch(domain) => *keys.signer.get_mut(*domain) = Some(keys.next.get_mut(*domain).take().unwrap()),
+        CertStep::DropOld(domain) => {
+            *keys.trusted.get_mut(*domain) = [keys.signer.get(*domain).clone().unwrap()].into()
+        }
         CertStep::Stop { host } => world.stop(index(host)),
         CertStep::Issue(_) => {}
     }
@@ -38,10 +39,12 @@ pub fn perform(world: &mut World, step: &CertStep) {
 /// Every running member must accept the certificates of every other.
 pub fn assert_mutual_trust(world: &World) {
     let running = || (0..HOSTS).filter(|&host| world.takes_part(host)).map(|host| (host, &world.hosts[host].etcd));
-    for (door, (shower, shown)) in Door::BOTH.into_iter().flat_map(|door| running().map(move |host| (door, host))) {
-        let issuer = shown.leaves.get(door).as_ref().and_then(|leaf| leaf.issuer.as_ref()).unwrap();
+    for (domain, (shower, shown)) in
+        TrustDomain::BOTH.into_iter().flat_map(|domain| running().map(move |host| (domain, host)))
+    {
+        let issuer = shown.leaves.get(domain).as_ref().and_then(|leaf| leaf.issuer.as_ref()).unwrap();
         for (judge, etcd) in running() {
-            assert!(etcd.trusted.get(door).contains(issuer), "n{judge} refuses n{shower} at {door:?}");
+            assert!(etcd.trusted.get(domain).contains(issuer), "n{judge} refuses n{shower} at {domain:?}");
         }
     }
 }
@@ -105,10 +108,10 @@ proptest! {
         for intent in [rotate(true, false), rotate(false, true), Intent::Up] {
             prop_assert_eq!(run(&mut world, &cluster, &intent, None), Ok(()), "{:?}", intent);
         }
-        for (seat, door) in world.seats.iter().flat_map(|seat| Door::BOTH.map(|door| (seat, door))) {
-            let trusted = Vec::from_iter(world.hosts[seat.host].etcd.trusted.get(door).iter().cloned().map(Some));
-            prop_assert_eq!(trusted, [world.keys.signer.get(door).clone()]);
-            prop_assert_ne!(world.keys.signer.get(door), first.get(door));
+        for (seat, domain) in world.seats.iter().flat_map(|seat| TrustDomain::BOTH.map(|domain| (seat, domain))) {
+            let trusted = Vec::from_iter(world.hosts[seat.host].etcd.trusted.get(domain).iter().cloned().map(Some));
+            prop_assert_eq!(trusted, [world.keys.signer.get(domain).clone()]);
+            prop_assert_ne!(world.keys.signer.get(domain), first.get(domain));
         }
     }
 }
@@ -123,7 +126,7 @@ fn a_take_over_with_a_dead_host_gets_far_enough_to_remove_it() {
     for intent in [Intent::Remove(vec![name(2)]), rotate(true, true)] {
         assert_eq!(run(&mut world, &cluster, &intent, None), Ok(()));
     }
-    assert!(world.keys.signer.peer.is_some() && !world.keys.is_rotating(Door::Peer));
+    assert!(world.keys.signer.peer.is_some() && !world.keys.is_rotating(TrustDomain::Peer));
 }
 
 #[test]

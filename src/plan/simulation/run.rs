@@ -5,11 +5,11 @@ use super::{
     world::{NOW, VERSION, World, index},
 };
 use crate::{
-    etcd::{Doors, Url},
+    etcd::Url,
     host::HostName,
     inventory::Cluster,
     observe::majority,
-    pki::{CaId, Leaf},
+    pki::{CaId, Leaf, PerTrustDomain},
     plan::{self, Given, Intent, Plan, Refusal, Step, Update, gate},
     state::Keyring,
 };
@@ -140,10 +140,10 @@ impl Run<'_> {
         }
         let world = &mut *self.world;
         match step {
-            Step::MakeCa(door) => {
-                let ca = CaId(door.leaf_name().into());
-                world.keys.trusted.get_mut(*door).insert(ca.clone());
-                *world.keys.signer.get_mut(*door) = Some(ca);
+            Step::MakeCa(domain) => {
+                let ca = CaId(domain.leaf_name().into());
+                world.keys.trusted.get_mut(*domain).insert(ca.clone());
+                *world.keys.signer.get_mut(*domain) = Some(ca);
             }
             Step::IssueAdmin => {
                 world.keys.admin =
@@ -204,7 +204,8 @@ impl Run<'_> {
                 world.lose_data(index(host));
                 drop_previous(world, index(host));
                 let etcd = &mut world.hosts[index(host)].etcd;
-                (etcd.trusted, etcd.leaves, etcd.unit.enabled) = (Doors::default(), Doors::default(), false);
+                (etcd.trusted, etcd.leaves, etcd.unit.enabled) =
+                    (PerTrustDomain::default(), PerTrustDomain::default(), false);
             }
             Step::Grant(_) | Step::Revoke(_) | Step::SetAuth(_) if world.leader.is_none() => return false,
             Step::Grant(users) => world.auth.grant(users),

@@ -10,7 +10,7 @@ use crate::{
     etcd::{Auth, ClusterId, Config, Listed, MemberId, Metrics, Status, Url, Version},
     host::{Activity, Facts, HostName},
     inventory::Cluster,
-    observe::{Addressing, Answers, Broken, Installation, Live, Machine, Observed, Origin, majority},
+    observe::{Addressing, Answers, Installation, LinkFault, Live, Machine, Observed, Origin, majority},
     state::{Keys, Record},
 };
 
@@ -218,8 +218,8 @@ impl World {
             auth: self.leader.map(|_| self.auth.clone()),
             ..Observed::default()
         };
-        observed.settle_lineage();
-        observed.settle_members(cluster, &self.answers());
+        observed.resolve_generation();
+        observed.resolve_members(cluster, &self.answers());
         observed
     }
 
@@ -227,7 +227,7 @@ impl World {
         let mut answers = Answers::default();
         for Seat { host, listed } in self.seats.iter().filter(|seat| self.takes_part(seat.host)) {
             for to in self.seats.iter().filter(|to| self.blocked.contains(&(*host, to.host))) {
-                answers.dials.insert((listed.peer_url.clone(), to.listed.peer_url.clone()), Broken::Dropped);
+                answers.dials.insert((listed.peer_url.clone(), to.listed.peer_url.clone()), LinkFault::Dropped);
             }
             if self.hosts[*host].etcd.unit.activity != Activity::Ready {
                 continue;

@@ -12,9 +12,9 @@ pub fn check(evidence: &Evidence) -> Vec<Finding> {
     if !judged.chain(evidence.judged().map(|site| &site.roles)).any(|roles| roles.contains(&Role::Etcd)) {
         return vec![];
     }
-    let in_cluster = observed.auth.as_ref().filter(|_| observed.is_sealed()).map(|auth| auth.enabled);
+    let in_cluster = observed.auth.as_ref().filter(|_| observed.is_bootstrapped()).map(|auth| auth.enabled);
     let auth = cluster.etcd.auth.or(in_cluster).unwrap_or(cluster.calico_uses_etcd());
-    vec![judge(*version, auth, observed.is_sealed())]
+    vec![judge(*version, auth, observed.is_bootstrapped())]
 }
 
 fn judge(version: Version, auth: bool, is_running: bool) -> Finding {

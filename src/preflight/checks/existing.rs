@@ -15,11 +15,11 @@ pub fn check(evidence: &Evidence, site: &Site) -> Vec<Finding> {
         )
     } else if etcd.unit.masked {
         Finding::fail(format!("{unit} is masked"), format!("systemctl unmask {unit}"))
-    } else if let Some(marker) = etcd.marker.as_ref().filter(|_| etcd.lineage().is_some() && !is_ours) {
+    } else if let Some(marker) = etcd.marker.as_ref().filter(|_| etcd.generation().is_some() && !is_ours) {
         Finding::fail(
             format!(
                 "it holds the etcd of another cluster: {}, generation {}",
-                marker.cluster, marker.lineage.generation
+                marker.cluster, marker.generation.number
             ),
             "take it out of that cluster, and run `quorate reset` for it there",
         )

@@ -122,7 +122,7 @@ pub fn plan(evidence: &Evidence) -> Vec<Flow> {
 /// Why no flow to or from this host can be tried.
 fn obstacle(evidence: &Evidence, site: &Site) -> Option<String> {
     let (name, observed) = (site.name, evidence.observed);
-    let is_member = observed.is_sealed() && observed.member_on(name).is_some_and(|member| member.started);
+    let is_member = observed.is_bootstrapped() && observed.member_on(name).is_some_and(|member| member.started);
     if is_member && !site.machine.etcd.unit.is_running() {
         Some(format!("{name} is a member that is down"))
     } else if let Some(tool) = TOOLS.into_iter().find(|tool| site.survey.lacks(tool)) {
@@ -137,7 +137,7 @@ fn obstacle(evidence: &Evidence, site: &Site) -> Option<String> {
 fn port_obstacle(evidence: &Evidence, to: &Site, port: Port, is_served: bool) -> Option<String> {
     let (etcd, settings) = (&to.machine.etcd, &evidence.cluster.etcd);
     // Its etcd may bind or release the port at any moment, and must never find a probe in its way.
-    let waits_for_quorum = is_served && evidence.observed.is_sealed() && etcd.unit.restarts == 0;
+    let waits_for_quorum = is_served && evidence.observed.is_bootstrapped() && etcd.unit.restarts == 0;
     let is_unsteady = etcd.marker.is_some()
         && !waits_for_quorum
         && matches!(etcd.unit.activity, Activity::Starting | Activity::Failed)

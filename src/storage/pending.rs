@@ -82,7 +82,7 @@ impl Write for PendingFile {
 }
 
 /// Makes the folder and those above it that are missing, private and durable.
-pub(super) fn make_folders(folder: &Path) -> io::Result<()> {
+pub fn make_folders(folder: &Path) -> io::Result<()> {
     let missing: Vec<_> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     missing.into_iter().for_each(sync_parent);
@@ -90,11 +90,11 @@ pub(super) fn make_folders(folder: &Path) -> io::Result<()> {
 }
 
 /// Makes a new name durable, on the file systems that can sync a folder.
-pub(super) fn sync_parent(path: &Path) {
+pub fn sync_parent(path: &Path) {
     let _ = path.parent().map(|folder| File::open(folder)?.sync_all());
 }
 
-pub(super) fn is_temporary(name: &str) -> bool {
+pub fn is_temporary(name: &str) -> bool {
     name.starts_with(PREFIX) && name.ends_with(SUFFIX)
 }
 

@@ -13,7 +13,7 @@ use crate::{
 
 /// The members are always reached, listed in the inventory or not.
 #[derive(Debug, Clone, Default)]
-pub struct Reach {
+pub struct HostSelection {
     /// Calico's hosts, and what Kubernetes says of Calico.
     pub(super) handoff: bool,
     everyone: bool,
@@ -23,7 +23,7 @@ pub struct Reach {
     leftovers: bool,
 }
 
-impl Reach {
+impl HostSelection {
     pub fn members() -> Self {
         Self::default()
     }
@@ -54,17 +54,22 @@ impl Reach {
     }
 }
 
-pub fn first_targets(cluster: &Cluster, record: Option<&Record>, reach: &Reach) -> BTreeMap<HostName, Target> {
+pub fn first_targets(
+    cluster: &Cluster,
+    record: Option<&Record>,
+    selection: &HostSelection,
+) -> BTreeMap<HostName, Target> {
     let known = record.map_or(&[][..], |record| &record.members);
-    let nodes: BTreeSet<&HostName> = cluster.calico_hosts().filter(|_| reach.handoff).map(|host| &host.name).collect();
+    let nodes: BTreeSet<&HostName> =
+        cluster.calico_hosts().filter(|_| selection.handoff).map(|host| &host.name).collect();
     let is_wanted = |host: &&Host| {
         let is_member = host.has(Role::Etcd) || known.iter().any(|known| known.host == host.name);
-        is_member || reach.everyone || nodes.contains(&host.name) || reach.names(&host.name)
+        is_member || selection.everyone || nodes.contains(&host.name) || selection.names(&host.name)
     };
     let mut targets: BTreeMap<_, _> =
         cluster.hosts.iter().filter(is_wanted).map(|h| (h.name.clone(), h.target())).collect();
     let lost = record.iter().flat_map(|record| &record.lost).map(|lost| &lost.member);
-    for known in known.iter().chain(lost.filter(|lost| reach.names(&lost.host))) {
+    for known in known.iter().chain(lost.filter(|lost| selection.names(&lost.host))) {
         let Some(target) = unlisted_target(cluster, &known.host, known.ssh.as_ref(), &known.peer_url) else { continue };
         // The inventory may list the same machine under a new name.
         if targets.values().all(|other| (&other.address, other.login.port) != (&target.address, target.login.port)) {
@@ -75,11 +80,18 @@ pub fn first_targets(cluster: &Cluster, record: Option<&Record>, reach: &Reach) 
 }
 
 /// The members that no host accounts for yet, and the named hosts that only the members remember.
-pub fn further_targets(cluster: &Cluster, observed: &Observed, reach: &Reach) -> BTreeMap<HostName, Target> {
-    let members = observed.members.iter().filter(|member| !member.at_home && member.started);
+pub fn further_targets(
+    cluster: &Cluster,
+    observed: &Observed,
+    selection: &HostSelection,
+) -> BTreeMap<HostName, Target> {
+    let members = observed.members.iter().filter(|member| !member.host_reachable && member.started);
     let members = members.map(|member| (member.host.clone(), member.peer_url.clone()));
-    let removed =
-        observed.removed().into_iter().filter(|gone| reach.names(&gone.host)).map(|gone| (gone.host, gone.peer_url));
+    let removed = observed
+        .removed()
+        .into_iter()
+        .filter(|gone| selection.names(&gone.host))
+        .map(|gone| (gone.host, gone.peer_url));
     let target = |(host, url): (HostName, Url)| {
         let target = cluster
             .host(&host)
