@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     etcd::User,
+    inventory::{CalicoMode, Cluster, Host, Role},
     pki::{Request, Usage},
 };
 
@@ -61,6 +62,17 @@ pub enum Part {
 
 impl Part {
     pub const ALL: [Self; 3] = [Self::Access, Self::ApiServer, Self::Node];
+
+    /// The parts that the inventory gives to `host`.
+    pub fn wanted(cluster: &Cluster, host: &Host) -> BTreeSet<Self> {
+        let (mode, is_node) = (cluster.calico.mode, host.has(Role::ControlPlane) || host.has(Role::Worker));
+        let is_wanted = |part: &Self| match part {
+            Self::Access => is_node && cluster.calico_uses_etcd(),
+            Self::ApiServer => host.has(Role::ControlPlane) && mode == CalicoMode::Kubernetes,
+            Self::Node => is_node && mode == CalicoMode::Host,
+        };
+        Self::ALL.into_iter().filter(is_wanted).collect()
+    }
 
     pub fn client(self) -> Option<Client> {
         match self {

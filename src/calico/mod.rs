@@ -17,10 +17,12 @@ pub use kubectl::Kubectl;
 pub use kustomization::Inputs;
 pub use layout::{Client, Part};
 pub use marker::Marker;
-pub use network::{Datastore, Encapsulation, Network, POOLS};
+pub use network::{Network, POOLS};
 pub use rollout::Rollout;
 pub use sites::{Site, Sites};
 pub use workload::Workload;
+
+pub use crate::inventory::{Datastore, Encapsulation};
 
 /// Tells one text from another, in few enough characters for an annotation.
 pub fn fingerprint(text: &str) -> String {

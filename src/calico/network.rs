@@ -6,6 +6,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::inventory::{Calico, Cluster, Datastore, Encapsulation};
+
 /// Calico's IP pools in etcd.
 pub const POOLS: &str = "/calico/resources/v3/projectcalico.org/ippools/";
 
@@ -15,21 +17,6 @@ const UNUSED_POOL: &str = "198.19.255.192/26";
 const NO_NODE: &str = "!all()";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Datastore {
-    Etcd,
-    Kubernetes,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Encapsulation {
-    Vxlan,
-    Ipip,
-    None,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Network {
     pub datastore: Datastore,
     pub pool: IpNet,
@@ -37,6 +24,12 @@ pub struct Network {
 }
 
 impl Network {
+    /// The network that the inventory asks for.
+    pub fn wanted(cluster: &Cluster) -> Self {
+        let Calico { datastore, pod_cidr, encapsulation, .. } = cluster.calico;
+        Self { datastore, pool: pod_cidr, encapsulation }
+    }
+
     /// From one of the values under `POOLS`. `None` for a pool that no node uses.
     pub fn of_pool(stored: &[u8]) -> Option<Self> {
         let pool: Value = serde_json::from_slice(stored).ok()?;

@@ -96,5 +96,5 @@ pub fn describe(cluster: &Cluster, observed: &Observed, report: &Report) -> Stri
         (_, Some(Ok(rollout))) if rollout.is_applied() => format!("applied, {rollout}"),
         _ => format!("prepared for {all}"),
     };
-    format!("Calico {}: {said}, with {}", calico.version, cluster.network())
+    format!("Calico {}: {said}, with {}", calico.version, crate::calico::Network::wanted(cluster))
 }

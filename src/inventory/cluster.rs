@@ -10,9 +10,7 @@ use std::{
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-pub use crate::calico::{Datastore, Encapsulation};
 use crate::{
-    calico::{Network, Part},
     etcd::{Source, Version},
     host::{Address, HostName},
     ssh::{Login, Target},
@@ -56,22 +54,6 @@ impl Cluster {
     pub fn calico_hosts(&self) -> impl Iterator<Item = &Host> {
         let on = self.calico.mode != CalicoMode::Off;
         self.hosts.iter().filter(move |host| on && (host.has(Role::ControlPlane) || host.has(Role::Worker)))
-    }
-
-    /// What the hand-off puts on `host`.
-    pub fn calico_parts(&self, host: &Host) -> BTreeSet<Part> {
-        let (mode, is_node) = (self.calico.mode, host.has(Role::ControlPlane) || host.has(Role::Worker));
-        let is_wanted = |part: &Part| match part {
-            Part::Access => is_node && self.calico_uses_etcd(),
-            Part::ApiServer => host.has(Role::ControlPlane) && mode == CalicoMode::Kubernetes,
-            Part::Node => is_node && mode == CalicoMode::Host,
-        };
-        Part::ALL.into_iter().filter(is_wanted).collect()
-    }
-
-    pub fn network(&self) -> Network {
-        let Calico { datastore, pod_cidr, encapsulation, .. } = self.calico;
-        Network { datastore, pool: pod_cidr, encapsulation }
     }
 
     pub fn calico_uses_etcd(&self) -> bool {
@@ -186,6 +168,21 @@ pub enum CalicoMode {
     Kubernetes,
     Host,
     Off,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Datastore {
+    Etcd,
+    Kubernetes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Encapsulation {
+    Vxlan,
+    Ipip,
+    None,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -26,7 +26,7 @@ pub fn calico_problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     for listed in cluster.calico_hosts() {
         let host = Some(&listed.name);
         match handoff.nodes.get(&listed.name) {
-            Some(Ok(node)) if cluster.calico_parts(listed).iter().all(|part| node.has(*part)) => {
+            Some(Ok(node)) if crate::calico::Part::wanted(cluster, listed).iter().all(|part| node.has(*part)) => {
                 problems.extend(of_node(observed, &listed.name, node));
                 problems.extend(of_api_server(observed, &listed.name, node));
             }

@@ -16,7 +16,8 @@ impl Draft<'_> {
     /// The hosts that the hand-off may touch, each with the parts that it is to have.
     fn fit_nodes(&self) -> impl Iterator<Item = (&Host, &Node, BTreeSet<Part>)> {
         self.cluster.calico_hosts().filter(|host| self.site(host).is_ok()).filter_map(|host| {
-            let (node, mut parts) = (self.expected.handoff.node(&host.name)?, self.cluster.calico_parts(host));
+            let (node, mut parts) =
+                (self.expected.handoff.node(&host.name)?, crate::calico::Part::wanted(self.cluster, host));
             parts.retain(|part| self.leads_handoff || node.has(*part));
             (!parts.is_empty()).then_some((host, node, parts))
         })
@@ -110,7 +111,7 @@ impl Draft<'_> {
     /// What hosts still have of a role, mode or datastore that the inventory no longer gives them.
     pub(super) fn remove_unwanted(&mut self) -> Result<(), Refusal> {
         let unwanted = |host: &Host| {
-            let wanted = self.cluster.calico_parts(host);
+            let wanted = crate::calico::Part::wanted(self.cluster, host);
             let node = self.expected.handoff.node(&host.name).filter(|_| self.leads_handoff)?;
             self.uninstall(&host.name, node.parts().filter(|part| !wanted.contains(part)).collect())
         };

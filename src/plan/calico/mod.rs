@@ -68,7 +68,7 @@ impl Draft<'_> {
         self.tell_of_restarts(&installs, prepare.as_ref());
 
         // Also while auth is off, so that turning it on locks nobody out.
-        let parts = self.cluster.calico_hosts().flat_map(|host| self.cluster.calico_parts(host));
+        let parts = self.cluster.calico_hosts().flat_map(|host| crate::calico::Part::wanted(self.cluster, host));
         let clients: std::collections::BTreeSet<_> = parts.filter_map(|part| part.client()).collect();
         self.grant(clients.into_iter().map(|client| client.user()))?;
         self.remove_unwanted()?;
@@ -92,7 +92,7 @@ impl Draft<'_> {
     /// `None` where no host has had the hand-off, or is about to.
     fn calico_settings(&self, sites: &Sites) -> Option<Settings> {
         let calico = &self.cluster.calico;
-        let network = self.cluster.network();
+        let network = crate::calico::Network::wanted(self.cluster);
         let planes = || self.cluster.hosts_with(Role::ControlPlane).filter(|_| calico.mode == CalicoMode::Kubernetes);
         let first = planes().find_map(|host| {
             let ip = sites.hosts.get(&host.name)?.address.addr();

@@ -27,7 +27,7 @@ impl Draft<'_> {
     }
 
     fn is_newcomer(&self, host: &Host) -> bool {
-        let (handoff, parts) = (&self.expected.handoff, self.cluster.calico_parts(host));
+        let (handoff, parts) = (&self.expected.handoff, crate::calico::Part::wanted(self.cluster, host));
         match handoff.node(&host.name) {
             Some(node) if !parts.is_empty() => !parts.iter().all(|part| node.has(*part)),
             _ => !handoff.prepared.sites.hosts.contains_key(&host.name),
@@ -128,7 +128,7 @@ impl Draft<'_> {
                 host.name
             ));
         }
-        let parts = self.cluster.calico_parts(host);
+        let parts = crate::calico::Part::wanted(self.cluster, host);
         if parts.contains(&Part::Node) && node.unit.masked {
             return Some(format!("{} is masked", layout::UNIT));
         }

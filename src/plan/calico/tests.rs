@@ -105,7 +105,8 @@ fn a_command_that_it_only_follows_installs_nothing_and_is_never_refused() {
     assert!(hand_off(&cluster, &observed, false).unwrap().0.warnings[0].contains("auth is off"));
 
     let mut observed = handed_off(&cluster);
-    observed.handoff.pools = Some(vec![Network { encapsulation: Encapsulation::Ipip, ..cluster.network() }]);
+    observed.handoff.pools =
+        Some(vec![Network { encapsulation: Encapsulation::Ipip, ..crate::calico::Network::wanted(&cluster) }]);
     assert!(matches!(hand_off(&cluster, &observed, true), Err(Refusal::Calico(Obstacle::OtherNetwork { .. }))));
     let (plan, _) = hand_off(&cluster, &observed, false).unwrap();
     assert!(plan.is_empty() && plan.warnings[0].contains("quorate calico apply"));

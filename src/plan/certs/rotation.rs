@@ -143,7 +143,8 @@ impl Draft<'_> {
     /// Every client of the hand-off must be known to have a certificate from the new CA, which comes with that CA.
     fn require_hand_off_moved(&self) -> Result<(), Refusal> {
         let (keys, handoff) = (&self.expected.keys, &self.expected.handoff);
-        let has_client = |host: &&Host| self.cluster.calico_parts(host).iter().any(|part| part.client().is_some());
+        let has_client =
+            |host: &&Host| crate::calico::Part::wanted(self.cluster, host).iter().any(|part| part.client().is_some());
         let hosts: Vec<&HostName> = self.cluster.calico_hosts().filter(has_client).map(|host| &host.name).collect();
         let outdated = handoff.leaves().filter(|(_, _, leaf)| keys.is_outdated(TrustDomain::Client, leaf));
         let outdated = outdated.filter_map(|(host, ..)| match host {
