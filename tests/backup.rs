@@ -14,7 +14,7 @@ fn snapshots(lab: &Lab, host: &str) -> Vec<String> {
 fn a_backup_is_whole_and_private_and_needs_a_quorum() {
     let lab = Lab::new(2);
     lab.inventory(&["node1", "node2"], "");
-    lab.quorate(&["backup"]).exits(4).says("no cluster");
+    lab.quorate_json(&["backup"]).fails_with(4, "no-cluster", &[]);
     lab.quorate(&["up"]).success();
     lab.etcdctl(&["node1"], &["put", "key", "a value to find"]).success();
 
@@ -32,7 +32,7 @@ fn a_backup_is_whole_and_private_and_needs_a_quorum() {
 
     lab.write("old.db", "an earlier backup");
     lab.sh("node2", "systemctl kill -s KILL etcd; systemctl stop etcd");
-    lab.quorate(&["backup", "old.db"]).exits(4).says("no quorum");
+    lab.quorate_json(&["backup", "old.db"]).fails_with(4, "no-quorum", &[]);
     assert_eq!(lab.read("old.db"), "an earlier backup");
 }
 
@@ -49,7 +49,7 @@ fn the_timer_comes_and_goes_without_a_restart_and_its_snapshots_restore() {
     let own = || snapshots(&lab, "node1").into_iter().filter(|name| name != other).collect::<Vec<_>>();
 
     lab.inventory(&["node1"], &timer("1s"));
-    lab.quorate(&["status"]).success().says("backup timer is missing");
+    lab.quorate_json(&["status"]).success().has_problem("backup", Some("node1"), &["quorate up"]);
     lab.quorate(&["up"]).success();
     eventually("the timer has fired", || !own().is_empty());
     let first = own().remove(0);
@@ -62,7 +62,12 @@ fn the_timer_comes_and_goes_without_a_restart_and_its_snapshots_restore() {
     assert_eq!(lab.quorate(&["up", "--json"]).success().json()["changed"], false);
     lab.sh("node1", "systemctl start etcd-backup.service");
     lab.sh("node1", &format!("touch -d '3 hours ago' {DIR}/* /etc/systemd/system/etcd-backup.timer"));
-    lab.quorate(&["status"]).success().says("Newest backup: 3 h old").says("no snapshot for 3 h");
+    let overdue = lab.quorate_json(&["status"]).success();
+    let overdue = overdue.has_problem("backup", Some("node1"), &["3 h", "journalctl -u etcd-backup"]).json();
+    assert_eq!(overdue["members"][0]["backup_age_seconds"].as_u64().unwrap() / 3600, 3);
+    // The text gives the age twice: for the cluster's newest backup, and in the problem.
+    let text = lab.quorate(&["status"]).success();
+    assert_eq!(text.stdout.lines().filter(|line| line.contains("3 h")).count(), 2, "{text}");
 
     lab.inventory(&["node1"], "");
     lab.quorate(&["up"]).success().says("remove the backup timer");

@@ -1,5 +1,7 @@
 //! What the hand-off gives Calico's hosts, what that opens, and how it follows the members.
 
+use serde_json::json;
+
 use crate::lab::{Lab, Run};
 
 const ROLES: &str = "
@@ -36,18 +38,17 @@ fn calicos_key_opens_its_own_prefix_and_nothing_else() {
     // The CA of an etcd that kubeadm runs itself.
     lab.put("node1", "/etc/kubernetes/pki/etcd/ca.crt", "theirs");
     let before = lab.fingerprints(&["node1", "node2"]);
-    lab.quorate(&["up"]).exits(3).says("/etc/kubernetes/pki/etcd/ca.crt");
+    lab.quorate_json(&["up"]).fails_with(3, "existing", &["/etc/kubernetes/pki/etcd/ca.crt"]);
     lab.assert_unchanged(&before);
     lab.sh("node1", "rm -r /etc/kubernetes");
 
     let before = lab.fingerprints(&["node1", "node2"]);
     lab.quorate(&["up", "--dry-run"]).success().says("a new certificate for calico and kube-apiserver");
     lab.assert_unchanged(&before);
-    lab.quorate(&["up"])
-        .success()
-        .says("prepared for 2 hosts")
-        .says("kubeadm init --config")
-        .says("calico apply --kubeconfig");
+    lab.quorate(&["up"]).success().says("kubeadm init --config").says("calico apply --kubeconfig");
+    let handoff = &lab.quorate_json(&["status"]).success().json()["calico"];
+    let hosts = json!([{ "name": "node1", "ok": true }, { "name": "node2", "ok": true }]);
+    assert_eq!((&handoff["state"], &handoff["hosts"]), (&json!("prepared"), &hosts));
 
     let endpoint = lab.endpoint("node1");
     let calico = |args: &[&str]| as_calico(&lab, "node2", &endpoint, args);
@@ -80,7 +81,7 @@ fn calicos_key_opens_its_own_prefix_and_nothing_else() {
     let before = lab.fingerprints(&["node1", "node2"]);
     for command in [&["up", "--json"][..], &["calico", "apply", "--json"]] {
         let result = lab.quorate(command).success().json();
-        assert_eq!((&result["steps"], &result["calico"]["state"]), (&serde_json::json!([]), &"prepared".into()));
+        assert_eq!((&result["steps"], &result["calico"]["state"]), (&json!([]), &"prepared".into()));
     }
     lab.assert_unchanged(&before);
 
@@ -88,7 +89,7 @@ fn calicos_key_opens_its_own_prefix_and_nothing_else() {
     let secret = || lab.read(".quorate/lab/handoff/calico/calico.crt");
     for command in [&["certs", "renew"][..], &["certs", "rotate-ca", "--yes"]] {
         let before = (serial(&lab, "node2", "/etc/calico/pki/calico.crt"), secret());
-        lab.quorate(command).success().says("restart kube-apiserver on node1");
+        lab.quorate(command).success().warns(&["restart", "kube-apiserver", "node1"]);
         assert!(serial(&lab, "node2", "/etc/calico/pki/calico.crt") != before.0 && secret() != before.1);
         calico(&["get", "/calico/key"]).success().says("value");
     }
@@ -98,13 +99,15 @@ fn calicos_key_opens_its_own_prefix_and_nothing_else() {
 fn the_hand_off_asks_for_auth_proves_its_way_and_never_blocks_a_member() {
     let lab = Lab::new(3);
     lab.inventory(&["node1"], "");
-    lab.quorate(&["up"]).success().says("Calico: skipped, since no host has the role");
+    lab.quorate(&["up"]).success().says("control-plane").never_says("calico.mode");
+    assert_eq!(lab.quorate_json(&["up"]).success().json()["calico"]["state"], "skipped");
     lab.inventory(&["node1"], &format!("{ROLES}calico: {{ mode: off }}"));
-    lab.quorate(&["calico", "apply"]).success().says("Calico: skipped, since `calico.mode` is off");
+    lab.quorate(&["calico", "apply"]).success().says("calico.mode");
+    assert_eq!(lab.quorate_json(&["calico", "apply"]).success().json()["calico"]["state"], "skipped");
 
     lab.inventory(&["node1"], ROLES);
     let before = lab.fingerprints(&["node1", "node2"]);
-    lab.quorate(&["up"]).exits(4).says("set `etcd.auth: true`");
+    lab.quorate_json(&["up"]).fails_with(4, "no-auth", &["etcd.auth: true"]);
     lab.assert_unchanged(&before);
     let inventory = format!("{ROLES}etcd: {{ auth: true }}");
     lab.inventory(&["node1"], &inventory);
@@ -115,10 +118,7 @@ fn the_hand_off_asks_for_auth_proves_its_way_and_never_blocks_a_member() {
     lab.sh("node2", "rm /etc/calico/calicoctl.cfg");
     lab.block("node1", "ip saddr 192.0.2.12 tcp dport 2379 reject with tcp reset");
     for _ in 0..2 {
-        lab.quorate(&["calico", "apply"])
-            .exits(1)
-            .says("node2 cannot read from every member as calico")
-            .says("2379/tcp");
+        lab.quorate_json(&["calico", "apply"]).fails_with(1, "calico-reach", &["node2", "node1", "2379/tcp"]);
     }
     lab.unblock("node1");
     lab.quorate(&["calico", "apply"]).success();
@@ -130,12 +130,12 @@ fn the_hand_off_asks_for_auth_proves_its_way_and_never_blocks_a_member() {
 
     lab.block("node2", "tcp dport 22 reject with tcp reset");
     lab.inventory(&["node1", "node3"], &inventory);
-    lab.quorate(&["member", "add", "node3"]).success().says("passes over node2").says("quorate calico apply");
+    lab.quorate(&["member", "add", "node3"]).success().warns(&["node2", "quorate calico apply"]);
     assert_eq!(lab.members().len(), 2);
     let knows_node3 = |host| lab.sh(host, "cat /etc/calico/calicoctl.cfg").contains(&lab.endpoint("node3"));
     assert!(knows_node3("node1") && !knows_node3("node2"));
     assert!(lab.read(".quorate/lab/handoff/kubeadm.yaml").contains(&lab.endpoint("node3")));
-    lab.quorate(&["calico", "apply"]).exits(1).says("has not reached every host");
+    lab.quorate_json(&["calico", "apply"]).fails_with(1, "calico-incomplete", &["node2"]);
 
     lab.unblock("node2");
     let status = lab.quorate(&["status", "--json"]).success().json();
@@ -148,7 +148,7 @@ fn the_hand_off_asks_for_auth_proves_its_way_and_never_blocks_a_member() {
 
     // A host that is a control plane no longer must not keep the key that opens everything.
     lab.inventory(&["node1", "node3"], &inventory.replace("etcd, control-plane", "etcd"));
-    lab.quorate(&["up"]).exits(4).says("remove the API server's access to etcd");
+    lab.quorate_json(&["up"]).fails_with(4, "not-confirmed", &[]).says("remove the API server's access to etcd");
     lab.quorate(&["up", "--yes"]).success();
     assert_eq!(lab.sh("node1", "find /etc/kubernetes -type f; ls /etc/calico 2>/dev/null || :"), "");
 }

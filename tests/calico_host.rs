@@ -51,7 +51,10 @@ fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
         lab.inventory(members, &format!("hosts: {{ {hosts} }}\ncalico: {{ mode: host, source: {source}, {calico} }}"));
     };
     inventory(&NODES, "");
-    lab.quorate(&["up"]).success().says("ping between throwaway workloads").says("ready on 3 of 3 hosts");
+    lab.quorate(&["up"]).success().says("ping between throwaway workloads");
+    let calico = &lab.quorate_json(&["status"]).success().json()["calico"];
+    let hosts = NODES.map(|host| serde_json::json!({ "name": host, "ok": true }));
+    assert_eq!((&calico["state"], &calico["hosts"]), (&"ready".into(), &serde_json::json!(hosts)));
     let get = |kind: &str| {
         lab.sh("node2", &format!("calicoctl get {kind} --output='go-template={{{{range .}}}}{{{{range .Items}}}}{{{{.Name}}}} {{{{end}}}}{{{{end}}}}'"))
     };
@@ -67,7 +70,7 @@ fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
     assert_eq!(lab.quorate(&["up", "--json"]).success().json()["steps"], serde_json::json!([]));
     assert_eq!(felix_runs(&lab), runs);
     inventory(&NODES, "pod_cidr: 10.9.0.0/16");
-    lab.quorate(&["up"]).exits(4).says("Calico runs with the pool 10.244.0.0/16");
+    lab.quorate_json(&["up"]).fails_with(4, "other-network", &["10.244.0.0/16", "10.9.0.0/16"]);
     inventory(&NODES, "");
 
     lab.reboot("node2");
@@ -88,12 +91,9 @@ fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
 
     // A host that is stopped is started, and one whose VXLAN is dropped fails the check and leaves no workload.
     lab.sh("node3", "systemctl stop calico-node");
-    lab.quorate(&["status"]).success().says("node3: Calico does not run");
+    lab.quorate_json(&["status"]).success().has_problem("calico-down", Some("node3"), &["quorate calico apply"]);
     lab.block("node3", "udp dport 4789 drop");
-    lab.quorate(&["calico", "apply", "--timeout=15s"])
-        .exits(1)
-        .says("workloads do not reach each other")
-        .says("4789/udp");
+    lab.quorate_json(&["calico", "apply", "--timeout=15s"]).fails_with(1, "calico-check", &["node3", "4789/udp"]);
     assert!(!lab.sh("node3", "ip netns").contains("quorate"));
     lab.unblock("node3");
     lab.quorate(&["calico", "apply"]).success().says("ping between throwaway workloads");

@@ -53,15 +53,13 @@ fn an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced() {
         (replacing.join().unwrap(), written)
     });
     let endpoints = ["node1", "node3", "node4"].map(|host| lab.endpoint(host)).join(",");
-    replaced
-        .success()
-        .says(&format!("restart kube-apiserver on node1, one at a time, with --etcd-servers={endpoints}"));
+    replaced.success().warns(&["restart", "kube-apiserver", "node1", &format!("--etcd-servers={endpoints}")]);
     lab.kubectl(&["create", "configmap", "after"]).success();
     let keys = stored().says("default/after").stdout;
     assert!(!written.is_empty() && written.iter().all(|name| keys.contains(&format!("/{name}\n"))), "{keys}");
 
     // The warning lasts until the API server's pod lists the new members.
-    lab.quorate(&["status"]).success().says("api-server-outdated");
+    lab.quorate_json(&["status"]).success().has_problem("api-server-outdated", Some("node1"), &[&endpoints]);
     lab.kubeadm("node1", "init phase control-plane apiserver").success();
     lab.quorate(&["status"]).success().never_says("api-server-outdated");
 }
@@ -101,14 +99,16 @@ fn kubernetes_accepts_every_variant_and_a_stuck_rollout_is_explained() {
     inventory("datastore: kubernetes");
     refuses_another_plugin(&lab);
     explains_the_rollout(&lab);
-    for change in ["datastore: etcd", "datastore: kubernetes, pod_cidr: 10.9.0.0/16"] {
+    for (change, wanted) in
+        [("datastore: etcd", "etcd"), ("datastore: kubernetes, pod_cidr: 10.9.0.0/16", "10.9.0.0/16")]
+    {
         inventory(change);
-        apply(&lab).exits(4).says("Calico runs with the pool 10.244.0.0/16 over VXLAN and its data in Kubernetes");
+        apply(&lab).fails_with(4, "other-network", &["10.244.0.0/16", "VXLAN", "Kubernetes", wanted]);
     }
 }
 
 fn apply(lab: &Lab) -> Run {
-    lab.quorate(&["calico", "apply", "--kubeconfig", "admin.conf", "--timeout", "3s", "--yes"])
+    lab.quorate_json(&["calico", "apply", "--kubeconfig", "admin.conf", "--timeout", "3s", "--yes"])
 }
 
 /// The objects as the API server would store them.
@@ -193,23 +193,26 @@ fn refuses_another_plugin(lab: &Lab) {
     let (labels, spec) = (json!({"app": "a"}), json!({"containers": [{"name": "a", "image": "a"}]}));
     let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
     create(lab, &json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "cilium"}, "spec": spec}));
-    apply(lab).exits(4).says("kube-system/cilium");
+    apply(lab).fails_with(4, "other-cni", &["kube-system/cilium"]);
     lab.kubectl(&["delete", "--namespace=kube-system", "daemonset/cilium"]).success();
 
     // Given this, kubectl would try a server of its own choice.
     lab.write("empty.conf", "");
-    lab.quorate(&["calico", "apply", "--kubeconfig", "empty.conf", "--yes"]).exits(1).says("cannot use the kubeconfig");
+    // The last fact is kubectl's own answer to `config view --minify`, which asks no server.
+    let empty = lab.quorate_json(&["calico", "apply", "--kubeconfig", "empty.conf", "--yes"]);
+    empty.fails_with(1, "kubectl", &["empty.conf", "current-context must exist"]);
 
     // Only a kubeconfig that is named counts.
-    let run =
-        Run::of(lab.controller(QUORATE).env("KUBECONFIG", lab.path("admin.conf")).args(["calico", "apply", "--yes"]));
-    run.success().says("prepared");
+    let run = Run::of(
+        lab.controller(QUORATE).env("KUBECONFIG", lab.path("admin.conf")).args(["calico", "apply", "--yes", "--json"]),
+    );
+    assert_eq!(run.success().json()["calico"]["state"], "prepared");
     assert_eq!(lab.kubectl(&["get", "daemonsets", "--all-namespaces", "-o", "name"]).success().stdout, "");
 }
 
 /// No kubelet and no controller runs here, so the test writes the statuses that they would.
 fn explains_the_rollout(lab: &Lab) {
-    apply(lab).exits(1).says("has made no progress in 3").says("no kubelet has joined");
+    apply(lab).fails_with(1, "calico-rollout", &["kubelet", "--timeout"]);
     lab.kubectl(&["get", "ippools.crd.projectcalico.org"]).success();
 
     let metadata = json!({"name": "calico-node-x7", "labels": {"k8s-app": "calico-node"}});
@@ -221,13 +224,14 @@ fn explains_the_rollout(lab: &Lab) {
         json!({"name": "calico-node", "image": "a", "imageID": "", "ready": false, "restartCount": 0, "state": state});
     set_status(lab, "pod/calico-node-x7", json!({"containerStatuses": [container]}));
     apply(lab)
-        .exits(1)
-        .says("calico-node-x7  on node1: calico-node: ImagePullBackOff")
+        .fails_with(1, "calico-rollout", &["calico-node-x7", "node1", "ImagePullBackOff"])
         .never_says("apply Calico with kubectl");
 
     let counts = ["observedGeneration", "desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable"];
     set_status(lab, "daemonset/calico-node", counts.into_iter().map(|key| (key, 1)).collect());
     let counts = ["observedGeneration", "replicas", "updatedReplicas", "readyReplicas", "availableReplicas"];
     set_status(lab, "deployment/calico-kube-controllers", counts.into_iter().map(|key| (key, 1)).collect());
-    apply(lab).success().says("Nothing to change").says("applied, 1 of 1 nodes ready");
+    let done = apply(lab).success().json();
+    assert_eq!((&done["changed"], &done["calico"]["state"]), (&json!(false), &json!("ready")), "{done}");
+    lab.quorate(&["calico", "apply", "--kubeconfig", "admin.conf"]).success().says("1 of 1");
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::certs::{PKI, THREE, as_client, shorten, shown};
 use crate::lab::{Lab, Writer};
 
@@ -47,18 +49,18 @@ fn a_rotation_survives_kills_loses_no_write_and_ends_the_old_certificates() {
     lab.sh("node1", "cp -a /etc/calico/pki /root/old-calico; cp -a /etc/etcd/pki /root/old-etcd");
     let writer = Writer::start(&lab, &THREE);
 
-    lab.quorate(&["certs", "rotate-ca"]).exits(4).says("--yes");
+    lab.quorate_json(&["certs", "rotate-ca"]).fails_with(4, "not-confirmed", &["--yes"]);
     assert_eq!(cas_in(&lab.read(format!("{PKI}/ca.crt"))), 1);
     let mut restarts = 0;
     assert!(lab.quorate_killed_when(&ROTATE, |line| {
         restarts += usize::from(line.starts_with("node") && line.contains("restart etcd"));
         restarts == 2
     }));
-    lab.quorate(&FINISH).exits(4).says("without --finish");
+    lab.quorate_json(&FINISH).fails_with(4, "rotation-unfinished", &["quorate certs rotate-ca"]);
     assert_eq!(issuer("node1", 2380), old_issuer);
     assert!(lab.quorate_killed_when(&ROTATE, |line| line.starts_with("node") && line.contains("peer certificate")));
     lab.sh("node1", "cp -a /root/old-calico/. /etc/calico/pki");
-    lab.quorate(&FINISH).exits(4).says("the hand-off").says("node1");
+    lab.quorate_json(&FINISH).fails_with(4, "rotation-unfinished", &["node1"]);
     lab.quorate(&ROTATE).success().says("certs issue").says("--finish");
     assert_eq!(lab.quorate(&[&ROTATE[..], &["--json"]].concat()).success().json()["changed"], false);
     assert_eq!(lab.quorate(&["up", "--json"]).success().says("--finish").json()["changed"], false);
@@ -87,7 +89,15 @@ fn a_rotation_survives_kills_loses_no_write_and_ends_the_old_certificates() {
     assert_calico_gets_in(&lab);
     assert_ne!(shown(&lab, "node1", 2379, "-pubkey").success().stdout, old_key);
     lab.try_sh("node1", "cmp /root/old-calico/calico.key /etc/calico/pki/calico.key").exits(1);
-    lab.quorate(&["certs", "list"]).success().says("kube-apiserver").never_says("old CA");
+    lab.quorate(&["certs", "list"]).success().says("kube-apiserver");
+    let listed = lab.quorate_json(&["certs", "list"]).success().json();
+    let (cas, leaves): (Vec<_>, Vec<_>) = listed["certificates"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .partition(|entry| entry["kind"] == "ca" || entry["kind"] == "peer-ca");
+    let is_current = |leaf: &&Value| leaf["note"] == "" && cas.iter().any(|ca| ca["name"] == leaf["issuer"]);
+    assert!(cas.len() == 2 && !leaves.is_empty() && leaves.iter().all(is_current), "{listed:#}");
     assert_eq!(
         lab.controller_sh(&format!("ls {PKI} | xargs")),
         "admin.crt admin.key ca.crt ca.key peer-ca.crt peer-ca.key"
@@ -111,16 +121,16 @@ fn a_take_over_regains_control_without_the_state_folder() {
 
     lab.controller_sh("rm -r .quorate");
     lab.sh("node3", "systemctl stop etcd");
-    lab.quorate(&["up"]).exits(4).says("--take-over");
-    lab.quorate(&ROTATE).exits(4).says("--take-over");
-    lab.quorate(&TAKE_OVER).success().never_says("all restart at once");
+    lab.quorate_json(&["up"]).fails_with(4, "other-ca", &["--take-over"]);
+    lab.quorate_json(&ROTATE).fails_with(4, "other-ca", &["--take-over"]);
+    lab.quorate(&TAKE_OVER).success().never_warns(&["at once"]);
     assert_in_control();
 
     // Again, in the middle of that rotation, and with nothing left that a member or a client could connect with.
-    lab.quorate(&["certs", "renew"]).success().says("clients that trust only the old one");
+    lab.quorate(&["certs", "renew"]).success().warns(&["new CA", "clients"]);
     THREE.iter().for_each(|host| shorten(&lab, host, -1));
     lab.controller_sh("mv .quorate lost");
-    lab.quorate(&[&TAKE_OVER[..], &["--finish"]].concat()).success().says("all restart at once");
+    lab.quorate(&[&TAKE_OVER[..], &["--finish"]].concat()).success().warns(&["at once"]);
     assert_in_control();
     assert_eq!(cas_in(&lab.sh("node1", "cat /etc/etcd/pki/ca.crt /etc/etcd/pki/peer-ca.crt")), 2);
 }
@@ -141,17 +151,19 @@ fn your_own_intermediate_may_come_late_and_is_changed_only_by_a_rotation() {
     let lab = Lab::new(1);
     let with_wait =
         |wait| lab.inventory(&["node1"], &format!("pki: {{ca_cert: own.crt, ca_key: own.key, wait: {wait}}}"));
+    let announces_the_wait = |line: &str| line.starts_with("wait") && line.contains("own.key");
     make_intermediate(&lab, "first");
     with_wait("1s");
-    lab.quorate(&["up"]).exits(4).says("wait up to").says("own.crt").says("own.key");
+    let missing = lab.quorate_json(&["up"]).fails_with(4, "ca-missing", &["own.crt", "own.key"]);
+    assert!(missing.stderr.lines().any(announces_the_wait), "{missing}");
     lab.controller_sh("cp first.crt own.crt; openssl genrsa -out own.key 2048");
-    lab.quorate(&["up"]).exits(2).says("does not belong");
+    lab.quorate_json(&["up"]).fails_with(2, "ca", &["key", "certificate"]);
     lab.sh("node1", "test ! -e /etc/etcd");
 
     lab.controller_sh("rm own.key");
     with_wait("5m");
     let mut up = lab.spawn_quorate(&["up"]);
-    assert!(up.wait_for_line(|line| line.contains("wait up to") && line.contains("own.key")));
+    assert!(up.wait_for_line(announces_the_wait));
     lab.controller_sh("cp first.key own.key");
     up.wait().success();
     // A client that trusts only the root accepts the member, but the root's other children do not get in.
@@ -164,15 +176,15 @@ fn your_own_intermediate_may_come_late_and_is_changed_only_by_a_rotation() {
 
     // What needs no signing needs no key, and does not wait for one.
     lab.controller_sh("rm own.key");
-    lab.quorate(&["up"]).success().never_says("wait up to");
+    lab.quorate(&["up"]).success().never_says("own.key");
 
     make_intermediate(&lab, "second");
     lab.controller_sh("cp second.crt own.crt; cp second.key own.key");
     let up = lab.quorate(&["up", "--json"]).success().says("quorate certs rotate-ca");
     assert_eq!(up.json()["changed"], false);
-    lab.quorate(&["certs", "renew"]).exits(4).says("quorate certs rotate-ca");
+    lab.quorate_json(&["certs", "renew"]).fails_with(4, "ca-changed", &["quorate certs rotate-ca"]);
     assert!(lab.quorate_killed_when(&ROTATE, |line| line.starts_with("node1") && line.contains("restart etcd")));
-    lab.quorate(&["certs", "renew"]).exits(4).says("quorate certs rotate-ca");
+    lab.quorate_json(&["certs", "renew"]).fails_with(4, "ca-changed", &["quorate certs rotate-ca"]);
     lab.quorate(&ROTATE).success();
     assert!(!verifies());
     lab.quorate(&FINISH).success();

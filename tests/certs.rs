@@ -62,8 +62,9 @@ fn renewal_restarts_nothing_and_loses_no_write() {
     let server = listed.iter().find(|entry| entry["host"] == "node1" && entry["kind"] == "server").unwrap();
     let end = shown(&lab, "node1", 2379, "-enddate -dateopt iso_8601").success().stdout;
     assert_eq!(server["expires"], end.trim().trim_start_matches("notAfter=").replace(' ', "T"));
-    assert_eq!((listed.len(), &server["note"]), (9, &"ends soon".into()));
-    lab.quorate(&["status"]).success().says("quorate certs renew");
+    let later = listed.iter().find(|entry| entry["host"] == "node2" && entry["kind"] == "server").unwrap();
+    assert!(listed.len() == 9 && server["valid"] == true && server["note"] != "" && later["note"] == "", "{listed:?}");
+    lab.quorate_json(&["status"]).success().has_problem("certificate-expiry", Some("node1"), &["quorate certs renew"]);
 
     let before = serials();
     lab.quorate(&["up"]).success();
@@ -76,7 +77,11 @@ fn renewal_restarts_nothing_and_loses_no_write() {
     let before = serials();
     lab.sh("node2", "rm /etc/etcd/pki/peer-ca.crt");
     lab.sh("node3", "mv /etc/etcd/pki/server.key /root");
-    lab.quorate(&["status"]).exits(1).says("does not match its key").says("quorate certs renew");
+    lab.quorate_json(&["status"]).exits(1).has_problem(
+        "certificate",
+        Some("node3"),
+        &["server", "key", "quorate certs renew"],
+    );
     lab.quorate(&["certs", "renew", "--dry-run"]).success().says("write new certificates");
     lab.sh("node3", "test ! -e /etc/etcd/pki/server.key");
     lab.quorate(&["certs", "renew"]).success().never_says("warning");
@@ -98,9 +103,14 @@ fn a_cluster_whose_certificates_have_all_expired_comes_back() {
     lab.sh("node3", "systemctl stop etcd");
     lab.sh("node2", "systemctl kill -s KILL etcd; systemctl restart --no-block etcd");
     let survivor = process(&lab, "node1");
-    lab.quorate(&["status"]).exits(1).says("server certificate has expired").says("quorate certs renew");
+    lab.quorate_json(&["status"]).exits(1).has_problem(
+        "certificate",
+        Some("node1"),
+        &["server", "expired", "quorate certs renew"],
+    );
 
-    lab.quorate(&["certs", "renew"]).success().says("3 members");
+    lab.quorate(&["certs", "renew"]).success();
+    lab.assert_healthy(3);
     assert_eq!(process(&lab, "node1"), survivor);
     for host in THREE {
         lab.etcdctl(&[host], &["get", "kept"]).success().says("for a year");
@@ -110,7 +120,7 @@ fn a_cluster_whose_certificates_have_all_expired_comes_back() {
     lab.power_off("node2");
     lab.power_off("node3");
     shorten(&lab, "node1", -1);
-    lab.quorate(&["certs", "renew"]).success().says("node2 does not answer");
+    lab.quorate(&["certs", "renew"]).success().warns(&["node2", "certificates"]);
     shown(&lab, "node1", 2379, LASTS_300_DAYS).success();
 }
 
@@ -119,26 +129,26 @@ fn an_issued_certificate_opens_its_prefix_until_it_is_revoked() {
     let lab = Lab::new(1);
     lab.inventory(&["node1"], "");
     lab.quorate(&["up"]).success();
-    let issue = |name, access: &[&str]| lab.quorate(&[&["certs", "issue", name, "--out", "out"], access].concat());
+    let issue = |name, access: &[&str]| lab.quorate_json(&[&["certs", "issue", name, "--out", "out"], access].concat());
     let put = |name, key| as_client(&lab, "node1", "out", name, &["put", key, "value"]);
 
-    issue("vault", &["--prefix", "/vault/"]).exits(4).says("etcd.auth");
+    issue("vault", &["--prefix", "/vault/"]).fails_with(4, "auth-off", &["etcd.auth"]);
     for name in ["root", "member:node1", "../vault"] {
-        issue(name, &["--admin"]).exits(2);
+        issue(name, &["--admin"]).fails_with(2, "usage", &[name]);
     }
-    issue("vault", &[]).exits(2);
+    issue("vault", &[]).fails_with(2, "usage", &["--prefix", "--admin"]);
     assert!(!lab.path("out").exists());
     issue("stolon", &["--admin"]).success();
     put("stolon", "/anything").success();
     assert_eq!(lab.controller_sh("stat -c %a out/stolon.key"), "600");
-    lab.quorate(&["certs", "revoke", "stolon"]).exits(4).says("etcd.auth");
+    lab.quorate_json(&["certs", "revoke", "stolon"]).fails_with(4, "auth-off", &["etcd.auth"]);
 
     lab.inventory(&["node1"], "etcd: {auth: true}");
     lab.quorate(&["up"]).success();
     put("stolon", "/anything").success();
-    issue("stolon", &["--prefix", "/stolon/"]).exits(4).says("certs revoke stolon");
+    issue("stolon", &["--prefix", "/stolon/"]).fails_with(4, "user-exists", &["certs revoke stolon"]);
     lab.write("out/vault.key", "something of mine");
-    issue("vault", &["--prefix", "/vault/"]).exits(2).says("vault.key");
+    issue("vault", &["--prefix", "/vault/"]).fails_with(2, "file-exists", &["vault.key"]);
     assert_eq!(lab.controller_sh("cat out/vault.key; rm out/vault.key"), "something of mine");
     lab.etcdctl(&["node1"], &["user", "list"]).success().never_says("vault");
 

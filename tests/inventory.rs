@@ -81,13 +81,16 @@ fn every_example_loads_without_a_warning() {
 fn init_writes_an_inventory_that_loads_and_never_overwrites() {
     let folder = folder_with(&[]);
     let (here, file) = (folder.path(), folder.path().join("inventory.yaml"));
-    quorate(here, &["inventory"]).exits(2).says("quorate init");
+    quorate(here, &["inventory", "--json"]).fails_with(2, "inventory", &["quorate init"]);
     assert_eq!(quorate(here, &["init", "--dry-run", "--json"]).success().json()["changed"], false);
     assert!(!file.exists());
     assert_eq!(quorate(here, &["init", "--json"]).success().json()["changed"], true);
-    quorate(here, &["inventory"]).success().says("3 etcd members").says("192.0.2.11");
+    quorate(here, &["inventory"]).success().says("192.0.2.11").says("192.0.2.13");
+    let loaded = quorate(here, &["inventory", "--json"]).success().json();
+    let roles: Vec<_> = loaded["hosts"].as_array().unwrap().iter().map(|host| &host["roles"]).collect();
+    assert_eq!(roles, [&json!(["etcd"]); 3]);
     fs::write(&file, "mine").unwrap();
-    quorate(here, &["init"]).exits(4).says("never overwrites");
+    quorate(here, &["init", "--json"]).fails_with(4, "exists", &["inventory.yaml"]);
     assert_eq!(fs::read_to_string(&file).unwrap(), "mine");
 }
 
@@ -128,14 +131,16 @@ fn paths_are_relative_to_the_file_or_to_home() {
 
 #[test]
 fn all_mistakes_come_at_once_each_with_its_line() {
-    let run = read("hosts:\n  oak:\n    adress: a\n    roles: [etdc]\netcd:\n  peer_port: 99999\n").exits(2);
-    assert_eq!(run.json()["error"]["id"], "inventory");
-    run.says("3 errors")
-        .says("inventory.yaml:3  unknown key \"adress\" in hosts.oak: did you mean `address`?")
-        .says("inventory.yaml:4  hosts.oak.roles: \"etdc\" is not a role: did you mean `etcd`?")
-        .says("inventory.yaml:6  etcd.peer_port")
-        .says("| peer_port: 99999");
-    read("[etcd]\noak ip=x\nelm 'open\n[a:children]\nb").exits(2).says("3 errors").says(":2 ").says(":3 ").says(":5 ");
+    let run = read("hosts:\n  oak:\n    adress: a\n    roles: [etdc]\netcd:\n  peer_port: 99999\n");
+    let run = run.fails_with(2, "inventory", &["3 errors", "| peer_port: 99999"]);
+    for facts in [
+        &["inventory.yaml:3 ", "adress", "hosts.oak", "`address`"][..],
+        &["inventory.yaml:4 ", "etdc", "hosts.oak.roles", "`etcd`"],
+        &["inventory.yaml:6 ", "etcd.peer_port"],
+    ] {
+        assert!(run.stderr.lines().any(|line| facts.iter().all(|fact| line.contains(fact))), "{facts:?}\n{run}");
+    }
+    read("[etcd]\noak ip=x\nelm 'open\n[a:children]\nb").fails_with(2, "inventory", &["3 errors", ":2 ", ":3 ", ":5 "]);
 }
 
 #[test]
@@ -146,7 +151,7 @@ fn settings_that_cannot_work_are_refused() {
         ("ssh: { port: 022 }", "leading zeros"),
         ("ssh: { key: ~root/id }", "another user's home"),
         ("etcd: { version: 3.10 }", "all three numbers"),
-        ("etcd: { version: 3.3.27 }", "3.4 or a later"),
+        ("etcd: { version: 3.3.27 }", "3.4"),
         ("etcd: { client_port: 2380 }", "same port"),
         ("etcd: { metrics_port: 80 }", "1024"),
         ("etcd: { data_dir: /var/lib }", "shared with other programs"),
@@ -155,17 +160,17 @@ fn settings_that_cannot_work_are_refused() {
         ("etcd: { config: { Force-New-Cluster: true } }", "manages this key"),
         ("etcd: { config: { snapshot_count: 5 } }", "`snapshot-count`"),
         ("etcd: { config: { log-level: { a: b } } }", "single value"),
-        ("etcd: { backup: { keep: 3 } }", "etcd.backup.every: this key is required"),
+        ("etcd: { backup: { keep: 3 } }", "etcd.backup.every"),
         ("etcd: { backup: { every: 1h, dir: /var/lib/etcd/old } }", "apart from"),
-        ("pki: { ca_cert: ca.crt }", "needs ca_key"),
-        ("calico: { mode: host }", "needs `source`"),
+        ("pki: { ca_cert: ca.crt }", "ca_key"),
+        ("calico: { mode: host }", "`source`"),
         ("calico: { mode: host, source: c, datastore: kubernetes }", "its datastore is etcd"),
-        ("calico: { mode: host, source: c, encapsulation: ipip }", "needs BGP"),
-        ("calico: { pod_cidr: 10.244.1.0/16 }", "10.244.0.0/16?"),
-        ("calico: { pod_cidr: 'fd00::/64', encapsulation: ipip }", "only IPv4"),
+        ("calico: { mode: host, source: c, encapsulation: ipip }", "BGP"),
+        ("calico: { pod_cidr: 10.244.1.0/16 }", "10.244.0.0/16"),
+        ("calico: { pod_cidr: 'fd00::/64', encapsulation: ipip }", "IPv4"),
         ("kubernetes: { endpoint: 'https://api' }", "not a URL"),
-        ("preflight: { ignore: [swap:oaks] }", "did you mean `oak`"),
-        ("preflight: { flows: [{ from: workers, to: oak, port: 1 }] }", "did you mean `worker`"),
+        ("preflight: { ignore: [swap:oaks] }", "`oak`"),
+        ("preflight: { flows: [{ from: workers, to: oak, port: 1 }] }", "`worker`"),
         ("  elm: { address: elm }", "hosts.elm.roles"),
         ("  OAK: { roles: [etcd] }", "differ only in case"),
         ("  elm: { roles: [etcd], address: oak }", "both at oak, port 22"),
@@ -173,13 +178,13 @@ fn settings_that_cannot_work_are_refused() {
         ("  elm: { roles: [etcd], ip: 0.0.0.0 }", "not the address of one host"),
         ("  elm: { roles: [etcd], ip: 127.0.0.1 }", "loopback"),
         ("  a: { roles: [etcd], ip: 192.0.2.1 }\n  b: { roles: [etcd], advertise: 192.0.2.1 }", "both advertise"),
-        ("  a: { roles: [etcd], ip: 192.0.2.1 }\n  b: { roles: [etcd], ip: '2001:db8::1' }", "all IPv6"),
+        ("  a: { roles: [etcd], ip: 192.0.2.1 }\n  b: { roles: [etcd], ip: '2001:db8::1' }", "IPv6"),
         ("\telm: { roles: [etcd] }", "tab"),
     ] {
-        read(&format!("{OAK}{settings}\n")).exits(2).says("1 error").says(cause);
+        read(&format!("{OAK}{settings}\n")).fails_with(2, "inventory", &["1 error", cause]);
     }
-    read("hosts: { oak: { roles: [worker] } }").exits(2).says("no host has the role etcd");
-    read("").exits(2).says("list the hosts");
+    read("hosts: { oak: { roles: [worker] } }").fails_with(2, "inventory", &["role etcd"]);
+    read("").fails_with(2, "inventory", &["hosts"]);
 }
 
 #[test]
@@ -252,23 +257,23 @@ fn no_secret_is_shown_even_on_a_broken_line() {
 fn the_limits_are_reached_and_not_passed() {
     let fleet = |workers: u64| read(&format!("[etcd]\noak\n[kube_node]\nn[1:{workers}]"));
     assert_eq!(fleet(9_999).success().json()["hosts"].as_array().unwrap().len(), 10_000);
-    fleet(10_000).exits(2).says("limit of 10000");
-    fleet(u64::MAX).exits(2).says("limit of 10000");
+    fleet(10_000).fails_with(2, "inventory", &["10000"]);
+    fleet(u64::MAX).fails_with(2, "inventory", &["10000"]);
 
-    read(&"#".repeat((16 << 20) + 1)).exits(2).says("limit of 16 MiB");
+    read(&"#".repeat((16 << 20) + 1)).fails_with(2, "inventory", &["16 MiB"]);
 
     let nested =
         |depth| read(&format!("etcd:\n  hosts: oak\n  vars:\n    a: {}{}", "[".repeat(depth), "]".repeat(depth)));
     nested(61).success();
-    nested(62).exits(2).says("limit of 64");
-    nested(100_000).exits(2).says("limit of 64");
+    nested(62).fails_with(2, "inventory", &[" 64"]);
+    nested(100_000).fails_with(2, "inventory", &[" 64"]);
     let chain: String = (0..64).map(|n| format!("[g{n}:children]\ng{}\n", n + 1)).collect();
-    read(&format!("[etcd]\noak\n{chain}[g64]")).exits(2).says("limit of 64");
+    read(&format!("[etcd]\noak\n{chain}[g64]")).fails_with(2, "inventory", &[" 64"]);
 
     let bomb: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
-    read(&format!("a0: &a0 x\n{bomb}")).exits(2).says("aliases expand");
+    read(&format!("a0: &a0 x\n{bomb}")).fails_with(2, "inventory", &["aliases"]);
     let variables: String = (0..300).map(|n| format!(" v{n}=1")).collect();
-    read(&format!("[etcd]\nn[1:9999]{variables}")).exits(2).says("ranges and groups expand");
+    read(&format!("[etcd]\nn[1:9999]{variables}")).fails_with(2, "inventory", &["ranges"]);
 }
 
 #[test]

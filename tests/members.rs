@@ -76,9 +76,9 @@ fn from_one_to_five_and_back_loses_no_write(auth: &str) {
     // The first host still leads, and the inventory no longer lists it.
     let rest = lab.etcd_processes(&five[3..]);
     lab.inventory(&five[1..], auth);
-    let unlisted = lab.quorate(&["up", "--json"]).success().says("quorate member remove node1");
+    let unlisted = lab.quorate(&["up", "--json"]).success().warns(&["quorate member remove node1"]);
     assert_eq!(unlisted.json()["changed"], false);
-    lab.quorate(&["member", "remove", "node1"]).exits(4).says("--yes");
+    lab.quorate_json(&["member", "remove", "node1"]).fails_with(4, "not-confirmed", &["--yes"]);
     lab.quorate(&["member", "remove", "node1", "node2", "--yes"]).success();
     assert_members(&lab, &five[2..]);
     assert_retired(&lab, "node1");
@@ -89,7 +89,8 @@ fn from_one_to_five_and_back_loses_no_write(auth: &str) {
     // A colleague's inventory still lists all five, and their state folder knows of no removal.
     lab.inventory(&five, auth);
     lab.controller_sh("mkdir theirs && cp -r .quorate/lab/pki theirs");
-    lab.quorate(&["up", "--state-dir", "theirs"]).success().says("node1: it was removed");
+    lab.quorate(&["up", "--state-dir", "theirs"]).success().warns(&["quorate member add node1"]);
+    lab.quorate_json(&["status", "--state-dir", "theirs"]).success().has_problem("removed", Some("node1"), &[]);
     assert_members(&lab, &five[2..]);
     writer.stop().assert_kept(&lab, &five[2..]);
 
@@ -97,7 +98,7 @@ fn from_one_to_five_and_back_loses_no_write(auth: &str) {
     let followers: Vec<&str> = five[2..].iter().copied().filter(|host| *host != leader).collect();
     lab.quorate(&["member", "remove", &leader, followers[0], "-y"]).success();
     assert_members(&lab, &followers[1..]);
-    lab.quorate(&["member", "remove", followers[1], "-y"]).exits(4).says("last voter");
+    lab.quorate_json(&["member", "remove", followers[1], "-y"]).fails_with(4, "last-voter", &[]);
     writer.wait_for_a_write();
     writer.stop().assert_kept(&lab, &followers[1..]);
 }
@@ -111,20 +112,20 @@ fn a_second_member_that_cannot_join_never_stops_the_first(auth: &str) {
     let (writer, first) = (Writer::start(&lab, &["node1"]), lab.etcd_processes(&["node1"]));
     let term = || lab.etcdctl(&["node1"], &["get", "k", "-w", "json"]).success().json()["header"]["raft_term"].clone();
     let first_term = term();
-    let fails = |args: &[&str], code, cause: &str| {
-        lab.quorate(&[&["member", "add", "node2"], args].concat()).exits(code).says(cause);
+    let fails = |args: &[&str], code, id: &str, facts: &[&str]| {
+        lab.quorate_json(&[&["member", "add", "node2"], args].concat()).fails_with(code, id, facts);
         assert_members(&lab, &["node1"]);
         writer.wait_for_a_write();
     };
 
     lab.block("node2", "tcp dport 2380 drop");
-    fails(&[], 3, "2380");
-    fails(&["--ignore", "flow"], 1, "cannot reach node2 on 2380/tcp");
+    fails(&[], 3, "preflight", &["node2", "2380/tcp"]);
+    fails(&["--ignore", "flow"], 1, "member-failed", &["node1", "node2", "2380/tcp"]);
     lab.unblock("node2");
     let drop_in = "/etc/systemd/system/etcd.service.d/broken.conf";
     lab.put("node2", drop_in, "[Service]\nInaccessiblePaths=/etc/etcd/pki/peer.key\n");
     lab.sh("node2", "systemctl daemon-reload");
-    fails(&[], 1, "peer.key: permission denied");
+    fails(&[], 1, "member-failed", &["peer.key: permission denied"]);
 
     lab.sh("node2", &format!("rm {drop_in} && systemctl daemon-reload"));
     lab.quorate(&["member", "add", "node2"]).success();
@@ -143,23 +144,28 @@ fn a_wiped_and_a_dead_member_are_named_and_replaced(auth: &str) {
 
     lab.wipe("node2");
     lab.assert_replicates(&["node1", "node3"]);
-    lab.quorate(&["status"]).exits(1).says("[lost-data] node2").says("quorate member replace node2");
+    lab.quorate_json(&["status"]).exits(1).has_problem("lost-data", Some("node2"), &["quorate member replace node2"]);
     lab.quorate(&["member", "replace", "node2", "--yes"]).success();
     assert_members(&lab, &THREE);
 
     lab.power_off("node1");
     lab.assert_replicates(&["node2", "node3"]);
-    let status = lab.quorate(&["status"]).exits(1).says("[unreachable] node1").says("member replace node1 --with");
+    let status = lab.quorate_json(&["status"]).exits(1).has_problem(
+        "unreachable",
+        Some("node1"),
+        &["member replace node1 --with"],
+    );
     assert!(status.elapsed.as_secs() < 10, "{status}");
 
     lab.inventory(&lab.hosts(), auth);
     let before = lab.fingerprints(&["node2", "node3", "node4"]);
-    for command in [&["member", "remove", "node3"][..], &["member", "replace", "node3"], &["member", "add", "node4"]] {
-        let run = lab.quorate(&[command, &["--yes", "--json"]].concat()).exits(4).json();
-        assert!(
-            run["error"]["message"].as_str().unwrap().contains("node1 is down") && run["changed"] == false,
-            "{run}"
-        );
+    for (command, id) in [
+        (["member", "remove", "node3"], "would-lose-quorum"),
+        (["member", "replace", "node3"], "would-lose-quorum"),
+        (["member", "add", "node4"], "degraded"),
+    ] {
+        let run = lab.quorate_json(&[&command[..], &["--yes"]].concat()).fails_with(4, id, &["node1"]);
+        assert_eq!(run.json()["changed"], false, "{run}");
     }
     lab.assert_unchanged(&before);
 
@@ -245,7 +251,9 @@ fn a_learner_catches_up_on_500_mb_for_longer_than_the_timeout(auth: &str) {
     lab.block("node2", "ip saddr 192.0.2.11 limit rate over 30 mbytes/second drop");
     lab.inventory(&["node1", "node2"], &settings);
     let writer = Writer::start(&lab, &["node1"]);
-    let run = lab.quorate(&["member", "add", "node2", "--timeout", "10s"]).success().says("catching up");
+    let run = lab.quorate(&["member", "add", "node2", "--timeout", "10s"]).success();
+    // A line of progress gives the size of the database that the learner is receiving.
+    assert!(run.stderr.lines().any(|line| line.starts_with("node2: ... ") && line.contains(" MB")), "{run}");
     assert!(run.elapsed.as_secs() > 10, "{run}");
     assert!(size("node2") > Some(500_000_000));
     writer.stop().assert_kept(&lab, &["node1", "node2"]);
@@ -257,7 +265,7 @@ fn only_the_named_member_goes_when_its_address_is_a_prefix_of_the_others(auth: &
     lab.inventory(&["a", "b", "c"], auth);
     lab.quorate(&["up"]).success();
     let writer = Writer::start(&lab, &["a", "b", "c"]);
-    lab.quorate(&["member", "remove", "d", "--yes"]).exits(2).says("the members are a, b and c");
+    lab.quorate_json(&["member", "remove", "d", "--yes"]).fails_with(2, "not-a-member", &["a, b and c"]);
     lab.quorate(&["member", "remove", "a", "--yes"]).success();
     assert_members(&lab, &["b", "c"]);
     assert_retired(&lab, "a");

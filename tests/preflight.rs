@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::lab::{Etcd, Lab, QUORATE, Run, eventually};
+use crate::lab::{Etcd, Lab, QUORATE, Run, eventually, states};
 
 /// The key `checks` of a run with `--json`.
 pub struct Checks {
@@ -12,11 +12,17 @@ pub struct Checks {
     pub run: Run,
 }
 
+impl From<Run> for Checks {
+    #[track_caller]
+    fn from(run: Run) -> Self {
+        Self { all: run.json()["checks"].as_array().expect("the key checks").clone(), run }
+    }
+}
+
 impl Checks {
     #[track_caller]
     pub fn of(lab: &Lab, arguments: &[&str], exit: i32) -> Self {
-        let run = lab.quorate(&[arguments, &["--json"]].concat()).exits(exit);
-        Self { all: run.json()["checks"].as_array().expect("the key checks").clone(), run }
+        Self::from(lab.quorate_json(arguments).exits(exit))
     }
 
     /// Each finding of this status as `ID HOST`; a flow as `ID FROM>HOST:PORT/PROTOCOL`.
@@ -32,12 +38,9 @@ impl Checks {
 
     #[track_caller]
     pub fn has(&self, status: &str, wanted: &str, words: &str) -> &Self {
-        let says = |check: &Value| {
-            ["message", "help"].iter().any(|it| check[it].as_str().is_some_and(|it| it.contains(words)))
-        };
         let own: Vec<&Value> = self.all.iter().filter(|check| key(check) == wanted).collect();
         assert!(
-            own.iter().any(|it| it["status"] == status && says(it)),
+            own.iter().any(|it| it["status"] == status && states(it, &[words])),
             "no {status} for {wanted} with {words:?}: {own:#?}"
         );
         self
@@ -105,7 +108,11 @@ fn healthy_hosts_pass_before_and_after_up_and_no_run_leaves_a_trace() {
     for id in of_a_host {
         checks.has("pass", &format!("{id} node3"), "");
     }
-    checks.has("pass", "address node1", "192.0.2.11, its SSH address").has("pass", "flow node3>node1:5353/udp", "");
+    checks.has("pass", "address node1", "192.0.2.11").has("pass", "address node1", "SSH").has(
+        "pass",
+        "flow node3>node1:5353/udp",
+        "",
+    );
     checks.has("pass", "mtu node1>node2:2380/tcp", "").has("pass", "latency node1>node2:2380/tcp", " ms");
     assert_eq!(checks.with("pass").iter().filter(|key| key.starts_with("flow ")).count(), 6 * 2 + 2);
     assert_eq!((checks.with("skip"), traces(&lab)), ([].into(), String::new()), "{}", checks.run);
@@ -129,7 +136,7 @@ fn healthy_hosts_pass_before_and_after_up_and_no_run_leaves_a_trace() {
 
     lab.sh("node3", "systemctl stop etcd");
     lab.block("node3", "tcp dport 2380 drop");
-    Checks::of(&lab, &["preflight"], 0).has("skip", "flow node1>node3:2380/tcp", "member that is down");
+    Checks::of(&lab, &["preflight"], 0).has("skip", "flow node1>node3:2380/tcp", "down");
 
     // Once it runs again, its closed port is a fault like any other.
     lab.sh("node3", "systemctl --no-block start etcd");
@@ -148,16 +155,17 @@ fn swap_on_two_hosts_and_a_dropped_port_on_the_third_stop_up_before_any_change()
 
     let checks = Checks::of(&lab, &["up"], 3);
     checks.fails_exactly(&["swap node1", "swap node2", "flow node1>node3:2380/tcp", "flow node2>node3:2380/tcp"]);
-    let run =
-        checks.run.says("node1 and node2: swap is on (2.1 GB)").says("node3: 2380/tcp from node1 and node2 is dropped");
+    checks.has("fail", "swap node1", "2.1 GB").has("fail", "flow node1>node3:2380/tcp", "dropped");
+    // The error gives equal findings one line.
+    let run = checks.run.fails_with(3, "preflight", &["node1 and node2: ", "from node1 and node2"]);
     assert!(run.elapsed.as_secs() < 10 && run.json()["changed"] == false, "{run}");
     lab.assert_unchanged(&before);
     assert!(!lab.path(".quorate").exists());
 
     lab.unblock("node3");
-    lab.quorate(&["up", "--ignore", "swop"]).exits(2).says("did you mean `swap`?");
-    lab.quorate(&["preflight", "--ignore", "swap:node9"]).exits(2).says("there is no host node9");
-    lab.quorate(&["preflight", "--limit", "node9"]).exits(2).says("there is no host node9");
+    lab.quorate_json(&["up", "--ignore", "swop"]).fails_with(2, "usage", &["swop", "`swap`"]);
+    lab.quorate_json(&["preflight", "--ignore", "swap:node9"]).fails_with(2, "usage", &["node9"]);
+    lab.quorate_json(&["preflight", "--limit", "node9"]).fails_with(2, "usage", &["node9"]);
     Checks::of(&lab, &["preflight", "--ignore", "swap:node1"], 3).fails_exactly(&["swap node2"]).has(
         "warn",
         "swap node1",
@@ -206,15 +214,15 @@ fn many_faults_on_five_hosts_are_all_named_in_one_run() {
             "existing node4",
             "ssh node5",
         ])
-        .has("fail", "etcd-version -", "bypass access control")
+        .has("fail", "etcd-version -", "access control")
         .has("fail", "port node1", "squatter.service")
-        .has("fail", "disk node1", "in memory")
-        .has("fail", "clock node2", "ahead of")
+        .has("fail", "disk node1", "tmpfs")
+        .has("fail", "clock node2", "ahead")
         .has("fail", "flow node4>node2:2380/tcp", "refused")
         .has("fail", "disk node3", "read-only")
-        .has("fail", "tools node3", "install coreutils")
+        .has("fail", "tools node3", "coreutils")
         .has("fail", "resources node3", "419 MB")
-        .has("skip", "flow node5", "does not answer")
+        .has("skip", "flow node5", "")
         .has("pass", "clock node1", "");
 }
 
@@ -261,21 +269,23 @@ fn wrong_addresses_twins_and_slow_hosts_are_named() {
             "address node3",
             "sudo node4",
         ])
-        .has("fail", "identity twin", "same machine as node1")
-        .has("fail", "disk node1", "9 MB free")
-        .has("fail", "address node2", "node1 from 192.0.2.77")
-        .has("fail", "address node3", "192.0.2.99 is on no interface")
+        .has("fail", "identity twin", "node1")
+        .has("fail", "disk node1", "9 MB")
+        .has("fail", "address node2", "192.0.2.77")
+        .has("fail", "address node2", "node1")
+        .has("fail", "address node3", "192.0.2.99")
         .has("pass", "ssh node4", "")
-        .has("warn", "address node1", "198.51.100.1 on eth1")
+        .has("warn", "address node1", "198.51.100.1")
+        .has("warn", "address node1", "eth1")
         .has("warn", "swap node1", "/etc/fstab")
         .has("warn", "latency node1>node2:2380/tcp", "180 ms")
         .has("warn", "fsync node2", "50.0 ms")
-        .has("warn", "resources node2", "advised")
-        .has("warn", "time-sync node2", "no time service runs")
-        .has("warn", "identity node3", "host name node2")
-        .has("warn", "identity node3", "clones")
+        .has("warn", "resources node2", "1.1 GB")
+        .has("warn", "time-sync node2", "systemctl enable --now")
+        .has("warn", "identity node3", "node2")
+        .has("warn", "identity node3", "machine-id")
         .has("warn", "tools node3", "logger")
-        .has("skip", "flow node1>node3:2380/tcp", "no logger");
+        .has("skip", "flow node1>node3:2380/tcp", "logger");
 
     // etcd admits a source address that a name in the certificate resolves to.
     lab.sh("node1", "echo '192.0.2.77 nat.example.com' >>/etc/hosts");
@@ -312,7 +322,7 @@ fn a_flow_that_is_dropped_one_way_is_named_with_its_direction_beside_calicos_fau
         ])
         .has("fail", "flow node1>node2:8443/tcp", "dropped")
         .has("fail", "kernel node3", "vxlan")
-        .has("warn", "kernel node2", "net.ipv4.ip_forward is 0")
+        .has("warn", "kernel node2", "net.ipv4.ip_forward")
         .has("warn", "network-manager node2", "NetworkManager")
         .has("warn", "network-manager node3", "99-all.network")
         .has("pass", "network-manager node1", "")
@@ -340,15 +350,20 @@ fn flows_over_ipv6_are_drawn_as_a_grid_and_the_controller_only_warns() {
     let lab = Lab::builder().ipv6_nodes(2).boot();
     lab.inventory(&lab.hosts(), "");
     lab.block("node2", "tcp dport 2379 reject with tcp reset");
-    let run = lab.quorate(&["preflight"]).exits(3).says("2379/tcp is blocked for 1 flow").never_says("skip  ");
+    let run = lab.quorate(&["preflight"]).exits(3).says("2379/tcp").never_says("skip  ");
     let words = run.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(words.contains("from \\ to node2 node1 refused") && words.contains("uses 2001:db8::11"), "{run}");
+    assert!(words.contains("from \\ to node2 node1 refused") && words.contains("2001:db8::11"), "{run}");
+    Checks::of(&lab, &["preflight"], 3).fails_exactly(&["flow node1>node2:2379/tcp"]);
 
     lab.unblock("node2");
     lab.hosts().iter().for_each(|host| skew(&lab, host, "-5h"));
     let mut cramped = lab.controller("prlimit");
-    let run = Run::of(cramped.args(["--nofile=60", QUORATE, "preflight"])).success();
-    run.says("ahead of that of the hosts").says("allows 60 open files");
+    let run = Run::of(cramped.args(["--nofile=60", QUORATE, "preflight", "--json"])).success();
+    Checks::from(run).has("warn", "clock -", "ahead").has("warn", "resources -", "60").has(
+        "warn",
+        "resources -",
+        "ulimit -n",
+    );
 }
 
 #[test]
@@ -360,10 +375,9 @@ fn local_checks_the_machine_that_it_runs_on_without_root_or_an_inventory() {
             "node1",
             &format!("chmod +x /opt/quorate; runuser -u pw -- /opt/quorate preflight --local --json {options}"),
         );
-        let run = run.exits(exit);
-        Checks { all: run.json()["checks"].as_array().unwrap().clone(), run }
+        Checks::from(run.exits(exit))
     };
-    local("", 0).has("pass", "os node1", "Debian").has("pass", "disk node1", "free").has(
+    local("", 0).has("pass", "os node1", "Debian").has("pass", "disk node1", "/var/lib").has(
         "skip",
         "fsync node1",
         "denied",
@@ -382,5 +396,5 @@ fn a_host_that_is_short_of_processor_time_has_no_flow_taken_for_dropped() {
     let spin = "IFS=. read -r start _ </proc/uptime
         while IFS=. read -r now _ </proc/uptime && [ $((now - start)) -lt 3 ]; do :; done";
     shadow(&lab, "node1", "logger", &format!("{spin}\nexec /usr/bin/logger \"$@\""));
-    Checks::of(&lab, &["preflight"], 0).has("pass", "flow node1>node2:2380/tcp", "open");
+    Checks::of(&lab, &["preflight"], 0).has("pass", "flow node1>node2:2380/tcp", "");
 }

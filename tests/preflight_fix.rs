@@ -47,7 +47,7 @@ fn settings_are_fixed_for_good_and_a_second_run_changes_nothing() {
     fixed.has("pass", "swap node1", "").has("pass", "network-manager node2", "").has(
         "warn",
         "time-sync node2",
-        "chrony runs",
+        "chronyc",
     );
     assert_eq!(fixed.run.json()["changed"], true);
     assert_eq!(lab.sh("node1", "cat /etc/fstab"), fstab.replace("/swapfile", "# /swapfile").trim_end());

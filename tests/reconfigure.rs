@@ -40,7 +40,9 @@ fn a_changed_config_rolls_through_the_members_and_a_bad_one_stops_at_the_first()
     let (first, others): (Vec<&str>, Vec<&str>) = THREE.iter().partition(|host| plan[0].starts_with(**host));
     let config = || lab.sh(first[0], "cat /etc/etcd/etcd.yaml; ls /etc/etcd");
     let (before, config_before) = (lab.fingerprints(&others), config());
-    lab.quorate(&["up"]).exits(1).says("should be at least as 5 times").says("put the old files back");
+    lab.quorate_json(&["up"])
+        .fails_with(1, "member-failed", &[first[0], "should be at least as 5 times"])
+        .says("put the old files back");
     lab.assert_unchanged(&before);
     assert_eq!(config(), config_before);
     lab.assert_replicates(&THREE);
@@ -76,7 +78,7 @@ fn new_names_reach_every_certificate_through_the_gate_without_a_restart() {
     let before = lab.fingerprints(&THREE[..2]);
     for change in ["etcd: { config: { snapshot-count: 5000 } }", "pki: { sans: [etcd.example.com] }"] {
         lab.inventory(&THREE, change);
-        lab.quorate(&["up", "--yes"]).exits(4).says("would cost the quorum").says("node3");
+        lab.quorate_json(&["up", "--yes"]).fails_with(4, "would-lose-quorum", &["node3"]);
     }
     lab.assert_unchanged(&before);
 
@@ -94,13 +96,13 @@ fn a_lone_member_restarts_only_with_consent_and_keeps_its_identity() {
     lab.inventory(&["node1"], "");
     lab.quorate(&["up"]).success();
     let before = lab.fingerprint("node1");
-    for (change, word) in [
-        ("peer_port: 2480", "member replace node1"),
-        ("data_dir: /srv/etcd", "data folder"),
-        ("client_port: 2479", "--yes"),
+    for (change, id, fact) in [
+        ("peer_port: 2480", "moved", "member replace node1"),
+        ("data_dir: /srv/etcd", "moved", "/srv/etcd"),
+        ("client_port: 2479", "not-confirmed", "--yes"),
     ] {
         lab.inventory(&["node1"], &format!("etcd: {{ {change} }}"));
-        lab.quorate(&["up"]).exits(4).says(word);
+        lab.quorate_json(&["up"]).fails_with(4, id, &[fact]);
     }
     lab.assert_unchanged(&before);
     lab.quorate(&["up", "--yes"]).success().says("https://192.0.2.11:2479");
@@ -108,5 +110,5 @@ fn a_lone_member_restarts_only_with_consent_and_keeps_its_identity() {
     lab.sh("node1", ". /etc/etcd/etcdctl.env && etcdctl put k v");
 
     lab.inventory(&["node1"], "etcd: { client_port: 2479, version: 3.9.0 }");
-    assert_eq!(lab.quorate(&["up", "--json"]).success().says("quorate upgrade").json()["changed"], false);
+    assert_eq!(lab.quorate(&["up", "--json"]).success().warns(&["3.9.0", "quorate upgrade"]).json()["changed"], false);
 }

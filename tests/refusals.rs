@@ -57,7 +57,7 @@ fn neither_a_lost_state_folder_nor_lost_data_leads_to_a_new_cluster() {
     lab.controller_sh("mv .quorate elsewhere");
     refused(&lab, &["up"], 4, "other-ca").says("--take-over");
     assert!(!lab.path(".quorate").exists());
-    lab.quorate(&["status"]).success().says("3 members");
+    lab.assert_healthy(3);
     lab.controller_sh("mv elsewhere .quorate");
 
     let state = lab.read(".quorate/lab/state.json");
@@ -96,8 +96,7 @@ fn a_second_operator_is_refused_while_the_first_is_at_work() {
     first.signal(Signal::STOP);
     let second = lab.quorate(&["up", "--json", "--state-dir", "another"]);
     first.signal(Signal::CONT);
-    let json = second.exits(4).says("`quorate up` (process").json();
-    assert!(json["error"]["id"] == "locked" && json["changed"] == false, "{json}");
+    assert_eq!(second.fails_with(4, "locked", &["quorate up", &first.id().to_string()]).json()["changed"], false);
     assert!(!lab.path("another").exists());
     first.wait().success();
     lab.assert_replicates(&THREE);

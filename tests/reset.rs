@@ -15,18 +15,16 @@ fn reset_removes_what_was_installed_keeps_the_data_and_lets_up_start_afresh() {
     lab.quorate(&["backup"]).success();
     let (ca, processes) = (lab.read(".quorate/lab/pki/ca.crt"), lab.etcd_processes(&TWO));
 
-    lab.quorate(&["reset"]).exits(4).says("--yes");
-    lab.quorate(&["reset", "node2", "--yes"]).exits(4).says("quorate member remove node2");
-    lab.quorate(&["reset", "node9", "--yes"]).exits(2);
-    lab.quorate(&["reset", "--yes", "--state-dir", "elsewhere"])
-        .exits(4)
-        .says("CA that the state folder does not have");
+    lab.quorate_json(&["reset"]).fails_with(4, "not-confirmed", &["--yes"]);
+    lab.quorate_json(&["reset", "node2", "--yes"]).fails_with(4, "is-a-member", &["quorate member remove node2"]);
+    lab.quorate_json(&["reset", "node9", "--yes"]).fails_with(2, "unknown-host", &["node9"]);
+    lab.quorate_json(&["reset", "--yes", "--state-dir", "elsewhere"]).fails_with(4, "other-ca", &[]);
     assert_eq!(lab.etcd_processes(&TWO), processes);
 
     lab.sh("node2", "systemctl stop etcd");
     lab.power_off("node2");
-    lab.quorate(&["reset", "--yes"]).exits(4).says("--lost node2");
-    lab.quorate(&["reset", "--yes", "--lost", "node2"]).success().says("quorate reset node2");
+    lab.quorate_json(&["reset", "--yes"]).fails_with(4, "silent-members", &["--lost node2"]);
+    lab.quorate(&["reset", "--yes", "--lost", "node2"]).success().warns(&["quorate reset node2"]);
     // It is under a CA that has been moved aside by now, and is still known for ours.
     lab.power_on("node2");
     lab.quorate(&["reset", "node2", "--yes"]).success();
@@ -57,13 +55,13 @@ fn reset_ends_a_cut_short_creation_and_a_wiped_cluster_and_spares_another_etcd()
     lab.inventory(&["node1"], "");
     lab.quorate(&["up"]).success();
     lab.wipe("node1");
-    lab.quorate(&["up"]).exits(4).says("quorate reset");
+    lab.quorate_json(&["up"]).fails_with(4, "data-gone", &["quorate reset"]);
     lab.put("node2", "/etc/systemd/system/etcd.service", "[Service]\nExecStart=/usr/local/bin/etcd\n");
     lab.put("node2", "/usr/local/bin/etcd", "somebody else's");
     lab.put("node2", "/var/lib/etcd/member/snap/db", "somebody else's");
     let before = lab.fingerprint("node2");
     lab.inventory(&TWO, "");
-    lab.quorate(&["reset", "--yes"]).success().says("node2 keeps an etcd that quorate did not install");
+    lab.quorate(&["reset", "--yes"]).success().warns(&["node2", "etcd.service"]);
     lab.assert_unchanged(&before);
     lab.inventory(&["node1"], "");
     lab.quorate(&["up"]).success();

@@ -24,10 +24,6 @@ fn names(lab: &Lab) -> Vec<String> {
     lab.members().into_iter().map(|member| member.name).collect()
 }
 
-fn has_problem(status: &Value, id: &str, host: Option<&str>) -> bool {
-    status["problems"].as_array().unwrap().iter().any(|problem| problem["id"] == id && problem["host"].as_str() == host)
-}
-
 /// Debian's 3.4 has neither auth that can be trusted nor a way to bump the revision.
 fn is_3_4() -> bool {
     Etcd::Default.version().starts_with("3.4.")
@@ -58,13 +54,17 @@ fn a_lost_cluster_comes_back_on_new_hosts_and_a_stale_member_stays_out() {
     lab.write("short.db", &snapshot[..snapshot.len() - 4096]);
     snapshot[9000] ^= 1;
     lab.write("flipped.db", &snapshot);
-    lab.quorate(&["restore", "short.db", "--yes"]).exits(4).says("does not match its SHA-256");
-    lab.quorate(&["restore", "flipped.db", "--yes"]).exits(4).says("does not match its SHA-256");
-    lab.quorate(&["restore", "etcd.db", "--yes", "--lost", "node1"]).exits(4).says("--lost node2 --lost node3");
+    lab.quorate_json(&["restore", "short.db", "--yes"]).fails_with(4, "bad-snapshot", &["short.db", "SHA-256"]);
+    lab.quorate_json(&["restore", "flipped.db", "--yes"]).fails_with(4, "bad-snapshot", &["flipped.db", "SHA-256"]);
+    lab.quorate_json(&["restore", "etcd.db", "--yes", "--lost", "node1"]).fails_with(
+        4,
+        "silent-members",
+        &["--lost node2 --lost node3"],
+    );
     lab.assert_unchanged(&before);
 
     let restore = lab.quorate(&["restore", "etcd.db", "--yes", "--lost", "node1,node2,node3"]).success();
-    let restore = restore.says("if 2 of the old members come back");
+    let restore = restore.warns(&["node1, node2 and node3", " 2 ", "quorate reset"]);
     new.iter().for_each(|host| assert_eq!(keys(&lab, host), saved));
     assert_no_working_files(&lab, &new);
     if auth {
@@ -73,17 +73,19 @@ fn a_lost_cluster_comes_back_on_new_hosts_and_a_stale_member_stays_out() {
         lab.etcdctl(&new, &["auth", "status"]).success().says("true");
         lab.etcdctl(&new, &["get", "/keys/0", "--rev=1000"]).failure().says("has been compacted");
     } else {
-        restore.says("cannot move the revision forward");
+        restore.warns(&["revision", "3.5.10"]);
     }
     lab.sh("node5", ". /etc/etcd/etcdctl.env; etcdctl put from-a-member 1");
 
     lab.power_on("node3");
     eventually("the stale member runs", || lab.try_sh("node3", "ss -ltn | grep -q :2380").ok());
-    let status = lab.quorate(&["status", "--json"]).success().json();
-    assert!(has_problem(&status, "old-generation", Some("node3")), "{status:#}");
-    assert!(has_problem(&status, "lost", Some("node1")), "{status:#}");
+    lab.quorate_json(&["status"]).success().has_problem("old-generation", Some("node3"), &[]).has_problem(
+        "lost",
+        Some("node1"),
+        &[],
+    );
     assert_eq!(names(&lab), new);
-    lab.quorate(&["reset", "node1", "node2", "node3", "--yes"]).success().says("node1 does not answer");
+    lab.quorate(&["reset", "node1", "node2", "node3", "--yes"]).success().warns(&["node1", "data"]);
     lab.sh("node3", "! systemctl is-active etcd; ls /var/lib/etcd/member.aside-*/snap/db");
     let status = lab.quorate(&["status", "--json"]).success().json();
     assert!(!status["problems"].to_string().contains("reset"), "{status:#}");
@@ -98,7 +100,7 @@ fn a_killed_restore_keeps_other_commands_out_and_goes_on_with_the_same_token() {
     lab.quorate(&["backup", "etcd.db"]).success();
     lab.etcdctl(&THREE, &["put", "/keys/later", "written after the backup"]).success();
     lab.quorate(&["backup", "other.db"]).success();
-    lab.quorate(&["restore", "etcd.db"]).exits(4).says("--yes");
+    lab.quorate_json(&["restore", "etcd.db"]).fails_with(4, "not-confirmed", &["--yes"]);
 
     // While /run/hold exists, node3 does not get through its staging; with /run/fail it fails.
     let processes = lab.etcd_processes(&THREE);
@@ -108,7 +110,7 @@ fn a_killed_restore_keeps_other_commands_out_and_goes_on_with_the_same_token() {
         format!("while [ -e /run/hold ]; do touch /run/held; sleep 0.1; done; [ ! -e /run/fail ] && exec /opt/{tool}");
     lab.put("node3", &format!("/usr/local/bin/{tool}"), format!("#!/bin/sh\n{wrapper} \"$@\"\n"));
     lab.sh("node3", &format!("chmod 755 /usr/local/bin/{tool}"));
-    lab.quorate(&restore).exits(1).says("node3: cannot restore the snapshot");
+    lab.quorate_json(&restore).fails_with(1, "host", &["node3", "snapshot"]);
     assert_no_working_files(&lab, &THREE);
 
     lab.sh("node3", "mv /run/fail /run/hold");
@@ -120,10 +122,13 @@ fn a_killed_restore_keeps_other_commands_out_and_goes_on_with_the_same_token() {
         "700 root\n600 root"
     );
     lab.sh("node3", "rm /run/hold");
-    let status = lab.quorate(&["status", "--json"]).exits(1).json();
-    assert!(has_problem(&status, "restoring", None), "{status:#}");
-    lab.quorate(&["member", "remove", "node3", "--yes"]).exits(4).says("quorate restore etcd.db");
-    lab.quorate(&["restore", "other.db", "--yes"]).exits(4).says("from other data");
+    lab.quorate_json(&["status"]).exits(1).has_problem("restoring", None, &[]);
+    lab.quorate_json(&["member", "remove", "node3", "--yes"]).fails_with(4, "restoring", &["quorate restore etcd.db"]);
+    lab.quorate_json(&["restore", "other.db", "--yes"]).fails_with(
+        4,
+        "other-restore",
+        &["quorate restore etcd.db", "--again"],
+    );
     lab.quorate(&["restore", "--abandon"]).success();
     assert_no_working_files(&lab, &THREE);
     assert_eq!(lab.etcd_processes(&THREE), processes);
@@ -137,10 +142,10 @@ fn a_killed_restore_keeps_other_commands_out_and_goes_on_with_the_same_token() {
     {
         // The plan, which is shown first, is indented.
         assert!(lab.quorate_killed_when(&restore, |line| !line.starts_with(' ') && line.contains(point)), "{point}");
-        lab.quorate(&["up"]).exits(4).says("a restore is half done");
+        lab.quorate_json(&["up"]).fails_with(4, "restoring", &["quorate restore etcd.db"]);
         assert_eq!(first.get_or_insert(token("restore.json")), &token("restore.json"));
         if point == ": write the" {
-            lab.quorate(&["restore", "--abandon"]).exits(4);
+            lab.quorate_json(&["restore", "--abandon"]).fails_with(4, "restoring", &[]);
             lab.reboot("node2");
             THREE.iter().for_each(|host| drop(lab.try_sh(host, "systemctl is-active etcd").failure()));
         }
@@ -156,12 +161,12 @@ fn a_killed_restore_keeps_other_commands_out_and_goes_on_with_the_same_token() {
     lab.controller_sh("grep -q 'written after the backup' .quorate/lab/backups/*-before-restore.db");
     assert_eq!(lab.quorate(&["up", "--json"]).success().json()["changed"], false);
 
-    lab.quorate(&restore).exits(4).says("--again");
+    lab.quorate_json(&restore).fails_with(4, "already-restored", &["--again"]);
     let again = ["restore", "etcd.db", "--yes", "--again"];
     assert!(lab.quorate_killed_when(&again, |line| line.starts_with("wait for quorum")));
     // It may have voted, so it must not be given its first data once more.
     lab.wipe("node3");
-    lab.quorate(&again).success().says("quorate member replace node3");
+    lab.quorate(&again).success().warns(&["quorate member replace node3"]);
     lab.sh("node3", "test ! -e /var/lib/etcd/member");
     assert_ne!(first, Some(token("quorate.json")));
     lab.etcdctl(&["node1"], &["get", "during"]).success().never_says("the restore");
@@ -173,7 +178,7 @@ fn survivor() -> (Lab, String) {
     lab.inventory(&THREE, &format!("etcd: {{ auth: {} }}", !is_3_4()));
     lab.quorate(&["up"]).success();
     let saved = fill(&lab, "node1");
-    lab.quorate(&["restore", "--from-member", "node1", "--yes"]).exits(4).says("has a quorum");
+    lab.quorate_json(&["restore", "--from-member", "node1", "--yes"]).fails_with(4, "has-quorum", &[]);
     lab.power_off("node2");
     lab.power_off("node3");
     (lab, saved)
@@ -184,14 +189,14 @@ const FROM_NODE1: [&str; 6] = ["restore", "--from-member", "node1", "--lost", "n
 #[test]
 fn a_survivor_that_kept_running_gives_back_every_key() {
     let (lab, saved) = survivor();
-    lab.quorate(&["status"]).exits(1).says("quorate restore --from-member node1");
-    lab.quorate(&FROM_NODE1).success().says("node1: save a snapshot").never_says("last writes may be lost");
+    lab.quorate_json(&["status"]).exits(1).has_problem("no-quorum", None, &["quorate restore --from-member node1"]);
+    lab.quorate(&FROM_NODE1).success().says("node1: save a snapshot").never_warns(&["node1", "copy"]);
     assert_eq!(keys(&lab, "node1"), saved);
 
     // Together, the two that come back are a majority of the old cluster.
     lab.power_on("node2");
     lab.power_on("node3");
-    lab.quorate(&["up"]).exits(4).says("quorate reset node2");
+    lab.quorate_json(&["up"]).fails_with(4, "other-cluster", &["quorate reset node2"]);
     assert_eq!(member_count(&lab, "node1"), 1);
     lab.quorate(&["reset", "node2", "node3", "--yes"]).success();
     lab.inventory(&["node1", "node2"], "");
@@ -210,7 +215,7 @@ fn a_survivor_that_was_restarted_is_copied_and_fills_new_hosts() {
     lab.wipe("node2");
     let restore = ["restore", "--from-member", "node1", "--lost", "node3", "--yes"];
     let plan = lab.quorate(&[&restore[..], &["--dry-run"]].concat()).success();
-    plan.says("copy its database").says("its last writes may be lost");
+    plan.says("copy its database").warns(&["node1", "copy", "lost"]);
     // Once the survivor's data is set aside, only what was staged can finish the job.
     assert!(lab.quorate_killed_when(&restore, |line| line.contains(": move the staged")));
     lab.quorate(&restore).success();

@@ -64,6 +64,16 @@ impl Run {
         self
     }
 
+    /// Asserts that one problem in the text of `status` has this id and host, and holds each of `facts` in its message
+    /// or its help.
+    #[track_caller]
+    fn blames(self, id: &str, host: &str, facts: &[&str]) -> Self {
+        let head = format!("[{id}] {host}: ");
+        let is_wanted = |problem: &str| problem.contains(&head) && facts.iter().all(|fact| problem.contains(fact));
+        assert!(self.stdout.split("\n\n").any(is_wanted), "expected the problem {head}with {facts:?}\n{self}");
+        self
+    }
+
     /// The `ssh ...` line that `up` ends with.
     #[track_caller]
     fn printed_ssh_command(&self) -> &str {

@@ -70,7 +70,7 @@ fn three_fresh_hosts_become_a_cluster_that_only_our_certificates_open() {
 fn a_second_up_changes_nothing_and_the_cluster_survives_a_power_cut() {
     let lab = Lab::new(3);
     lab.inventory(&THREE, "");
-    let first = lab.quorate(&["up"]).success().says("Back up");
+    let first = lab.quorate(&["up"]).success().says("/.quorate/lab");
 
     // Both ways to etcdctl work as they are printed.
     let over_ssh = first.stdout.lines().find(|line| line.trim_start().starts_with("ssh ")).unwrap();
@@ -121,7 +121,7 @@ fn up_killed_at_each_step_ends_in_one_healthy_cluster() {
 fn a_member_that_cannot_start_ends_the_wait_with_its_reason() {
     let lab = Lab::new(3);
     lab.inventory(&THREE, "etcd: { config: { heartbeat-interval: 1000 } }");
-    let run = lab.quorate(&["up", "--timeout", "10m", "--json"]).exits(1);
+    let run = lab.quorate_json(&["up", "--timeout", "10m"]).fails_with(1, "unhealthy", &[]);
     let message = run.json()["error"]["message"].as_str().unwrap().to_owned();
     assert!(
         message.lines().any(|line| line.contains("node1") && line.contains("should be at least as 5 times")),
@@ -129,7 +129,7 @@ fn a_member_that_cannot_start_ends_the_wait_with_its_reason() {
     );
 
     lab.inventory(&THREE[..1], "");
-    lab.quorate(&["up"]).exits(4).says("only with the same members");
+    lab.quorate_json(&["up"]).fails_with(4, "other-founders", &THREE);
     lab.inventory(&THREE, "");
     lab.quorate(&["up"]).success();
     lab.assert_replicates(&THREE);
@@ -140,6 +140,7 @@ fn five_members_on_ipv6_alone() {
     let lab = Lab::builder().ipv6_nodes(5).boot();
     lab.inventory(&lab.hosts(), "etcd: { metrics_port: 2381 }");
     lab.quorate(&["up"]).success().says("https://[2001:db8::").says("2 may fail");
+    assert_eq!(lab.assert_healthy(5)["can_lose"], 2);
     lab.assert_replicates(&lab.hosts());
     lab.sh(
         "node1",
@@ -152,8 +153,8 @@ fn seven_members_of_etcd_3_4_with_a_warning_about_it() {
     let lab = Lab::new(7);
     lab.inventory(&lab.hosts(), "");
     let source = Etcd::Bookworm.folder();
-    let run = lab.quorate(&["up", "--etcd-source", source.to_str().unwrap()]).success().says("3 may fail");
-    assert!(run.stderr.contains("warning") && run.stderr.contains("etcd 3.4.23 can"), "{run}");
+    lab.quorate(&["up", "--etcd-source", source.to_str().unwrap()]).success().warns(&["[etcd-version]", "3.4.23"]);
+    assert_eq!(lab.assert_healthy(7)["can_lose"], 3);
     lab.assert_replicates(&["node1", "node7"]);
     assert_eq!(lab.members().len(), 7);
 }
@@ -163,13 +164,13 @@ fn one_member_as_root_with_its_own_ports_and_folder_and_then_an_even_count() {
     let lab = Lab::new(2);
     let extra = "{ ssh: { user: root }, etcd: { peer_port: 12380, data_dir: /home/etcd-data } }";
     lab.inventory(&["node1"], extra);
-    Run::of(lab.controller(QUORATE).args(["up", "--state-dir", ".quorate/lab", "-b"])).success().says("none may fail");
+    Run::of(lab.controller(QUORATE).args(["up", "--state-dir", ".quorate/lab", "-b"])).success();
+    assert_eq!(lab.assert_healthy(1)["can_lose"], 0);
     assert_eq!(lab.members()[0].peer_urls, ["https://192.0.2.11:12380"]);
     lab.sh("node1", "test -d /home/etcd-data/member/wal");
 
     lab.inventory(&["node1", "node2"], extra);
-    let run = lab.quorate(&["up"]).success();
-    assert!(run.stderr.contains("warning") && run.stderr.contains("even number"), "{run}");
+    lab.quorate(&["up"]).success().warns(&["inventory.yaml", "even"]);
     lab.assert_replicates(&["node1", "node2"]);
 }
 
@@ -178,7 +179,7 @@ fn an_etcd_that_does_not_run_on_its_host_leaves_no_file_of_the_change() {
     let lab = Lab::new(1);
     lab.inventory(&["node1"], "");
     lab.sh("node1", "mount --bind -o noexec /usr/local/bin /usr/local/bin");
-    lab.quorate(&["up"]).exits(1).says("/usr/local/bin/etcd does not run as version").says("Permission denied");
+    lab.quorate_json(&["up"]).fails_with(1, "host", &["node1", "/usr/local/bin/etcd", "Permission denied"]);
     assert_eq!(lab.sh("node1", "find /etc/etcd /usr/local/bin -type f"), "");
 
     lab.sh("node1", "umount /usr/local/bin");

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::lab::{Etcd, Lab, Run, Writer};
+use serde_json::Value;
+
+use crate::lab::{Etcd, Lab, Run, Writer, states};
 
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
 
@@ -24,7 +26,7 @@ fn from_3_4_to_3_5_with_a_member_that_first_fails_and_a_kill() {
     let before = lab.fingerprints(&THREE);
     for (version, help) in [("3.6.14", "newest 3.5"), ("3.5.33", "etcd.auth")] {
         use_etcd(&lab, &Etcd::Bookworm.folder(), &format!("version: {version}"));
-        lab.quorate(&["upgrade", "--yes"]).exits(4).says(help);
+        lab.quorate_json(&["upgrade", "--yes"]).fails_with(4, "no-upgrade", &[help]);
     }
     lab.assert_unchanged(&before);
     use_etcd(&lab, &Etcd::Bookworm.folder(), "auth: false");
@@ -32,7 +34,7 @@ fn from_3_4_to_3_5_with_a_member_that_first_fails_and_a_kill() {
 
     let writer = Writer::start(&lab, &THREE);
     use_etcd(&lab, &Etcd::Trixie.folder(), "");
-    lab.quorate(&["upgrade"]).exits(4).says("--yes");
+    lab.quorate_json(&["upgrade"]).fails_with(4, "not-confirmed", &["--yes"]);
     let plan = lab.planned(&["upgrade"]);
     let restarts: Vec<&str> = plan.iter().filter(|step| step.contains("restart")).map(|step| &step[..5]).collect();
     assert!(plan[0].contains("snapshot") && restarts.len() == 3 && restarts[2] == lab.leader(), "{plan:?}");
@@ -40,7 +42,7 @@ fn from_3_4_to_3_5_with_a_member_that_first_fails_and_a_kill() {
     let drop_in = "/etc/systemd/system/etcd.service.d/only-3.4.conf";
     lab.put(restarts[0], drop_in, "[Service]\nExecStartPre=/bin/sh -c 'etcd --version | grep \"Version: 3.4\"'\n");
     lab.sh(restarts[0], "systemctl daemon-reload");
-    lab.quorate(&["upgrade", "--yes"]).exits(1).says("put the old files back");
+    lab.quorate_json(&["upgrade", "--yes"]).fails_with(1, "member-failed", &[restarts[0], "put the old files back"]);
     assert_runs(&lab, &Etcd::Bookworm.version());
     lab.sh(restarts[0], &format!("rm {drop_in} && systemctl daemon-reload"));
 
@@ -52,9 +54,9 @@ fn from_3_4_to_3_5_with_a_member_that_first_fails_and_a_kill() {
     assert_eq!(lab.quorate(&["upgrade", "--json"]).success().json()["changed"], false);
     writer.stop().assert_kept(&lab, &THREE);
 
-    for (version, help) in [("3.4.45", "cannot go back"), ("3.6.14", "3.5.32")] {
+    for (version, help) in [("3.4.45", "quorate restore"), ("3.6.14", "3.5.32")] {
         use_etcd(&lab, &Etcd::Trixie.folder(), &format!("version: {version}"));
-        lab.quorate(&["upgrade", "--yes"]).exits(4).says(help);
+        lab.quorate_json(&["upgrade", "--yes"]).fails_with(4, "no-upgrade", &[help]);
     }
 }
 
@@ -85,7 +87,9 @@ fn defrag_and_restart_keep_every_write_and_a_full_cluster_takes_writes_again() {
     let put = || Run::with_input(lab.etcdctl_command(&["node1"]).args(["put", "big"]), "x".repeat(1_000_000));
     let refusal = std::iter::repeat_with(put).take(100).find(|run| !run.ok()).unwrap();
     refusal.says("database space exceeded");
-    lab.quorate(&["status"]).exits(1).says("[alarm]").says("quorate defrag");
+    let status = lab.quorate_json(&["status"]).exits(1).json();
+    let is_alarm = |problem: &Value| problem["id"] == "alarm" && states(problem, &["NOSPACE", "quorate defrag"]);
+    assert!(status["problems"].as_array().unwrap().iter().any(is_alarm), "{status:#}");
     lab.quorate(&["defrag"]).success();
     put().success();
     lab.quorate(&["status"]).success();
@@ -102,8 +106,7 @@ fn defrag_and_restart_keep_every_write_and_a_full_cluster_takes_writes_again() {
 
     lab.sh("node3", "systemctl stop etcd");
     lab.assert_replicates(&THREE[..2]);
-    for command in [&["restart", "node1"][..], &["defrag"]] {
-        lab.quorate(command).exits(4).says("node3");
-    }
+    lab.quorate_json(&["restart", "node1"]).fails_with(4, "would-lose-quorum", &["node3"]);
+    lab.quorate_json(&["defrag"]).fails_with(4, "degraded", &["node3"]);
     lab.quorate(&["restart", "node3"]).success();
 }

@@ -55,11 +55,19 @@ fn a_member_that_misses_a_user_is_named_and_a_learner_that_does_is_not_promoted(
     let has_c = |host| lab.etcdctl(&[host], &["user", "list"]).success().stdout.lines().any(|user| user == "c");
     assert_eq!(both.map(has_c), [true, false]);
 
-    let missed = "it has missed 1 change to etcd's users";
-    lab.quorate(&["status"]).exits(1).says("[diverged] node2").says(missed).says("quorate member replace node2");
+    let missed = "1 change";
+    lab.quorate_json(&["status"]).exits(1).has_problem(
+        "diverged",
+        Some("node2"),
+        &[missed, "quorate member replace node2"],
+    );
     lab.quorate(&["backup"]).success().says("node1").never_says("node2");
 
-    lab.quorate(&["member", "replace", "node2", "--yes"]).exits(1).says(missed).says("undone: remove the learner");
+    lab.quorate_json(&["member", "replace", "node2", "--yes"]).fails_with(
+        1,
+        "member-failed",
+        &[missed, "remove the learner"],
+    );
     assert_eq!(lab.members().len(), 1);
 
     lab.inventory(&both, eager);

@@ -57,7 +57,7 @@ fn awkward_text_is_refused_or_stays_text() {
             json!({ "kubernetes": { "endpoint": text } }),
         ] {
             lab.inventory(&hosts, &settings.to_string());
-            lab.quorate(&["up"]).exits(2).says("has 1 error");
+            lab.quorate_json(&["up"]).fails_with(2, "inventory", &["1 error"]);
         }
     }
     lab.assert_unchanged(&before);

@@ -91,6 +91,21 @@ impl Lab {
         self.spawn_quorate(args).wait()
     }
 
+    /// Runs quorate with `--json`, for assertions on ids. Progress and warnings still go to stderr.
+    #[track_caller]
+    pub fn quorate_json(&self, args: &[&str]) -> Run {
+        self.quorate(&[args, &["--json"]].concat())
+    }
+
+    /// Asserts that `status` finds a quorum and this many members, all healthy. Returns its JSON.
+    #[track_caller]
+    pub fn assert_healthy(&self, members: usize) -> Value {
+        let status = self.quorate_json(&["status"]).success().json();
+        let healthy: Vec<_> = status["members"].as_array().unwrap().iter().map(|it| it["healthy"] == true).collect();
+        assert!(status["quorum"] == true && healthy == vec![true; members], "{status:#}");
+        status
+    }
+
     /// The steps that this command would take, as the lines with which it announces them.
     #[track_caller]
     pub fn planned(&self, args: &[&str]) -> Vec<String> {

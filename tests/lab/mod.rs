@@ -21,7 +21,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use release::Etcd;
-pub use run::{Run, Running};
+pub use run::{Run, Running, states};
 pub use writer::Writer;
 
 /// The binary under test.

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
 use rustix::process::{Pid, Signal};
+use serde_json::Value;
 
 const TIME_LIMIT: Duration = Duration::from_secs(240);
 
@@ -69,18 +70,58 @@ impl Run {
         assert!(!self.mentions(text), "expected no {text:?} in the output\n{self}");
         self
     }
+    /// Asserts that a run with `--json` ended with this exit code and error id, and that the error's message or help
+    /// holds each of `facts`.
+    #[track_caller]
+    pub fn fails_with(self, code: i32, id: &str, facts: &[&str]) -> Self {
+        let error = &self.json()["error"];
+        assert!(error["id"] == id && states(error, facts), "expected the error {id} with {facts:?}\n{self}");
+        self.exits(code)
+    }
+
+    /// Asserts that `status --json` lists a problem with this id and host, whose message or help holds each of `facts`.
+    #[track_caller]
+    pub fn has_problem(self, id: &str, host: Option<&str>, facts: &[&str]) -> Self {
+        let is_wanted = |it: &Value| it["id"] == id && it["host"].as_str() == host && states(it, facts);
+        let found = self.json()["problems"].as_array().is_some_and(|problems| problems.iter().any(is_wanted));
+        assert!(found, "expected the problem {id} on {host:?} with {facts:?}\n{self}");
+        self
+    }
+
+    /// Asserts that one warning holds all of `facts`. Warnings have no id.
+    #[track_caller]
+    pub fn warns(self, facts: &[&str]) -> Self {
+        assert!(self.has_warning(facts), "expected a warning with {facts:?}\n{self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn never_warns(self, facts: &[&str]) -> Self {
+        assert!(!self.has_warning(facts), "expected no warning with {facts:?}\n{self}");
+        self
+    }
+
+    fn has_warning(&self, facts: &[&str]) -> bool {
+        self.stderr.lines().any(|line| line.starts_with("warning:") && facts.iter().all(|fact| line.contains(fact)))
+    }
 
     fn mentions(&self, text: &str) -> bool {
         self.stdout.contains(text) || self.stderr.contains(text)
     }
 
     #[track_caller]
-    pub fn json(&self) -> serde_json::Value {
+    pub fn json(&self) -> Value {
         match serde_json::from_str(&self.stdout) {
             Ok(value) => value,
             Err(error) => panic!("expected one JSON value on stdout: {error}\n{self}"),
         }
     }
+}
+
+/// Whether each of `facts` is in the message or the help of an error, a problem or a check.
+pub fn states(finding: &Value, facts: &[&str]) -> bool {
+    let holds = |key: &str, fact: &str| finding[key].as_str().is_some_and(|text| text.contains(fact));
+    facts.iter().all(|fact| holds("message", fact) || holds("help", fact))
 }
 
 impl fmt::Display for Run {
@@ -120,6 +161,10 @@ impl Running {
         let started = Instant::now();
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {line}: {error}"));
         Self { child, stdout, stderr, offered: 0, started, command: line }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -23,11 +23,15 @@ fn unknown_keys_need_consent_and_a_changed_one_is_always_refused() {
         || lab.controller_sh("for to in 192.0.2.11 '-p 2222 192.0.2.12'; do ssh -o BatchMode=yes $to true; done");
 
     know(&lab, "# no newline at the end");
-    lab.look(&[]).reached(&[]).says(&fingerprints[0]).says(&fingerprints[1]).says("--accept-new-host-keys");
-    Terminal::start(lab.look_command()).answer("Trust them?", "n").screen_at_end();
+    lab.look(&[]).reached(&[]).blames("ssh", "node1", &[&fingerprints[0], "--accept-new-host-keys"]).blames(
+        "ssh",
+        "node2",
+        &[&fingerprints[1]],
+    );
+    Terminal::start(lab.look_command()).answer("[y/N]", "n").screen_at_end();
     assert_eq!(lab.logged("node1", "Accepted publickey"), 0);
-    let screen = Terminal::start(lab.look_command()).answer("Trust them?", "y").screen_at_end();
-    let question = screen.split("Trust them?").next().unwrap();
+    let screen = Terminal::start(lab.look_command()).answer("[y/N]", "y").screen_at_end();
+    let question = screen.split("[y/N]").next().unwrap();
     assert!(fingerprints.iter().all(|fingerprint| question.contains(fingerprint)));
     assert_reached(&screen, BOTH);
     openssh_agrees();
@@ -41,7 +45,11 @@ fn unknown_keys_need_consent_and_a_changed_one_is_always_refused() {
     know(&lab, &format!("192.0.2.11 {0}\n[192.0.2.12]:2222 {0}\n", key(&lab, "node1")));
     lab.controller_sh("ssh-keygen -H");
     lab.write("config", "StrictHostKeyChecking no\n");
-    let run = lab.look(&["-F", "config", "--accept-new-host-keys"]).reached(&["node1"]).says("has changed");
+    let run = lab.look(&["-F", "config", "--accept-new-host-keys"]).reached(&["node1"]).blames(
+        "ssh",
+        "node2",
+        &["changed", "ssh-keygen"],
+    );
     let advice = run.stdout.split('`').find(|quoted| quoted.starts_with("ssh-keygen ")).unwrap();
     lab.controller_sh(advice);
     lab.look(&["--accept-new-host-keys"]).reached(BOTH);
@@ -54,7 +62,7 @@ fn wildcards_aliases_authorities_and_revocations_count() {
     let (one, two) = (key(&lab, "node1"), key(&lab, "node2"));
 
     know(&lab, &format!("192.0.2.*,!*.12 {one}\n192.0.2.?2 {two}\n@revoked * {two}\n"));
-    lab.look(&["--accept-new-host-keys"]).reached(&["node1"]).says("is revoked by");
+    lab.look(&["--accept-new-host-keys"]).reached(&["node1"]).blames("ssh", "node2", &["revoked"]);
 
     // The server prefers its Ed25519 key, but only its ECDSA key is on record.
     let ecdsa = lab.sh("node2", "cd /etc/ssh; ssh-keygen -q -t ecdsa -N '' -f ssh_host_ecdsa_key; cat *ecdsa_key.pub");
@@ -73,9 +81,9 @@ fn wildcards_aliases_authorities_and_revocations_count() {
     know(&lab, &format!("@cert-authority 192.0.2.* {authority}\n"));
     certify("node1", "-n 192.0.2.11");
     certify("node2", "-n 192.0.2.11");
-    lab.look(&[]).reached(&["node1"]).says("certificate of 192.0.2.12 is for other names");
+    lab.look(&[]).reached(&["node1"]).blames("ssh", "node2", &["certificate", "192.0.2.12", "name"]);
     certify("node2", "-n 192.0.2.12 -V -2d:-1d");
-    lab.look(&[]).reached(&["node1"]).says("has expired");
+    lab.look(&[]).reached(&["node1"]).blames("ssh", "node2", &["expired"]);
     know(&lab, &format!("@cert-authority * {authority}\n@revoked * {authority}\n"));
-    lab.look(&[]).reached(&[]).says("is revoked by");
+    lab.look(&[]).reached(&[]).blames("ssh", "node1", &["revoked"]);
 }

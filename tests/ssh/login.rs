@@ -3,6 +3,7 @@
 use super::HOSTILE_PASSWORD;
 use super::terminal::{Terminal, assert_reached};
 use crate::lab::{Lab, PASSWORD, Running, eventually};
+use crate::preflight::Checks;
 
 const BOTH: &[&str] = &["node1", "node2"];
 
@@ -31,19 +32,19 @@ fn every_kind_of_key_logs_in_from_a_file_or_the_agent() {
     lab.write(odd_name, lab.read("ecdsa"));
     lab.controller_sh("rm locked.pub pem.pub");
 
-    lab.look(&[]).reached(&[]).says("cannot log in as ops: the server refused").says("id_ed25519");
-    lab.look(&["--private-key", "absent"]).reached(&[]).says("absent: No such file");
+    lab.look(&[]).reached(&[]).blames("ssh", "node1", &["ops", "refused", "id_ed25519"]);
+    lab.look(&["--private-key", "absent"]).reached(&[]).blames("ssh", "node1", &["absent", "No such file"]);
     for key in ["rsa", odd_name, "certified"] {
         lab.look(&["--private-key", key]).reached(BOTH);
     }
     assert!(!lab.path("ran").exists());
 
-    lab.look(&["--private-key", "locked"]).reached(&[]).says("locked is encrypted: add it to ssh-agent");
+    lab.look(&["--private-key", "locked"]).reached(&[]).blames("ssh", "node1", &["locked", "encrypted", "ssh-agent"]);
     for key in ["locked", "pem"] {
         let mut command = lab.look_command();
         command.args(["--private-key", key]);
         let terminal = Terminal::start(command).answer_secretly("Passphrase for", "a typo");
-        let screen = terminal.answer_secretly("That was wrong", "open up").screen_at_end();
+        let screen = terminal.answer_secretly("wrong", "open up").screen_at_end();
         assert_reached(&screen, BOTH);
     }
 
@@ -57,7 +58,11 @@ fn every_kind_of_key_logs_in_from_a_file_or_the_agent() {
         lab.look_with("SSH_AUTH_SOCK", socket, &[]).reached(BOTH);
     }
     load("1 2 3 4 5 6 agent");
-    lab.look_with("SSH_AUTH_SOCK", socket, &[]).reached(&[]).says("Too many authentication failures");
+    lab.look_with("SSH_AUTH_SOCK", socket, &[]).reached(&[]).blames(
+        "ssh",
+        "node1",
+        &["Too many authentication failures"],
+    );
     lab.write("config", format!("IdentityAgent {socket}\nIdentitiesOnly yes\nIdentityFile agent.pub\n"));
     lab.look(&["-F", "config"]).reached(BOTH);
 }
@@ -70,12 +75,16 @@ fn a_password_is_asked_for_once_and_a_wrong_one_is_tried_once() {
     BOTH.iter().for_each(|host| lab.set_password(host, "ops", PASSWORD));
     lab.configure_sshd("node2", "PasswordAuthentication no\nKbdInteractiveAuthentication yes");
 
-    lab.look(&[]).reached(&[]).says("QUORATE_SSH_PASSWORD");
-    lab.look(&["-k"]).exits(2).says("-k needs a terminal");
+    lab.look(&[]).reached(&[]).blames("ssh", "node1", &["QUORATE_SSH_PASSWORD"]);
+    lab.look(&["-k", "--json"]).fails_with(2, "password", &["-k", "QUORATE_SSH_PASSWORD"]);
     let terminal = Terminal::start(lab.look_command()).answer_secretly("SSH password for ops:", PASSWORD);
     assert_reached(&terminal.screen_at_end(), BOTH);
 
-    lab.look_with("QUORATE_SSH_PASSWORD", "guess", &[]).reached(&[]).says("wrong SSH password for ops");
+    lab.look_with("QUORATE_SSH_PASSWORD", "guess", &[]).reached(&[]).blames(
+        "ssh",
+        "node1",
+        &["wrong", "password", "ops"],
+    );
     let failures: usize = BOTH.iter().map(|host| lab.logged(host, "(sshd:auth): authentication failure")).sum();
     assert_eq!(failures, 1);
 
@@ -98,19 +107,21 @@ fn each_reason_for_not_getting_in_is_named_with_its_host() {
     );
     lab.block("node1", "tcp dport 2202 drop");
     let cases = [
-        ("ansible_port=2200", "port 2200: Connection refused"),
-        ("ansible_port=2201", "port 2201 sent no SSH greeting"),
-        ("ansible_port=2202", "port 2202: no answer in"),
-        ("ansible_user=shell-less", "This account is currently not available"),
-        ("ansible_user=expired", "Password change required"),
-        ("ansible_user=plain", "the sudo password for plain is needed"),
-        ("ansible_user=ops ansible_ssh_common_args='-o Nonsense=1'", "Bad configuration option: nonsense"),
+        ("ansible_port=2200", "ssh", &["2200", "Connection refused"][..]),
+        ("ansible_port=2201", "ssh", &["2201", "greeting"]),
+        ("ansible_port=2202", "ssh", &["2202", "no answer"]),
+        ("ansible_user=shell-less", "ssh", &["This account is currently not available"]),
+        ("ansible_user=expired", "ssh", &["Password change required"]),
+        ("ansible_user=plain", "sudo", &["plain", "QUORATE_SUDO_PASSWORD"]),
+        ("ansible_user=ops ansible_ssh_common_args='-o Nonsense=1'", "ssh", &["Bad configuration option: nonsense"]),
     ];
-    let line = |(n, (variables, _))| format!("host{n} {variables}\n");
+    let line = |(n, (variables, _, _))| format!("host{n} {variables}\n");
     lab.write(lab.home().join(".ssh/config"), "HostName node1\n");
     lab.write("hosts.ini", format!("[etcd]\n{}", cases.into_iter().enumerate().map(line).collect::<String>()));
-    let run = lab.quorate(&["up", "--dry-run", "-i", "hosts.ini"]).exits(3);
-    for (_, reason) in cases {
-        assert!(run.stderr.contains(reason) || run.stdout.contains(reason), "expected {reason:?}\n{run}");
+    let checks = Checks::of(&lab, &["up", "--dry-run", "-i", "hosts.ini"], 3);
+    for (n, (_, id, facts)) in cases.into_iter().enumerate() {
+        for fact in facts {
+            checks.has("fail", &format!("{id} host{n}"), fact);
+        }
     }
 }

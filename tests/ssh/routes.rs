@@ -23,9 +23,9 @@ fn a_cluster_comes_up_through_one_connection_to_a_bastion() {
     lab.assert_replicates(ALL);
 
     lab.configure_sshd("gate", "AllowTcpForwarding no");
-    lab.look(&[]).reached(&[]).says("from the bastion 192.0.2.50").says("AllowTcpForwarding");
+    lab.look(&[]).reached(&[]).blames("unreachable", "node1", &["bastion", "192.0.2.50", "AllowTcpForwarding"]);
     lab.inventory(ALL, "ssh: { bastion: nobody@192.0.2.50, key: the key }");
-    lab.look(&[]).reached(&[]).says("bastion nobody@192.0.2.50: cannot log in as nobody");
+    lab.look(&[]).reached(&[]).blames("unreachable", "node1", &["bastion", "nobody@192.0.2.50", "log in"]);
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn the_ssh_config_and_the_inventorys_arguments_are_followed() {
         lab.look(&["-i", "hosts.ini"]).reached(&["a", "b", "c"]);
     }
     lab.write(lab.home().join(".ssh/more"), format!("{hosts}Host a\n ProxyJump b\nHost b c\n ProxyJump a\n"));
-    lab.look(&["-i", "hosts.ini"]).reached(&[]).says("leads in a circle");
+    lab.look(&["-i", "hosts.ini"]).reached(&[]).blames("ssh", "a", &["circle"]);
 
     lab.controller_sh("rm ~/.ssh/config; mv ~/key-of-ops key");
     lab.write(
@@ -87,5 +87,5 @@ fn a_host_that_falls_silent_in_the_middle_of_a_script_fails_alone() {
     let look = Running::start(&mut lab.look_command());
     wait_until_held(&lab, "node2");
     lab.power_off("node2");
-    look.wait().reached(&["node1"]).says("192.0.2.12 fell silent: no answer in 10 s");
+    look.wait().reached(&["node1"]).blames("ssh", "node2", &["192.0.2.12", "10 s"]);
 }

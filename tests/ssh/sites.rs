@@ -73,5 +73,5 @@ fn a_cluster_comes_up_on_hardened_corporate_and_minimal_hosts() {
 
     lab.configure_sshd("node1", "KexAlgorithms diffie-hellman-group14-sha256\nCiphers aes256-ctr\nMACs hmac-sha2-256");
     lab.configure_sshd("node2", "AuthorizedKeysFile /etc/ssh/keys\nCiphers aes128-cbc");
-    lab.look(&[]).reached(&["node1", "node3"]).says("only algorithms that quorate lacks: aes128-cbc");
+    lab.look(&[]).reached(&["node1", "node3"]).blames("ssh", "node2", &["aes128-cbc"]);
 }

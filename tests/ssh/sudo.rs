@@ -3,6 +3,7 @@
 use super::HOSTILE_PASSWORD;
 use super::terminal::{Terminal, assert_reached};
 use crate::lab::{Lab, PASSWORD, QUORATE, Run};
+use crate::preflight::Checks;
 
 const ALL: &[&str] = &["node1", "node2", "node3"];
 const VARIABLE: &str = "QUORATE_SUDO_PASSWORD";
@@ -37,10 +38,17 @@ fn the_password_is_asked_for_once_and_a_wrong_one_is_tried_once() {
     lab.put("node2", "/etc/sudoers.d/site", "Defaults requiretty, use_pty, pwfeedback, passprompt=\"Kennwort:\"\n");
     let failures = || ALL.iter().map(|host| lab.logged(host, "(sudo:auth): authentication failure")).sum::<usize>();
 
-    lab.quorate(&["up"]).exits(3).says("the sudo password for pw is needed").says(VARIABLE);
-    lab.look_with(VARIABLE, "s3cret pw\ntouch /tmp/ran", &[]).reached(&[]).says("line break").never_says("s3cret");
+    Checks::of(&lab, &["up"], 3).fails_exactly(&["sudo node1", "sudo node2", "sudo node3"]).has(
+        "fail",
+        "sudo node1",
+        VARIABLE,
+    );
+    lab.look_with(VARIABLE, "s3cret pw\ntouch /tmp/ran", &[])
+        .reached(&[])
+        .blames("sudo", "node1", &["line break"])
+        .never_says("s3cret");
     assert_eq!(failures(), 0);
-    lab.look_with(VARIABLE, "guess", &[]).reached(&[]).says("wrong sudo password for pw").never_says("guess");
+    lab.look_with(VARIABLE, "guess", &[]).reached(&[]).blames("sudo", "node1", &["wrong", "pw"]).never_says("guess");
     assert_eq!(failures(), 1);
 
     let mut with_flag = lab.look_command();
@@ -55,7 +63,11 @@ fn the_password_is_asked_for_once_and_a_wrong_one_is_tried_once() {
     lab.configure_sshd("node2", "PermitTTY no");
     lab.sh("node3", "rm /usr/bin/sudo");
     let run = lab.look_with(VARIABLE, PASSWORD, &[]).reached(&[]);
-    run.says("pw is not allowed to execute").says("sudo needs a terminal").says("sudo is not installed");
+    run.blames("sudo", "node1", &["pw is not allowed to execute"]).blames("sudo", "node2", &["terminal"]).blames(
+        "sudo",
+        "node3",
+        &["install"],
+    );
 }
 
 #[test]
@@ -66,8 +78,8 @@ fn a_wrong_password_does_not_lock_the_account() {
                  auth [default=die] pam_faillock.so authfail deny=3 nodelay\n";
     lab.put("node1", "/etc/pam.d/common-auth", stack);
     lab.sh("node1", "mkdir -p /run/faillock");
-    lab.look(&[]).says("is needed");
-    lab.look_with(VARIABLE, "guess", &[]).says("wrong sudo password");
+    lab.look(&[]).blames("sudo", "node1", &[VARIABLE]);
+    lab.look_with(VARIABLE, "guess", &[]).blames("sudo", "node1", &["wrong"]);
     lab.sh("node1", "faillock --user pw | grep -q sudo");
     lab.look_with(VARIABLE, PASSWORD, &[]).reached(&["node1"]);
 }

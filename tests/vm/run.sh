@@ -82,10 +82,10 @@ guest 'dd if=/dev/zero of=/swapfile bs=1M count=64 status=none && mkswap -q /swa
 holds 'a swap file and zram are on' 'grep /swapfile /proc/swaps && grep zram /proc/swaps'
 holds 'the modules are not loaded' '! test -d /sys/module/vxlan && ! test -d /sys/module/ip_set'
 preflight 3
-says 'swap is on'
-says 'no time service runs'
-says "this machine's clock is .* ahead"
-says 'NetworkManager would take over'
+says '^FAIL  *swap '
+says '^warn  *time-sync '
+says '^warn  *clock .* ahead'
+says '^warn  *network-manager .*NetworkManager'
 
 preflight 0 --fix
 eventually 'chrony has set the clock' is_on_time
@@ -106,6 +106,6 @@ eventually 'the guest has booted again' has_booted
 is_fixed 'after a reboot'
 eventually 'chrony has chosen its server' guest 'chronyc waitsync 1'
 preflight 0
-says 'swap is off$'
-says 'synchronised by chrony'
+says '^pass  *swap '
+says '^pass  *time-sync .*chrony'
 echo 'vm: passed'
