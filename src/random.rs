@@ -18,13 +18,13 @@ pub fn bytes<const N: usize>() -> Result<[u8; N], NoRandom> {
     Ok(bytes)
 }
 
-/// Two digits for each of `N` bytes.
+/// Returns `N` random bytes as `2 * N` hex digits.
 pub fn hex<const N: usize>() -> Result<String, NoRandom> {
     bytes::<N>().map(hex::encode)
 }
 
-/// Keys and handshakes use AWS-LC's own generator, which spends its first 60 ms on seeding itself. This has it do so
-/// while the first connections are being made.
+/// Seeds AWS-LC's random generator in the background, while the first connections are being made. Keys and TLS
+/// handshakes use that generator, and seeding it takes 60 ms.
 pub fn warm_up() {
     tokio::task::spawn_blocking(|| aws_lc_rs::rand::fill(&mut [0]));
 }

@@ -8,7 +8,7 @@ use tera::{Context, Kwargs, State, Tera, Value};
 
 use crate::error::{Error, ErrorId, Result};
 
-/// `template` is the text of a file of `templates/`.
+/// Renders `template`, which is the text of a file in `templates/`.
 pub fn render(template: &str, values: &impl Serialize) -> Result<String> {
     let mut tera = Tera::default();
     tera.register_filter("shell", |text: &str, _: Kwargs, _: &State| crate::ssh::quote(text));
@@ -18,7 +18,8 @@ pub fn render(template: &str, values: &impl Serialize) -> Result<String> {
         .map_err(|error| Error::failed(ErrorId::Template, format!("cannot render a template: {error}")))
 }
 
-/// JSON is YAML on one line, once the characters that only YAML forbids or takes for line breaks are escaped.
+/// Returns `value` as one line of YAML. JSON is valid YAML, except for a few characters that YAML forbids or treats as
+/// line breaks, so those are escaped.
 fn yaml(value: &Value) -> String {
     let json = serde_json::to_string(value).unwrap_or_default();
     let escape = |c: char| match c {

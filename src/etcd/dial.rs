@@ -11,9 +11,10 @@ use crate::{
     ssh::{Session, Stream},
 };
 
-/// Far above the metrics of the busiest member.
+/// The most that is read of an HTTP response. The metrics of the busiest member are far smaller.
 const LARGEST_PAGE: u64 = 16 << 20;
 
+/// The route to one port of a member, and the TLS settings to use there.
 #[derive(Clone)]
 pub struct Dial {
     /// The host that makes the TCP connection.
@@ -40,7 +41,7 @@ impl Dial {
         TlsConnector::from(Arc::new(tls)).connect(name, stream).await
     }
 
-    /// The body of an HTTP page.
+    /// Fetches `path` over HTTPS and returns the body. Any status but 200 is an error.
     pub async fn get(&self, path: &str) -> io::Result<String> {
         let stream = self.request(self.from.tunnel(&self.to.to_string(), self.port).await?, path).await?;
         let mut page = Vec::new();
@@ -52,13 +53,14 @@ impl Dial {
         }
     }
 
-    /// Whether the port answers at all over a TCP connection that is already made. Only an answer shows that our
-    /// certificate was accepted: in TLS 1.3 the client's handshake ends before the server has checked it.
+    /// Checks that the member answers a request over `stream`, an open TCP connection. Only an answer shows that the
+    /// member accepted our certificate, because in TLS 1.3 the client's handshake ends before the server checks it.
     pub async fn knock(&self, stream: Stream) -> io::Result<()> {
         self.request(stream, "/version").await?.read_u8().await.map(drop)
     }
 
-    /// HTTP/1.0 has no chunks: the body is all that follows the head.
+    /// Sends a GET request. It uses HTTP/1.0, which has no chunked encoding, so the body is all that follows the
+    /// headers.
     async fn request(&self, stream: Stream, path: &str) -> io::Result<TlsStream<Stream>> {
         let mut stream = self.handshake(stream, "http/1.1").await?;
         let request = format!("GET {path} HTTP/1.0\r\nHost: {}\r\n\r\n", self.name.with_port(self.port));

@@ -1,4 +1,4 @@
-//! What members and clusters are known by: ids and URLs.
+//! The ids and URLs that identify members and clusters.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use crate::host::Address;
 
 macro_rules! hex_id {
     ($name:ident) => {
-        /// Written in hex, as etcdctl does.
+        /// An id that is printed and stored in hex, as etcdctl prints it.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         #[serde(try_from = "String", into = "String")]
         pub struct $name(pub u64);
@@ -38,7 +38,8 @@ macro_rules! hex_id {
 hex_id!(MemberId);
 hex_id!(ClusterId);
 
-/// A peer or client URL. It is compared whole, never by a part: 192.0.2.2 is no prefix of 192.0.2.21.
+/// A peer or client URL, kept as etcd's exact text. URLs are always compared whole, so that 192.0.2.2 is never mistaken
+/// for the start of 192.0.2.21.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Url(String);
 
@@ -47,7 +48,7 @@ impl Url {
         Self(format!("https://{}", address.with_port(port)))
     }
 
-    /// As etcd gave it, which for a member added by hand can be anything.
+    /// Wraps a URL as etcd reported it, without checks. A member that was added by hand can have any URL.
     pub fn verbatim(text: impl Into<String>) -> Self {
         Self(text.into())
     }
@@ -65,7 +66,7 @@ impl Url {
         self.address_and_port().map(|(address, _)| address)
     }
 
-    /// The comma-separated list that etcd and its clients take.
+    /// Returns the comma-separated list that etcd and its clients take.
     pub fn join<'a>(urls: impl IntoIterator<Item = &'a Self>) -> String {
         urls.into_iter().map(Self::as_str).collect::<Vec<_>>().join(",")
     }

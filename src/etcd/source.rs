@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 pub enum Source {
     #[default]
     Official,
-    /// The URL of a mirror, laid out like the official releases.
+    /// The URL of a mirror that is laid out like the official releases, or of one tarball.
     Mirror(String),
     /// A release tarball, or a folder of programs or tarballs.
     Local(PathBuf),
 }
 
 impl Source {
-    /// Reads `etcd.source` or `--etcd-source`. A path is relative to `base`.
+    /// Parses the value of `etcd.source` or `--etcd-source`. A relative path starts at `base`.
     pub fn parse(text: &str, base: &Path) -> Self {
         if text.starts_with("https://") || text.starts_with("http://") {
             Self::Mirror(text.trim_end_matches('/').to_owned())

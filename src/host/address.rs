@@ -1,4 +1,4 @@
-//! Where a machine is reached: an IP address or a DNS name.
+//! The address of a machine, which is an IP address or a DNS name.
 
 use std::{fmt, net::IpAddr, str::FromStr};
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[serde(try_from = "String", into = "String")]
 pub enum Address {
     Ip(IpAddr),
-    /// Lower case. A leading `*.` is allowed, for certificates.
+    /// A DNS name in lower case. It may start with `*.`, for use in certificates.
     Name(String),
 }
 
@@ -20,7 +20,7 @@ impl Address {
         }
     }
 
-    /// `host:port`, with the brackets that IPv6 needs.
+    /// Returns `host:port`, with brackets around an IPv6 address.
     pub fn with_port(&self, port: u16) -> String {
         match self {
             Self::Ip(IpAddr::V6(ip)) => format!("[{ip}]:{port}"),
@@ -49,7 +49,7 @@ impl FromStr for Address {
                 && !label.starts_with('-')
                 && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
         };
-        // All digits and dots is a mistyped IPv4 address, not a name.
+        // Text of only digits and dots is a mistyped IPv4 address, not a name.
         let numeric = name.chars().all(|c| c.is_ascii_digit() || c == '.');
         if numeric || name.len() > 253 || !name.strip_prefix("*.").unwrap_or(name).split('.').all(is_label) {
             return Err(format!("{text:?} is neither an IP address nor a DNS name"));

@@ -9,7 +9,7 @@ pub enum Arch {
 }
 
 impl Arch {
-    /// From what `uname -m` prints.
+    /// Parses the output of `uname -m`.
     pub fn from_machine(machine: &str) -> Option<Self> {
         match machine {
             "x86_64" | "amd64" => Some(Self::Amd64),
@@ -19,7 +19,7 @@ impl Arch {
     }
 }
 
-/// The name in release files.
+/// Shows the name that release files use for the processor.
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

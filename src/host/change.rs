@@ -8,18 +8,21 @@ use crate::{
     ssh::{Input, Script},
 };
 
-/// Above the time that systemd gives a unit to stop.
+/// The time limit of a change. It is longer than the time that systemd gives a unit to stop.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
-/// First every file is written beside its target and synced. Only when all have arrived are they renamed and the
-/// other actions carried out, in the order given. That second half needs nothing more from the controller, so it
-/// finishes even if quorate is killed: a unit is never left with new files and an old process.
+/// A batch of changes to one host, which runs in two phases.
+///
+/// The first phase writes every file beside its target and syncs it. Once all files have arrived, the second phase
+/// renames them and carries out the other actions, in the order given. The second phase needs nothing more from the
+/// controller, so it finishes even if quorate is killed. A unit is therefore never left with new files and an old
+/// process.
 #[derive(Default)]
 pub struct Change {
     prepare: Vec<String>,
     actions: Vec<String>,
     inputs: Vec<Input>,
-    /// Folders with renames that are not synced yet.
+    /// The folders in which renames have not been synced to disk yet.
     unsynced: BTreeSet<String>,
     keep_previous: bool,
 }
@@ -29,12 +32,13 @@ fn push<const N: usize>(list: &mut Vec<String>, words: [&str; N]) {
 }
 
 impl Change {
-    /// From here on, a replaced file stays as `PATH.previous` until `put_back` or `drop_previous`.
+    /// Keeps each file that is replaced after this call as `PATH.previous`, until `put_back` or `drop_previous`.
     pub fn keep_previous(&mut self) -> &mut Self {
         self.keep_previous = true;
         self
     }
 
+    /// Creates a system user unless the user exists.
     pub fn user(&mut self, name: &str) -> &mut Self {
         push(&mut self.prepare, ["user", name]);
         self
@@ -57,12 +61,12 @@ impl Change {
         Ok(self.stage(to, owner, mode, metadata.len(), Input::File(from.into())))
     }
 
-    /// Stops the change before anything is replaced, unless the uploaded program runs and has this version.
+    /// Aborts the change before any file is replaced, unless the uploaded program runs and prints this version.
     pub fn require_version(&mut self, program: &str, version: &str) -> &mut Self {
         self.require_version_by(program, "--version", version)
     }
 
-    /// The same for a program that has its own `option` for that.
+    /// Works like `require_version`, for a program that prints its version when given `option`.
     pub fn require_version_by(&mut self, program: &str, option: &str, version: &str) -> &mut Self {
         push(&mut self.prepare, ["try", program, version, option]);
         self
@@ -78,12 +82,13 @@ impl Change {
         self.act(["commit", path])
     }
 
-    /// Splits off the first half: a change that only brings the files, which the rest then renames.
+    /// Splits the first phase off as a change of its own, which only uploads the files. `self` keeps the second phase,
+    /// which renames them.
     pub fn take_uploads(&mut self) -> Self {
         Self { prepare: std::mem::take(&mut self.prepare), inputs: std::mem::take(&mut self.inputs), ..Self::default() }
     }
 
-    /// Sets the owner and mode of what exists. The owner of a folder also gets all that is in it.
+    /// Sets the owner and mode of `path` if it exists. For a folder, the owner is also set on everything inside.
     pub fn own(&mut self, path: &str, owner: &str, mode: u32) -> &mut Self {
         self.act(["own", path, owner, &format!("{mode:o}")])
     }
@@ -93,6 +98,7 @@ impl Change {
         self.act(["link", target, path])
     }
 
+    /// Restores `path` from the copy that `keep_previous` kept, if there is one.
     pub fn put_back(&mut self, path: &str) -> &mut Self {
         self.act(["put-back", path])
     }
@@ -105,7 +111,7 @@ impl Change {
         self.act(["remove", path])
     }
 
-    /// Only for a folder of copies that quorate has made.
+    /// Removes a folder with all its content. Use this only on folders of copies that quorate has made.
     pub fn remove_tree(&mut self, path: &str) -> &mut Self {
         self.act(["remove-tree", path])
     }
@@ -114,7 +120,7 @@ impl Change {
         self.sync().act(["remove-if-empty", folder])
     }
 
-    /// Durable before the next action begins.
+    /// Renames a file or folder, and syncs the rename to disk before the next action begins.
     pub fn rename(&mut self, from: &str, to: &str) -> &mut Self {
         self.act(["rename", from, to])
     }
@@ -137,12 +143,13 @@ impl Change {
         self.act(["disable", unit])
     }
 
-    /// Does not wait for the unit to be ready.
+    /// Starts the unit without waiting for it to be ready.
     pub fn start(&mut self, unit: &str) -> &mut Self {
         self.sync().act(["start", unit])
     }
 
-    /// Waits up to two seconds for the unit to be ready or to fail, which costs less than asking again and again.
+    /// Starts the unit and waits up to two seconds for it to be ready or to fail. Waiting on the host is faster than
+    /// polling from the controller.
     pub fn start_and_linger(&mut self, unit: &str) -> &mut Self {
         self.sync().act(["start-and-linger", unit])
     }
@@ -151,7 +158,7 @@ impl Change {
         self.act(["stop", unit])
     }
 
-    /// Lingers for up to a second, until `path` exists.
+    /// Waits up to about a second for `path` to exist, and then continues either way.
     pub fn linger_for(&mut self, path: &str) -> &mut Self {
         self.act(["await", path])
     }
@@ -169,13 +176,13 @@ impl Change {
     }
 }
 
-/// Where `Change::keep_previous` keeps a file.
+/// Returns the path at which `Change::keep_previous` keeps the old copy of a file.
 pub fn previous(path: &str) -> String {
     format!("{path}.previous")
 }
 
 impl Host {
-    /// `progress` hears the bytes sent and their total.
+    /// Carries out `change` on this host. `progress` is called with the bytes sent so far and the total.
     pub async fn change(&self, mut change: Change, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Result<()> {
         change.sync();
         let script =

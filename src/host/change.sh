@@ -1,14 +1,15 @@
 #!/bin/sh
 # Carries out a list of verbs, each followed by a fixed number of arguments. The contents of files come on stdin.
 
+# Sets $new to the temporary path under which the file $1 is uploaded.
 staged() { new="${1%/*}/.${1##*/}.new"; }
 
-# Nothing has been replaced yet, so nothing of this change stays.
+# Removes the uploaded files and exits with the message $1. No file has been replaced yet, so none is left changed.
 give_up() {
     set -f
     IFS='
 '
-    # shellcheck disable=SC2086 # One path a line.
+    # shellcheck disable=SC2086 # $arrived holds one path on each line.
     rm -f -- $arrived
     echo "$1" >&2
     exit 1
@@ -32,7 +33,7 @@ while [ $# -gt 0 ]; do
         relabel "$2"
         shift 4
         ;;
-    own) # PATH OWNER MODE: where it exists; the owner also gets all that is in it
+    own) # PATH OWNER MODE: if PATH exists, sets its mode, and the owner of it and of everything inside.
         if [ -e "$2" ]; then chown -Rh -- "$3:" "$2" && chmod -- "00$4" "$2"; fi
         shift 4
         ;;
@@ -50,7 +51,7 @@ while [ $# -gt 0 ]; do
         if [ "$4" != 600 ]; then chmod -- "$4" "$new"; fi
         shift 5
         ;;
-    try) # PATH TEXT OPTION: the staged program must run, and give TEXT as its version
+    try) # PATH TEXT OPTION: the uploaded program must run, and print TEXT as its version when given OPTION.
         staged "$2"
         said=$("$new" "$4" 2>&1) || :
         case "$said " in
@@ -59,7 +60,7 @@ while [ $# -gt 0 ]; do
         esac
         shift 4
         ;;
-    keep) # PATH: an earlier copy that is still there is the last one known to work, so it stays
+    keep) # PATH: an existing PATH.previous is the last copy known to work, so it is not replaced.
         if [ -f "$2" ] && [ ! -e "$2.previous" ]; then ln -- "$2" "$2.previous"; fi
         shift 2
         ;;
@@ -100,7 +101,7 @@ while [ $# -gt 0 ]; do
         sync -- "${3%/*}"
         shift 3
         ;;
-    set-aside) # PATH: renames it within its folder
+    set-aside) # PATH: renames PATH to a unique name in the same folder.
         if [ -e "$2" ]; then
             aside=$(mktemp -d -- "$2.aside-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")
             mv -T -- "$2" "$aside"
@@ -124,20 +125,20 @@ while [ $# -gt 0 ]; do
         if systemctl --quiet is-enabled -- "$2" 2>/dev/null; then systemctl --quiet --no-reload disable -- "$2"; fi
         shift 2
         ;;
-    start) # UNIT: never blocks, since a member is ready only once there is a quorum
+    start) # UNIT: does not wait, because a member becomes ready only once there is a quorum.
         systemctl --no-block start -- "$2"
         shift 2
         ;;
-    start-and-linger) # UNIT: systemd goes on with it after the time limit, and the next look tells how it went
+    start-and-linger) # UNIT: waits up to 2 s. systemd then keeps starting the unit, and quorate checks it later.
         timeout 2 systemctl start -- "$2" 2>/dev/null || [ $? != 124 ] || systemctl --no-block start -- "$2"
         shift 2
         ;;
-    stop) # UNIT: status 5 means that there is no such unit
+    stop) # UNIT: status 5 means that there is no such unit.
         systemctl stop -- "$2" 2>/dev/null || [ $? = 5 ] || systemctl stop -- "$2"
         systemctl reset-failed -- "$2" 2>/dev/null || :
         shift 2
         ;;
-    await) # PATH: gives it about a second to appear
+    await) # PATH: waits up to about a second for PATH to exist.
         tries=0
         while [ ! -e "$2" ] && [ $((tries += 1)) -le 60 ]; do sleep 0.015; done
         shift 2

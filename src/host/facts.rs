@@ -1,4 +1,4 @@
-//! What every command needs to know of a machine: its processor, clock and addresses.
+//! The facts that every command needs about a machine: its processor, clock and addresses.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,14 +12,14 @@ use crate::{error::Result, ssh::Script};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Facts {
-    /// What `uname -m` says.
+    /// The output of `uname -m`.
     pub machine: String,
-    /// Unix seconds by the host's clock.
+    /// The time on the host's clock, in Unix seconds.
     pub time: i64,
     pub interfaces: Vec<Interface>,
-    /// The source address of the default route, IPv4's before IPv6's.
+    /// The source address of the default route. The IPv4 route is preferred to the IPv6 route.
     pub default_source: Option<IpAddr>,
-    /// The address that packets to each peer leave from. The host itself, and peers without a route, are absent.
+    /// The source address of packets to each peer. The map leaves out the host itself and peers without a route.
     pub sources: BTreeMap<Address, IpAddr>,
 }
 
@@ -28,7 +28,7 @@ pub struct Facts {
 pub struct Interface {
     pub name: String,
     pub net: IpNet,
-    /// Neither loopback nor link-local.
+    /// Whether the address is neither loopback nor link-local.
     pub global: bool,
 }
 

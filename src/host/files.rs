@@ -1,22 +1,22 @@
-//! Small text files on a host: as they are, and as they should be.
+//! Small text files on a host. One type describes both the files that were read and the files to write.
 
 use std::collections::BTreeMap;
 
 use super::Host;
 use crate::{error::Result, ssh::Script};
 
-/// It may hold a private key, so it has no `Debug`.
+/// A file or folder on a host. The content may be a private key, so the type has no `Debug`.
 #[derive(Clone, PartialEq, Eq)]
 pub struct File {
     pub path: String,
     pub owner: String,
     pub mode: u32,
-    /// Empty for a folder.
+    /// The file's text, which is empty for a folder.
     pub content: String,
 }
 
 impl File {
-    /// One that root owns and all may read.
+    /// Returns a file that root owns and everyone may read.
     pub fn public(path: impl Into<String>, content: impl Into<String>) -> Self {
         Self { path: path.into(), owner: "root".into(), mode: 0o644, content: content.into() }
     }
@@ -25,12 +25,13 @@ impl File {
         Self { owner: owner.into(), mode: 0o600, ..Self::public(path, content) }
     }
 
+    /// Returns whether root owns the file and no one else has access to it.
     pub fn is_roots_alone(&self) -> bool {
         self.owner == "root" && self.mode & 0o077 == 0
     }
 }
 
-/// Those that exist, by path.
+/// The files that exist on a host, by path.
 pub type Files = BTreeMap<String, File>;
 
 impl Host {

@@ -1,4 +1,4 @@
-//! The hosts of one run, each connected or known to be out of reach.
+//! The hosts of one run, each with its SSH connection or the reason why connecting failed.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use crate::{
     ssh::{Client, Failure, FailureKind, Script, Session, Target},
 };
 
-/// A host with a root shell on it.
+/// A connected host, on which scripts run as root.
 #[derive(Clone)]
 pub struct Host {
     pub name: HostName,
@@ -16,7 +16,8 @@ pub struct Host {
 }
 
 impl Host {
-    /// What the script prints. Any other status than 0 is an error that names the host and the script.
+    /// Runs a script and returns its output. An exit status other than 0 is an error that names the host and the
+    /// script.
     pub async fn run(&self, script: Script) -> Result<String> {
         let name = script.name();
         let output = self.session.run(script).await.map_err(|failure| unreachable(&self.name, &failure))?;
@@ -30,7 +31,7 @@ impl Host {
     }
 }
 
-/// The error for a host whose SSH connection or sudo failed.
+/// Returns the error for a host on which SSH or sudo failed.
 pub fn unreachable(host: &HostName, failure: &Failure) -> Error {
     let id = if failure.kind == FailureKind::Sudo { ErrorId::Sudo } else { ErrorId::Ssh };
     Error { help: failure.help.clone(), ..Error::failed(id, failure.to_string()).on(host) }
@@ -46,7 +47,7 @@ impl Fleet {
         Self { client, hosts: BTreeMap::new() }
     }
 
-    /// Connects, all at once, to those that have not been tried yet, and returns their names.
+    /// Connects in parallel to the wanted hosts that have not been tried yet, and returns their names.
     pub async fn connect(&mut self, wanted: BTreeMap<HostName, Target>) -> Vec<HostName> {
         let (names, targets): (Vec<_>, Vec<_>) =
             wanted.into_iter().filter(|(name, _)| !self.hosts.contains_key(name)).unzip();
@@ -56,7 +57,7 @@ impl Fleet {
         names
     }
 
-    /// Every host that was tried, in sorted order.
+    /// Returns every host that was tried, sorted by name.
     pub fn all(&self) -> impl Iterator<Item = (&HostName, Result<&Host, &Failure>)> {
         self.hosts.iter().map(|(name, host)| (name, host.as_ref()))
     }
@@ -72,7 +73,7 @@ impl Fleet {
         }
     }
 
-    /// From here on, and for all that was sent so far, the log of scripts goes to `file`.
+    /// Writes the log of scripts to `file`, including the scripts that have already run.
     pub fn log_to(&self, file: std::fs::File) {
         self.client.log_to(file);
     }

@@ -1,4 +1,4 @@
-//! One operator at a time: a lock on every host that answers.
+//! Locks every reachable host, so that only one run of quorate changes a cluster at a time.
 
 use std::time::Duration;
 
@@ -10,14 +10,16 @@ use crate::{
     ssh::Lock,
 };
 
-/// Long enough for a killed run's last remote command to end, short enough to tell a second operator soon.
+/// How long to wait for a lock. The last remote command of a killed run ends within this time, and a second operator is
+/// still told soon.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Locks `hosts`, which must be in sorted order. `holder` names this run, and no other.
+/// Locks `hosts`, which must be sorted by name. `holder` is a text that identifies this run and no other.
 ///
-/// A host that drops out meanwhile is passed over: observing finds it unreachable, and nothing can be changed on it.
+/// A host that loses its connection meanwhile is skipped. It is later observed as unreachable, so nothing is changed on
+/// it.
 pub async fn lock(hosts: &[&Host], holder: &str) -> Result<()> {
-    // A machine that goes by two names is already held under the first.
+    // A machine that is listed under two names is already locked by this run under the first name.
     let rival = |lock: Result<Lock, _>| match lock {
         Ok(Lock::HeldBy(other)) if other.trim() != holder => Some(other),
         _ => None,
@@ -26,7 +28,7 @@ pub async fn lock(hosts: &[&Host], holder: &str) -> Result<()> {
     if tries.into_iter().filter_map(rival).next().is_none() {
         return Ok(());
     }
-    // Two runs may each hold a part. Starting over in sorted order lets exactly one of them win.
+    // Two runs may each hold some of the locks. Starting over in sorted order lets exactly one run win.
     join_all(hosts.iter().map(|host| host.session.unlock())).await;
     for host in hosts {
         if let Some(other) = rival(host.session.lock(holder, PATIENCE).await) {

@@ -4,13 +4,14 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// Letters, digits, `.`, `_`, `-` and `:` (Ansible names hosts by address), so it is safe in any file or shell.
+/// A name of letters, digits, `.`, `_`, `-` and `:`, which is safe in any file or shell. The colon is allowed because
+/// Ansible can name a host by its IPv6 address.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct HostName(String);
 
 impl HostName {
-    /// A name for something that has only a number.
+    /// Returns `number` in hex as a name, for a member that is known only by its id.
     pub fn hex(number: u64) -> Self {
         Self(format!("{number:x}"))
     }

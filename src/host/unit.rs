@@ -7,24 +7,24 @@ use crate::{error::Result, ssh::Script};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Activity {
-    /// Stopped on purpose, or never started.
+    /// The unit was stopped on purpose, or was never started.
     #[default]
     Stopped,
-    /// It exited with an error. systemd may be about to try again.
+    /// The unit exited with an error. systemd may be about to restart it.
     Failed,
-    /// On its way up or down: it has a process, or will in a moment, and is not ready.
+    /// The unit is starting or stopping. It has a process, or will have one in a moment, and is not ready.
     Starting,
     Ready,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Unit {
-    /// Its unit file. A drop-in alone does not count.
+    /// The path of the unit file. A unit that has only a drop-in has no path.
     pub path: Option<String>,
     pub masked: bool,
     pub enabled: bool,
     pub activity: Activity,
-    /// How often systemd has started it again since somebody last started it.
+    /// The number of automatic restarts since the unit was last started on request.
     pub restarts: u32,
     pub pid: Option<u32>,
 }
@@ -59,20 +59,20 @@ impl Unit {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct JournalLine {
-    /// Seconds before the journal was read.
+    /// The line's age in seconds at the time when the journal was read.
     pub age: i64,
     pub text: String,
 }
 
 impl Host {
     pub async fn unit(&self, name: &str) -> Result<Unit> {
-        // Without systemd there is no unit, and preflight says what that means.
+        // A host without systemd reports no unit. Preflight tells the operator that systemd is missing.
         const SHOW: &str = r#"[ ! -d /run/systemd/system ] || exec systemctl show -p "$2" -- "$1""#;
         const PROPERTIES: &str = "LoadState,ActiveState,SubState,UnitFileState,FragmentPath,NRestarts,MainPID,Job";
         Ok(Unit::parse(&self.run(Script::new("read a unit", SHOW).arg(name).arg(PROPERTIES)).await?))
     }
 
-    /// The last lines of this boot, oldest first, with systemd's own about the unit.
+    /// Returns the unit's last journal lines since boot, oldest first. They include systemd's messages about the unit.
     pub async fn journal(&self, unit: &str, lines: usize) -> Result<Vec<JournalLine>> {
         const READ: &str = r#"date +%s; exec timeout 3 journalctl -qab --no-pager -o short-unix -n "$2" -u "$1""#;
         let output = self.run(Script::new("read the journal", READ).arg(unit).arg(lines)).await?;

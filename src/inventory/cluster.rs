@@ -1,4 +1,4 @@
-//! What the user wants: the validated content of an inventory.
+//! The validated content of an inventory, which describes the cluster that the user wants.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,13 +18,13 @@ use crate::{
 
 #[derive(Clone, Default)]
 pub struct Cluster {
-    /// Safe as a folder's name.
+    /// The cluster's name, which is safe to use as a folder name.
     pub name: String,
     /// The folder that the inventory is in.
     pub folder: PathBuf,
-    /// In the inventory's order. Each has a role, and at least one the role etcd.
+    /// The hosts, in the inventory's order. Every host has a role, and at least one host has the role etcd.
     pub hosts: Vec<Host>,
-    /// The settings for all hosts, which also reach a member that the inventory no longer lists.
+    /// The SSH settings that all hosts share. They are also used for a member that the inventory no longer lists.
     pub login: Login,
     pub etcd: Etcd,
     pub pki: Pki,
@@ -35,7 +35,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// With every setting at its default.
+    /// Returns a cluster of one host, with every setting at its default.
     pub fn of_one_host(name: HostName, roles: BTreeSet<Role>) -> Self {
         let host =
             Host { name, roles, address: None, ip: None, advertise: None, member_name: None, login: Login::default() };
@@ -50,7 +50,7 @@ impl Cluster {
         self.hosts.iter().filter(move |host| host.has(role))
     }
 
-    /// The control-plane and worker hosts, unless Calico is off.
+    /// Returns the control-plane and worker hosts, or no hosts if Calico is off.
     pub fn calico_hosts(&self) -> impl Iterator<Item = &Host> {
         let on = self.calico.mode != CalicoMode::Off;
         self.hosts.iter().filter(move |host| on && (host.has(Role::ControlPlane) || host.has(Role::Worker)))
@@ -65,15 +65,15 @@ impl Cluster {
 pub struct Host {
     pub name: HostName,
     pub roles: BTreeSet<Role>,
-    /// Where SSH goes, if not to the name.
+    /// The address that SSH connects to. Without one, SSH connects to the host's name.
     pub address: Option<String>,
-    /// What etcd binds.
+    /// The IP address that etcd listens on.
     pub ip: Option<IpAddr>,
-    /// What others dial.
+    /// The address at which other members and clients reach this member.
     pub advertise: Option<Address>,
-    /// Its name in etcd, if not the host's. Has the characters of a `HostName`.
+    /// The member's name in etcd, if it differs from the host's name. It follows the rules of a `HostName`.
     pub member_name: Option<String>,
-    /// The settings for all hosts, overlaid with its own.
+    /// The shared SSH settings, overridden by the host's own.
     pub login: Login,
 }
 
@@ -100,13 +100,13 @@ pub enum Role {
 pub struct Etcd {
     pub version: Option<Version>,
     pub source: Source,
-    /// Absolute, normalised, not a system folder, and of letters, digits and `/._-+@` only.
+    /// An absolute, normalised path outside the system's folders. It holds only letters, digits and `/._-+@`.
     pub data_dir: String,
     pub client_port: u16,
     pub peer_port: u16,
     pub metrics_port: Option<u16>,
     pub auth: Option<bool>,
-    /// Further keys of etcd's config file, none of them reserved.
+    /// Extra keys for etcd's config file. None of them is a key that quorate manages.
     pub config: BTreeMap<String, serde_json::Value>,
     pub backup: Option<Backup>,
 }
@@ -131,7 +131,7 @@ impl Default for Etcd {
 pub struct Backup {
     pub every: Duration,
     pub keep: u32,
-    /// As strict as `Etcd::data_dir`.
+    /// The folder for backups on each host. It follows the same rules as `Etcd::data_dir`.
     pub dir: String,
 }
 
@@ -150,9 +150,9 @@ pub struct OwnCa {
 
 #[derive(Debug, Clone)]
 pub struct Calico {
-    /// Off when no host has the role control-plane or worker.
+    /// The mode is `Off` when no host has the role control-plane or worker.
     pub mode: CalicoMode,
-    /// Three numbers, without a `v`.
+    /// Calico's version as three numbers, without a leading `v`.
     pub version: String,
     pub datastore: Datastore,
     pub pod_cidr: IpNet,
@@ -187,7 +187,7 @@ pub enum Encapsulation {
 
 #[derive(Debug, Clone, Default)]
 pub struct Kubernetes {
-    /// `host` or `host:port`.
+    /// The API server's address, as `host` or `host:port`.
     pub endpoint: Option<String>,
 }
 
@@ -197,13 +197,14 @@ pub struct Preflight {
     pub flows: Vec<Flow>,
 }
 
-/// `CHECK` or `CHECK:HOST`.
+/// A preflight check to ignore, written as `CHECK` or `CHECK:HOST`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ignore {
     pub check: String,
     pub host: Option<HostName>,
 }
 
+/// A network connection between hosts that preflight must find open.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Flow {
     pub from: Hosts,
@@ -212,7 +213,7 @@ pub struct Flow {
     pub protocol: Protocol,
 }
 
-/// One end of a flow.
+/// The hosts at one end of a `Flow`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Hosts {
     Role(Role),

@@ -1,4 +1,4 @@
-//! An inventory's files as clean text, and places in them.
+//! Reads an inventory's files as text, and names places in them for messages.
 
 use std::{
     fmt, fs,
@@ -12,7 +12,7 @@ use super::limits;
 #[derive(Debug)]
 pub struct File {
     pub path: PathBuf,
-    /// Without a byte order mark, and with `\n` alone ending each line.
+    /// The file's text. It has no byte order mark, and every line ends in `\n` alone.
     pub text: String,
 }
 
@@ -31,7 +31,7 @@ impl File {
     }
 
     pub fn new(path: &Path, text: &str) -> Arc<Self> {
-        // Files that were joined with `cat` have a mark at the start of a later line too.
+        // Files that were joined with `cat` also have a byte order mark at the start of a later line.
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         Arc::new(Self { path: path.to_owned(), text: text.replace("\n\u{feff}", "\n") })
     }
@@ -49,7 +49,7 @@ impl File {
         Place { file: Arc::clone(self), line }
     }
 
-    /// The file as a whole.
+    /// Returns the place that stands for the whole file, for an error that belongs to no line.
     pub fn whole(self: &Arc<Self>) -> Place {
         self.at(0)
     }
@@ -71,15 +71,16 @@ fn decode(bytes: &[u8]) -> String {
     }
 }
 
+/// A line of a file, or a whole file.
 #[derive(Debug, Clone)]
 pub struct Place {
     pub file: Arc<File>,
-    /// From 1, or 0 for the whole file.
+    /// The line number, counted from 1. Line 0 stands for the whole file.
     pub line: usize,
 }
 
 impl Place {
-    /// The line's text, short enough for a message and without its secrets.
+    /// Returns the line's text, shortened to fit a message and cut off before any secret.
     pub fn excerpt(&self) -> Option<String> {
         const WIDTH: usize = 160;
         let line = self.file.text.lines().nth(self.line.checked_sub(1)?)?.trim();
@@ -103,7 +104,8 @@ impl fmt::Display for Place {
     }
 }
 
-/// A line is shown because it is broken, so where a secret in it ends is unknown: all after its name is dropped.
+/// Returns the part of `line` before its first secret. A line is shown only when it is malformed, so the end of the
+/// secret cannot be found, and everything after the secret's name is dropped.
 fn before_secret(line: &str) -> &str {
     let lower = line.to_ascii_lowercase();
     let after_name = |start: usize| {

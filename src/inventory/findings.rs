@@ -12,7 +12,7 @@ use crate::{
     report::count,
 };
 
-/// More than this many errors, or warnings, are counted but not listed.
+/// Errors past this number are counted but not listed, and so are warnings.
 const LISTED: usize = 100;
 
 #[derive(Default)]
@@ -24,7 +24,8 @@ pub struct Findings {
 #[derive(Default)]
 struct List {
     listed: Vec<(Place, String)>,
-    /// A group's variable is read once for each of its hosts, but is one mistake.
+    /// The findings so far, kept to drop repeats. A group's variable is read once for each host of the group, but a
+    /// mistake in it is reported once.
     seen: HashSet<(PathBuf, usize, String)>,
     total: usize,
 }
@@ -52,7 +53,7 @@ impl List {
     }
 }
 
-/// A message quotes the value, which can be of any size, and ends with the advice.
+/// Cuts the middle out of a long message. A message may quote a value of any size, and its end holds the advice.
 fn shortened(text: String) -> String {
     const END: usize = 200;
     if text.len() <= 3 * END {
@@ -72,7 +73,7 @@ impl Findings {
         self.warnings.borrow_mut().add(place, text.into());
     }
 
-    /// Records the error of `result` as one in the value called `label`.
+    /// Returns the value of `result`, or records its error as "LABEL: ERROR" and returns `None`.
     pub fn check<T>(&self, place: &Place, label: &str, result: Result<T, String>) -> Option<T> {
         result.map_err(|why| self.error(place, format!("{label}: {why}"))).ok()
     }
@@ -100,14 +101,14 @@ impl Findings {
     }
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// Returns the candidate of which `word` is most likely a typo, if any is close enough.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.to_lowercase().chars().take(64).collect();
     let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
     scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
-/// What to write instead of `word`.
+/// Returns advice on which of the `valid` words to write instead of `word`.
 pub fn advice(word: &str, valid: &[&str]) -> String {
     match nearest(word, valid.iter().copied()) {
         Some(name) => format!("did you mean `{name}`?"),

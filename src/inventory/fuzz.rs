@@ -1,4 +1,5 @@
-//! Mangles good inventories of every format: none may panic, and what loads must be safe. PROPTEST_CASES sets how many.
+//! Damages valid inventories of every format at random. Loading must never panic, and an inventory that loads must be
+//! safe. `PROPTEST_CASES` sets the number of cases.
 
 use std::{fs, path::Path};
 
@@ -19,7 +20,7 @@ const SEEDS: [&str; 9] = [
     "tests/inventory/cases/yaml-jinja-host/hosts.yaml",
 ];
 
-/// Separated by `¦`.
+/// The pieces of text to insert, separated by `¦`.
 const PIECES: &str = "\n¦\r¦\t¦ ¦  ¦:¦: ¦- ¦[¦]¦{¦}¦,¦'¦\"¦\\¦#¦;¦=¦*base¦&base ¦<<: ¦!vault ¦!unsafe ¦|¦>¦? ¦---\n¦~¦%¦@¦/¦..¦-1¦0¦\
     99999999999999999999¦[1:3]¦[a:z:9]¦:22¦:vars¦:children¦\n[all:children]\n¦etcd¦all¦bastion¦{{¦}}¦{% if ¦ %}¦{% endif %}¦\
     {{ ip }}¦ | default(¦ | first¦.split('.')¦groups.etcd¦hostvars[¦ ip=¦$(x)¦`x`¦é¦İ¦\u{a0}¦\u{feff}¦\u{1b}¦\u{2028}";
@@ -40,7 +41,7 @@ fn mangled() -> impl Strategy<Value = Vec<u8>> {
     })
 }
 
-/// All that reaches a shell, a unit or a URL without quotes.
+/// Returns every value that reaches a shell, a systemd unit or a URL without quotes.
 fn bare_words(cluster: &Cluster) -> Vec<String> {
     let mut words = vec![cluster.name.clone(), cluster.etcd.data_dir.clone(), cluster.calico.version.clone()];
     words.extend(cluster.kubernetes.endpoint.clone());

@@ -21,7 +21,7 @@ pub enum Input {
 }
 
 impl Input {
-    /// The one file that was read, or else the folder.
+    /// Returns the path of the file that was read, or of the folder if several files were read.
     pub fn path(&self) -> &Path {
         match self {
             Self::Native(root) => &root.place.file.path,
@@ -35,7 +35,7 @@ enum Content {
     Ansible(Source),
 }
 
-/// `None` when a finding says why there is nothing to go on with.
+/// Reads the file or folder at `path`. Returns `None` after recording an error that prevents further reading.
 pub fn open(path: &Path, findings: &Findings) -> io::Result<Option<Input>> {
     if path.is_dir() {
         return open_folder(path, findings);
@@ -54,7 +54,8 @@ fn native(document: yaml::Document, findings: &Findings) -> Input {
     Input::Native(document.root)
 }
 
-/// A folder stands for its native `inventory.yaml`, or else for all its Ansible files in the order of their names.
+/// Reads the folder's `inventory.yaml` if that file is in quorate's own format. Otherwise reads all the Ansible
+/// inventories in the folder, in the order of their names.
 fn open_folder(folder: &Path, findings: &Findings) -> io::Result<Option<Input>> {
     let mut whole = File::new(folder, "").whole();
     if let Ok(file) = File::read(&folder.join("inventory.yaml"))
@@ -65,14 +66,14 @@ fn open_folder(folder: &Path, findings: &Findings) -> io::Result<Option<Input>> 
     let (configs, others): (Vec<_>, Vec<_>) =
         candidates(folder)?.into_iter().partition(|path| path.extension().is_some_and(|ending| ending == "cfg"));
     let mut list: Vec<Source> = others.iter().filter_map(|path| folder_member(path, findings)).collect();
-    // Ansible skips these, but old kubespray named its inventory `inventory.cfg`.
+    // Ansible skips `.cfg` files, but old kubespray named its inventory `inventory.cfg`.
     if list.is_empty() {
         list.extend(configs.iter().filter_map(|path| folder_member(path, findings)));
     }
     match list.as_slice() {
         _ if findings.has_errors() => return Ok(None),
         [] => return Err(io::ErrorKind::NotFound.into()),
-        // So that the folder and its file name the same cluster.
+        // The default cluster name must be the same whether the user names the folder or its only file.
         [only] => whole = only.file().whole(),
         _ => {}
     }
@@ -143,7 +144,8 @@ fn content(file: &Arc<File>, findings: &Findings) -> Option<Content> {
     }
 }
 
-/// The first line decides, unless it is the broken one of a file that is otherwise YAML.
+/// Tells INI from YAML by the first line that is not a comment. If that line looks like INI but later lines look like
+/// YAML and none is a section header, the file is YAML with a broken first line.
 fn is_ini(text: &str) -> bool {
     let is_yaml = |line: &str| {
         let word = line.split_whitespace().next().unwrap_or_default();

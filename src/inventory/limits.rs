@@ -2,9 +2,9 @@
 
 pub const HOSTS: usize = 10_000;
 pub const FILE_BYTES: usize = 16 << 20;
-/// Of YAML, of Ansible's groups, and of variables that refer to each other.
+/// The greatest depth of YAML values, of Ansible groups, and of variables that refer to each other.
 pub const NESTING: usize = 64;
-/// How many values aliases, ranges and groups may stand for once they are written out.
+/// The most values that YAML aliases, host ranges and groups may expand to.
 pub const EXPANSION: usize = 2_000_000;
 
 pub fn too_many_hosts() -> String {

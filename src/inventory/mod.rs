@@ -1,4 +1,4 @@
-//! Files to a validated `Cluster`: what the user wants.
+//! Reads inventory files into a validated `Cluster`, which describes what the user wants.
 
 mod ansible;
 mod cluster;
@@ -24,7 +24,7 @@ use input::Input;
 
 use crate::error::{Error, ErrorId, Result};
 
-/// Reads an inventory. The error holds every mistake in it.
+/// Reads an inventory. If the inventory has mistakes, the error lists all of them.
 pub fn load(path: &Path) -> Result<Cluster> {
     let findings = Findings::default();
     let cluster = input::open(path, &findings).map_err(|error| unreadable(path, &error))?.map(|input| {
@@ -51,7 +51,8 @@ fn unreadable(path: &Path, error: &io::Error) -> Error {
     }
 }
 
-/// The file's name without its extension, or the folder's, made safe as a folder's name.
+/// Returns the default cluster name: the file's name without its extension, or the folder's name. Characters that are
+/// unsafe in a folder name are replaced.
 fn default_name(path: &Path) -> String {
     let folder = path.canonicalize().ok().filter(|real| real.is_dir());
     let stem = folder.as_deref().map_or(path.file_stem(), Path::file_name).unwrap_or_default().to_string_lossy();

@@ -1,4 +1,4 @@
-//! A value as it was written, in any format, with its place.
+//! A value from an inventory of any format, with the place where it was written.
 
 use std::sync::Arc;
 
@@ -10,15 +10,16 @@ pub struct Node {
     pub place: Place,
 }
 
-/// Scalars stay text until their key says what they are, so `3.10` is never 3.1 and `off` never false.
+/// A value as it was written. A scalar stays text until its key gives it a type, so `3.10` never becomes 3.1 and `off`
+/// never becomes false.
 #[derive(Debug, Clone)]
 pub enum Value {
     Null,
     Plain(Arc<str>),
     Quoted(Arc<str>),
-    /// Tagged `!unsafe`, so never a template.
+    /// A scalar tagged `!unsafe`, which Ansible never treats as a template.
     Verbatim(Arc<str>),
-    /// Encrypted by ansible-vault.
+    /// A value that is encrypted with ansible-vault.
     Vaulted,
     List(Arc<[Node]>),
     Map(Arc<[Entry]>),
@@ -27,7 +28,7 @@ pub enum Value {
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub key: Arc<str>,
-    /// Placed at the key.
+    /// The value. Its place is the line of the key.
     pub node: Node,
 }
 
@@ -43,7 +44,7 @@ impl Node {
         }
     }
 
-    /// A key with nothing under it is an empty mapping.
+    /// Returns the entries of a mapping. A key with nothing under it counts as an empty mapping.
     pub fn entries(&self) -> Result<&[Entry], String> {
         match &self.value {
             Value::Map(entries) => Ok(entries),
@@ -52,7 +53,7 @@ impl Node {
         }
     }
 
-    /// A single value is a list of one.
+    /// Returns the items of a list. A single value counts as a list of one item.
     pub fn items(&self) -> &[Self] {
         match &self.value {
             Value::List(items) => items,

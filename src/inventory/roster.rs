@@ -1,4 +1,4 @@
-//! The hosts as a reader found them, and the rules that hold between them.
+//! The hosts that were read from an inventory of any format, and the checks that compare them with each other.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -12,18 +12,20 @@ use crate::{host::Address, report::count, ssh::Login};
 #[derive(Default)]
 pub struct Roster {
     pub hosts: Vec<Listed>,
-    /// What holds for all hosts.
+    /// The SSH settings that all hosts share.
     pub login: Login,
-    /// Settings that came with the hosts, each under the path of the native key that it stands in for.
+    /// The settings that came from Ansible variables. Each is paired with the path of the native key that it replaces,
+    /// such as `etcd.version`.
     pub settings: Vec<(&'static str, node::Entry)>,
 }
 
+/// A host, with the places where its values were written.
 pub struct Listed {
     pub host: Host,
     pub places: Places,
 }
 
-/// Where each value was written, or else the host itself.
+/// The place where each of a host's values was written. An absent value has the place of the host itself.
 pub struct Places {
     pub address: Place,
     pub ip: Place,
@@ -77,7 +79,7 @@ impl Roster {
     }
 }
 
-/// Takes `key` for `host`, or returns the host that has it.
+/// Records that `host` uses `key`. If an earlier host already uses the key, returns that host instead.
 fn claim<'a, K: Hash + Eq>(taken: &mut HashMap<K, &'a Host>, key: K, host: &'a Host) -> Option<&'a Host> {
     match taken.entry(key) {
         Entry::Occupied(first) => Some(first.get()),
@@ -89,7 +91,7 @@ fn claim<'a, K: Hash + Eq>(taken: &mut HashMap<K, &'a Host>, key: K, host: &'a H
 }
 
 fn check_size(members: usize, whole: &Place, findings: &Findings) {
-    // After another error, the hosts that were read may not be all that are meant.
+    // After another error, some of the hosts may not have been read.
     if members == 0 && !findings.has_errors() {
         findings.error(whole, "no host has the role etcd: give it to one, three, five or seven");
     }

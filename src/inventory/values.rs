@@ -1,4 +1,4 @@
-//! What each kind of value may be. Whatever later enters a shell, a unit or a YAML file passes through here.
+//! Validates each kind of value. Every value that later enters a shell, a unit or a YAML file is checked here.
 
 use std::{
     net::{IpAddr, Ipv6Addr},
@@ -19,7 +19,7 @@ fn made_of(text: &str, punctuation: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
-/// Any text that fits on one line.
+/// Accepts any text that fits on one line.
 pub fn line(text: &str) -> Checked<&str> {
     match text.chars().find(|&c| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}')) {
         Some(c) => Err(format!("it holds the control character {c:?}")),
@@ -52,7 +52,7 @@ pub fn positive(text: &str) -> Checked<u32> {
 }
 
 pub fn port(text: &str) -> Checked<u16> {
-    // YAML 1.1 reads 022 as 18 and YAML 1.2 as 22.
+    // A leading zero is ambiguous: YAML 1.1 reads 022 as 18, and YAML 1.2 reads it as 22.
     let port = text.parse().ok().filter(|_| !text.starts_with(['0', '+']));
     port.ok_or_else(|| format!("{text:?} is not a port: use a number from 1 to 65535, without leading zeros"))
 }
@@ -70,7 +70,7 @@ pub fn duration(text: &str) -> Checked<Duration> {
     span.ok_or_else(|| format!("{text:?} is not a duration of up to ten years: write it like 30s, 5m or 6h"))
 }
 
-/// The time between two runs of a systemd timer.
+/// Parses the time between two runs of a systemd timer.
 pub fn interval(text: &str) -> Checked<Duration> {
     let span = Some(duration(text)?).filter(|span| span.as_secs() > 0 && span.subsec_nanos() == 0);
     span.ok_or_else(|| format!("{text:?} is not a whole number of seconds from 1 up"))
@@ -94,7 +94,7 @@ fn unicast(ip: IpAddr) -> Checked<IpAddr> {
     }
 }
 
-/// An address or a name that others dial.
+/// Parses an IP address or a DNS name at which others can reach one host.
 pub fn dialled(text: &str) -> Checked<Address> {
     match text.parse()? {
         Address::Ip(ip) => unicast(ip).map(Address::Ip),
@@ -103,7 +103,8 @@ pub fn dialled(text: &str) -> Checked<Address> {
     }
 }
 
-/// Where SSH goes: an address, a DNS name, or an alias of the ssh config, whose case matters.
+/// Parses the address that SSH connects to: an IP address, a DNS name, or an alias from the ssh config. An alias keeps
+/// its case, because ssh matches it exactly.
 pub fn ssh_address(text: &str) -> Checked<String> {
     let is_zoned = |(ip, zone): (&str, &str)| ip.parse::<Ipv6Addr>().is_ok() && made_of(zone, "._-");
     match text.parse() {
@@ -119,7 +120,7 @@ pub fn ssh_address(text: &str) -> Checked<String> {
     }
 }
 
-/// Directory services make names such as `ops@corp` and `CORP\ops`.
+/// Checks a user name. `@` and `\` are allowed, because directory services use names such as `ops@corp` and `CORP\ops`.
 pub fn user(text: &str) -> Checked<String> {
     if !made_of(text, "._-@\\") || text.starts_with('-') || text.ends_with('\\') || text.len() > 255 {
         return Err(format!("{text:?} is not a user name: use letters, digits, `.`, `_`, `-`, `@` and `\\`"));
@@ -135,7 +136,7 @@ fn split_port(text: &str) -> (&str, Option<&str>) {
     }
 }
 
-/// `[user@]host[:port]`, or several joined by commas.
+/// Parses a bastion, which is `[user@]host[:port]` or several of those joined by commas.
 pub fn bastion(text: &str) -> Checked<String> {
     let hop = |hop: &str| {
         let (login, rest) = hop.trim().rsplit_once('@').map_or((None, hop.trim()), |(login, rest)| (Some(login), rest));
@@ -145,14 +146,14 @@ pub fn bastion(text: &str) -> Checked<String> {
     Ok(text.split(',').map(hop).collect::<Checked<Vec<_>>>()?.join(","))
 }
 
-/// One hop, as ProxyJump takes it.
+/// Formats one hop in the form that ssh's ProxyJump takes.
 pub fn jump(user: Option<String>, address: &str, port: Option<u16>) -> String {
     let user = user.map(|user| user + "@").unwrap_or_default();
     let port = port.map(|port| format!(":{port}")).unwrap_or_default();
     if address.contains(':') { format!("{user}[{address}]{port}") } else { format!("{user}{address}{port}") }
 }
 
-/// `host` or `host:port`.
+/// Parses `host` or `host:port`.
 pub fn endpoint(text: &str) -> Checked<String> {
     if text.contains("://") {
         return Err("write `host` or `host:port`, not a URL".into());
@@ -162,7 +163,7 @@ pub fn endpoint(text: &str) -> Checked<String> {
     Ok(number.map(port).transpose()?.map_or_else(|| host.to_string(), |port| host.with_port(port)))
 }
 
-/// `host[:port][/path]`, as it begins an image's name.
+/// Parses an image registry, `host[:port][/path]`, as it appears at the start of an image's name.
 pub fn registry(text: &str) -> Checked<String> {
     let text = text.trim_end_matches('/');
     let (host, path) = text.split_once('/').unwrap_or((text, "library"));
@@ -172,7 +173,7 @@ pub fn registry(text: &str) -> Checked<String> {
     endpoint(host).map(|_| text.to_ascii_lowercase())
 }
 
-/// A path on the controller, relative to `base`.
+/// Resolves a path on the controller. A relative path starts at `base`, and `~` is the home folder.
 pub fn local_path(text: &str, base: &Path) -> Checked<PathBuf> {
     let home = || dirs::home_dir().ok_or("`~` stands for the home folder, which is unknown: set HOME");
     match line(text)?.strip_prefix('~') {
@@ -184,12 +185,12 @@ pub fn local_path(text: &str, base: &Path) -> Checked<PathBuf> {
     }
 }
 
-/// A folder on the hosts that quorate will own.
+/// Checks and normalises the path of a folder that quorate will own on the hosts.
 pub fn host_folder(text: &str) -> Checked<String> {
-    /// Nothing in or under these is a place for data: it is the system's, or gone after a reboot.
+    /// Data may not be kept in or under these folders, which belong to the system or are emptied at boot.
     const TREES: &str = "/bin /boot /dev /etc /lib /lib64 /proc /run /sbin /sys /tmp /usr/bin /usr/include /usr/lib \
         /usr/lib64 /usr/libexec /usr/local/bin /usr/local/sbin /usr/sbin /usr/share /var/run /var/tmp";
-    /// These hold other programs' folders too.
+    /// These folders also hold other programs' data, so only a folder below them is allowed.
     const SHARED: &str = "/ /home /media /mnt /opt /root /srv /usr /usr/local /var /var/backups /var/cache /var/lib \
         /var/local /var/log /var/opt /var/spool";
 

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use super::{CalicoMode, Datastore, Encapsulation, Hosts, Ignore, Protocol, Role, findings::advice};
 
-/// Spells each variant once, for `Display` and `FromStr` both.
+/// Implements `Display` and `FromStr` for an enum from one list of its variants' names.
 macro_rules! words {
     ($type:ident, $noun:literal, { $($variant:ident => $word:literal),+ }) => {
         impl fmt::Display for $type {

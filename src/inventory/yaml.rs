@@ -1,4 +1,4 @@
-//! YAML and JSON to `Node`s, with aliases and merge keys resolved.
+//! Parses YAML and JSON into `Node`s, and resolves aliases and merge keys.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -13,18 +13,19 @@ use super::{
 
 pub struct Document {
     pub root: Node,
-    /// Each later use of a key within one mapping, with a message about it. The last value is the one kept.
+    /// The place of each key that is repeated within one mapping, with a message about the repeat. The mapping keeps
+    /// the last value.
     pub repeats: Vec<(Place, String)>,
 }
 
 impl Document {
-    /// Ansible allows a repeated key.
+    /// Reports repeated keys as warnings only, because Ansible allows them.
     pub fn warn_of_repeats(&self, findings: &Findings) {
         self.repeats.iter().for_each(|(place, text)| findings.warn(place, format!("{text}; this later one is used")));
     }
 }
 
-/// A syntax error ends the reading: what follows it has no certain meaning.
+/// Parses a file. Parsing stops at the first syntax error, because the text after it has no certain meaning.
 pub fn parse(file: &Arc<File>, findings: &Findings) -> Option<Document> {
     let mut options = Options::default();
     options.set_emit_comments(false);
@@ -41,7 +42,7 @@ pub fn parse(file: &Arc<File>, findings: &Findings) -> Option<Document> {
 
 type Parsed<T> = Result<T, (Place, String)>;
 
-/// A node, and how large it is with its aliases written out.
+/// A node, with the size and the depth that it has once its aliases are expanded.
 #[derive(Clone)]
 struct Measured {
     node: Node,
@@ -65,7 +66,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The parser's own words rarely name what an editor or a paste did, and it often stops a line late.
+    /// Turns a syntax error into a place and a message. The parser rarely names the real cause, such as a pasted tab,
+    /// and often stops one line late, so that line and the one before it are searched for known causes.
     fn explain(&self, error: &ScanError) -> (Place, String) {
         let line = error.marker().line().min(self.file.text.lines().count());
         if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
@@ -141,7 +143,8 @@ impl<'a> Reader<'a> {
         Ok(Measured { node: Node { value: build(self, items)?, place }, size, height })
     }
 
-    /// As in Ansible, merged keys come first, wherever `<<` stands, and the mapping's own values win.
+    /// Builds a mapping from alternating keys and values. As in Ansible, merged keys come first wherever `<<` stands,
+    /// and the mapping's own values override them.
     fn mapping(&mut self, items: Vec<Node>) -> Parsed<Value> {
         let (mut merged, mut own) = (Vec::new(), Vec::new());
         for [key, value] in items.as_chunks().0 {
@@ -153,7 +156,7 @@ impl<'a> Reader<'a> {
                         merged.extend_from_slice(entries);
                     }
                 }
-                // Between braces, YAML would make such a comment part of the next line's key.
+                // Between braces, YAML would read a `//` comment as the start of the next line's key.
                 Value::Plain(key) if key.starts_with("// ") => {
                     return Err((node.place, "not valid YAML: a comment starts with `#`".into()));
                 }

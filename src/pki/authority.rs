@@ -1,4 +1,4 @@
-//! A CA with its key: making one, accepting the user's, and signing with it.
+//! A certificate authority (CA) with its key: generates one, loads the user's, and signs certificates.
 
 use std::{collections::BTreeSet, fmt::Display};
 
@@ -20,15 +20,16 @@ use crate::{
 const DAY: i64 = 86_400;
 const CA_LIFE: i64 = 3_653 * DAY;
 const LEAF_LIFE: i64 = 365 * DAY;
-/// A host whose clock is behind the controller's must still accept a new certificate.
+/// A new certificate starts this many seconds in the past, so that a host whose clock is behind accepts it.
 const BACKDATING: i64 = 3_600;
-/// A CA that was made a moment ago may begin after `now`, which is the time by the slowest clock.
+/// A CA may start this many seconds after `now`. `now` comes from the slowest clock, so a CA that was made a moment ago
+/// can seem to start in the future.
 const SKEW: i64 = 60;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Usage {
     Client,
-    /// etcd dials itself and its peers with the certificates that it serves with.
+    /// A member needs both usages, because etcd connects to itself and to its peers with its serving certificates.
     ServerAndClient,
 }
 
@@ -42,13 +43,14 @@ pub struct Request {
 #[derive(Clone)]
 pub struct Authority {
     certificate: Certificate,
-    /// The intermediates above it, nearest first. Their root is left out: trusting it would let in all that it signs.
+    /// The intermediate CAs above this one, nearest first. The root is left out, because trusting it would admit every
+    /// certificate that the root signs.
     above: Vec<Certificate>,
     key: Secret,
 }
 
 impl Authority {
-    /// A new root. Its name gets a random suffix, so that the two CAs of a rotation can be told apart.
+    /// Generates a root CA. Its name gets a random suffix, so that the two CAs of a rotation can be told apart.
     pub fn generate(common_name: &str, now: i64) -> Result<Self> {
         let key = key::generate()?;
         let mut params = params(&format!("{common_name} {}", random::hex::<4>()?), now, now.saturating_add(CA_LIFE))?;
@@ -59,7 +61,7 @@ impl Authority {
         Self::load(&signed.pem(), &key, now)
     }
 
-    /// A root or an intermediate. `cert_pem` may hold its chain too, in any order.
+    /// Loads a root or an intermediate CA. `cert_pem` may also hold the CA's chain, in any order.
     pub fn load(cert_pem: &str, key_pem: &Secret, now: i64) -> Result<Self> {
         let bundle = Certificate::parse_all(cert_pem);
         if bundle.is_empty() {
@@ -82,12 +84,12 @@ impl Authority {
         &self.certificate
     }
 
-    /// What `load` needs to make this CA again.
+    /// Returns the certificates and the key from which `load` can rebuild this CA.
     pub fn identity(&self) -> Identity {
         Identity { cert: self.chain().map(Certificate::pem).collect(), key: self.key.clone() }
     }
 
-    /// Certifies `key`, or a new key, for a year or as long as the CA lasts.
+    /// Issues a certificate for `key`, or for a new key. The certificate lasts a year, or until the CA expires.
     pub fn issue(&self, request: &Request, key: Option<&Secret>, now: i64) -> Result<Identity> {
         check_valid(&self.certificate, now)?;
         let key = key.cloned().map_or_else(key::generate, Ok)?;
@@ -102,7 +104,8 @@ impl Authority {
             Usage::ServerAndClient => vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth],
         };
         let leaf = self.sign(&params, &key)?;
-        // Otherwise a CA's name constraints would first show as failed handshakes on the hosts.
+        // Without this check, a violation of the CA's name constraints would first show as failed handshakes on the
+        // hosts.
         tls::verify(&leaf, &self.certificate, now).map_err(|error| {
             Error::usage(ErrorId::Ca, format!("the CA cannot vouch for {:?}", request.common_name))
                 .detail("names", request.sans.iter().map(Address::to_string).collect::<Vec<_>>().join(", "))
@@ -113,8 +116,9 @@ impl Authority {
         Ok(Identity { cert: [&leaf].into_iter().chain(chain).map(Certificate::pem).collect(), key })
     }
 
-    /// Replaces `current`. Under the same CA its key stays, so that whoever reads the two files meanwhile never gets
-    /// halves of two pairs. A new CA certifies a new key: the old one may be why the CA was changed.
+    /// Issues a replacement for `current`. Under the same CA the key is kept, so that a program that reads the
+    /// certificate and the key between the two writes still gets a matching pair. Under a new CA the key is new too,
+    /// because a leak of the old key may be the reason for the new CA.
     pub fn renew(&self, request: &Request, current: Option<&Identity>, now: i64) -> Result<Identity> {
         let is_ours =
             |own: &&Identity| Certificate::parse(&own.cert).is_some_and(|c| c.is_signed_by(&self.certificate));
@@ -141,12 +145,12 @@ impl Authority {
     }
 }
 
-/// What CAs and leaves share.
+/// Returns the certificate fields that CAs and leaves have in common.
 fn params(common_name: &str, now: i64, not_after: i64) -> Result<CertificateParams> {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
-    // rcgen derives its serial from the key, and so would repeat it at a renewal.
+    // By default rcgen derives the serial number from the key, so a renewal would repeat the number.
     params.serial_number = Some(random::bytes::<16>()?.to_vec().into());
     params.not_before = OffsetDateTime::from_unix_timestamp(now.saturating_sub(BACKDATING)).map_err(cannot_sign)?;
     params.not_after = OffsetDateTime::from_unix_timestamp(not_after).map_err(cannot_sign)?;
@@ -160,7 +164,7 @@ fn san(address: &Address) -> Result<SanType> {
     }
 }
 
-/// The intermediates of `bundle` that lead from `certificate` toward its root.
+/// Returns the intermediate CAs in `bundle` that lead from `certificate` toward its root.
 fn issuers(certificate: &Certificate, bundle: &[Certificate]) -> Vec<Certificate> {
     let mut unused: Vec<_> = bundle.iter().filter(|ca| *ca != certificate && !ca.is_root()).collect();
     let mut found = Vec::new();
@@ -179,7 +183,7 @@ fn check_may_sign(ca: &Certificate) -> Result<()> {
     } else if !may_sign {
         ("may not sign certificates", "keyCertSign in its keyUsage")
     } else if !(ca.server_auth && ca.client_auth) {
-        // Go holds a leaf to the extended usages of its whole chain.
+        // Go accepts a leaf only for the extended key usages that every CA in its chain allows.
         ("may not vouch for both servers and clients", "serverAuth and clientAuth, or no extendedKeyUsage")
     } else {
         return Ok(());
@@ -199,7 +203,7 @@ fn check_valid(ca: &Certificate, now: i64) -> Result<()> {
     Err(Error::usage(ErrorId::Ca, format!("the CA {:?} {problem}", ca.common_name)).help(help))
 }
 
-/// RFC 3339, in UTC.
+/// Formats Unix seconds as an RFC 3339 date in UTC.
 pub fn date(seconds: i64) -> String {
     let time = OffsetDateTime::from_unix_timestamp(seconds).ok();
     time.and_then(|time| time.format(&Rfc3339).ok()).unwrap_or_else(|| format!("unix time {seconds}"))

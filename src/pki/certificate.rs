@@ -1,4 +1,4 @@
-//! What a certificate says, and who vouches for it.
+//! Parses certificates, and checks which CA signed them.
 
 use std::{collections::BTreeSet, net::IpAddr};
 
@@ -12,7 +12,7 @@ use crate::{host::Address, secret::Secret};
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 const END: &str = "-----END CERTIFICATE-----";
 
-/// Times are unix seconds.
+/// A parsed X.509 certificate. Its times are Unix seconds.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Certificate {
     pub common_name: String,
@@ -20,14 +20,14 @@ pub struct Certificate {
     pub not_before: i64,
     pub not_after: i64,
     pub is_ca: bool,
-    /// A certificate that names no extended usage is good for both.
+    /// Whether a server may use the certificate. Without an extended key usage, both servers and clients may.
     pub server_auth: bool,
     pub client_auth: bool,
     der: CertificateDer<'static>,
 }
 
 impl Certificate {
-    /// Reads a bundle or a chain. What does not parse is left out.
+    /// Parses a bundle or a chain. Blocks that do not parse are skipped.
     pub fn parse_all(pem: &str) -> Vec<Self> {
         pem.split_inclusive(END)
             .filter_map(|text| pem::parse(text.get(text.rfind(BEGIN)?..)?).ok())
@@ -35,7 +35,7 @@ impl Certificate {
             .collect()
     }
 
-    /// The first certificate in the text.
+    /// Parses the first certificate in the text.
     pub fn parse(pem: &str) -> Option<Self> {
         Self::parse_all(pem).into_iter().next()
     }
@@ -44,7 +44,7 @@ impl Certificate {
         let (_, x509) = parse_x509_certificate(&der).ok()?;
         let names = x509.subject_alternative_name().ok()?.map(|extension| &extension.value.general_names);
         let usage = x509.extended_key_usage().ok()?.map(|extension| extension.value);
-        // Of several common names, Go takes the last, and so that one is etcd's user.
+        // If there are several common names, Go takes the last, so the last one is the etcd user.
         let common_name = x509.subject().iter_common_name().last().and_then(|name| name.as_str().ok());
         Some(Self {
             common_name: common_name.unwrap_or_default().to_owned(),
@@ -63,40 +63,41 @@ impl Certificate {
         pem::encode_config(&pem::Pem::new("CERTIFICATE", self.der.to_vec()), config)
     }
 
-    /// SHA-256, in hex.
+    /// Returns the certificate's SHA-256 in hex.
     pub fn fingerprint(&self) -> String {
         hex::encode(digest(&SHA256, &self.der))
     }
 
-    /// Whether `ca` is named as the issuer and its key made the signature.
+    /// Returns whether the certificate names `ca` as its issuer and carries a signature by the key of `ca`.
     pub fn is_signed_by(&self, ca: &Self) -> bool {
         let (Some(x509), Some(ca)) = (self.x509(), ca.x509()) else { return false };
         let key = &ca.public_key().subject_public_key.data;
-        // rustls's algorithms, because x509-parser's lack P-521.
+        // The check uses rustls's algorithms, because x509-parser does not support P-521.
         x509.issuer().as_raw() == ca.subject().as_raw()
             && tls::provider().signature_verification_algorithms.all.iter().any(|algorithm| {
                 algorithm.verify_signature(key, x509.tbs_certificate.as_ref(), &x509.signature_value.data).is_ok()
             })
     }
 
-    /// Whether this certifies that private key.
+    /// Returns whether the certificate belongs to the private key `key`.
     pub fn matches(&self, key: &Secret) -> bool {
         let (Some(x509), Ok(pair)) = (self.x509(), key::pair(key)) else { return false };
         *x509.public_key().subject_public_key.data == *pair.public_key_raw()
     }
 
-    /// Whether the two are issues of one CA, so that what either has signed passes for the other's.
+    /// Returns whether both certificates have the same subject and public key, as a CA and its renewal may. A leaf that
+    /// one of them signed then also verifies under the other.
     pub fn has_name_and_key_of(&self, other: &Self) -> bool {
         let (Some(one), Some(other)) = (self.x509(), other.x509()) else { return false };
         one.subject().as_raw() == other.subject().as_raw() && one.public_key().raw == other.public_key().raw
     }
 
-    /// Orders the issues of one CA.
+    /// Returns a sort key that orders the certificates of one CA from oldest to newest.
     pub fn recency(&self) -> (i64, i64) {
         (self.not_before, self.not_after)
     }
 
-    /// Whether it names itself as its issuer.
+    /// Returns whether the certificate names itself as its issuer.
     pub(super) fn is_root(&self) -> bool {
         self.x509().is_some_and(|x509| x509.issuer().as_raw() == x509.subject().as_raw())
     }

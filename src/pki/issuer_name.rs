@@ -5,10 +5,11 @@
 
 use rcgen::{KeyPair, SigningKey};
 
-/// In the signed part, the issuer follows the version, the serial and the algorithm (RFC 5280, 4.1).
+/// The index of the issuer in the signed part. It follows the version, the serial number and the algorithm (RFC 5280,
+/// 4.1).
 const ISSUER_FIELD: usize = 3;
 
-/// The certificate with the DER `name` as its issuer, signed again by the key that signed it.
+/// Returns `certificate` with the DER-encoded `name` as its issuer, signed again with the CA's `key`.
 pub fn replace(certificate: &[u8], name: &[u8], key: &KeyPair) -> Option<Vec<u8>> {
     let [signed, algorithm, _signature] = <[Vec<u8>; 3]>::try_from(split(certificate)?).ok()?;
     let mut fields = split(&signed)?;

@@ -1,4 +1,4 @@
-//! Private keys in the forms that people have them.
+//! Parses and generates private keys.
 
 use rcgen::KeyPair;
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
@@ -8,14 +8,15 @@ use crate::{
     secret::Secret,
 };
 
-/// The first private key in the text: PKCS#8, PKCS#1 or SEC1. Other blocks, such as `EC PARAMETERS`, are passed over.
+/// Returns the first private key in the text, which may be PKCS#8, PKCS#1 or SEC1. Other blocks, such as `EC
+/// PARAMETERS`, are skipped.
 pub fn der(pem: &Secret) -> Result<PrivateKeyDer<'static>> {
     let text = pem.expose();
     if text.contains("BEGIN ENCRYPTED PRIVATE KEY") || text.contains("Proc-Type: 4,ENCRYPTED") {
         return Err(Error::usage(ErrorId::Key, "the private key is encrypted")
             .help("give a copy without its passphrase: `openssl pkey -in KEY -out COPY`"));
     }
-    // The parser's own error may quote the key.
+    // The parser's own error is dropped, because it may quote the key.
     PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|_| {
         Error::usage(ErrorId::Key, "the key file holds no private key in PEM")
             .help("it needs a block that starts with `-----BEGIN` and names a `PRIVATE KEY`")
@@ -29,7 +30,7 @@ pub fn pair(pem: &Secret) -> Result<KeyPair> {
     })
 }
 
-/// A new P-256 key.
+/// Generates a P-256 key.
 pub fn generate() -> Result<Secret> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
         .map(|pair| Secret::new(pair.serialize_pem()))

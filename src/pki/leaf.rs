@@ -1,11 +1,11 @@
-//! What planning needs to know of a certificate in use, without its key.
+//! The facts that the planner needs about a certificate in use. They do not include its private key.
 
 use std::collections::BTreeSet;
 
 use super::{Certificate, Request, Usage};
 use crate::{host::Address, secret::Secret};
 
-/// A certificate with less than this left is due for renewal.
+/// A certificate with fewer seconds than this left is due for renewal.
 const RENEW_BEFORE: i64 = 30 * 86_400;
 
 /// A CA's fingerprint.
@@ -24,11 +24,11 @@ pub struct Leaf {
     pub sans: BTreeSet<Address>,
     pub not_before: i64,
     pub not_after: i64,
-    /// Which of the known CAs signed it: the newest issue, of one that was renewed with the same key.
+    /// The known CA that signed the certificate. If that CA was renewed with the same key, this is the newest renewal.
     pub issuer: Option<CaId>,
-    /// Whether a renewal would last longer. It would not where the CA ends as soon.
+    /// Whether a renewed certificate would expire later than this one. A certificate cannot outlast its CA.
     pub extendable: bool,
-    /// `None` for one that is good for neither.
+    /// The certificate's usage, or `None` if it does not allow client authentication.
     pub usage: Option<Usage>,
     pub has_key: bool,
 }
@@ -48,7 +48,7 @@ impl Leaf {
         }
     }
 
-    /// What a certificate that is issued now will look like.
+    /// Predicts the certificate that would be issued now for `request`.
     pub fn expected(request: &Request, issuer: Option<CaId>, now: i64) -> Self {
         Self {
             name: request.common_name.clone(),
@@ -62,7 +62,8 @@ impl Leaf {
         }
     }
 
-    /// Why a handshake with it fails at a trust domain that trusts `trusted`, as the end of "the certificate ...".
+    /// Returns why a handshake with this certificate would fail at a port that trusts the CAs in `trusted`. The text
+    /// completes the sentence "the certificate ...".
     pub fn flaw(&self, usage: Usage, trusted: &BTreeSet<CaId>, now: i64) -> Option<&'static str> {
         let flaws = [
             (!self.has_key, "does not match its key"),

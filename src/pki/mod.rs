@@ -1,4 +1,4 @@
-//! Certificates: reading them, issuing them, and speaking TLS with them.
+//! Reads and issues certificates, and builds TLS settings from them.
 
 mod authority;
 mod certificate;
@@ -23,7 +23,7 @@ use crate::secret::Secret;
 /// A certificate and its private key, both in PEM.
 #[derive(Clone)]
 pub struct Identity {
-    /// Followed by the issuing chain when the CA is an intermediate.
+    /// The certificate, followed by its issuing chain if the CA is an intermediate.
     pub cert: String,
     pub key: Secret,
 }

@@ -1,4 +1,4 @@
-//! Our certificates as openssl sees them, and openssl's CAs as we use them.
+//! Checks quorate's certificates with openssl, and checks that quorate can use CAs that openssl made.
 
 use std::{
     fs,

@@ -1,4 +1,4 @@
-//! Certificates as rustls uses them.
+//! Builds rustls's settings and verifiers from certificates.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,7 +7,8 @@ use rustls::{ClientConfig, RootCertStore, crypto::CryptoProvider, pki_types::Uni
 use super::{Certificate, Identity, key};
 use crate::error::{Error, ErrorId, Result};
 
-/// A client that shows `identity` and trusts only `trusted`, each of which may be a root or an intermediate.
+/// Returns the settings of a TLS client that presents `identity` and trusts only the CAs in `trusted`. Each of those
+/// may be a root or an intermediate.
 pub fn client_config(identity: &Identity, trusted: &[Certificate]) -> Result<ClientConfig> {
     let chain = Certificate::parse_all(&identity.cert).iter().map(|cert| cert.der().clone()).collect();
     let key = key::der(&identity.key)?;
@@ -29,7 +30,7 @@ pub(super) fn verify(leaf: &Certificate, ca: &Certificate, now: i64) -> Result<(
     Ok(())
 }
 
-/// Always named, because rustls panics when left to choose between two providers.
+/// Returns the crypto provider. It is always passed explicitly, because rustls panics if it must choose between two.
 pub(super) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }

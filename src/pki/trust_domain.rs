@@ -10,7 +10,7 @@ pub enum TrustDomain {
 impl TrustDomain {
     pub const BOTH: [Self; 2] = [Self::Client, Self::Peer];
 
-    /// The name of the certificate that a member shows in this domain.
+    /// Returns the name of the certificate that a member presents in this domain.
     pub fn leaf_name(self) -> &'static str {
         self.pick("server", "peer")
     }

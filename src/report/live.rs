@@ -1,4 +1,4 @@
-//! Progress on a terminal: a live line for the run, and one for each host.
+//! Shows progress on a terminal, with one live line for the run and one for each host.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::{Event, View};
 
-/// Past this, the line of a host that is done makes room for the next host.
+/// With this many lines on screen, a new host replaces the line of a host that is done.
 const MOST_LINES: usize = 16;
 
 struct Line {

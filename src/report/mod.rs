@@ -1,4 +1,4 @@
-//! Events to live lines, plain lines or JSON. Nothing else prints.
+//! All output: progress as live or plain lines, results as text or JSON, and prompts. No other module prints.
 
 mod live;
 mod plain;
@@ -16,11 +16,11 @@ pub use text::{bytes, count, duration, list, printable, table};
 
 use crate::{error::Error, mutex::locked};
 
-/// What became of a piece of work.
+/// The state of a piece of work, as shown in the progress output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Event {
     Began,
-    /// A passing detail, which the next one replaces.
+    /// A detail of work in progress, which the next detail replaces.
     Progressed,
     Done,
     Failed,
@@ -29,9 +29,9 @@ pub enum Event {
 /// A way to show progress on stderr. The subject is a host, or the cluster as a whole.
 trait View: Send {
     fn show(&mut self, subject: Option<&str>, event: Event, text: &str);
-    /// Takes what is live off the screen, so that other output can follow.
+    /// Removes the live lines from the screen, so that other output can follow.
     fn clear(&mut self) {}
-    /// Runs `write` with nothing live on the screen, and then goes on.
+    /// Hides the live lines while `write` runs, and then shows them again.
     fn suspend(&mut self, write: &mut dyn FnMut()) {
         write();
     }
@@ -43,7 +43,7 @@ struct Inner {
     keys: Map<String, Value>,
 }
 
-/// The run's one voice. Cheap to clone.
+/// The handle through which a run prints everything. Clones are cheap and share one output.
 #[derive(Clone)]
 pub struct Report {
     inner: Arc<Mutex<Inner>>,
@@ -80,12 +80,12 @@ impl Report {
         self.aside(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), printable(text.as_ref())));
     }
 
-    /// Something to know that is not the result.
+    /// Prints a remark on stderr that is not part of the result.
     pub fn note(&self, text: impl AsRef<str>) {
         self.aside(&printable(text.as_ref()));
     }
 
-    /// Shown with `-v`.
+    /// Prints a remark on stderr, but only with `-v`.
     pub fn debug(&self, text: impl AsRef<str>) {
         if self.verbose {
             self.note(text);
@@ -96,12 +96,12 @@ impl Report {
         self.inner().view.suspend(&mut || write_line(std::io::stderr(), text));
     }
 
-    /// Prints the result for people. With `--json` it prints nothing.
+    /// Prints the result as text on stdout. With `--json` it prints nothing.
     pub fn print(&self, text: impl AsRef<str>) {
         self.print_styled(&printable(text.as_ref()));
     }
 
-    /// As `print`, for text with colours, whose foreign parts have been through `printable`.
+    /// Works like `print`, but keeps colour codes. The caller must pass any untrusted text through `printable` first.
     pub fn print_styled(&self, text: &str) {
         if !self.json {
             self.inner().view.clear();
@@ -114,7 +114,7 @@ impl Report {
         self.inner().keys.insert(key.into(), serde_json::to_value(value).unwrap_or(Value::Null));
     }
 
-    /// Begins the result of a command that can change something.
+    /// Starts the JSON result of a command that can change something, with `changed` false and no steps.
     pub fn set_unchanged(&self) {
         self.set("changed", false);
         self.set_steps([]);
@@ -124,13 +124,13 @@ impl Report {
         self.set("changed", true);
     }
 
-    /// The plan: each step's host, where it has one, and what it does.
+    /// Sets the plan in the JSON result. Each step has its host, if any, and a description.
     pub fn set_steps<'a>(&self, steps: impl IntoIterator<Item = (Option<&'a str>, String)>) {
         let steps = steps.into_iter().map(|(host, action)| json!({"host": host, "action": action}));
         self.set("steps", steps.collect::<Vec<_>>());
     }
 
-    /// Ends the run: the error on stderr, and with `--json` the one object on stdout.
+    /// Ends the run. Prints the error, if any, on stderr, and with `--json` prints the result object on stdout.
     pub fn finish(&self, error: Option<&Error>) {
         let mut inner = self.inner();
         inner.view.clear();
@@ -153,7 +153,7 @@ impl Report {
     }
 }
 
-/// A closed pipe must not stop a change half-way, so a failed write is dropped.
+/// Writes a line and ignores failure, because a closed pipe must not stop a change half-way.
 fn write_line(mut stream: impl Write, text: &str) {
     let _ = stream.write_all(format!("{text}\n").as_bytes());
 }

@@ -1,4 +1,4 @@
-//! Progress as plain lines, for logs and pipes.
+//! Shows progress as plain lines, for logs and pipes.
 
 use std::{
     collections::HashMap,
@@ -7,7 +7,7 @@ use std::{
 
 use super::{Event, View, write_line};
 
-/// Passing details are thinned to one in this time for each subject.
+/// A `Progressed` event is printed only if its subject has had no line for this long.
 const DETAIL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]

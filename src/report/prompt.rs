@@ -1,4 +1,4 @@
-//! Questions to the operator. Each gives `None` where there is no terminal to ask on.
+//! Asks the operator questions. Each function returns `None` if there is no terminal to ask on.
 
 use std::io::{IsTerminal, Write};
 
@@ -10,7 +10,7 @@ impl Report {
         std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
     }
 
-    /// Only `y` or `yes` agrees.
+    /// Asks a yes-or-no question. Only `y` or `yes` counts as agreement.
     pub fn confirm(&self, question: &str) -> Option<bool> {
         let answer = self.ask(&format!("{question} [y/N] "), || {
             let mut answer = String::new();
@@ -23,7 +23,8 @@ impl Report {
         self.ask(prompt, || console::Term::stderr().read_secure_line().ok()).map(Secret::new)
     }
 
-    /// Blocks this task only: the connections' own tasks keep the locks alive meanwhile.
+    /// Prints `prompt` and reads the answer. Only this task blocks, so the tasks of the SSH connections keep the hosts'
+    /// locks alive meanwhile.
     fn ask(&self, prompt: &str, read: impl Fn() -> Option<String>) -> Option<String> {
         if !self.can_ask() {
             return None;

@@ -1,8 +1,9 @@
-//! Wording that every command shares.
+//! Formats lists, counts, sizes, durations and tables for every command.
 
 use std::{fmt::Display, time::Duration};
 
-/// Spells out control and direction-changing characters, so that text from a host cannot steer the terminal.
+/// Escapes control characters and those that change the text's direction, so that text from a host cannot control the
+/// terminal.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
@@ -16,7 +17,7 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// `a`, `a and b`, `a, b and c`.
+/// Joins items as in English: `a`, `a and b`, or `a, b and c`.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     match items.split_last() {
@@ -25,7 +26,7 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
-/// `1 host`, `3 hosts`.
+/// Returns a number with its noun in singular or plural, such as `1 host` or `3 hosts`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
@@ -39,7 +40,7 @@ pub fn bytes(size: u64) -> String {
     }
 }
 
-/// In the largest unit that fits.
+/// Formats a duration in a unit that suits its length.
 pub fn duration(span: Duration) -> String {
     match span.as_secs() {
         0 => format!("{} ms", span.as_millis()),
@@ -51,7 +52,7 @@ pub fn duration(span: Duration) -> String {
     }
 }
 
-/// Rows with their columns lined up.
+/// Formats rows as lines with aligned columns.
 pub fn table(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| console::measure_text_width(cell)).max().unwrap_or(0)

@@ -15,11 +15,11 @@ use crate::{
 };
 
 const LOGS_KEPT: usize = 50;
-/// How a log's name starts, with 0 for any digit. Names of this shape sort by age.
+/// The pattern that a log's name starts with, in which 0 stands for any digit. Such names sort by age.
 const LOG_SHAPE: &str = "00000000T000000.000000Z-";
 const OWN_NAMES: &[&str] = &[".gitignore", "state.json", "pki", "handoff", "backups", "logs", "aside"];
 
-/// Nothing is created until something is written.
+/// A cluster's state folder. It is not created until something is written to it.
 #[derive(Debug, Clone)]
 pub struct Folder {
     root: PathBuf,
@@ -47,7 +47,7 @@ impl Folder {
         }
     }
 
-    /// Replaces the file atomically. Returns false, and touches nothing, when the content is there already.
+    /// Replaces the file atomically. If the file already has this content, it is left alone and the result is false.
     pub fn write(&self, relative: &str, content: &[u8]) -> Result<bool> {
         let path = self.path(relative);
         if fs::read(&path).is_ok_and(|existing| existing == content) {
@@ -58,13 +58,13 @@ impl Folder {
         Ok(true)
     }
 
-    /// Starts a file that is too large for `write`.
+    /// Starts an atomic write of a file that is too large to pass to `write`.
     pub fn create(&self, relative: &str) -> Result<PendingFile> {
         self.prepare(relative)?;
         PendingFile::create(&self.path(relative))
     }
 
-    /// Removes a file, if it is there.
+    /// Removes a file if it exists.
     pub fn remove(&self, relative: &str) -> Result<()> {
         let path = self.path(relative);
         match fs::remove_file(&path) {
@@ -75,7 +75,7 @@ impl Folder {
         Ok(())
     }
 
-    /// Moves those of these folders that exist into a new one under `aside/`, and returns that.
+    /// Moves the named folders into a new folder under `aside/` and returns its path, or `None` if none of them exists.
     pub fn set_aside(&self, names: &[&str]) -> Result<Option<PathBuf>> {
         let (aside, mut moved) = (format!("aside/{}", timestamp()), None);
         for name in names.iter().filter(|name| self.path(name).exists()) {
@@ -90,7 +90,8 @@ impl Folder {
         Ok(moved)
     }
 
-    /// `pki/NAME.crt` with `pki/NAME.key`. A pair that does not match, as after a kill between the two, is absent.
+    /// Reads `pki/NAME.crt` and `pki/NAME.key`. A certificate and a key that do not match count as absent, because a
+    /// run may have been killed between writing the two.
     pub fn identity(&self, name: &str) -> Result<Option<Identity>> {
         let cert = self.read(&format!("pki/{name}.crt"))?;
         let key = self.read(&format!("pki/{name}.key"))?.map(Secret::new);
@@ -124,10 +125,10 @@ impl Folder {
             .map_err(|error| cannot("write", &path, &error))
     }
 
-    /// Makes the folders that `relative` needs, private and ignored by git.
+    /// Creates the folders that the path `relative` needs, and makes them private and ignored by git.
     ///
-    /// `--state-dir` may name a folder that holds other things. That one is left as it is, and the folders that we add
-    /// to it are protected instead.
+    /// `--state-dir` may name a folder that also holds other files. Such a folder is left as it is, and the subfolders
+    /// that quorate adds are protected instead.
     fn prepare(&self, relative: &str) -> Result<()> {
         make(&self.root)?;
         let ours = self.is_ours();
@@ -144,7 +145,7 @@ impl Folder {
         Ok(())
     }
 
-    /// Whether the folder is empty, or holds a cluster's state and nothing else.
+    /// Returns whether the folder is empty, or holds a cluster's state and nothing else.
     fn is_ours(&self) -> bool {
         let Some(names) = names(&self.root) else { return false };
         let marked = self.path("state.json").exists() || fs::read(self.path(".gitignore")).is_ok_and(|it| it == b"*\n");
@@ -157,7 +158,8 @@ fn make(folder: &Path) -> Result<()> {
 }
 
 fn protect(folder: &Path) -> Result<()> {
-    // A folder of another owner, or on a file system without modes, is still usable: each file is private by itself.
+    // A failure is ignored. The folder may have another owner or lie on a file system without modes, and each file in
+    // it is private anyway.
     let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
     let ignore = folder.join(".gitignore");
     if ignore.exists() { Ok(()) } else { replace(&ignore, b"*\n") }
@@ -169,7 +171,7 @@ fn replace(path: &Path, content: &[u8]) -> Result<()> {
     file.commit()
 }
 
-/// What a folder holds, but for temporary files.
+/// Returns the names in a folder, without those of temporary files.
 fn names(folder: &Path) -> Option<Vec<String>> {
     let names = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
     Some(names.filter(|name| !pending::is_temporary(name)).collect())

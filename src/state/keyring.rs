@@ -1,7 +1,7 @@
 //! The state folder's `pki/`: which CAs the cluster trusts, which of them signs, and the admin certificate.
 //!
-//! `ca.crt` and `peer-ca.crt` each list every CA that their trust domain trusts, and only the first of a list signs. So one
-//! atomic write moves a trust domain from one CA to the next, wherever their keys are kept.
+//! `ca.crt` and `peer-ca.crt` each list every CA that their trust domain trusts, and only the first CA in a list signs.
+//! One atomic write therefore moves a trust domain from one CA to the next, wherever the CAs' keys are kept.
 
 use std::collections::BTreeSet;
 
@@ -18,15 +18,15 @@ const ADMIN: &str = "admin";
 #[derive(Clone)]
 pub struct Keyring {
     pub folder: Folder,
-    /// For the client trust domain only.
+    /// The user's own CA, which is used only for the client trust domain.
     pub own_ca: Option<OwnCa>,
 }
 
-/// The keyring as planning sees it: no secrets.
+/// The facts that the planner needs about the keyring. They include no secrets.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Keys {
     pub trusted: PerTrustDomain<BTreeSet<CaId>>,
-    /// `None` where its key is not at hand, or it has `expired`.
+    /// The CA that signs new certificates, or `None` if that CA has expired or its key is not available.
     pub signer: PerTrustDomain<Option<CaId>>,
     pub expired: PerTrustDomain<bool>,
     /// The CA that a rotation has added to `trusted`, and that may sign once every member trusts it.
@@ -37,28 +37,28 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// The user's CA, where that is what this trust domain should be under.
+    /// Returns the user's own CA if the inventory names one for this trust domain and it can be loaded.
     pub fn wanted(&self, domain: TrustDomain) -> Option<&CaId> {
         self.own.as_ref().filter(|_| domain == TrustDomain::Client)?.as_ref().ok()
     }
 
-    /// Whether the inventory names another CA than the one that signs.
+    /// Returns whether the inventory names a different CA from the one that signs.
     pub fn is_superseded(&self, domain: TrustDomain) -> bool {
         self.wanted(domain).is_some_and(|own| self.signer.get(domain).as_ref() != Some(own))
     }
 
-    /// Whether a rotation has begun, and the old CA has not been dropped yet.
+    /// Returns whether a CA rotation has begun and the old CA is still trusted.
     pub fn is_rotating(&self, domain: TrustDomain) -> bool {
         self.trusted.get(domain).len() > 1
     }
 
-    /// Whether another CA signs now than the one that signed `leaf`.
+    /// Returns whether `leaf` was signed by a different CA from the one that signs now.
     pub fn is_outdated(&self, domain: TrustDomain, leaf: &Leaf) -> bool {
         self.signer.get(domain).is_some() && leaf.issuer != *self.signer.get(domain)
     }
 }
 
-/// `pki/ca.ENDING` or `pki/peer-ca.ENDING`.
+/// Returns the path `pki/ca.ENDING` or `pki/peer-ca.ENDING`.
 pub(super) fn file(domain: TrustDomain, ending: &str) -> String {
     format!("pki/{}.{ending}", domain.pick("ca", "peer-ca"))
 }
@@ -88,7 +88,7 @@ impl Keyring {
         Ok(keys)
     }
 
-    /// The one that signs comes first.
+    /// Returns the CAs that the trust domain trusts. The CA that signs comes first.
     pub fn trusted(&self, domain: TrustDomain) -> Result<Vec<Certificate>> {
         Ok(Certificate::parse_all(&self.folder.read(&file(domain, "crt"))?.unwrap_or_default()))
     }
@@ -100,7 +100,7 @@ impl Keyring {
             .map(drop)
     }
 
-    /// The file that makes a member or a client trust this trust domain's CAs.
+    /// Returns the trust domain's CAs as the PEM bundle that members and clients are given.
     pub fn bundle(&self, domain: TrustDomain) -> Result<String> {
         Ok(self.trusted(domain)?.iter().map(Certificate::pem).collect())
     }
@@ -109,7 +109,8 @@ impl Keyring {
         Ok(self.folder.read(&file(domain, ending))?.map(Secret::new))
     }
 
-    /// A kill may have left the key of a CA that has just begun to sign under its earlier name.
+    /// Returns the stored key of `ca`. A run that was killed during a rotation may have left the signing key in
+    /// `next.key`, so both key files are tried.
     fn stored_key(&self, domain: TrustDomain, ca: &Certificate) -> Result<Option<Secret>> {
         Ok([self.key(domain, "key")?, self.key(domain, "next.key")?].into_iter().flatten().find(|key| ca.matches(key)))
     }
@@ -131,12 +132,12 @@ impl Keyring {
         }
     }
 
-    /// Makes this trust domain's first CA, or takes the user's.
+    /// Sets up the trust domain's first CA, which is the user's own or a generated one.
     pub fn create(&self, domain: TrustDomain, cluster: &str, now: i64) -> Result<()> {
         self.trust(domain, &[self.new_ca(domain, "key", cluster, now)?])
     }
 
-    /// The user's, or else a new one whose key is saved under `ending`.
+    /// Returns the user's own CA, or else generates a CA and saves its key in the file with the extension `ending`.
     pub(super) fn new_ca(&self, domain: TrustDomain, ending: &str, cluster: &str, now: i64) -> Result<Certificate> {
         if let Some(own) = self.own(domain, now) {
             return Ok(own?.certificate().clone());

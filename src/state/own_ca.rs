@@ -1,4 +1,4 @@
-//! The user's own CA for the client trust domain. It is read where it lies, and its key is never copied.
+//! The user's own CA for the client trust domain. Its files are read in place, and its key is never copied.
 
 use std::{
     io::ErrorKind,
@@ -19,10 +19,10 @@ pub struct OwnCa {
     pub key: PathBuf,
 }
 
-/// Why the user's CA cannot sign.
+/// The reason why the user's CA cannot sign.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Unready {
-    /// These files may yet arrive.
+    /// These files are missing or empty. Another program may still deliver them.
     Missing(Vec<PathBuf>),
     Unusable(Box<Error>),
 }
@@ -44,7 +44,7 @@ impl OwnCa {
     }
 }
 
-/// An empty file is one that is still on its way.
+/// Reads a file. An empty file counts as missing, because it may still be being written.
 fn read(path: &Path) -> Result<Option<String>, Error> {
     match std::fs::read(path) {
         Ok(bytes) => Ok((!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes).into_owned())),

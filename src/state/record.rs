@@ -14,7 +14,7 @@ const FILE: &str = "state.json";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
-    /// `None` once the cluster has been reset: only its generation is still of use.
+    /// The cluster's id, or `None` after a reset. The record is then kept only for its generation.
     pub cluster_id: Option<ClusterId>,
     #[serde(flatten)]
     pub generation: ClusterGeneration,
@@ -23,7 +23,8 @@ pub struct Record {
     pub lost: Vec<Lost>,
 }
 
-/// A member that did not answer when a restore or reset ended its life of the cluster, and may still come back.
+/// A member that did not answer while a restore or a reset ended its generation of the cluster. The member may still
+/// come back with its old data.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lost {
     pub member: KnownMember,
@@ -39,7 +40,7 @@ pub struct KnownMember {
     pub peer_url: Url,
     pub client_url: Option<Url>,
     pub learner: bool,
-    /// How to reach it once the inventory no longer says.
+    /// The SSH settings that reach the member's host after the inventory stops listing it.
     pub ssh: Option<KnownLogin>,
 }
 
@@ -71,7 +72,7 @@ impl Record {
         folder.write(FILE, format::write(self)?.as_bytes()).map(drop)
     }
 
-    /// The voters' client URLs. A learner serves no clients.
+    /// Returns the voters' client URLs. Learners are left out, because they do not serve clients.
     pub fn endpoints(&self) -> Vec<Url> {
         self.members.iter().filter(|member| !member.learner).filter_map(|member| member.client_url.clone()).collect()
     }

@@ -1,4 +1,5 @@
-//! How a trust domain's list of CAs changes in a rotation. Each change takes effect with one atomic write of that list.
+//! The steps of a CA rotation in the state folder. Each step takes effect with one atomic write of the trust domain's
+//! list of CAs.
 
 use super::{Keyring, keyring::file};
 use crate::{
@@ -7,14 +8,15 @@ use crate::{
 };
 
 impl Keyring {
-    /// Adds the user's CA, or a new one, to those that are trusted. It does not sign yet.
+    /// Adds the user's CA, or a generated one, to the trusted CAs. The added CA does not sign yet.
     pub fn propose(&self, domain: TrustDomain, cluster: &str, now: i64) -> Result<()> {
         self.file_signing_key(domain)?;
         let (mut trusted, next) = (self.trusted(domain)?, self.new_ca(domain, "next.key", cluster, now)?);
         if trusted.contains(&next) {
             return Ok(());
         }
-        // Its leaves would be taken for those of the CA that is to go.
+        // With the same name and key, the new CA's certificates would be attributed to the newer twin, which is the CA
+        // that the rotation drops.
         if let Some(twin) = trusted.iter().find(|ca| ca.has_name_and_key_of(&next) && ca.recency() >= next.recency()) {
             let message = format!("your CA is {:?} with the same key again, and is no newer", twin.common_name);
             return Err(
@@ -25,7 +27,7 @@ impl Keyring {
         self.trust(domain, &trusted)
     }
 
-    /// Lets the proposed CA sign from now on.
+    /// Makes the CA that `propose` added the one that signs.
     pub fn switch(&self, domain: TrustDomain) -> Result<()> {
         let next = self.keys()?.next.get(domain).clone().ok_or_else(|| {
             Error::failed(ErrorId::NoCaKey, "the key of the new CA is gone").help("run `quorate certs rotate-ca` again")
@@ -36,7 +38,7 @@ impl Keyring {
         self.file_signing_key(domain)
     }
 
-    /// Leaves only the CA that signs, and no key of another.
+    /// Stops trusting every CA but the one that signs, and removes the other CAs' keys.
     pub fn drop_old(&self, domain: TrustDomain) -> Result<()> {
         self.file_signing_key(domain)?;
         let signer: Vec<Certificate> = self.trusted(domain)?.into_iter().take(1).collect();
@@ -48,7 +50,7 @@ impl Keyring {
         self.trust(domain, &signer)
     }
 
-    /// Gives the key of a proposed CA its lasting name, once that CA signs.
+    /// Renames `next.key` to `key` once the CA that it belongs to is the one that signs.
     fn file_signing_key(&self, domain: TrustDomain) -> Result<()> {
         let trusted = self.trusted(domain)?;
         let Some(key) = self.key(domain, "next.key")?.filter(|key| trusted.first().is_some_and(|ca| ca.matches(key)))

@@ -1,4 +1,4 @@
-//! Stored files: those that are never seen half-written, and the format number in those that hold JSON.
+//! Helpers for stored files: atomic writes, and the format number in JSON files.
 
 pub mod format;
 pub mod pending;
@@ -9,13 +9,13 @@ pub use pending::PendingFile;
 
 use crate::error::{Error, ErrorId};
 
-/// The time in UTC, for a file's name: it sorts in order, and no two are the same.
+/// Returns the time in UTC, to the microsecond, in a form that suits a file name and sorts by age.
 pub fn timestamp() -> String {
     let format = time::macros::format_description!("[year][month][day]T[hour][minute][second].[subsecond digits:6]Z");
     time::OffsetDateTime::now_utc().format(format).unwrap_or_default()
 }
 
-/// Words a failure to `verb` a file on the controller.
+/// Returns the error "cannot VERB PATH" for a file on the controller, with help that fits the cause.
 pub fn cannot(verb: &str, path: &Path, error: &io::Error) -> Error {
     let failure = Error::failed(ErrorId::File, format!("cannot {verb} {}: {error}", path.display()));
     match error.kind() {

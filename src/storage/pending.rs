@@ -1,4 +1,4 @@
-//! A private file that appears under its name only when it is whole.
+//! Atomic writes: a file appears under its final name only when it is complete.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -15,21 +15,23 @@ use crate::error::{Error, ErrorId, Result};
 
 const PREFIX: &str = ".quorate-";
 const SUFFIX: &str = ".partial";
-/// Covers the moment between a temporary file's creation and its lock.
+/// A younger temporary file is never removed, because its writer may not have locked it yet.
 const GRACE: Duration = Duration::from_secs(60);
 
-/// Has mode 0600, and is removed when dropped without `commit`.
+/// A file of mode 0600 that is being written under a temporary name. `commit` gives the file its final name, and
+/// dropping it without `commit` removes it.
 pub struct PendingFile {
     file: NamedTempFile,
     target: PathBuf,
 }
 
 impl PendingFile {
-    /// Missing folders are made, with mode 0700. A symbolic link is written through.
+    /// Starts a file that will replace `path`, or the target of `path` if that is a symbolic link. Missing folders are
+    /// created with mode 0700.
     pub fn create(path: &Path) -> Result<Self> {
         let failed = |error| cannot("write", path, &error);
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failed)?;
-        // A rename would replace even a device.
+        // A rename would replace even a device, so only a regular file is accepted as the target.
         let replaceable = fs::metadata(&target).ok().is_none_or(|existing| existing.is_file());
         let names_folder = target.as_os_str().as_encoded_bytes().ends_with(b"/");
         let Some(folder) = target.parent().filter(|_| replaceable && !names_folder) else {
@@ -42,22 +44,22 @@ impl PendingFile {
         make_folders(folder).map_err(failed)?;
         remove_abandoned(folder);
         let file = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).tempfile_in(folder).map_err(failed)?;
-        // Marks the file as in use. Where locks do not work, nothing is taken for abandoned either.
+        // The lock marks the file as in use. Where locks do not work, `remove_abandoned` removes nothing either.
         let _ = file.as_file().try_lock();
         Ok(Self { file, target })
     }
 
-    /// The name that it is to get.
+    /// Returns the path that the file will have after `commit`.
     pub fn target(&self) -> &Path {
         &self.target
     }
 
-    /// Another handle that appends to it.
+    /// Returns a second handle that appends to the file.
     pub fn handle(&self) -> io::Result<File> {
         self.file.as_file().try_clone()
     }
 
-    /// Where what has been written so far can be read.
+    /// Returns the path at which the content written so far can be read.
     pub fn temporary_path(&self) -> &Path {
         self.file.path()
     }
@@ -81,7 +83,7 @@ impl Write for PendingFile {
     }
 }
 
-/// Makes the folder and those above it that are missing, private and durable.
+/// Creates the folder and its missing parents with mode 0700, and syncs them to disk.
 pub fn make_folders(folder: &Path) -> io::Result<()> {
     let missing: Vec<_> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
@@ -89,7 +91,8 @@ pub fn make_folders(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes a new name durable, on the file systems that can sync a folder.
+/// Syncs the folder that holds `path`, so that a new name survives a crash. Some file systems cannot sync a folder, so
+/// a failure is ignored.
 pub fn sync_parent(path: &Path) {
     let _ = path.parent().map(|folder| File::open(folder)?.sync_all());
 }
@@ -98,7 +101,7 @@ pub fn is_temporary(name: &str) -> bool {
     name.starts_with(PREFIX) && name.ends_with(SUFFIX)
 }
 
-/// A killed run leaves its temporary file behind, which may be gigabytes of snapshot.
+/// Removes the temporary files that killed runs left in `folder`. One of them may hold gigabytes of a snapshot.
 fn remove_abandoned(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let is_old = |file: fs::Metadata| {

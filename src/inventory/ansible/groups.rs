@@ -1,4 +1,4 @@
-//! Hosts and the groups that hold them, as Ansible's files build them up.
+//! The hosts and groups of an Ansible inventory, built up while its files are read.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -13,7 +13,7 @@ use crate::inventory::{
     node::{Entry, Node, Value},
 };
 
-/// Hosts and groups are known by their positions, which only `Groups` hands out.
+/// An index into `Groups::hosts`. Only `Groups` creates host and group ids, so indexing with one cannot fail.
 pub type HostId = usize;
 pub type GroupId = usize;
 
@@ -22,28 +22,29 @@ pub const UNGROUPED: GroupId = 1;
 
 pub struct Host {
     pub name: Arc<str>,
-    /// Its first mention.
+    /// The place where the host is first named.
     pub place: Place,
     pub vars: Vars,
-    /// The groups that list it themselves.
+    /// The groups that list the host directly.
     pub listed_in: BTreeSet<GroupId>,
-    /// Every group that holds it, weakest variables first. Filled by `Groups::resolve`.
+    /// Every group that holds the host, from the lowest precedence of variables to the highest. `Groups::resolve` fills
+    /// this list.
     pub groups: Vec<GroupId>,
-    /// An `ip=` in the comment on its line.
+    /// The value and the place of an `ip=` that stands in the comment on the host's line.
     pub commented_ip: Option<(String, Place)>,
 }
 
 pub struct Group {
     pub name: Arc<str>,
-    /// Its first mention.
+    /// The place where the group is first named.
     pub place: Place,
-    /// An INI file can mention a group that no section declares.
+    /// Whether a section declares the group. An INI file can name a group without declaring it.
     pub declared: bool,
     pub vars: Vars,
     pub hosts: Vec<HostId>,
     pub children: Vec<GroupId>,
     pub parents: BTreeSet<GroupId>,
-    /// Hosts that it lists more than once.
+    /// The hosts that the group lists more than once, with the place of each repeat.
     pub repeats: Vec<(HostId, Place)>,
 }
 
@@ -72,6 +73,7 @@ impl Groups {
         self.group_ids.get(name).copied()
     }
 
+    /// Returns the id of the group `name`. A new group is added without being declared.
     pub fn mention(&mut self, name: &str, place: &Place) -> GroupId {
         self.group_id(name).unwrap_or_else(|| {
             let (id, name) = (self.groups.len(), Arc::<str>::from(name));
@@ -102,7 +104,7 @@ impl Groups {
         }
     }
 
-    /// False if the group lists the host already.
+    /// Adds `host` to `group`. Returns false if the group already lists the host.
     pub fn add_member(&mut self, group: GroupId, host: HostId) -> bool {
         let added = self.hosts[host].listed_in.insert(group);
         if added {
@@ -111,7 +113,8 @@ impl Groups {
         added
     }
 
-    /// Adds the hosts that `pattern` stands for. `None` once a limit is passed: the reading must stop.
+    /// Adds the hosts that `pattern` expands to. Returns `None` if a size limit is exceeded, and reading must then
+    /// stop.
     pub fn add_hosts(
         &mut self,
         group: GroupId,
@@ -167,6 +170,7 @@ impl Groups {
         Some(self.hosts.len() - 1)
     }
 
+    /// Counts `values` toward `limits::EXPANSION`. Returns `None` if that limit is exceeded.
     fn spend(&mut self, values: usize, place: &Place, findings: &Findings) -> Option<()> {
         self.expanded += values;
         if self.expanded > limits::EXPANSION {
@@ -204,7 +208,7 @@ impl Groups {
         Some(())
     }
 
-    /// Also says how many links it followed.
+    /// Returns `groups` with all their ancestors, and the number of links that were followed to find them.
     fn with_ancestors(&self, groups: &BTreeSet<GroupId>) -> (Vec<GroupId>, usize) {
         let (mut found, mut steps) = (BTreeSet::from([ALL]), 0);
         let mut next: Vec<GroupId> = groups.iter().copied().collect();
@@ -217,7 +221,7 @@ impl Groups {
         (found.into_iter().collect(), steps)
     }
 
-    /// Each group's longest distance from `all`.
+    /// Returns each group's longest distance from `all`, or `None` if the groups form a cycle or nest too deeply.
     fn depths(&self, findings: &Findings) -> Option<Vec<usize>> {
         if let Some(&parent) = self.groups[ALL].parents.first() {
             findings.error(&self.groups[parent].place, "the group `all` holds every other, so it is the child of none");
@@ -241,7 +245,7 @@ impl Groups {
             }
         }
         let Some(mut id) = waiting.iter().position(|&parents| parents > 0) else { return Some(depths) };
-        // What still waits is in a cycle or below one, so going up from it ends in the cycle.
+        // A group that still waits is in a cycle or below one, so following its parents leads into the cycle.
         let mut seen = BTreeSet::new();
         while seen.insert(id) {
             id = self.groups[id].parents.iter().copied().find(|&parent| waiting[parent] > 0).unwrap_or(id);
@@ -251,7 +255,7 @@ impl Groups {
         None
     }
 
-    /// Ansible's `groups[name]`: the group's own hosts, then those of its children.
+    /// Returns the hosts of a group as Ansible's `groups[name]` does: its own hosts, then those of its children.
     pub fn members(&self, group: GroupId) -> Vec<HostId> {
         if group == ALL {
             return (0..self.hosts.len()).collect();

@@ -1,4 +1,4 @@
-//! A host's variables to its addresses and its login.
+//! Reads each host's addresses and SSH settings from its Ansible variables.
 
 use std::{
     path::{Path, PathBuf},
@@ -21,7 +21,8 @@ use crate::{
     ssh::{Login, Password},
 };
 
-// The strongest name first. In Ansible an old name beats the new one, wherever each is set.
+// Each list starts with the name that takes precedence. In Ansible an old name overrides the new one, wherever each is
+// set.
 pub const ADDRESS: &[&str] = &["ansible_ssh_host", "ansible_host"];
 const USER: &[&str] = &["ansible_ssh_user", "ansible_user"];
 const PORT: &[&str] = &["ansible_ssh_port", "ansible_port"];
@@ -31,21 +32,22 @@ const SUDO_PASSWORD: &[&str] =
     &["ansible_sudo_pass", "ansible_become_pass", "ansible_become_password", "ansible_sudo_password"];
 const ARGUMENTS: [&str; 3] = ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"];
 
-/// Every variable that says where a host is or how to log in to it.
+/// Returns the name of every variable that says where a host is or how to log in to it.
 pub fn variable_names() -> Vec<&'static str> {
     let others = ["ansible_connection", "ip", "ip6", "access_ip", "access_ip6", "etcd_member_name"];
     [ADDRESS, USER, PORT, KEY, PASSWORD, SUDO_PASSWORD, &ARGUMENTS, &others].concat()
 }
 
-/// kubespray reaches all hosts through the one of this name.
+/// kubespray uses the host of this name as the bastion for all other hosts.
 pub const BASTION: &str = "bastion";
 
-/// The hosts, and the login for a member that is not among them.
+/// Returns the hosts, and the SSH settings for a member that the inventory does not list.
 pub fn read(inventory: &Arc<Inventory>, scopes: &[Scope], shared: &Login, findings: &Findings) -> (Vec<Listed>, Login) {
     let bastion = inventory.scope(BASTION).map(|scope| jump(&scope, findings));
     let login = |scope: &Scope, findings: &Findings| {
         let mut login = login(scope, shared, findings);
-        // kubespray's own way through the bastion is a default of this variable.
+        // kubespray routes through the bastion with a default for `ansible_ssh_common_args`, so a host that sets that
+        // variable does not use the bastion.
         if !login.local && &*scope.host().name != BASTION && scope.node("ansible_ssh_common_args").is_none() {
             login.bastion = login.bastion.or_else(|| bastion.clone());
         }
@@ -104,7 +106,7 @@ fn jump(bastion: &Scope, findings: &Findings) -> String {
     values::jump(user, address.as_deref().unwrap_or(BASTION), bastion.get(PORT, values::port, findings))
 }
 
-/// A value that can also come from `option`, so that a vault need not stop the run.
+/// Reads a variable whose value the user can also give with `option`. A vaulted value is therefore only a warning.
 fn or_from_option<T>(
     scope: &Scope,
     names: &[&'static str],
@@ -124,7 +126,8 @@ fn password(scope: &Scope, names: &[&'static str], findings: &Findings) -> Optio
     let Some(variable) = scope.variable(names) else { return scope.has_vault().then_some(Password::Vaulted) };
     let (name, place) = (variable.name, variable.place);
     match variable.text {
-        // The line break that ends a YAML block is no part of a password, and sudo would stop at any other.
+        // The line break that ends a YAML block is not part of the password. Any other line break is refused, because
+        // sudo would stop reading there.
         Ok(text) if text.trim_end_matches('\n').contains(['\n', '\r', '\0']) => {
             findings.error(place, format!("{name}: a password is one line"));
             None
@@ -141,7 +144,8 @@ fn password(scope: &Scope, names: &[&'static str], findings: &Findings) -> Optio
     }
 }
 
-/// To Ansible the path is relative to the current folder; people also write it relative to the inventory.
+/// Resolves the path of an SSH key. Ansible starts at the current folder, but people also write the path relative to
+/// the inventory, so the inventory's folder is tried second.
 fn key_path(text: &str, folder: &Path) -> Result<PathBuf, String> {
     let here = values::local_path(text, &absolute(Path::new(".")))?;
     let beside = values::local_path(text, folder)?;

@@ -1,4 +1,4 @@
-//! Ansible's INI format.
+//! Reads Ansible's INI format.
 
 use std::sync::Arc;
 
@@ -17,11 +17,11 @@ enum Section {
     Hosts(GroupId),
     Children(GroupId),
     Vars(GroupId),
-    /// Its header is reported, and its lines could be anything.
+    /// A section whose header is malformed. The header is reported, and the section's lines are skipped.
     Broken,
 }
 
-/// `None` once a limit is passed.
+/// Adds the file's hosts and groups to `groups`. Returns `None` if a size limit is exceeded.
 pub fn read(file: &Arc<File>, groups: &mut Groups, findings: &Findings) -> Option<()> {
     let mut section = Section::Hosts(UNGROUPED);
     for (index, line) in file.text.lines().map(str::trim).enumerate() {
@@ -62,7 +62,7 @@ fn without_comment(line: &str) -> &str {
     line.split(['#', ';']).next().unwrap_or_default().trim_end()
 }
 
-/// A host can begin with `[` too, as `[2001:db8::2]:2222` and `[a:c].example.com` do.
+/// Tells a section header from a host that also starts with `[`, such as `[2001:db8::2]:2222` or `[a:c].example.com`.
 fn is_header(line: &str) -> bool {
     line.starts_with('[')
         && without_comment(line).split_once(']').is_none_or(|(name, rest)| rest.is_empty() || !name.contains(':'))
@@ -94,7 +94,7 @@ struct HostLine<'a> {
     commented_ip: Option<&'a str>,
 }
 
-/// A word that makes no sense may be the rest of a password, so no message repeats one.
+/// Parses a host's line. No error quotes a malformed word, because the word may be part of a password.
 fn host_line<'a>(line: &'a str, place: &Place) -> Result<HostLine<'a>, String> {
     let (words, comment) = literal::split(line)?;
     if words.iter().any(|word| word.split('=').next().is_some_and(|name| name.contains('\u{a0}')))

@@ -1,4 +1,4 @@
-//! What kubespray's groups mean, and those that it adds while it runs.
+//! The roles that kubespray's groups stand for, and the groups that kubespray adds while it runs.
 
 use super::groups::Groups;
 use crate::inventory::{Role, findings::Findings};
@@ -13,7 +13,7 @@ pub const ROLE_GROUPS: [(&str, Role); 7] = [
     ("calico-rr", Role::Worker),
 ];
 
-/// Each group takes in the hosts of the others named with it.
+/// Each group that kubespray adds, with the groups whose hosts it takes in.
 const RUN_TIME_GROUPS: [(&str, &[&str]); 5] = [
     ("kube_control_plane", &["kube-master"]),
     ("kube_node", &["kube-node"]),
@@ -22,7 +22,8 @@ const RUN_TIME_GROUPS: [(&str, &[&str]); 5] = [
     ("k8s_cluster", &["kube_control_plane", "kube_node", "calico_rr"]),
 ];
 
-/// Without these, `group_vars/k8s_cluster`, where Calico's settings are, would often apply to no host.
+/// Adds the groups that kubespray adds while it runs. Without them, Calico's settings in `group_vars/k8s_cluster` would
+/// often apply to no host.
 pub fn add_run_time_groups(groups: &mut Groups, findings: &Findings) -> Option<()> {
     for (name, others) in RUN_TIME_GROUPS {
         for other in others {

@@ -1,8 +1,9 @@
-//! The quoting in Ansible's INI files: a host's line is split like a shell's, and each value is then read as Python.
+//! Quoting in Ansible's INI files. A host's line is split into words as a shell would, and each value is then read as a
+//! Python literal.
 
 use crate::inventory::node::Value;
 
-/// The words of a line, and its comment. Unlike in a shell, `#` starts a comment in the middle of a word too.
+/// Splits a line into its words and its comment. Unlike in a shell, `#` also starts a comment in the middle of a word.
 pub fn split(line: &str) -> Result<(Vec<String>, &str), &'static str> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     let mut chars = line.chars();
@@ -33,7 +34,8 @@ pub fn split(line: &str) -> Result<(Vec<String>, &str), &'static str> {
     Ok((words, chars.as_str()))
 }
 
-/// Strings, whole numbers, booleans and `None` are Python's. All else stays text, so 3.10 does not become 3.1.
+/// Reads strings, whole numbers, booleans and `None` as Python does. Everything else stays text, so 3.10 does not
+/// become 3.1.
 pub fn value(text: &str) -> Value {
     if let Some(string) = string(text) {
         return Value::Quoted(string.into());

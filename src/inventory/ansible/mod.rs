@@ -1,4 +1,4 @@
-//! Ansible's inventories, read as kubespray reads them.
+//! Reads Ansible inventories the way kubespray reads them.
 
 mod groups;
 mod hosts;
@@ -44,13 +44,14 @@ impl Source {
 
 pub struct Sources {
     pub list: Vec<Source>,
-    /// Where `group_vars` and `host_vars` are.
+    /// The folder that holds `group_vars` and `host_vars`.
     pub folder: PathBuf,
-    /// For what is wrong with no line in particular.
+    /// The place to report an error that belongs to no particular line.
     pub whole: Place,
 }
 
-/// `shared` fills what the hosts' variables leave open. A setting that `is_overridden` is not even looked at.
+/// Reads the hosts and settings. `shared` supplies the SSH settings that a host's variables leave out. A setting for
+/// whose native path `is_overridden` returns true is not read at all.
 pub fn read(sources: &Sources, shared: &Login, is_overridden: &dyn Fn(&str) -> bool, findings: &Findings) -> Roster {
     let Some(inventory) = assemble(sources, findings) else { return Roster::default() };
     slips::check(&inventory, &sources.whole, findings);
@@ -59,7 +60,7 @@ pub fn read(sources: &Sources, shared: &Login, is_overridden: &dyn Fn(&str) -> b
     Roster { hosts, login, settings: settings::read(&scopes, is_overridden, findings) }
 }
 
-/// `None` when a limit or a cycle leaves the groups without meaning.
+/// Reads all sources and their variables. Returns `None` if a size limit is exceeded or the groups form a cycle.
 fn assemble(sources: &Sources, findings: &Findings) -> Option<Arc<Inventory>> {
     let mut groups = Groups::new(&sources.whole);
     for source in &sources.list {

@@ -1,4 +1,4 @@
-//! Ansible's YAML and JSON format: groups with `hosts`, `vars` and `children`.
+//! Reads Ansible's YAML and JSON format, in which each group has `hosts`, `vars` and `children`.
 
 use std::borrow::Cow;
 
@@ -11,7 +11,7 @@ use crate::inventory::{
 
 const KEYS: [&str; 3] = ["hosts", "vars", "children"];
 
-/// `None` once a limit is passed.
+/// Adds the document's hosts and groups to `groups`. Returns `None` if a size limit is exceeded.
 pub fn read(document: &Document, groups: &mut Groups, findings: &Findings) -> Option<()> {
     document.warn_of_repeats(findings);
     document.root.entries().unwrap_or_default().iter().try_for_each(|entry| group(entry, groups, findings).map(drop))
@@ -49,7 +49,7 @@ fn group(Entry { key: name, node }: &Entry, groups: &mut Groups, findings: &Find
     Some(id)
 }
 
-/// The keys under `hosts` or `children`, where a single name may stand alone.
+/// Returns the entries under `hosts` or `children`. Ansible also accepts a single name in place of the mapping.
 fn names<'a>(label: &str, node: &'a Node, findings: &Findings) -> Cow<'a, [Entry]> {
     match node.text() {
         Ok(name) if !name.contains(' ') => {

@@ -1,10 +1,11 @@
-//! Ansible's host patterns: a name with ranges such as `[01:12]` and `[a:f:2]`, and a port.
+//! Expands Ansible's host patterns. A pattern is a name with ranges such as `[01:12]` or `[a:f:2]`, and an optional
+//! port.
 
 use crate::inventory::limits;
 
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
-/// A range that runs backwards stands for no name at all.
+/// Returns the names that `pattern` stands for, and its port. A range that runs backwards yields no names.
 pub fn expand(pattern: &str) -> Result<(Vec<String>, Option<&str>), String> {
     if pattern.len() > 300 {
         return Err("this is too long for a host's name".into());
@@ -24,7 +25,7 @@ pub fn expand(pattern: &str) -> Result<(Vec<String>, Option<&str>), String> {
     Ok((names, port))
 }
 
-/// The colons of an IPv6 address and of a range start no port.
+/// Splits the port off a pattern. A colon inside an IPv6 address or a range does not start a port.
 fn split_port(pattern: &str) -> (&str, Option<&str>) {
     let is_port = |port: &str| !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit());
     let Some((host, port)) = pattern.rsplit_once(':').filter(|(_, port)| is_port(port)) else { return (pattern, None) };

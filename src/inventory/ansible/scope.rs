@@ -1,4 +1,4 @@
-//! The variables as one host sees them, with Ansible's precedence.
+//! Looks up variables as one host sees them, with Ansible's precedence.
 
 use std::{
     collections::BTreeSet,
@@ -18,9 +18,10 @@ use crate::inventory::{Role, file::Place, findings::Findings, node::Node};
 pub struct Inventory {
     pub groups: Groups,
     pub folder: PathBuf,
-    /// Each group's hosts as templates see them, made on first use.
+    /// Each group's list of hosts as a template value. A list is built when a template first uses it.
     pub member_lists: Vec<OnceLock<minijinja::Value>>,
-    /// Stands for an etcd member that is no longer listed: it has no name, and only its groups' variables.
+    /// A stand-in for an etcd member that is no longer listed. It has no name, and only the variables of the groups
+    /// `all` and `etcd`.
     unlisted: Host,
 }
 
@@ -44,6 +45,7 @@ impl Inventory {
     }
 }
 
+/// The variables that are visible to one host.
 #[derive(Clone)]
 pub struct Scope {
     pub inventory: Arc<Inventory>,
@@ -71,12 +73,13 @@ impl Scope {
         self.group_names().filter_map(role).collect()
     }
 
-    /// The strongest first.
+    /// Returns the variables of the host's groups, highest precedence first.
     fn group_vars(&self) -> impl Iterator<Item = &Vars> {
         self.host().groups.iter().rev().map(|&id| &self.inventory.groups.groups[id].vars)
     }
 
-    /// Any file in `group_vars` beats any group's variables in the inventory itself.
+    /// Returns a variable's value before rendering. The host's own variables come first, and every file in `group_vars`
+    /// overrides every group's variables in the inventory file.
     pub fn node(&self, name: &str) -> Option<&Node> {
         let own = &self.host().vars;
         (own.filed.get(name).or_else(|| own.inline.get(name)))
@@ -84,12 +87,12 @@ impl Scope {
             .or_else(|| self.group_vars().find_map(|vars| vars.inline.get(name)))
     }
 
-    /// Whether an encrypted file may define what seems undefined.
+    /// Returns whether an encrypted file applies to this host. Such a file may define a variable that seems undefined.
     pub fn has_vault(&self) -> bool {
         self.host().vars.vaulted || self.group_vars().any(|vars| vars.vaulted)
     }
 
-    /// The first of `names` that is set to more than nothing.
+    /// Returns the first of `names` that is set to a value that is not empty.
     pub fn variable(&self, names: &[&'static str]) -> Option<Variable<'_>> {
         names.iter().find_map(|&name| {
             let node = self.node(name)?;
@@ -120,7 +123,7 @@ impl Variable<'_> {
     }
 }
 
-/// Shows no variable: any may be a password.
+/// Shows only the host's name, because any variable may be a password.
 impl fmt::Debug for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.host().name)

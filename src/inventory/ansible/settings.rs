@@ -1,4 +1,4 @@
-//! kubespray's variables, put into the words of the native settings that mean the same.
+//! Translates kubespray's variables into the native settings that mean the same.
 
 use super::{hosts::is_ipv6_only, scope::Scope};
 use crate::inventory::{
@@ -9,7 +9,8 @@ use crate::inventory::{
 
 type Translate = fn(&Scope, &Findings) -> Option<Entry>;
 
-/// The native key, whether it is for the etcd hosts or for Calico's, and its value on one of them.
+/// Each entry holds a native key, the role of the hosts whose variables decide it, and the function that reads its
+/// value on one host.
 const SETTINGS: [(&str, bool, Translate); 6] = [
     ("etcd.version", true, |scope, findings| translate(scope, "etcd_version", same, findings)),
     ("etcd.data_dir", true, |scope, findings| translate(scope, "etcd_data_dir", same, findings)),
@@ -34,7 +35,8 @@ pub fn read(scopes: &[Scope], is_overridden: &dyn Fn(&str) -> bool, findings: &F
     settings
 }
 
-/// kubespray lets each host have its own value; a cluster of quorate has one, that of the first host with any.
+/// Returns a setting's value on the first host that sets it, and warns if another host differs. kubespray lets each
+/// host have its own value, but quorate has one value for the whole cluster.
 fn agreed(scopes: &[&Scope], translate: Translate, findings: &Findings) -> Option<Entry> {
     let mut values = scopes.iter().filter_map(|scope| Some((&scope.host().name, translate(scope, findings)?)));
     let (first_host, first) = values.next()?;
@@ -76,7 +78,7 @@ fn pod_cidr(scope: &Scope, findings: &Findings) -> Option<Entry> {
     translate(scope, name, same, findings)
 }
 
-/// kubespray has a mode for each kind of tunnel, of which at most one may be on.
+/// Reads the encapsulation. kubespray has one variable for IPIP and one for VXLAN, and at most one of them may be on.
 fn encapsulation(scope: &Scope, findings: &Findings) -> Option<Entry> {
     let tunnel = |name, word| {
         let on_or_none = |mode: &str| match mode.to_ascii_lowercase().as_str() {

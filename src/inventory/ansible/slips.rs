@@ -1,4 +1,4 @@
-//! Mistakes that Ansible accepts without a word.
+//! Finds likely mistakes that Ansible accepts silently, such as a misspelt group or variable.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -46,11 +46,11 @@ pub fn check(inventory: &Arc<Inventory>, whole: &Place, findings: &Findings) {
     }
 }
 
-/// The role's group that `name` is a slip or two away from.
+/// Returns the role group whose name is at most one typo away from `name`, with its role.
 fn resembled(name: &str) -> Option<(&'static str, Role)> {
     let plain = |name: &str| name.to_ascii_lowercase().replace('-', "_");
     let is_near = |role: &str| name.len() < 32 && strsim::osa_distance(&plain(name), &plain(role)) <= 1;
-    // `etcd1` and `kube_node2` are parts of a fleet, not slips.
+    // Names such as `etcd1` and `kube_node2` are deliberate subgroups, not typos.
     ROLE_GROUPS.into_iter().find(|(role, _)| !name.ends_with(|c: char| c.is_ascii_digit()) && is_near(role))
 }
 
@@ -68,7 +68,7 @@ fn check_variable_names(groups: &Groups, findings: &Findings) {
     let mut seen: BTreeSet<&str> = valid.iter().copied().collect();
     let all = groups.hosts.iter().map(|host| &host.vars).chain(groups.groups.iter().map(|group| &group.vars));
     for (key, node) in all.flat_map(|vars| vars.inline.iter().chain(&vars.filed)).filter(|(key, _)| seen.insert(key)) {
-        // `{ ansible_user:ops }` is one key, which holds the value.
+        // Without a space after the colon, YAML reads `{ ansible_user:ops }` as one key that includes the value.
         let name = key.split(':').next().unwrap_or_default().to_ascii_lowercase();
         let may_be_slip = name.starts_with("ansible") && name.len() < 32;
         let is_meant = |valid: &&&str| **valid == name || may_be_slip && strsim::osa_distance(valid, &name) == 1;

@@ -1,4 +1,4 @@
-//! Renders the Jinja in a variable, looking others up only as it meets them.
+//! Renders the Jinja templates in a variable. Other variables are looked up only when a template uses them.
 
 use std::{
     fmt,
@@ -17,11 +17,12 @@ use crate::{
     mutex::locked,
 };
 
-/// No value that quorate uses is longer, or needs more templates. Together they stop one that doubles itself.
+/// The limits on the length of a rendered value and on the templates evaluated for it. No real value comes near them,
+/// and together they stop a template that keeps doubling itself.
 const BYTES: usize = 16 << 10;
 const TEMPLATES: usize = 256;
 
-/// Why a value cannot be worked out.
+/// The reason why a variable's value cannot be rendered.
 #[derive(Debug, Clone)]
 pub enum Unknown {
     Vaulted,
@@ -41,7 +42,7 @@ impl fmt::Display for Unknown {
     }
 }
 
-/// The text of a single value. One that is null is empty.
+/// Renders a single value to text. A null value becomes the empty string.
 pub fn render(scope: &Scope, node: &Node) -> Result<String, Unknown> {
     match &node.value {
         Value::Null => Ok(String::new()),
@@ -67,12 +68,12 @@ fn is_template(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")
 }
 
-/// What happened while one value was worked out. A lookup can return no error, so it leaves it here.
+/// The state of rendering one value. A lookup in minijinja cannot return an error, so it records the error here.
 #[derive(Debug, Default)]
 struct Trace {
     depth: usize,
     templates: usize,
-    /// The last name that was not found. That is no failure yet: `default` may follow.
+    /// The last name that was not found. A missing name is not yet a failure, because a `default` filter may follow.
     missing: String,
     failure: Option<Unknown>,
 }
@@ -158,7 +159,7 @@ impl Context {
     }
 }
 
-/// A mapping whose values are worked out on demand, so that one which nothing uses can be anything.
+/// A mapping whose values are rendered on demand, so that a value that no template uses can never cause an error.
 struct Lazy(Context, Of);
 
 enum Of {
@@ -189,7 +190,7 @@ impl Object for Lazy {
     }
 }
 
-/// Shows no value: any may be a password.
+/// Shows no values, because any value may be a password.
 impl fmt::Debug for Lazy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("{…}")
@@ -207,7 +208,7 @@ fn evaluate(source: &str, variables: Jinja, within_limits: bool) -> Result<Jinja
     if source.len() > 2 << 10 {
         return Err(invalid("it is too long"));
     }
-    // A loop could run for ever.
+    // Only conditionals are allowed, because a loop could run for ever.
     let is_branch = |block: &str| {
         let word = block.trim_start_matches(['-', '+', ' ']).split(|c: char| !c.is_ascii_alphabetic()).next();
         matches!(word, Some("if" | "elif" | "else" | "endif" | "raw" | "endraw"))
@@ -215,7 +216,7 @@ fn evaluate(source: &str, variables: Jinja, within_limits: bool) -> Result<Jinja
     if !source.split("{%").skip(1).all(is_branch) {
         return Err(invalid("of Jinja's statements, only `if` is supported"));
     }
-    // A lone expression keeps its type, so that another can pick a part of it.
+    // A template that is a single expression keeps its type, so that another template can index the result.
     let lone = source.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
     match lone.filter(|inner| !inner.contains("}}") && !inner.starts_with('-') && !inner.ends_with('-')) {
         Some(expression) => JINJA.compile_expression(expression)?.eval(variables),
@@ -226,7 +227,7 @@ fn evaluate(source: &str, variables: Jinja, within_limits: bool) -> Result<Jinja
 static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut jinja = Environment::empty();
     jinja.set_undefined_behavior(UndefinedBehavior::Strict);
-    // With this on, an error looks up every variable in sight.
+    // In debug mode, an error would render every variable in scope.
     jinja.set_debug(false);
     jinja.add_test("defined", tests::is_defined);
     jinja.add_test("undefined", tests::is_undefined);

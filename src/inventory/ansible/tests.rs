@@ -1,4 +1,5 @@
-//! What an Ansible inventory means, where `quorate inventory` does not show it or the cases do not cover it.
+//! Tests of Ansible inventories, for behaviour that `quorate inventory` does not show or `tests/inventory/cases` does
+//! not cover.
 
 use std::fs;
 
@@ -9,7 +10,7 @@ use crate::{
 
 const VAULT: &str = "$ANSIBLE_VAULT;1.1;AES256\n3031\n";
 
-/// Loads the first of `files`.
+/// Writes `files` to a temporary folder and loads the first one.
 fn read(files: &[(&str, &str)]) -> Result<Cluster, String> {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {
@@ -20,7 +21,7 @@ fn read(files: &[(&str, &str)]) -> Result<Cluster, String> {
     load(&folder.path().join(files[0].0)).map_err(|error| error.to_string())
 }
 
-/// Reads the host oak, of every role, with these variables.
+/// Loads an inventory in which the host oak is an etcd member and a worker, and has the variables `vars`.
 fn oak(vars: &str) -> Result<Cluster, String> {
     read(&[("hosts", "[etcd]\noak\n[kube_node]\noak\n[db]\nelm.lan ansible_host=192.0.2.9"), ("group_vars/etcd", vars)])
 }

@@ -15,16 +15,17 @@ use crate::inventory::{
     yaml,
 };
 
-/// In the order in which Ansible tries them. It reads only the first that exists.
+/// The extensions of variable files, in the order in which Ansible tries them. Ansible reads only the first file that
+/// exists.
 const ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 
 #[derive(Default)]
 pub struct Vars {
-    /// From the inventory's own files.
+    /// The variables that are written in the inventory file itself.
     pub inline: BTreeMap<Arc<str>, Node>,
-    /// From `group_vars` or `host_vars`.
+    /// The variables from files in `group_vars` or `host_vars`.
     pub filed: BTreeMap<Arc<str>, Node>,
-    /// One of those files is encrypted, and may hold any variable.
+    /// Whether one of the files in `group_vars` or `host_vars` is encrypted. Such a file may hold any variable.
     pub vaulted: bool,
 }
 
@@ -57,7 +58,8 @@ fn load_each<'a>(folder: &Path, owners: impl Iterator<Item = (&'a str, &'a mut V
     }
 }
 
-/// `entered` keeps a link to a folder above from being followed for ever.
+/// Loads a file, or all files below a folder. `entered` holds the folders visited so far, so that a loop of symbolic
+/// links ends.
 fn load_path(path: &Path, vars: &mut Vars, entered: &mut BTreeSet<PathBuf>, findings: &Findings) {
     if !path.is_dir() {
         return load_file(path, vars, findings);

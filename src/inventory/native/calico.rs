@@ -1,4 +1,4 @@
-//! The key `calico`.
+//! Reads the inventory's `calico` section.
 
 use std::{net::Ipv4Addr, path::Path};
 

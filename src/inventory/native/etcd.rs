@@ -1,4 +1,4 @@
-//! The keys `etcd` and `pki`.
+//! Reads the inventory's `etcd` and `pki` sections.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -67,7 +67,8 @@ fn config(etcd: &Section) -> BTreeMap<String, Json> {
     entries.unwrap_or_default().iter().filter_map(read).collect()
 }
 
-/// etcd ignores a key that it does not know and matches the others in any case, so only its own spelling passes.
+/// Checks a key of `etcd.config`. etcd ignores unknown keys and matches known ones in any case, so only etcd's own
+/// spelling is accepted.
 fn config_key(key: &str) -> Result<(), String> {
     let spelt = key.trim_start_matches('-').to_ascii_lowercase().replace('_', "-");
     if RESERVED_KEYS.contains(&spelt.as_str()) {
@@ -86,7 +87,7 @@ fn config_value(key: &str, node: &Node) -> Result<Json, String> {
         |entry: &Entry| config_key(&entry.key).and_then(|()| Ok((entry.key.to_string(), scalar(&entry.node)?)));
     match &node.value {
         Value::List(items) => items.iter().map(scalar).collect(),
-        // The only mapping in etcd's config file that is not quorate's own.
+        // `socket-options` is the only mapping in etcd's config file that quorate does not manage.
         Value::Map(entries) if key == "socket-options" => entries.iter().map(option).collect(),
         _ => scalar(node),
     }

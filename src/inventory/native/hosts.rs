@@ -1,4 +1,4 @@
-//! The keys `hosts` and `ssh`.
+//! Reads the inventory's `hosts` and `ssh` sections.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ use crate::{
     ssh::Login,
 };
 
-/// The `ssh` of `parent`, laid over `outer`.
+/// Reads the `ssh` section of `parent`. Settings that the section leaves out come from `outer`.
 pub fn login(parent: &Section, outer: &Login, base: &Path) -> Login {
     let ssh = parent.section("ssh", &["user", "port", "key", "bastion"]);
     Login {

@@ -1,4 +1,4 @@
-//! quorate's own format.
+//! Reads inventories in quorate's own YAML format.
 
 mod calico;
 mod etcd;
@@ -45,7 +45,7 @@ pub fn read(root: &Node, default_name: String, findings: &Findings) -> Cluster {
     cluster(top, roster, default_name, &folder)
 }
 
-/// An Ansible inventory alone means what a native one would that held only `hosts_from`.
+/// Reads an Ansible inventory as if a native inventory named it in `hosts_from` and set nothing else.
 pub fn around(sources: &Sources, name: String, findings: &Findings) -> Cluster {
     let root = Node { value: Value::Null, place: sources.whole.clone() };
     let roster = ansible::read(sources, &Login::default(), &|_| false, findings);

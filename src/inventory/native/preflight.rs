@@ -1,4 +1,4 @@
-//! The key `preflight`.
+//! Reads the inventory's `preflight` section.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ type Names<'a> = BTreeMap<&'a str, &'a HostName>;
 
 pub fn read(top: &Section, hosts: &[Host]) -> Preflight {
     let section = top.section("preflight", &["ignore", "flows"]);
-    // The hosts could not be read, so every name would seem wrong.
+    // If no host could be read, every host name in this section would be reported as unknown.
     if hosts.is_empty() {
         return Preflight::default();
     }
@@ -40,7 +40,7 @@ fn flow(parent: &Section, node: &Node, names: &Names) -> Option<Flow> {
     Some(Flow { from: from?, to: to?, port: port?, protocol })
 }
 
-/// A role wins over a host of the same name.
+/// Parses the `from` or `to` of a flow. If a role and a host have the same name, the role is meant.
 fn end(text: &str, names: &Names) -> Result<Hosts, String> {
     let host = || names.get(text).map(|&name| Hosts::One(name.clone()));
     let unknown = || hint(text, &["etcd", "control-plane", "worker"], names);
@@ -49,7 +49,7 @@ fn end(text: &str, names: &Names) -> Result<Hosts, String> {
 }
 
 fn hint(word: &str, roles: &[&str], names: &Names) -> String {
-    // Each comparison costs, and a hint is a courtesy: a large fleet gets it from its first hosts.
+    // Comparing names is slow, so in a large inventory only the first 200 hosts are candidates.
     let candidates = roles.iter().chain(names.keys().take(200)).copied();
     nearest(word, candidates).map(|name| format!(": did you mean `{name}`?")).unwrap_or_default()
 }

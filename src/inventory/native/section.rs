@@ -6,12 +6,13 @@ use crate::inventory::{
     node::{Entry, Node},
 };
 
-/// A getter reports a bad value and returns `None`, so that reading goes on to the next mistake.
+/// One mapping of the inventory. Each getter records a bad value as an error and returns `None`, so that reading
+/// continues and finds the other mistakes.
 pub struct Section<'a> {
-    /// Such as `etcd.backup`; empty at the top.
+    /// The path of the mapping, such as `etcd.backup`. It is empty at the top level.
     path: String,
     entries: &'a [Entry],
-    /// Values for keys that are not written here, by their path.
+    /// Values from Ansible variables, by native path. They apply to keys that the native file does not set.
     inherited: &'a [(&'static str, Entry)],
     place: &'a Place,
     pub findings: &'a Findings,
@@ -55,12 +56,12 @@ impl<'a> Section<'a> {
         self.inherited.iter().find(|(path, _)| *path == self.path_of(key)).map(|(_, entry)| entry)
     }
 
-    /// A key with no value counts as absent.
+    /// Returns the value of `key`. A key with no value counts as absent.
     pub fn node(&self, key: &str) -> Option<&'a Node> {
         self.own(key).or_else(|| self.inherited(key)).map(|entry| &entry.node)
     }
 
-    /// The name under which the user wrote this value.
+    /// Returns the name under which the user wrote this value, which may be that of an Ansible variable.
     fn label(&self, key: &str) -> String {
         match (self.own(key), self.inherited(key)) {
             (None, Some(entry)) => entry.key.to_string(),
@@ -72,7 +73,7 @@ impl<'a> Section<'a> {
         self.node(key).is_some()
     }
 
-    /// Where the key is written, or else the section.
+    /// Returns the place of the key, or that of the section if the key is absent.
     pub fn place(&self, key: &str) -> &'a Place {
         self.node(key).map_or(self.place, |node| &node.place)
     }
