@@ -8,6 +8,7 @@
 //! ```
 
 mod apply;
+mod artifact;
 mod calico;
 mod cli;
 mod error;

@@ -73,10 +73,9 @@ fn etcd(etcd: &Etcd) -> Value {
     })
 }
 
+/// Returns the URL without its login and its query. An invalid URL is hidden whole, because any part may be a password.
 fn without_credentials(url: &str) -> String {
-    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
-    let rest = rest.rsplit('@').next().and_then(|rest| rest.split('?').next());
-    format!("{scheme}://{}", rest.unwrap_or_default())
+    crate::artifact::Url::parse(url).map_or_else(|| "(not a valid URL)".into(), |url| url.to_string())
 }
 
 fn pki(Cluster { pki, .. }: &Cluster) -> Value {

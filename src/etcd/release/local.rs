@@ -2,117 +2,108 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, File},
-    io::{ErrorKind, Seek},
+    fs,
     path::{Path, PathBuf},
 };
 
-use super::{
-    Build, Release, archive,
-    cache::{Cache, Entry},
-    checksum::{self, SUMS_FILE},
-    is_tarball, lacking, unreadable, version_in,
+use super::{Build, ETCD, Release, program, source_error, unpack, version_in_name};
+use crate::{
+    artifact::{Cache, CacheEntry, archive::is_tarball, checksum},
+    error::Result,
+    etcd::Version,
+    host::Arch,
+    report::list,
 };
-use crate::{error::Result, etcd::Version, host::Arch, report::list};
 
 const ARCHES: [Arch; 2] = [Arch::Amd64, Arch::Arm64];
 
 pub fn version(source: &Path, cache: &Cache) -> Result<Version> {
-    let source = &locate(source)?;
-    let programs: BTreeSet<_> = ARCHES.into_iter().filter_map(|arch| programs(source, arch)).collect();
-    let told: BTreeSet<Version> = if source.is_file() {
+    let source = &existing_absolute(source)?;
+    let folders: BTreeSet<_> = ARCHES.into_iter().filter_map(|arch| program_folder(source, arch)).collect();
+    let versions: BTreeSet<Version> = if source.is_file() {
         tarball_version(source, cache)?.into_iter().collect()
-    } else if programs.is_empty() {
-        tarballs(source)?.iter().filter_map(|name| version_in(name)).collect()
+    } else if folders.is_empty() {
+        tarball_names(source)?.iter().filter_map(|name| version_in_name(name)).collect()
     } else {
-        programs.iter().filter_map(|folder| folder_version(folder, source, cache)).collect()
+        folders.iter().filter_map(|folder| folder_version(folder, source, cache)).collect()
     };
-    let problem = match told.first() {
-        Some(version) if told.len() == 1 => return Ok(*version),
-        Some(_) => format!("{} holds etcd {}", source.display(), list(&told)),
+    let problem = match versions.first() {
+        Some(version) if versions.len() == 1 => return Ok(*version),
+        Some(_) => format!("{} holds etcd {}", source.display(), list(&versions)),
         None => format!("cannot tell which version of etcd {} holds", source.display()),
     };
-    Err(lacking(problem).help("set etcd.version in the inventory"))
+    Err(source_error(problem).help("set etcd.version in the inventory"))
 }
 
 pub fn obtain(source: &Path, build: Build, cache: &Cache) -> Result<Release> {
-    let source = &locate(source)?;
+    let source = &existing_absolute(source)?;
     if source.is_file() {
         return from_tarball(source, build, cache);
     }
-    if let Some(folder) = programs(source, build.arch) {
-        return build.accept(&folder, folder_version(&folder, source, cache), folder.display());
+    if let Some(folder) = program_folder(source, build.arch) {
+        return build.check_programs(&folder, folder_version(&folder, source, cache), folder.display());
     }
     let Build { version, arch } = build;
-    if ARCHES.into_iter().any(|other| programs(source, other).is_some()) {
-        return Err(lacking(format!("{} holds no etcd for {arch}", source.display()))
-            .help(format!("put those programs in its folder {arch}/")));
+    if ARCHES.into_iter().any(|other| program_folder(source, other).is_some()) {
+        return Err(source_error(format!("{} holds no etcd for {arch}", source.display()))
+            .help(format!("put the programs for {arch} in its subfolder {arch}/")));
     }
-    let names = tarballs(source)?;
-    let fits = |name: &&String| version_in(name) == Some(version) && name.contains(&format!("linux-{arch}"));
+    let names = tarball_names(source)?;
+    let fits = |name: &&String| version_in_name(name) == Some(version) && name.contains(&format!("linux-{arch}"));
     let name = names.iter().find(fits).ok_or_else(|| {
-        lacking(format!("{} holds no etcd {version} for {arch}, only {}", source.display(), list(&names)))
-            .help(format!("put {} there", build.tarball()))
+        source_error(format!("{} holds no etcd {version} for {arch}, only {}", source.display(), list(&names)))
+            .help(format!("put {} there", build.tarball_name()))
     })?;
     from_tarball(&source.join(name), build, cache)
 }
 
-fn locate(source: &Path) -> Result<PathBuf> {
+fn existing_absolute(source: &Path) -> Result<PathBuf> {
     let path = fs::metadata(source).and_then(|_| std::path::absolute(source));
-    path.map_err(|error| unreadable(source, &error))
+    path.map_err(|error| ETCD.unreadable(source, &error))
 }
 
-/// The folder in which `source` keeps the programs for that processor, if it keeps programs.
-fn programs(source: &Path, arch: Arch) -> Option<PathBuf> {
+/// Returns the folder that holds the programs for `arch`: the subfolder named after it, or else `source` itself.
+fn program_folder(source: &Path, arch: Arch) -> Option<PathBuf> {
     [source.join(arch.to_string()), source.to_owned()].into_iter().find(|folder| folder.join("etcd").is_file())
 }
 
 fn folder_version(folder: &Path, source: &Path, cache: &Cache) -> Option<Version> {
-    cache.version_of(&folder.join("etcd")).or_else(|| version_in(&file_name(&fs::canonicalize(source).ok()?)))
+    cache
+        .version_of(&folder.join("etcd"), program::version)
+        .or_else(|| version_in_name(&file_name(&fs::canonicalize(source).ok()?)))
 }
 
-/// The names of the folder's etcd tarballs, of which there must be one at least.
-fn tarballs(folder: &Path) -> Result<BTreeSet<String>> {
+/// Returns the names of the etcd tarballs in `folder`. Finding none is an error.
+fn tarball_names(folder: &Path) -> Result<BTreeSet<String>> {
     let names: BTreeSet<_> = fs::read_dir(folder)
-        .map_err(|error| unreadable(folder, &error))?
+        .map_err(|error| ETCD.unreadable(folder, &error))?
         .flatten()
         .map(|entry| file_name(&entry.path()))
         .filter(|name| name.starts_with("etcd") && is_tarball(name))
         .collect();
     if names.is_empty() {
-        return Err(lacking(format!("{} holds neither etcd nor a tarball of it", folder.display())));
+        return Err(source_error(format!("{} holds neither etcd nor a tarball of it", folder.display())));
     }
     Ok(names)
 }
 
-/// The name is believed here, to spare the unpacking; `obtain` holds the contents to it.
+/// Takes the version from the tarball's name if possible, which saves unpacking it. `obtain` checks the contents later.
 fn tarball_version(path: &Path, cache: &Cache) -> Result<Option<Version>> {
-    match version_in(&file_name(path)) {
+    match version_in_name(&file_name(path)) {
         Some(version) => Ok(Some(version)),
-        None => Ok(unpacked(path, cache)?.version),
+        None => Ok(unpack_cached(path, cache)?.version),
     }
 }
 
 fn from_tarball(path: &Path, build: Build, cache: &Cache) -> Result<Release> {
-    let entry = unpacked(path, cache)?;
-    build.accept(&entry.folder, entry.version.or_else(|| version_in(&file_name(path))), path.display())
+    let entry = unpack_cached(path, cache)?;
+    build.check_programs(&entry.folder, entry.version.or_else(|| version_in_name(&file_name(path))), path.display())
 }
 
-fn unpacked(path: &Path, cache: &Cache) -> Result<Entry> {
-    let failed = |error| unreadable(path, &error);
-    let mut file = File::open(path).map_err(failed)?;
-    let sum = checksum::of(&mut file, |_| Ok(())).map_err(failed)?;
-    let sums_path = path.with_file_name(SUMS_FILE);
-    match fs::read(&sums_path) {
-        Ok(sums) => {
-            let expected = checksum::listed(&String::from_utf8_lossy(&sums), &file_name(path), sums_path.display())?;
-            checksum::require(&expected, &sum, path.display())?;
-        }
-        Err(error) if error.kind() == ErrorKind::NotFound => {}
-        Err(error) => return Err(unreadable(&sums_path, &error)),
-    }
-    file.rewind().map_err(failed)?;
-    cache.entry(&format!("{} {sum}", path.display()), |folder| archive::unpack(file, folder, path.display()))
+/// Verifies a tarball, and unpacks it into the cache unless it is there already.
+fn unpack_cached(path: &Path, cache: &Cache) -> Result<CacheEntry<Version>> {
+    let (file, sum) = checksum::open_verified(&ETCD, path)?;
+    cache.get_or_fill(&format!("{} {sum}", path.display()), |folder| unpack(file, folder, path.display()))
 }
 
 fn file_name(path: &Path) -> String {

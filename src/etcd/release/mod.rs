@@ -1,9 +1,7 @@
-//! etcd's programs on the controller: found or fetched, checked, and ready to push.
+//! Gets etcd's programs onto the controller and checks them, so that they can be uploaded to the hosts.
+//!
+//! This module knows etcd's file names, versions and mirrors. `crate::artifact` downloads, unpacks and caches.
 
-mod archive;
-mod cache;
-mod checksum;
-mod http;
 mod local;
 mod program;
 mod remote;
@@ -12,24 +10,31 @@ mod tests;
 
 use std::{
     fmt::Display,
+    io::Read,
     path::{Path, PathBuf},
 };
 
-use self::cache::Cache;
 use super::{Source, Version};
 use crate::{
+    artifact::{Cache, Product, archive, elf},
     error::{Error, ErrorId, Result},
     host::Arch,
     report::Report,
 };
 
 const PROGRAMS: [&str; 3] = ["etcd", "etcdctl", "etcdutl"];
+const ETCD: Product = Product {
+    name: "etcd",
+    programs: &PROGRAMS,
+    source_error,
+    offline_help: "with no network, give a release tarball with --etcd-source",
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Release {
     pub version: Version,
     pub arch: Arch,
-    /// `etcd`, `etcdctl`, and `etcdutl` where the release has one.
+    /// The name and the path of `etcd`, of `etcdctl`, and of `etcdutl` if the release has it.
     pub programs: Vec<(String, PathBuf)>,
 }
 
@@ -40,16 +45,16 @@ impl Release {
 }
 
 impl Source {
-    /// The version that the source holds. The official releases and a mirror of them hold many, and give `None`.
+    /// Returns the version that the source holds, or `None` for the official site and its mirrors, which hold many.
     pub async fn version(&self) -> Result<Option<Version>> {
         let source = self.clone();
-        blocking(move || version(&source, &Cache::of_user()?)).await
+        run_blocking(move || version(&source, &Cache::of_user(&ETCD)?)).await
     }
 
-    /// The programs for one processor. Only the first call for a download needs the network.
+    /// Returns the programs for one processor. A download is cached, so only the first call needs the network.
     pub async fn obtain(&self, version: Version, arch: Arch, report: &Report) -> Result<Release> {
         let (source, report) = (self.clone(), report.clone());
-        blocking(move || obtain(&source, Build { version, arch }, &Cache::of_user()?, &report)).await
+        run_blocking(move || obtain(&source, Build { version, arch }, &Cache::of_user(&ETCD)?, &report)).await
     }
 }
 
@@ -63,19 +68,19 @@ fn version(source: &Source, cache: &Cache) -> Result<Option<Version>> {
 
 fn obtain(source: &Source, build: Build, cache: &Cache, report: &Report) -> Result<Release> {
     match source {
-        Source::Official => remote::Download::official(build)?.obtain(cache, report),
-        Source::Mirror(url) => remote::Download::mirrored(url, build)?.obtain(cache, report),
+        Source::Official => remote::obtain(&remote::official(build)?, build, cache, report),
+        Source::Mirror(url) => remote::obtain(&remote::mirrored(url, build)?, build, cache, report),
         Source::Local(path) => local::obtain(path, build, cache),
     }
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work)
         .await
-        .map_err(|error| Error::failed(ErrorId::EtcdSource, format!("getting etcd was cut short: {error}")))?
+        .map_err(|error| Error::failed(ErrorId::EtcdSource, format!("getting etcd was interrupted: {error}")))?
 }
 
-/// One version for one processor.
+/// One version of etcd for one processor.
 #[derive(Debug, Clone, Copy)]
 struct Build {
     version: Version,
@@ -83,12 +88,13 @@ struct Build {
 }
 
 impl Build {
-    fn tarball(self) -> String {
+    fn tarball_name(self) -> String {
         format!("etcd-v{}-linux-{}.tar.gz", self.version, self.arch)
     }
 
-    /// The programs in `folder`, unless they are of another build. `held` is their version, where it can be told.
-    fn accept(self, folder: &Path, held: Option<Version>, origin: impl Display) -> Result<Release> {
+    /// Checks that `folder` holds the programs of this build, and returns them. `actual` is their version if it is
+    /// known, and `origin` names their source in messages.
+    fn check_programs(self, folder: &Path, actual: Option<Version>, origin: impl Display) -> Result<Release> {
         let Self { version, arch } = self;
         let mut programs = Vec::new();
         for name in PROGRAMS {
@@ -97,43 +103,45 @@ impl Build {
                 continue;
             }
             if !path.is_file() {
-                return Err(lacking(format!("{origin} holds no {name}")));
+                return Err(source_error(format!("{origin} holds no {name}")));
             }
-            let found = program::arch(&path).map_err(|error| unreadable(&path, &error))?;
+            let found = elf::arch(&path).map_err(|error| ETCD.unreadable(&path, &error))?;
             if found != Some(arch) {
                 let seen = match found {
                     Some(found) => format!("is built for {found}, and not {arch}"),
                     None => format!("is not a Linux program for {arch}"),
                 };
-                return Err(lacking(format!("{name} in {origin} {seen}"))
-                    .help(format!("give {}; a folder may hold a tarball for each processor", self.tarball())));
+                return Err(source_error(format!("{name} in {origin} {seen}"))
+                    .help(format!("give {}; a folder may hold a tarball for each processor", self.tarball_name())));
             }
             programs.push((name.to_owned(), path));
         }
-        match held {
-            Some(held) if held != version => Err(lacking(format!("{origin} holds etcd {held}, and not {version}"))
-                .help(format!("give a source of {version}, or set etcd.version to {held}"))),
+        match actual {
+            Some(actual) if actual != version => {
+                Err(source_error(format!("{origin} holds etcd {actual}, and not {version}"))
+                    .help(format!("give a source of {version}, or set etcd.version to {actual}")))
+            }
             _ => Ok(Release { version, arch, programs }),
         }
     }
 }
 
-/// The source does not have what is needed.
-fn lacking(message: String) -> Error {
-    Error::usage(ErrorId::EtcdSource, message)
-        .help("etcd.source is a release tarball, a folder with etcd and etcdctl or with tarballs, or a mirror's URL")
+/// Unpacks the programs into `folder`. Returns their version if `etcd` itself or its path in the tarball reveals it.
+fn unpack(tarball: impl Read, folder: &Path, origin: impl Display) -> Result<Option<Version>> {
+    let paths = archive::unpack(&ETCD, tarball, folder, origin)?;
+    let from_paths = || paths.iter().find_map(|path| version_in_name(&path.to_string_lossy()));
+    Ok(program::version(&folder.join("etcd")).or_else(from_paths))
 }
 
-fn unreadable(path: &Path, error: &std::io::Error) -> Error {
-    lacking(format!("cannot read {}: {error}", path.display()))
+/// Returns the error for an `etcd.source` that is unreadable or does not hold the wanted release.
+fn source_error(message: String) -> Error {
+    Error::usage(ErrorId::EtcdSource, message).help(
+        "set etcd.source to a release tarball, a folder of tarballs, a folder with etcd and etcdctl, or a mirror's URL",
+    )
 }
 
-/// The version in a name such as `etcd-v3.6.14-linux-amd64.tar.gz` or `etcd-3.6.14`.
-fn version_in(name: &str) -> Option<Version> {
+/// Returns the version in a name such as `etcd-v3.6.14-linux-amd64.tar.gz` or `etcd-3.6.14`.
+fn version_in_name(name: &str) -> Option<Version> {
     let mut versions = name.split(|c: char| !c.is_ascii_digit() && c != '.').map(|word| word.trim_matches('.').parse());
     versions.find_map(|version| version.ok().filter(|version: &Version| version.major == 3))
-}
-
-fn is_tarball(name: &str) -> bool {
-    name.ends_with(".tar.gz") || name.ends_with(".tgz")
 }

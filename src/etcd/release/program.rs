@@ -1,48 +1,35 @@
-//! What a program file is built for, and which etcd it is.
+//! Finds out the version of an `etcd` program file.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    fs, io,
     path::Path,
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
-use crate::{etcd::Version, host::Arch};
+use crate::{artifact::elf, etcd::Version, host::Arch};
 
-const RUN_LIMIT: Duration = Duration::from_secs(10);
-/// Go starts its record of a program's modules with this, at a multiple of 16 bytes.
+const RUN_TIMEOUT: Duration = Duration::from_secs(10);
+/// The marker with which Go starts the list of a program's modules. Its offset is a multiple of 16 bytes.
 const BUILD_INFO: &[u8] = b"\xff Go buildinf:";
 const BUILD_INFO_LIMIT: usize = 64 << 10;
 
-/// From the ELF header. `None` for any other processor or kind of file.
-pub fn arch(path: &Path) -> io::Result<Option<Arch>> {
-    let mut header = Vec::new();
-    File::open(path)?.take(20).read_to_end(&mut header)?;
-    // 64 bits, little-endian; the last two bytes name the machine.
-    Ok(match header.as_slice() {
-        [0x7f, b'E', b'L', b'F', 2, 1, .., 62, 0] => Some(Arch::Amd64),
-        [0x7f, b'E', b'L', b'F', 2, 1, .., 183, 0] => Some(Arch::Arm64),
-        _ => None,
-    })
-}
-
-/// Asks `etcd` where the controller can run it, and else reads the file.
+/// Runs `etcd --version` if the controller can run the program, and otherwise reads Go's build info from the file.
 pub fn version(etcd: &Path) -> Option<Version> {
-    let built_for = arch(etcd).ok()??;
+    let built_for = elf::arch(etcd).ok()??;
     let native = cfg!(target_os = "linux") && Arch::from_machine(std::env::consts::ARCH) == Some(built_for);
-    native.then(|| ask(etcd)).flatten().or_else(|| from_build_info(&fs::read(etcd).ok()?))
+    native.then(|| from_running(etcd)).flatten().or_else(|| from_build_info(&fs::read(etcd).ok()?))
 }
 
-fn ask(etcd: &Path) -> Option<Version> {
+fn from_running(etcd: &Path) -> Option<Version> {
     let mut command = Command::new(etcd);
-    // etcd reads its options from the environment too, and stops at one that it dislikes.
+    // etcd reads its options from the environment too, and exits if one of them is invalid.
     command.arg("--version").env_clear().stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().ok()?;
     let started = Instant::now();
     while child.try_wait().ok()?.is_none() {
-        if started.elapsed() > RUN_LIMIT {
+        if started.elapsed() > RUN_TIMEOUT {
             let _ = child.kill();
         }
         thread::sleep(Duration::from_millis(2));
@@ -51,7 +38,7 @@ fn ask(etcd: &Path) -> Option<Version> {
     output.lines().find_map(|line| line.strip_prefix("etcd Version:")?.trim().parse().ok())
 }
 
-/// etcd's `api` module has the release's version, except in a build from a Go workspace.
+/// Reads the version of etcd's `api` module, which is the release's version. A build from a Go workspace has none.
 fn from_build_info(program: &[u8]) -> Option<Version> {
     let start = program.chunks(16).position(|chunk| chunk.starts_with(BUILD_INFO))? * 16;
     let info = program.get(start..)?.chunks(BUILD_INFO_LIMIT).next()?;

@@ -1,4 +1,4 @@
-//! Releases packed by tar, summed by sha256sum and served on loopback.
+//! Tests with releases that tar packs, sha256sum sums, and a server on loopback serves.
 
 use std::{
     fs,
@@ -10,8 +10,11 @@ use std::{
     time::Duration,
 };
 
-use super::{http::Url, remote::Download, *};
-use crate::error::Exit;
+use super::*;
+use crate::{
+    artifact::{Download, Url, http},
+    error::Exit,
+};
 
 const V: Version = Version::v3(5, 33);
 const BUILD: Build = Build { version: V, arch: Arch::Arm64 };
@@ -26,14 +29,14 @@ struct Site {
 impl Site {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        Self { cache: Cache { root: dir.path().join("cache") }, dir }
+        Self { cache: Cache { root: dir.path().join("cache"), product: &ETCD }, dir }
     }
 
     fn sh(&self, script: &str) {
         assert!(Command::new("sh").args(["-ec", script]).current_dir(&self.dir).status().unwrap().success());
     }
 
-    /// Files that begin as Go programs do, and cannot run.
+    /// Writes fake programs that have an ELF header and Go's build info, but cannot run.
     fn programs(&self, folder: &str, arch: Arch, version: &str) {
         let mut program = b"\x7fELF\x02\x01".to_vec();
         program.resize(32, 0);
@@ -45,7 +48,7 @@ impl Site {
         PROGRAMS.iter().for_each(|name| fs::write(folder.join(name), &program).unwrap());
     }
 
-    /// Publishes `v3.5.33/TARBALL` with its sums, whatever it really holds.
+    /// Publishes `v3.5.33/TARBALL` with its checksum. The programs in it have the given processor and version.
     fn publish(&self, arch: Arch, version: &str) {
         self.programs("top", arch, version);
         self.sh(&format!(
@@ -53,7 +56,7 @@ impl Site {
         ));
     }
 
-    /// Serves the folder, and gives its URL and the requests so far.
+    /// Serves the folder, and returns its URL and the list of requests received.
     fn serve(&self) -> (String, Arc<Mutex<Vec<String>>>) {
         let (root, requests) = (self.dir.path().to_owned(), Arc::new(Mutex::new(Vec::new())));
         let seen = Arc::clone(&requests);
@@ -100,7 +103,7 @@ fn assert_fails<T: std::fmt::Debug>(result: Result<T>, exit: Exit, id: &str, wor
 }
 
 #[track_caller]
-fn assert_lacks<T: std::fmt::Debug>(result: Result<T>, words: &str) {
+fn assert_source_error<T: std::fmt::Debug>(result: Result<T>, words: &str) {
     assert_fails(result, Exit::Usage, "etcd-source", words);
 }
 
@@ -125,14 +128,28 @@ fn overlapping_runs_download_once_and_later_ones_not_at_all() {
 }
 
 #[test]
+fn the_cache_keeps_the_location_and_the_form_that_earlier_versions_use() {
+    assert_eq!(Cache::of_user(&ETCD).unwrap().root, dirs::cache_dir().unwrap().join("quorate/etcd"));
+    let site = Site::new();
+    site.publish(Arch::Arm64, "v3.5.33");
+    let (url, _) = site.serve();
+    site.obtain(&(url.replace("//", "//ops:hush@") + "/?token=1"), BUILD).unwrap();
+    let size = fs::metadata(site.dir.path().join("top/etcd")).unwrap().len();
+    site.sh(&format!(
+        r#"entry=cache/$(printf %s '{url}/v{V}/{TARBALL}?token=1 ' | sha256sum | cut -c1-32)
+        [ "$(cat "$entry/contents.json")" = '{{"version":"3.5.33","sizes":[{size},{size},{size}]}}' ]"#
+    ));
+}
+
+#[test]
 fn nothing_of_a_bad_mirror_is_kept() {
     let site = Site::new();
     let (url, _) = site.serve();
-    assert_lacks(site.obtain(&url, BUILD), "there is no etcd 3.5.33 for arm64");
+    assert_source_error(site.obtain(&url, BUILD), "there is no etcd 3.5.33 for arm64");
     site.publish(Arch::Amd64, "v3.5.33");
-    assert_lacks(site.obtain(&url, BUILD), "built for amd64");
+    assert_source_error(site.obtain(&url, BUILD), "built for amd64");
     site.publish(Arch::Arm64, "v3.5.32");
-    assert_lacks(site.obtain(&url, BUILD), "holds etcd 3.5.32");
+    assert_source_error(site.obtain(&url, BUILD), "holds etcd 3.5.32");
     for (damage, words) in [
         (format!("echo >>{TARBALL}"), "wrong SHA-256"),
         ("echo '<html>' >SHA256SUMS".into(), "has no SHA-256"),
@@ -149,16 +166,21 @@ fn nothing_of_a_bad_mirror_is_kept() {
 #[test]
 fn the_default_release_is_pinned_and_a_pin_outranks_the_servers_sums() {
     let default = Build { version: Version::DEFAULT, arch: Arch::Amd64 };
-    let official = Download::official(default).unwrap();
+    let official = remote::official(default).unwrap();
     assert!(official.url.to_string().ends_with("/releases/download/v3.6.14/etcd-v3.6.14-linux-amd64.tar.gz"));
-    assert!(Download::official(Build { arch: Arch::Arm64, ..default }).unwrap().pinned.is_some());
+    assert!(remote::official(Build { arch: Arch::Arm64, ..default }).unwrap().pinned_sum.is_some());
 
     let site = Site::new();
     site.publish(Arch::Arm64, "v3.5.33");
     let (url, _) = site.serve();
-    assert_eq!(Download::mirrored(&url, default).unwrap().pinned, None);
-    let download = Download { pinned: official.pinned, ..Download::mirrored(&url, BUILD).unwrap() };
-    assert_fails(download.obtain(&site.cache, &Report::new(false, false)), Exit::Refused, "checksum", "wrong");
+    assert_eq!(remote::mirrored(&url, default).unwrap().pinned_sum, None);
+    let download = Download { pinned_sum: official.pinned_sum, ..remote::mirrored(&url, BUILD).unwrap() };
+    assert_fails(
+        remote::obtain(&download, BUILD, &site.cache, &Report::new(false, false)),
+        Exit::Refused,
+        "checksum",
+        "wrong",
+    );
 }
 
 #[test]
@@ -169,7 +191,7 @@ fn a_url_may_name_the_tarball() {
     let url = format!("{mirror}/v{V}/{TARBALL}?token=1");
     assert_eq!([site.version(&mirror), site.version(&url)], [Ok(None), Ok(Some(V))]);
     site.obtain(&url, BUILD).unwrap();
-    assert_lacks(site.obtain(&url, Build { version: Version::DEFAULT, ..BUILD }), "holds etcd 3.5.33");
+    assert_source_error(site.obtain(&url, Build { version: Version::DEFAULT, ..BUILD }), "holds etcd 3.5.33");
 }
 
 #[test]
@@ -197,9 +219,9 @@ fn a_download_that_breaks_off_or_stalls_is_a_failed_download() {
         stream.write_all(b"HTTP/1.1 200 X\r\nContent-Length: 9\r\n\r\nhalf").unwrap();
         let _ = stream.read(&mut [0]);
     });
-    let body = Url::parse(&stalling).unwrap().get(Duration::from_millis(200));
+    let body = http::get(&Url::parse(&stalling).unwrap(), Duration::from_millis(200));
     let read = body.map(|body| std::io::read_to_string(body.unwrap().reader).unwrap_err().to_string());
-    assert!(read.unwrap_or_else(|error| error.message).contains("timeout"));
+    assert!(read.unwrap_or_else(|error| error.to_string()).contains("timeout"));
 }
 
 #[test]
@@ -211,7 +233,7 @@ fn a_local_tarball_is_held_to_the_sums_beside_it_on_every_run() {
     site.sh(&format!("head -c -4 {tarball} >cut; mv cut {tarball}"));
     assert_fails(site.obtain(&tarball, BUILD), Exit::Refused, "checksum", "wrong SHA-256");
     site.sh("rm v*/SHA256SUMS");
-    assert_lacks(site.obtain(&tarball, BUILD), "cannot unpack");
+    assert_source_error(site.obtain(&tarball, BUILD), "cannot unpack");
 }
 
 #[test]
@@ -222,7 +244,7 @@ fn only_regular_files_come_out_of_a_tarball() {
     let release = site.obtain("linked.tgz", BUILD).unwrap();
     assert_eq!(release.programs.len(), 2);
     assert!(!release.programs[0].1.with_file_name("README").exists());
-    assert_lacks(site.obtain("half.tgz", BUILD), "holds no etcdctl");
+    assert_source_error(site.obtain("half.tgz", BUILD), "holds no etcdctl");
 }
 
 #[test]
@@ -235,7 +257,7 @@ fn the_version_is_told_without_running_the_programs() {
     for source in ["built", "etcd-3.5.33", "a.tgz", "b.tgz", TARBALL, "."] {
         assert_eq!(site.version(source), Ok(Some(V)), "{source}");
         site.obtain(source, BUILD).unwrap();
-        assert_lacks(site.obtain(source, Build { version: Version::DEFAULT, ..BUILD }), "3.5.33");
+        assert_source_error(site.obtain(source, Build { version: Version::DEFAULT, ..BUILD }), "3.5.33");
     }
     assert!(site.version("unknown").unwrap_err().help.unwrap().contains("set etcd.version"));
     site.obtain("unknown", BUILD).unwrap();
@@ -243,7 +265,7 @@ fn the_version_is_told_without_running_the_programs() {
     site.programs("built", Arch::Arm64, "v3.6.1");
     assert_eq!(site.version("built"), Ok(Some(Version::v3(6, 1))), "a replaced program is looked at again");
     site.sh("touch etcd-v3.6.1-linux-arm64.tar.gz");
-    assert_lacks(site.version("."), "3.5.33 and 3.6.1");
+    assert_source_error(site.version("."), "3.5.33 and 3.6.1");
 }
 
 #[test]
@@ -251,15 +273,15 @@ fn a_folder_gives_each_processor_its_own_programs_in_place() {
     let site = Site::new();
     let amd64 = Build { arch: Arch::Amd64, ..BUILD };
     site.programs("both/arm64", Arch::Arm64, "v3.5.33");
-    assert_lacks(site.obtain("both", amd64), "no etcd for amd64");
-    assert_lacks(site.obtain("both/arm64", amd64), "built for arm64");
+    assert_source_error(site.obtain("both", amd64), "no etcd for amd64");
+    assert_source_error(site.obtain("both/arm64", amd64), "built for arm64");
     site.programs("both/amd64", Arch::Amd64, "v3.5.33");
     for build in [BUILD, amd64] {
         let etcd = site.dir.path().join(format!("both/{}/etcd", build.arch));
         assert_eq!(site.obtain("both", build).unwrap().programs[0].1, etcd);
     }
     site.sh("echo '#!/bin/sh' >both/amd64/etcdctl; mkdir empty");
-    assert_lacks(site.obtain("both", amd64), "not a Linux program");
-    assert_lacks(site.obtain("empty", amd64), "neither etcd nor a tarball");
-    assert_lacks(site.version("missing"), "cannot read");
+    assert_source_error(site.obtain("both", amd64), "not a Linux program");
+    assert_source_error(site.obtain("empty", amd64), "neither etcd nor a tarball");
+    assert_source_error(site.version("missing"), "cannot read");
 }
