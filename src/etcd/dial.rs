@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The most that is read of an HTTP response. The metrics of the busiest member are far smaller.
-const LARGEST_PAGE: u64 = 16 << 20;
+const RESPONSE_SIZE_LIMIT: u64 = 16 << 20;
 
 /// The route to one port of a member, and the TLS settings to use there.
 #[derive(Clone)]
@@ -44,13 +44,9 @@ impl Dial {
     /// Fetches `path` over HTTPS and returns the body. Any status but 200 is an error.
     pub async fn get(&self, path: &str) -> io::Result<String> {
         let stream = self.request(self.from.tunnel(&self.to.to_string(), self.port).await?, path).await?;
-        let mut page = Vec::new();
-        stream.take(LARGEST_PAGE).read_to_end(&mut page).await?;
-        match String::from_utf8_lossy(&page).split_once("\r\n\r\n") {
-            Some((head, body)) if head.split(' ').nth(1) == Some("200") => Ok(body.into()),
-            Some((head, _)) => Err(io::Error::other(format!("{path}: {}", head.lines().next().unwrap_or_default()))),
-            None => Err(io::ErrorKind::UnexpectedEof.into()),
-        }
+        let mut response = Vec::new();
+        stream.take(RESPONSE_SIZE_LIMIT).read_to_end(&mut response).await?;
+        response_body(path, &response)
     }
 
     /// Checks that the member answers a request over `stream`, an open TCP connection. Only an answer shows that the
@@ -67,5 +63,33 @@ impl Dial {
         stream.write_all(request.as_bytes()).await?;
         stream.flush().await?;
         Ok(stream)
+    }
+}
+
+fn response_body(path: &str, response: &[u8]) -> io::Result<String> {
+    let mut headers = [httparse::EMPTY_HEADER; 64];
+    let mut head = httparse::Response::new(&mut headers);
+    let parsed =
+        head.parse(response).map_err(|error| io::Error::other(format!("{path}: invalid HTTP response: {error}")))?;
+    let httparse::Status::Complete(body_start) = parsed else { return Err(io::ErrorKind::UnexpectedEof.into()) };
+    match head.code.unwrap_or_default() {
+        200 => Ok(String::from_utf8_lossy(response.get(body_start..).unwrap_or_default()).into_owned()),
+        status => Err(io::Error::other(format!("{path}: HTTP {status} {}", head.reason.unwrap_or_default()))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_complete_response_with_status_200_has_a_body() {
+        let body = |response: &str| response_body("/metrics", response.as_bytes());
+        assert_eq!(body("HTTP/1.0 200 OK\r\nDate: x\r\n\r\na\r\n\r\nb").unwrap(), "a\r\n\r\nb");
+        assert_eq!(body("HTTP/1.0 403 Forbidden\r\n\r\n").unwrap_err().to_string(), "/metrics: HTTP 403 Forbidden");
+        for cut_off in ["", "HTTP/1.0 200 OK\r\nDate"] {
+            assert_eq!(body(cut_off).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+        }
+        assert!(body("SSH-2.0 200 x\r\n\r\n").is_err());
     }
 }

@@ -57,9 +57,12 @@ impl Url {
         &self.0
     }
 
+    /// Returns the host and the port, or `None` unless the text is one URL that spells out both.
     pub fn address_and_port(&self) -> Option<(Address, u16)> {
-        let (address, port) = self.0.split_once("://")?.1.rsplit_once(':')?;
-        address.parse().ok().zip(port.parse().ok())
+        // For http and https, the `url` crate drops a default port and rewrites hosts that end in a number. For a scheme
+        // that it does not know, it keeps both as written.
+        let url = url::Url::parse(&format!("etcd-{}", self.0)).ok()?;
+        url.host_str()?.parse().ok().zip(url.port())
     }
 
     pub fn address(&self) -> Option<Address> {
@@ -75,5 +78,27 @@ impl Url {
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_address_and_port_comes_back_out_of_its_url() {
+        for address in ["192.0.2.1", "2001:db8::1", "::ffff:192.0.2.1", "node_1.example.com", "rack.1", "0x10"] {
+            let address: Address = address.parse().unwrap();
+            for port in [443, 2380] {
+                assert_eq!(Url::https(&address, port).address_and_port(), Some((address.clone(), port)));
+            }
+        }
+    }
+
+    #[test]
+    fn anything_but_one_url_with_a_port_has_no_address() {
+        for text in ["", "a:2380", "https://a", "https://192.0.2.011:2380", "https://a:2380,https://b:2380"] {
+            assert_eq!(Url::verbatim(text).address_and_port(), None, "{text}");
+        }
     }
 }

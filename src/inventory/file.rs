@@ -59,16 +59,16 @@ pub fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
-/// Bytes that are not UTF-8 become U+FFFD: harmless in a comment, and refused in any value that is used.
+/// Decodes UTF-8, or UTF-16 with a byte order mark. Invalid bytes become U+FFFD, which is harmless in a comment and is
+/// refused in a value.
 fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    }
+    // The decoder reports an incomplete last character only when told that the input ends. A cut-off character must be
+    // reported. An ASCII byte left over after UTF-16, such as a newline that a tool appended, must not be.
+    let report_incomplete_end = bytes.last().is_some_and(|byte| !byte.is_ascii());
+    let mut decoder = encoding_rs::UTF_8.new_decoder();
+    let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+    let _ = decoder.decode_to_string(bytes, &mut text, report_incomplete_end);
+    text
 }
 
 /// A line of a file, or a whole file.
@@ -132,9 +132,56 @@ mod tests {
         assert_eq!(excerpt("  bastion: gate@jump"), "bastion: gate@jump");
     }
 
+    fn read(bytes: &[u8]) -> String {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, bytes).unwrap();
+        File::read(file.path()).unwrap().text.clone()
+    }
+
+    /// Returns `text` in UTF-16 with a byte order mark, in both byte orders.
+    fn utf16(text: &str) -> [Vec<u8>; 2] {
+        [u16::to_le_bytes, u16::to_be_bytes]
+            .map(|order| format!("\u{feff}{text}").encode_utf16().flat_map(order).collect())
+    }
+
     #[test]
     fn utf16_from_windows_is_read() {
-        assert_eq!(decode(b"\xff\xfea\0:\0"), "a:");
-        assert_eq!(decode(b"\xfe\xff\0a\0:"), "a:");
+        assert_eq!([read(b"\xff\xfea\0:\0"), read(b"\xfe\xff\0a\0:")], ["a:", "a:"]);
+        for bytes in utf16("a: 🔑\r\nb: é") {
+            assert_eq!(read(&bytes), "a: 🔑\nb: é");
+        }
+    }
+
+    #[test]
+    fn a_stray_byte_after_utf16_is_dropped() {
+        for bytes in utf16("a: b") {
+            for stray in [b'\n', b'\0', 0x1a] {
+                assert_eq!(read(&[&bytes[..], &[stray]].concat()), "a: b");
+            }
+        }
+    }
+
+    #[test]
+    fn latin1_in_a_comment_leaves_the_rest_intact() {
+        assert_eq!(read(b"# caf\xe9\na: b"), "# caf\u{fffd}\na: b");
+    }
+
+    #[test]
+    fn a_cut_off_last_character_is_marked_and_not_dropped() {
+        for bytes in [&b"key: caf\xc3"[..], b"key: caf\xe9", b"key: caf\xf0\x9f\x94"] {
+            assert_eq!(read(bytes), "key: caf\u{fffd}");
+        }
+    }
+
+    #[test]
+    fn files_joined_with_cat_lose_every_byte_order_mark() {
+        for part in utf16("a\r\n").into_iter().chain(["\u{feff}a\n".into()]) {
+            assert_eq!(read(&part.repeat(2)), "a\na\n");
+        }
+    }
+
+    #[test]
+    fn a_file_shorter_than_a_byte_order_mark_is_read() {
+        assert_eq!([read(b""), read(b"a"), read(b"\xef")], ["", "a", "\u{fffd}"]);
     }
 }
