@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use super::{pattern, vars::Vars};
+use super::{
+    pattern::{self, PatternError},
+    vars::Vars,
+};
 use crate::inventory::{
     file::Place,
     findings::{Findings, nearest},
@@ -125,10 +128,12 @@ impl Groups {
     ) -> Option<Vec<HostId>> {
         let (names, port) = match pattern::expand(pattern) {
             Ok(expanded) => expanded,
-            Err(why) => {
-                let go_on = why != limits::too_many_hosts();
-                findings.error(place, why);
-                return go_on.then(Vec::new);
+            Err(error) => {
+                findings.error(place, error.to_string());
+                return match error {
+                    PatternError::TooManyHosts => None,
+                    PatternError::Malformed(_) => Some(Vec::new()),
+                };
             }
         };
         if names.is_empty() {

@@ -5,18 +5,28 @@ use crate::inventory::limits;
 
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error("{}", limits::too_many_hosts())]
+    TooManyHosts,
+    #[error("{0}")]
+    Malformed(String),
+}
+
 /// Returns the names that `pattern` stands for, and its port. A range that runs backwards yields no names.
-pub fn expand(pattern: &str) -> Result<(Vec<String>, Option<&str>), String> {
+pub fn expand(pattern: &str) -> Result<(Vec<String>, Option<&str>), PatternError> {
     if pattern.len() > 300 {
-        return Err("this is too long for a host's name".into());
+        return Err(PatternError::Malformed("this is too long for a host's name".into()));
     }
     let (mut rest, port) = split_port(pattern);
     let mut names = vec![String::new()];
     while let Some((head, tail)) = rest.split_once('[') {
-        let (range, tail) = tail.split_once(']').ok_or("a `[` in a host's name lacks its `]`")?;
+        let (range, tail) = tail
+            .split_once(']')
+            .ok_or_else(|| PatternError::Malformed("a `[` in a host's name has no closing `]`".into()))?;
         let values = range_values(range)?;
         if names.len() * values.len() > limits::HOSTS {
-            return Err(limits::too_many_hosts());
+            return Err(PatternError::TooManyHosts);
         }
         names = names.iter().flat_map(|name| values.iter().map(move |value| format!("{name}{head}{value}"))).collect();
         rest = tail;
@@ -37,8 +47,11 @@ fn split_port(pattern: &str) -> (&str, Option<&str>) {
     }
 }
 
-fn range_values(range: &str) -> Result<Vec<String>, String> {
-    let bad = || format!("[{range}] is not a range: write it like [1:9], [01:12] or [a:f], with a step as in [1:9:2]");
+fn range_values(range: &str) -> Result<Vec<String>, PatternError> {
+    let bad = || {
+        let examples = "[1:9], [01:12] or [a:f], with a step as in [1:9:2]";
+        PatternError::Malformed(format!("[{range}] is not a range: write it like {examples}"))
+    };
     let (first, last, step) = match *range.split(':').collect::<Vec<_>>() {
         [first, last] => (first, last, 1),
         [first, last, step] => (first, last, step.parse().ok().filter(|&step| step > 0).ok_or_else(bad)?),
@@ -50,12 +63,13 @@ fn range_values(range: &str) -> Result<Vec<String>, String> {
     }
     let width = if first.len() > 1 && first.starts_with('0') { first.len() } else { 0 };
     if width > 0 && width != last.len() {
-        return Err(format!("both ends of the padded range [{range}] must have the same number of digits"));
+        let message = format!("both ends of the padded range [{range}] must have the same number of digits");
+        return Err(PatternError::Malformed(message));
     }
     let number = |text: &str| text.parse::<u128>().map_err(|_| bad());
     let (first, last) = (if first.is_empty() { 0 } else { number(first)? }, number(last)?);
     if last.saturating_sub(first) / step as u128 >= limits::HOSTS as u128 {
-        return Err(limits::too_many_hosts());
+        return Err(PatternError::TooManyHosts);
     }
     Ok((first..=last).step_by(step).map(|number| format!("{number:0width$}")).collect())
 }

@@ -1,34 +1,48 @@
 //! Translates kubespray's variables into the native settings that mean the same.
 
+use std::str::FromStr;
+
 use super::{hosts::is_ipv6_only, scope::Scope};
 use crate::inventory::{
-    Role,
+    CalicoMode, Encapsulation, Role,
     findings::Findings,
     node::{Entry, Node, Value},
 };
 
+const CALICO_MODE: &str = "calico.mode";
+
 type Translate = fn(&Scope, &Findings) -> Option<Entry>;
 
-/// Each entry holds a native key, the role of the hosts whose variables decide it, and the function that reads its
-/// value on one host.
-const SETTINGS: [(&str, bool, Translate); 6] = [
-    ("etcd.version", true, |scope, findings| translate(scope, "etcd_version", same, findings)),
-    ("etcd.data_dir", true, |scope, findings| translate(scope, "etcd_data_dir", same, findings)),
-    ("calico.mode", false, mode),
-    ("calico.datastore", false, |scope, findings| translate(scope, "calico_datastore", datastore, findings)),
-    ("calico.pod_cidr", false, pod_cidr),
-    ("calico.encapsulation", false, encapsulation),
+/// The part of the cluster that a setting is for. Only the variables of that part's hosts are read.
+#[derive(Clone, Copy, PartialEq)]
+enum AppliesTo {
+    Etcd,
+    Calico,
+}
+
+/// Each entry holds a native key, the part that it applies to, and the function that reads its value on one host.
+const SETTINGS: [(&str, AppliesTo, Translate); 6] = [
+    ("etcd.version", AppliesTo::Etcd, |scope, findings| translate(scope, "etcd_version", same, findings)),
+    ("etcd.data_dir", AppliesTo::Etcd, |scope, findings| translate(scope, "etcd_data_dir", same, findings)),
+    (CALICO_MODE, AppliesTo::Calico, mode),
+    ("calico.datastore", AppliesTo::Calico, |scope, findings| {
+        translate(scope, "calico_datastore", datastore, findings)
+    }),
+    ("calico.pod_cidr", AppliesTo::Calico, pod_cidr),
+    ("calico.encapsulation", AppliesTo::Calico, encapsulation),
 ];
 
 pub fn read(scopes: &[Scope], is_overridden: &dyn Fn(&str) -> bool, findings: &Findings) -> Vec<(&'static str, Entry)> {
     let members: Vec<&Scope> = scopes.iter().filter(|scope| scope.roles().contains(&Role::Etcd)).collect();
     let nodes: Vec<&Scope> = scopes.iter().filter(|scope| scope.roles() != [Role::Etcd].into()).collect();
     let mut settings = Vec::new();
-    for (path, for_etcd, translate) in SETTINGS.into_iter().filter(|(path, ..)| !is_overridden(path)) {
-        let Some(entry) = agreed(if for_etcd { &members } else { &nodes }, translate, findings) else { continue };
-        let other_plugin = path == "calico.mode" && entry.node.text() == Ok("off");
+    for (path, applies_to, translate) in SETTINGS.into_iter().filter(|(path, ..)| !is_overridden(path)) {
+        let scopes = if applies_to == AppliesTo::Etcd { &members } else { &nodes };
+        let Some(entry) = agreed(scopes, translate, findings) else { continue };
+        let calico_is_off = path == CALICO_MODE && parsed(&entry) == Some(CalicoMode::Off);
         settings.push((path, entry));
-        if other_plugin {
+        // With another network plugin, the remaining variables are unused and may hold anything.
+        if calico_is_off {
             break;
         }
     }
@@ -58,6 +72,10 @@ fn translate(
     let variable = scope.variable(&[name])?;
     let value = Value::Quoted(variable.read(word, findings)?.into());
     Some(Entry { key: name.into(), node: Node { value, place: variable.place.clone() } })
+}
+
+fn parsed<T: FromStr>(entry: &Entry) -> Option<T> {
+    entry.node.text().ok()?.parse().ok()
 }
 
 fn same(text: &str) -> Result<String, String> {
@@ -92,7 +110,7 @@ fn encapsulation(scope: &Scope, findings: &Findings) -> Option<Entry> {
         true => ["calico_ipip_mode_ipv6", "calico_vxlan_mode_ipv6"],
         false => ["calico_ipip_mode", "calico_vxlan_mode"],
     };
-    let is_on = |entry: &Entry| entry.node.text() != Ok("none");
+    let is_on = |entry: &Entry| parsed(entry) != Some(Encapsulation::None);
     let (ipip, vxlan) = (tunnel(ipip, "ipip").filter(is_on), tunnel(vxlan, "vxlan"));
     if let (Some(ipip), Some(vxlan)) = (&ipip, vxlan.as_ref().filter(|vxlan| is_on(vxlan))) {
         findings.error(&ipip.node.place, format!("{} and {} are both on: set one to Never", ipip.key, vxlan.key));
