@@ -3,7 +3,7 @@
 use crate::error::{Error, ErrorId};
 
 #[derive(Debug, thiserror::Error)]
-#[error("this machine gives no random bytes: {0}")]
+#[error("cannot get random bytes from the system: {0}")]
 pub struct NoRandom(getrandom::Error);
 
 impl From<NoRandom> for Error {

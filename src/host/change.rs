@@ -51,14 +51,14 @@ impl Change {
 
     pub fn file(&mut self, file: File) -> &mut Self {
         let size = file.content.len() as u64;
-        self.stage(&file.path, &file.owner, file.mode, size, Input::Bytes(file.content.into_bytes()))
+        self.add_upload(&file.path, &file.owner, file.mode, size, Input::Bytes(file.content.into_bytes()))
     }
 
     /// Copies a file of any size from the controller.
     pub fn upload(&mut self, from: &Path, to: &str, owner: &str, mode: u32) -> Result<&mut Self> {
         let metadata =
             from.metadata().map_err(|e| Error::failed(ErrorId::Io, format!("cannot read {}: {e}", from.display())))?;
-        Ok(self.stage(to, owner, mode, metadata.len(), Input::File(from.into())))
+        Ok(self.add_upload(to, owner, mode, metadata.len(), Input::File(from.into())))
     }
 
     /// Aborts the change before any file is replaced, unless the uploaded program runs and prints this version.
@@ -72,14 +72,14 @@ impl Change {
         self
     }
 
-    fn stage(&mut self, path: &str, owner: &str, mode: u32, size: u64, input: Input) -> &mut Self {
+    fn add_upload(&mut self, path: &str, owner: &str, mode: u32, size: u64, input: Input) -> &mut Self {
         push(&mut self.prepare, ["stage", path, owner, &format!("{mode:o}"), &size.to_string()]);
         self.inputs.push(input);
         if self.keep_previous {
-            self.act(["keep", path]);
+            self.add_action(["keep", path]);
         }
         self.unsynced.extend(path.rsplit_once('/').map(|(folder, _)| folder.to_owned()));
-        self.act(["commit", path])
+        self.add_action(["commit", path])
     }
 
     /// Splits the first phase off as a change of its own, which only uploads the files. `self` keeps the second phase,
@@ -90,17 +90,17 @@ impl Change {
 
     /// Sets the owner and mode of `path` if it exists. For a folder, the owner is also set on everything inside.
     pub fn own(&mut self, path: &str, owner: &str, mode: u32) -> &mut Self {
-        self.act(["own", path, owner, &format!("{mode:o}")])
+        self.add_action(["own", path, owner, &format!("{mode:o}")])
     }
 
     /// Makes `path` a symbolic link to `target`.
     pub fn link(&mut self, target: &str, path: &str) -> &mut Self {
-        self.act(["link", target, path])
+        self.add_action(["link", target, path])
     }
 
     /// Restores `path` from the copy that `keep_previous` kept, if there is one.
     pub fn put_back(&mut self, path: &str) -> &mut Self {
-        self.act(["put-back", path])
+        self.add_action(["put-back", path])
     }
 
     pub fn drop_previous(&mut self, path: &str) -> &mut Self {
@@ -108,69 +108,69 @@ impl Change {
     }
 
     pub fn remove(&mut self, path: &str) -> &mut Self {
-        self.act(["remove", path])
+        self.add_action(["remove", path])
     }
 
     /// Removes a folder with all its content. Use this only on folders of copies that quorate has made.
     pub fn remove_tree(&mut self, path: &str) -> &mut Self {
-        self.act(["remove-tree", path])
+        self.add_action(["remove-tree", path])
     }
 
     pub fn remove_if_empty(&mut self, folder: &str) -> &mut Self {
-        self.sync().act(["remove-if-empty", folder])
+        self.sync().add_action(["remove-if-empty", folder])
     }
 
     /// Renames a file or folder, and syncs the rename to disk before the next action begins.
     pub fn rename(&mut self, from: &str, to: &str) -> &mut Self {
-        self.act(["rename", from, to])
+        self.add_action(["rename", from, to])
     }
 
     /// Renames `path` to `PATH.aside-TIME-RANDOM`, if it exists.
     pub fn set_aside(&mut self, path: &str) -> &mut Self {
-        self.act(["set-aside", path])
+        self.add_action(["set-aside", path])
     }
 
     pub fn reload_units(&mut self) -> &mut Self {
-        self.act(["reload"])
+        self.add_action(["reload"])
     }
 
     pub fn enable(&mut self, unit: &str) -> &mut Self {
         self.unsynced.insert("/etc/systemd/system".into());
-        self.act(["enable", unit])
+        self.add_action(["enable", unit])
     }
 
     pub fn disable(&mut self, unit: &str) -> &mut Self {
-        self.act(["disable", unit])
+        self.add_action(["disable", unit])
     }
 
     /// Starts the unit without waiting for it to be ready.
     pub fn start(&mut self, unit: &str) -> &mut Self {
-        self.sync().act(["start", unit])
+        self.sync().add_action(["start", unit])
     }
 
     /// Starts the unit and waits up to two seconds for it to be ready or to fail. Waiting on the host is faster than
     /// polling from the controller.
     pub fn start_and_linger(&mut self, unit: &str) -> &mut Self {
-        self.sync().act(["start-and-linger", unit])
+        self.sync().add_action(["start-and-linger", unit])
     }
 
     pub fn stop(&mut self, unit: &str) -> &mut Self {
-        self.act(["stop", unit])
+        self.add_action(["stop", unit])
     }
 
     /// Waits up to about a second for `path` to exist, and then continues either way.
     pub fn linger_for(&mut self, path: &str) -> &mut Self {
-        self.act(["await", path])
+        self.add_action(["await", path])
     }
 
     fn sync(&mut self) -> &mut Self {
         for folder in std::mem::take(&mut self.unsynced) {
-            self.act(["sync", &folder]);
+            self.add_action(["sync", &folder]);
         }
         self
     }
 
-    fn act<const N: usize>(&mut self, words: [&str; N]) -> &mut Self {
+    fn add_action<const N: usize>(&mut self, words: [&str; N]) -> &mut Self {
         push(&mut self.actions, words);
         self
     }

@@ -2,10 +2,10 @@
 # Carries out a list of verbs, each followed by a fixed number of arguments. The contents of files come on stdin.
 
 # Sets $new to the temporary path under which the file $1 is uploaded.
-staged() { new="${1%/*}/.${1##*/}.new"; }
+set_upload_path() { new="${1%/*}/.${1##*/}.new"; }
 
 # Removes the uploaded files and exits with the message $1. No file has been replaced yet, so none is left changed.
-give_up() {
+abort() {
     set -f
     IFS='
 '
@@ -38,25 +38,25 @@ while [ $# -gt 0 ]; do
         shift 4
         ;;
     stage) # PATH OWNER MODE BYTES
-        staged "$2"
+        set_upload_path "$2"
         arrived="$arrived$new
 "
         if [ ! -d "${2%/*}" ]; then mkdir -p -- "${2%/*}"; fi
         if [ -e "$new" ] || [ -L "$new" ]; then rm -f -- "$new"; fi
         if ! (umask 077 && exec dd of="$new" bs=1M count="$5" iflag=count_bytes,fullblock conv=excl,fsync status=none) ||
             [ "$(stat -c %s -- "$new")" != "$5" ]; then
-            give_up "$2 did not arrive whole"
+            abort "$2 was not uploaded completely"
         fi
         if [ "$3" != root ]; then chown -- "$3:" "$new"; fi
         if [ "$4" != 600 ]; then chmod -- "$4" "$new"; fi
         shift 5
         ;;
     try) # PATH TEXT OPTION: the uploaded program must run, and print TEXT as its version when given OPTION.
-        staged "$2"
+        set_upload_path "$2"
         said=$("$new" "$4" 2>&1) || :
         case "$said " in
         *" $3"[!0-9]*) ;;
-        *) give_up "$2 does not run as version $3: $said" ;;
+        *) abort "$2 does not run as version $3: $said" ;;
         esac
         shift 4
         ;;
@@ -65,7 +65,7 @@ while [ $# -gt 0 ]; do
         shift 2
         ;;
     commit) # PATH
-        staged "$2"
+        set_upload_path "$2"
         mv -fT -- "$new" "$2"
         relabel "$2"
         shift 2

@@ -25,9 +25,9 @@ impl Host {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
         let lines: Vec<&str> = output.stderr.lines().filter(|line| !line.trim().is_empty()).collect();
-        let said = lines.iter().skip(lines.len().saturating_sub(3)).copied().collect::<Vec<_>>().join("; ");
-        let said = if said.is_empty() { format!("status {}", output.status) } else { said };
-        Err(Error::failed(ErrorId::Host, format!("cannot {name}: {said}")).on(&self.name))
+        let reason = lines.iter().skip(lines.len().saturating_sub(3)).copied().collect::<Vec<_>>().join("; ");
+        let reason = if reason.is_empty() { format!("status {}", output.status) } else { reason };
+        Err(Error::failed(ErrorId::Host, format!("cannot {name}: {reason}")).on(&self.name))
     }
 }
 

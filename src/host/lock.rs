@@ -12,7 +12,7 @@ use crate::{
 
 /// How long to wait for a lock. The last remote command of a killed run ends within this time, and a second operator is
 /// still told soon.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Locks `hosts`, which must be sorted by name. `holder` is a text that identifies this run and no other.
 ///
@@ -20,21 +20,21 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// it.
 pub async fn lock(hosts: &[&Host], holder: &str) -> Result<()> {
     // A machine that is listed under two names is already locked by this run under the first name.
-    let rival = |lock: Result<Lock, _>| match lock {
+    let other_holder = |lock: Result<Lock, _>| match lock {
         Ok(Lock::HeldBy(other)) if other.trim() != holder => Some(other),
         _ => None,
     };
     let tries = join_all(hosts.iter().map(|host| host.session.lock(holder, Duration::ZERO))).await;
-    if tries.into_iter().filter_map(rival).next().is_none() {
+    if tries.into_iter().filter_map(other_holder).next().is_none() {
         return Ok(());
     }
     // Two runs may each hold some of the locks. Starting over in sorted order lets exactly one run win.
     join_all(hosts.iter().map(|host| host.session.unlock())).await;
     for host in hosts {
-        if let Some(other) = rival(host.session.lock(holder, PATIENCE).await) {
+        if let Some(other) = other_holder(host.session.lock(holder, LOCK_TIMEOUT).await) {
             return Err(Error::refused(ErrorId::Locked, "another quorate is at work on this cluster")
                 .detail(&host.name, format!("locked by {}", other.trim()))
-                .help("run this again when it has finished; its lock ends with its connection"));
+                .help("run this again when that run has finished; its lock is released when its connection ends"));
         }
     }
     Ok(())

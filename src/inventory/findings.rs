@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Errors past this number are counted but not listed, and so are warnings.
-const LISTED: usize = 100;
+const MAX_LISTED: usize = 100;
 
 #[derive(Default)]
 pub struct Findings {
@@ -37,11 +37,11 @@ impl List {
             return;
         }
         self.total += 1;
-        if self.listed.len() < LISTED {
+        if self.listed.len() < MAX_LISTED {
             self.listed.push((place.clone(), key.2.clone()));
         }
         // A large file that is no inventory at all must not fill the memory.
-        if self.seen.len() < 100 * LISTED {
+        if self.seen.len() < 100 * MAX_LISTED {
             self.seen.insert(key);
         }
     }
@@ -102,7 +102,7 @@ impl Findings {
 }
 
 /// Returns the candidate of which `word` is most likely a typo, if any is close enough.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn closest_match<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.to_lowercase().chars().take(64).collect();
     let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
     scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
@@ -110,7 +110,7 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 
 /// Returns advice on which of the `valid` words to write instead of `word`.
 pub fn advice(word: &str, valid: &[&str]) -> String {
-    match nearest(word, valid.iter().copied()) {
+    match closest_match(word, valid.iter().copied()) {
         Some(name) => format!("did you mean `{name}`?"),
         None => format!("use one of {}", valid.join(", ")),
     }

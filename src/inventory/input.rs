@@ -41,15 +41,15 @@ pub fn open(path: &Path, findings: &Findings) -> io::Result<Option<Input>> {
         return open_folder(path, findings);
     }
     let file = File::read(path)?;
-    Ok(content(&file, findings).map(|content| match content {
-        Content::Native(document) => native(document, findings),
+    Ok(detect_format(&file, findings).map(|content| match content {
+        Content::Native(document) => native_input(document, findings),
         Content::Ansible(source) => {
             Input::Ansible(Sources { list: vec![source], folder: file.folder(), whole: file.whole() })
         }
     }))
 }
 
-fn native(document: yaml::Document, findings: &Findings) -> Input {
+fn native_input(document: yaml::Document, findings: &Findings) -> Input {
     document.repeats.iter().for_each(|(place, text)| findings.error(place, text));
     Input::Native(document.root)
 }
@@ -59,16 +59,16 @@ fn native(document: yaml::Document, findings: &Findings) -> Input {
 fn open_folder(folder: &Path, findings: &Findings) -> io::Result<Option<Input>> {
     let mut whole = File::new(folder, "").whole();
     if let Ok(file) = File::read(&folder.join("inventory.yaml"))
-        && let Some(Content::Native(document)) = content(&file, &Findings::default())
+        && let Some(Content::Native(document)) = detect_format(&file, &Findings::default())
     {
-        return Ok(Some(native(document, findings)));
+        return Ok(Some(native_input(document, findings)));
     }
     let (configs, others): (Vec<_>, Vec<_>) =
-        candidates(folder)?.into_iter().partition(|path| path.extension().is_some_and(|ending| ending == "cfg"));
-    let mut list: Vec<Source> = others.iter().filter_map(|path| folder_member(path, findings)).collect();
+        candidate_files(folder)?.into_iter().partition(|path| path.extension().is_some_and(|ending| ending == "cfg"));
+    let mut list: Vec<Source> = others.iter().filter_map(|path| read_folder_entry(path, findings)).collect();
     // Ansible skips `.cfg` files, but old kubespray named its inventory `inventory.cfg`.
     if list.is_empty() {
-        list.extend(configs.iter().filter_map(|path| folder_member(path, findings)));
+        list.extend(configs.iter().filter_map(|path| read_folder_entry(path, findings)));
     }
     match list.as_slice() {
         _ if findings.has_errors() => return Ok(None),
@@ -80,15 +80,19 @@ fn open_folder(folder: &Path, findings: &Findings) -> io::Result<Option<Input>> 
     Ok(Some(Input::Ansible(Sources { list, folder: absolute(folder), whole })))
 }
 
-fn candidates(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    const ENDINGS: [&str; 11] = ["~", ".bak", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
-    const NAMES: [&str; 7] =
+fn candidate_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    const SKIPPED_ENDINGS: [&str; 11] =
+        ["~", ".bak", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
+    const SKIPPED_NAMES: [&str; 7] =
         ["ansible.cfg", "artifacts", "credentials", "group_vars", "host_vars", "patches", "vars_plugins"];
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name();
         let text = name.to_string_lossy();
-        if !(text.starts_with('.') || NAMES.contains(&&*text) || ENDINGS.iter().any(|end| text.ends_with(end))) {
+        if !(text.starts_with('.')
+            || SKIPPED_NAMES.contains(&&*text)
+            || SKIPPED_ENDINGS.iter().any(|end| text.ends_with(end)))
+        {
             paths.push(folder.join(name));
         }
     }
@@ -96,14 +100,14 @@ fn candidates(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn folder_member(path: &Path, findings: &Findings) -> Option<Source> {
+fn read_folder_entry(path: &Path, findings: &Findings) -> Option<Source> {
     let place = File::new(path, "").whole();
     if !path.is_file() {
-        findings.warn(&place, "not read: only the files at the top of an inventory's folder are");
+        findings.warn(&place, "not read: quorate reads only the files directly in an inventory's folder");
         return None;
     }
     let file = findings.check(&place, "cannot read it", File::read(path).map_err(|error| error.to_string()))?;
-    match content(&file, findings)? {
+    match detect_format(&file, findings)? {
         Content::Ansible(source) => Some(source),
         Content::Native(_) => {
             findings.warn(&place, "not read: it is not an Ansible inventory");
@@ -112,14 +116,14 @@ fn folder_member(path: &Path, findings: &Findings) -> Option<Source> {
     }
 }
 
-fn content(file: &Arc<File>, findings: &Findings) -> Option<Content> {
+fn detect_format(file: &Arc<File>, findings: &Findings) -> Option<Content> {
     let refuse = |what: &str| {
         let advice = "save its hosts with `ansible-inventory --list --yaml` and name that file";
         findings.error(&file.whole(), format!("{what}: {advice}"));
         None
     };
     if file.text.starts_with("#!") {
-        return refuse("this is a script, and quorate runs none");
+        return refuse("this is a script, and quorate does not run inventory scripts");
     }
     if file.is_vaulted() {
         return refuse("this file is encrypted with ansible-vault");
@@ -134,7 +138,7 @@ fn content(file: &Arc<File>, findings: &Findings) -> Option<Content> {
     if has("hosts") || has("hosts_from") {
         Some(Content::Native(document))
     } else if has("plugin") {
-        refuse("this configures a plugin of Ansible, and quorate runs none")
+        refuse("this configures an Ansible plugin, and quorate does not run plugins")
     } else if has("_meta") {
         refuse("this is the JSON of `ansible-inventory --list`, which Ansible cannot read either")
     } else if has_groups || has("all") {

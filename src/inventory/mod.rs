@@ -6,13 +6,13 @@ mod file;
 mod findings;
 #[cfg(test)]
 mod fuzz;
+mod host_list;
 mod input;
+mod keywords;
 mod limits;
 mod native;
 mod node;
-mod roster;
 mod values;
-mod words;
 mod yaml;
 
 use std::{io, path::Path};
@@ -31,7 +31,7 @@ pub fn load(path: &Path) -> Result<Cluster> {
         let name = default_name(input.path());
         match input {
             Input::Native(root) => native::read(&root, name, &findings),
-            Input::Ansible(sources) => native::around(&sources, name, &findings),
+            Input::Ansible(sources) => native::read_ansible_only(&sources, name, &findings),
         }
     });
     match cluster {

@@ -15,12 +15,12 @@ use crate::{
 
 type Checked<T> = Result<T, String>;
 
-fn made_of(text: &str, punctuation: &str) -> bool {
+fn consists_of(text: &str, punctuation: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
 /// Accepts any text that fits on one line.
-pub fn line(text: &str) -> Checked<&str> {
+pub fn single_line(text: &str) -> Checked<&str> {
     match text.chars().find(|&c| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}')) {
         Some(c) => Err(format!("it holds the control character {c:?}")),
         None if text.contains(char::REPLACEMENT_CHARACTER) => Err("it is not UTF-8: save the file as UTF-8".into()),
@@ -29,7 +29,7 @@ pub fn line(text: &str) -> Checked<&str> {
 }
 
 pub fn cluster_name(text: &str) -> Checked<String> {
-    if !made_of(text, "._-") || text.starts_with(['.', '-']) || text.len() > 63 {
+    if !consists_of(text, "._-") || text.starts_with(['.', '-']) || text.len() > 63 {
         return Err(format!("{text:?} is not a name: use up to 63 letters, digits, `.`, `_` and `-`"));
     }
     Ok(text.into())
@@ -80,13 +80,15 @@ pub fn ip(text: &str) -> Checked<IpAddr> {
     match text.parse::<Address>().ok().as_ref().and_then(Address::ip) {
         Some(ip) => unicast(ip),
         None if text.parse::<IpNet>().is_ok() => Err(format!("{text:?} is a network: leave out the `/` and the rest")),
-        None => Err(format!("{text:?} is not an IP address, and etcd can bind nothing else")),
+        None => Err(format!("{text:?} is not an IP address: etcd can listen only on an IP address")),
     }
 }
 
 fn unicast(ip: IpAddr) -> Checked<IpAddr> {
     match ip.to_canonical() {
-        IpAddr::V6(v6) if v6.is_unicast_link_local() => Err(format!("{ip} is link-local, so no URL can name it")),
+        IpAddr::V6(v6) if v6.is_unicast_link_local() => {
+            Err(format!("{ip} is link-local, so it cannot be used in a URL"))
+        }
         ip if ip.is_unspecified() || ip.is_multicast() || ip == IpAddr::from([255; 4]) => {
             Err(format!("{ip} is not the address of one host"))
         }
@@ -95,7 +97,7 @@ fn unicast(ip: IpAddr) -> Checked<IpAddr> {
 }
 
 /// Parses an IP address or a DNS name at which others can reach one host.
-pub fn dialled(text: &str) -> Checked<Address> {
+pub fn reachable_address(text: &str) -> Checked<Address> {
     match text.parse()? {
         Address::Ip(ip) => unicast(ip).map(Address::Ip),
         Address::Name(name) if name.starts_with('*') => Err(format!("{text:?} is a wildcard, not one host")),
@@ -106,7 +108,7 @@ pub fn dialled(text: &str) -> Checked<Address> {
 /// Parses the address that SSH connects to: an IP address, a DNS name, or an alias from the ssh config. An alias keeps
 /// its case, because ssh matches it exactly.
 pub fn ssh_address(text: &str) -> Checked<String> {
-    let is_zoned = |(ip, zone): (&str, &str)| ip.parse::<Ipv6Addr>().is_ok() && made_of(zone, "._-");
+    let is_zoned = |(ip, zone): (&str, &str)| ip.parse::<Ipv6Addr>().is_ok() && consists_of(zone, "._-");
     match text.parse() {
         Ok(Address::Ip(ip)) => Ok(ip.to_string()),
         Ok(Address::Name(name)) if !name.starts_with('*') => {
@@ -114,7 +116,7 @@ pub fn ssh_address(text: &str) -> Checked<String> {
         }
         _ if text.split_once('%').is_some_and(is_zoned) => Ok(text.into()),
         _ if text.contains('@') || split_port(text).1.is_some() => {
-            Err(format!("{text:?} is more than an address: the user and the port are settings of their own"))
+            Err(format!("{text:?} holds a user or a port: give only the address here, and set those separately"))
         }
         _ => Err(format!("{text:?} is neither an IP address nor a host's name")),
     }
@@ -122,7 +124,7 @@ pub fn ssh_address(text: &str) -> Checked<String> {
 
 /// Checks a user name. `@` and `\` are allowed, because directory services use names such as `ops@corp` and `CORP\ops`.
 pub fn user(text: &str) -> Checked<String> {
-    if !made_of(text, "._-@\\") || text.starts_with('-') || text.ends_with('\\') || text.len() > 255 {
+    if !consists_of(text, "._-@\\") || text.starts_with('-') || text.ends_with('\\') || text.len() > 255 {
         return Err(format!("{text:?} is not a user name: use letters, digits, `.`, `_`, `-`, `@` and `\\`"));
     }
     Ok(text.into())
@@ -141,13 +143,13 @@ pub fn bastion(text: &str) -> Checked<String> {
     let hop = |hop: &str| {
         let (login, rest) = hop.trim().rsplit_once('@').map_or((None, hop.trim()), |(login, rest)| (Some(login), rest));
         let (host, number) = split_port(rest);
-        Ok(jump(login.map(user).transpose()?, &ssh_address(host)?, number.map(port).transpose()?))
+        Ok(proxy_jump(login.map(user).transpose()?, &ssh_address(host)?, number.map(port).transpose()?))
     };
     Ok(text.split(',').map(hop).collect::<Checked<Vec<_>>>()?.join(","))
 }
 
 /// Formats one hop in the form that ssh's ProxyJump takes.
-pub fn jump(user: Option<String>, address: &str, port: Option<u16>) -> String {
+pub fn proxy_jump(user: Option<String>, address: &str, port: Option<u16>) -> String {
     let user = user.map(|user| user + "@").unwrap_or_default();
     let port = port.map(|port| format!(":{port}")).unwrap_or_default();
     if address.contains(':') { format!("{user}[{address}]{port}") } else { format!("{user}{address}{port}") }
@@ -159,7 +161,7 @@ pub fn endpoint(text: &str) -> Checked<String> {
         return Err("write `host` or `host:port`, not a URL".into());
     }
     let (host, number) = split_port(text);
-    let host = dialled(host)?;
+    let host = reachable_address(host)?;
     Ok(number.map(port).transpose()?.map_or_else(|| host.to_string(), |port| host.with_port(port)))
 }
 
@@ -167,8 +169,8 @@ pub fn endpoint(text: &str) -> Checked<String> {
 pub fn registry(text: &str) -> Checked<String> {
     let text = text.trim_end_matches('/');
     let (host, path) = text.split_once('/').unwrap_or((text, "library"));
-    if text.contains("://") || !path.split('/').all(|part| made_of(part, "._-")) {
-        return Err("write the registry as an image's name begins: `host[:port][/path]`".into());
+    if text.contains("://") || !path.split('/').all(|part| consists_of(part, "._-")) {
+        return Err("write the registry as `host[:port][/path]`, as at the start of an image's name".into());
     }
     endpoint(host).map(|_| text.to_ascii_lowercase())
 }
@@ -176,7 +178,7 @@ pub fn registry(text: &str) -> Checked<String> {
 /// Resolves a path on the controller. A relative path starts at `base`, and `~` is the home folder.
 pub fn local_path(text: &str, base: &Path) -> Checked<PathBuf> {
     let home = || dirs::home_dir().ok_or("`~` stands for the home folder, which is unknown: set HOME");
-    match line(text)?.strip_prefix('~') {
+    match single_line(text)?.strip_prefix('~') {
         None if text.is_empty() => Err("the path is empty".into()),
         None if text.contains("://") => Err("write a path, not a URL".into()),
         None => Ok(base.join(text).components().collect()),
@@ -188,13 +190,13 @@ pub fn local_path(text: &str, base: &Path) -> Checked<PathBuf> {
 /// Checks and normalises the path of a folder that quorate will own on the hosts.
 pub fn host_folder(text: &str) -> Checked<String> {
     /// Data may not be kept in or under these folders, which belong to the system or are emptied at boot.
-    const TREES: &str = "/bin /boot /dev /etc /lib /lib64 /proc /run /sbin /sys /tmp /usr/bin /usr/include /usr/lib \
+    const SYSTEM_FOLDERS: &str = "/bin /boot /dev /etc /lib /lib64 /proc /run /sbin /sys /tmp /usr/bin /usr/include /usr/lib \
         /usr/lib64 /usr/libexec /usr/local/bin /usr/local/sbin /usr/sbin /usr/share /var/run /var/tmp";
     /// These folders also hold other programs' data, so only a folder below them is allowed.
-    const SHARED: &str = "/ /home /media /mnt /opt /root /srv /usr /usr/local /var /var/backups /var/cache /var/lib \
+    const SHARED_FOLDERS: &str = "/ /home /media /mnt /opt /root /srv /usr /usr/local /var /var/backups /var/cache /var/lib \
         /var/local /var/log /var/opt /var/spool";
 
-    if !text.starts_with('/') || !made_of(text, "/._-+@") || text.len() > 200 {
+    if !text.starts_with('/') || !consists_of(text, "/._-+@") || text.len() > 200 {
         return Err(format!("{text:?} must be an absolute path of up to 200 letters, digits and `/._-+@`"));
     }
     let parts: Vec<&str> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
@@ -202,12 +204,12 @@ pub fn host_folder(text: &str) -> Checked<String> {
         return Err(format!("write {text:?} without `..`"));
     }
     let folder = format!("/{}", parts.join("/"));
-    if let Some(tree) = TREES.split(' ').find(|tree| Path::new(&folder).starts_with(tree)) {
+    if let Some(tree) = SYSTEM_FOLDERS.split(' ').find(|tree| Path::new(&folder).starts_with(tree)) {
         return Err(format!(
             "{tree} belongs to the system: choose a folder under /var or /srv, or on a disk of its own"
         ));
     }
-    if SHARED.split(' ').any(|shared| shared == folder) {
+    if SHARED_FOLDERS.split(' ').any(|shared| shared == folder) {
         return Err(format!("{folder} is shared with other programs: name a folder within it"));
     }
     Ok(folder)
@@ -223,7 +225,7 @@ pub fn etcd_version(text: &str) -> Checked<Version> {
 }
 
 pub fn etcd_source(text: &str, base: &Path) -> Checked<Source> {
-    match Source::parse(line(text)?, base) {
+    match Source::parse(single_line(text)?, base) {
         Source::Mirror(url) if url.contains(' ') || !url.contains("://") => Err("this is not a URL".into()),
         Source::Local(_) if text.contains("://") => Err("a mirror's URL starts with https:// or http://".into()),
         Source::Local(_) => local_path(text, base).map(Source::Local),

@@ -30,7 +30,7 @@ pub fn parse(file: &Arc<File>, findings: &Findings) -> Option<Document> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let parser = Parser::new_from_str_with_options(&file.text, options);
-    let mut reader = Reader { file, parser, anchors: HashMap::new(), repeats: Vec::new(), aliased: 0 };
+    let mut reader = Reader { file, parser, anchors: HashMap::new(), repeats: Vec::new(), expanded_by_aliases: 0 };
     match reader.document() {
         Ok(root) => Some(Document { root, repeats: reader.repeats }),
         Err((place, text)) => {
@@ -44,7 +44,7 @@ type Parsed<T> = Result<T, (Place, String)>;
 
 /// A node, with the size and the depth that it has once its aliases are expanded.
 #[derive(Clone)]
-struct Measured {
+struct SizedNode {
     node: Node,
     size: usize,
     height: usize,
@@ -53,22 +53,22 @@ struct Measured {
 struct Reader<'a> {
     file: &'a Arc<File>,
     parser: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Measured>,
+    anchors: HashMap<usize, SizedNode>,
     repeats: Vec<(Place, String)>,
-    aliased: usize,
+    expanded_by_aliases: usize,
 }
 
 impl<'a> Reader<'a> {
     fn next(&mut self) -> Parsed<Option<(Event<'a>, Place)>> {
         match self.parser.next().transpose() {
             Ok(next) => Ok(next.map(|(event, span)| (event, self.file.at(span.start.line())))),
-            Err(error) => Err(self.explain(&error)),
+            Err(error) => Err(self.explain_syntax_error(&error)),
         }
     }
 
     /// Turns a syntax error into a place and a message. The parser rarely names the real cause, such as a pasted tab,
     /// and often stops one line late, so that line and the one before it are searched for known causes.
-    fn explain(&self, error: &ScanError) -> (Place, String) {
+    fn explain_syntax_error(&self, error: &ScanError) -> (Place, String) {
         let line = error.marker().line().min(self.file.text.lines().count());
         if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
             return too_deep(self.file.at(line));
@@ -95,12 +95,12 @@ impl<'a> Reader<'a> {
         Ok(root)
     }
 
-    fn node(&mut self, event: Event<'a>, place: Place, depth: usize) -> Parsed<Measured> {
+    fn node(&mut self, event: Event<'a>, place: Place, depth: usize) -> Parsed<SizedNode> {
         let anchor = event.anchor_id();
-        let measured = match event {
+        let sized = match event {
             Event::Scalar { value, style, tag, .. } => {
                 let node = Node { value: scalar(&value, style, tag.as_deref()), place };
-                Measured { node, size: 1 + value.len() / 32, height: 0 }
+                SizedNode { node, size: 1 + value.len() / 32, height: 0 }
             }
             Event::Alias { anchor_id, .. } => self.alias(anchor_id, place, depth)?,
             _ if depth >= limits::NESTING => return Err(too_deep(place)),
@@ -108,23 +108,23 @@ impl<'a> Reader<'a> {
             _ => self.collection(place, depth, |_, items| Ok(Value::List(items.into())))?,
         };
         if let Some(anchor) = anchor {
-            self.anchors.insert(anchor, measured.clone());
+            self.anchors.insert(anchor, sized.clone());
         }
-        Ok(measured)
+        Ok(sized)
     }
 
-    fn alias(&mut self, anchor: usize, place: Place, depth: usize) -> Parsed<Measured> {
-        let Some(measured) = self.anchors.get(&anchor) else {
+    fn alias(&mut self, anchor: usize, place: Place, depth: usize) -> Parsed<SizedNode> {
+        let Some(sized) = self.anchors.get(&anchor) else {
             return Err((place, "this alias refers to a value that contains it".into()));
         };
-        self.aliased += measured.size;
-        if self.aliased > limits::EXPANSION {
+        self.expanded_by_aliases += sized.size;
+        if self.expanded_by_aliases > limits::EXPANSION {
             return Err((place, format!("aliases expand to more than the limit of {} values", limits::EXPANSION)));
         }
-        if depth + measured.height > limits::NESTING {
+        if depth + sized.height > limits::NESTING {
             return Err(too_deep(place));
         }
-        Ok(measured.clone())
+        Ok(sized.clone())
     }
 
     fn collection(
@@ -132,7 +132,7 @@ impl<'a> Reader<'a> {
         place: Place,
         depth: usize,
         build: fn(&mut Self, Vec<Node>) -> Parsed<Value>,
-    ) -> Parsed<Measured> {
+    ) -> Parsed<SizedNode> {
         let (mut items, mut size, mut height) = (Vec::new(), 1, 1);
         while let Some((event, place)) = self.next()?.filter(|(event, _)| event.is_node()) {
             let item = self.node(event, place, depth + 1)?;
@@ -140,7 +140,7 @@ impl<'a> Reader<'a> {
             height = height.max(item.height + 1);
             items.push(item.node);
         }
-        Ok(Measured { node: Node { value: build(self, items)?, place }, size, height })
+        Ok(SizedNode { node: Node { value: build(self, items)?, place }, size, height })
     }
 
     /// Builds a mapping from alternating keys and values. As in Ansible, merged keys come first wherever `<<` stands,

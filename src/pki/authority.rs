@@ -18,13 +18,13 @@ use crate::{
 };
 
 const DAY: i64 = 86_400;
-const CA_LIFE: i64 = 3_653 * DAY;
-const LEAF_LIFE: i64 = 365 * DAY;
+const CA_LIFETIME: i64 = 3_653 * DAY;
+const LEAF_LIFETIME: i64 = 365 * DAY;
 /// A new certificate starts this many seconds in the past, so that a host whose clock is behind accepts it.
 const BACKDATING: i64 = 3_600;
 /// A CA may start this many seconds after `now`. `now` comes from the slowest clock, so a CA that was made a moment ago
 /// can seem to start in the future.
-const SKEW: i64 = 60;
+const CLOCK_SKEW: i64 = 60;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Usage {
@@ -45,7 +45,7 @@ pub struct Authority {
     certificate: Certificate,
     /// The intermediate CAs above this one, nearest first. The root is left out, because trusting it would admit every
     /// certificate that the root signs.
-    above: Vec<Certificate>,
+    intermediates: Vec<Certificate>,
     key: Secret,
 }
 
@@ -53,7 +53,8 @@ impl Authority {
     /// Generates a root CA. Its name gets a random suffix, so that the two CAs of a rotation can be told apart.
     pub fn generate(common_name: &str, now: i64) -> Result<Self> {
         let key = key::generate()?;
-        let mut params = params(&format!("{common_name} {}", random::hex::<4>()?), now, now.saturating_add(CA_LIFE))?;
+        let mut params =
+            params(&format!("{common_name} {}", random::hex::<4>()?), now, now.saturating_add(CA_LIFETIME))?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages =
             vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
@@ -77,7 +78,11 @@ impl Authority {
         })?;
         check_may_sign(certificate)?;
         check_valid(certificate, now)?;
-        Ok(Self { certificate: certificate.clone(), above: issuers(certificate, &bundle), key: key_pem.clone() })
+        Ok(Self {
+            certificate: certificate.clone(),
+            intermediates: issuers(certificate, &bundle),
+            key: key_pem.clone(),
+        })
     }
 
     pub fn certificate(&self) -> &Certificate {
@@ -93,7 +98,7 @@ impl Authority {
     pub fn issue(&self, request: &Request, key: Option<&Secret>, now: i64) -> Result<Identity> {
         check_valid(&self.certificate, now)?;
         let key = key.cloned().map_or_else(key::generate, Ok)?;
-        let not_after = now.saturating_add(LEAF_LIFE).min(self.certificate.not_after);
+        let not_after = now.saturating_add(LEAF_LIFETIME).min(self.certificate.not_after);
         let mut params = params(&request.common_name, now, not_after)?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
@@ -107,7 +112,7 @@ impl Authority {
         // Without this check, a violation of the CA's name constraints would first show as failed handshakes on the
         // hosts.
         tls::verify(&leaf, &self.certificate, now).map_err(|error| {
-            Error::usage(ErrorId::Ca, format!("the CA cannot vouch for {:?}", request.common_name))
+            Error::usage(ErrorId::Ca, format!("the CA cannot issue a valid certificate for {:?}", request.common_name))
                 .detail("names", request.sans.iter().map(Address::to_string).collect::<Vec<_>>().join(", "))
                 .detail("reason", error.to_string())
                 .help("use a CA whose constraints allow these names")
@@ -126,7 +131,7 @@ impl Authority {
     }
 
     fn chain(&self) -> impl Iterator<Item = &Certificate> {
-        [&self.certificate].into_iter().chain(&self.above)
+        [&self.certificate].into_iter().chain(&self.intermediates)
     }
 
     fn sign(&self, params: &CertificateParams, key: &Secret) -> Result<Certificate> {
@@ -184,7 +189,7 @@ fn check_may_sign(ca: &Certificate) -> Result<()> {
         ("may not sign certificates", "keyCertSign in its keyUsage")
     } else if !(ca.server_auth && ca.client_auth) {
         // Go accepts a leaf only for the extended key usages that every CA in its chain allows.
-        ("may not vouch for both servers and clients", "serverAuth and clientAuth, or no extendedKeyUsage")
+        ("may not sign for both servers and clients", "serverAuth and clientAuth, or no extendedKeyUsage")
     } else {
         return Ok(());
     };
@@ -193,7 +198,7 @@ fn check_may_sign(ca: &Certificate) -> Result<()> {
 }
 
 fn check_valid(ca: &Certificate, now: i64) -> Result<()> {
-    let (problem, help) = if now.saturating_add(SKEW) < ca.not_before {
+    let (problem, help) = if now.saturating_add(CLOCK_SKEW) < ca.not_before {
         (format!("is not valid until {}", date(ca.not_before)), "check this machine's clock")
     } else if now >= ca.not_after {
         (format!("expired at {}", date(ca.not_after)), "move to a new CA with `quorate certs rotate-ca`")

@@ -16,14 +16,14 @@ const P256: &str = "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256";
 const CA: &str = "-addext basicConstraints=critical,CA:TRUE";
 
 /// A folder in which openssl runs.
-struct Desk(tempfile::TempDir);
+struct OpensslFolder(tempfile::TempDir);
 
-impl Desk {
+impl OpensslFolder {
     fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        desk.write("plain.cnf", "[req]\ndistinguished_name=dn\n[dn]\n");
-        desk.write("printable.cnf", "[req]\ndistinguished_name=dn\nstring_mask=pkix\nutf8=yes\n[dn]\n");
-        desk
+        let folder = Self(tempfile::tempdir().unwrap());
+        folder.write("plain.cnf", "[req]\ndistinguished_name=dn\n[dn]\n");
+        folder.write("printable.cnf", "[req]\ndistinguished_name=dn\nstring_mask=pkix\nutf8=yes\n[dn]\n");
+        folder
     }
 
     fn command(&self, line: &str) -> Command {
@@ -80,12 +80,12 @@ fn member(ca: &Authority) -> Identity {
 
 #[test]
 fn a_member_certificate_serves_and_dials_under_each_of_its_names() {
-    let (desk, now) = (Desk::new(), now());
+    let (folder, now) = (OpensslFolder::new(), now());
     let ca = Authority::generate("prod", now).unwrap();
     let asked = Request { common_name: format!("member:{}", "n".repeat(253)), ..request(Usage::ServerAndClient) };
     let leaf = ca.issue(&asked, None, now).unwrap();
-    desk.save("ca", &ca.identity());
-    desk.save("leaf", &leaf);
+    folder.save("ca", &ca.identity());
+    folder.save("leaf", &leaf);
     for check in [
         "-purpose sslserver -verify_ip 127.0.0.1",
         "-purpose sslclient -verify_ip 2001:db8::1",
@@ -94,14 +94,14 @@ fn a_member_certificate_serves_and_dials_under_each_of_its_names() {
         &format!("-attime {}", now - 3_500),
         &format!("-attime {}", now + 364 * DAY),
     ] {
-        desk.openssl(&format!("verify -x509_strict -CAfile ca.crt {check} leaf.crt"));
+        folder.openssl(&format!("verify -x509_strict -CAfile ca.crt {check} leaf.crt"));
     }
-    assert!(!desk.accepts("verify -CAfile ca.crt -verify_ip 127.0.0.2 leaf.crt"));
-    assert!(!desk.accepts(&format!("verify -CAfile ca.crt -attime {} leaf.crt", now + 366 * DAY)));
-    assert!(desk.openssl("pkey -in leaf.key -noout -text").contains("P-256"));
+    assert!(!folder.accepts("verify -CAfile ca.crt -verify_ip 127.0.0.2 leaf.crt"));
+    assert!(!folder.accepts(&format!("verify -CAfile ca.crt -attime {} leaf.crt", now + 366 * DAY)));
+    assert!(folder.openssl("pkey -in leaf.key -noout -text").contains("P-256"));
 
     let cert = Certificate::parse(&leaf.cert).unwrap();
-    let printed = desk.openssl("x509 -in leaf.crt -noout -fingerprint -sha256").replace(':', "").to_lowercase();
+    let printed = folder.openssl("x509 -in leaf.crt -noout -fingerprint -sha256").replace(':', "").to_lowercase();
     assert!(printed.trim().ends_with(&cert.fingerprint()));
     assert_eq!((&cert.common_name, &cert.sans), (&asked.common_name, &asked.sans));
     assert!(cert.server_auth && cert.client_auth && !cert.is_ca);
@@ -110,23 +110,23 @@ fn a_member_certificate_serves_and_dials_under_each_of_its_names() {
 
 #[test]
 fn a_client_certificate_cannot_serve() {
-    let (desk, ca) = (Desk::new(), Authority::generate("prod", now()).unwrap());
+    let (folder, ca) = (OpensslFolder::new(), Authority::generate("prod", now()).unwrap());
     let leaf = ca.issue(&request(Usage::Client), None, now()).unwrap();
-    desk.save("ca", &ca.identity());
-    desk.save("leaf", &leaf);
-    desk.openssl("verify -CAfile ca.crt -purpose sslclient leaf.crt");
-    assert!(!desk.accepts("verify -CAfile ca.crt -purpose sslserver leaf.crt"));
+    folder.save("ca", &ca.identity());
+    folder.save("leaf", &leaf);
+    folder.openssl("verify -CAfile ca.crt -purpose sslclient leaf.crt");
+    assert!(!folder.accepts("verify -CAfile ca.crt -purpose sslserver leaf.crt"));
     assert!(!Certificate::parse(&leaf.cert).unwrap().server_auth);
 }
 
 #[test]
 fn a_renewal_keeps_the_key_and_changes_the_serial() {
-    let (desk, ca) = (Desk::new(), Authority::generate("prod", now()).unwrap());
+    let (folder, ca) = (OpensslFolder::new(), Authority::generate("prod", now()).unwrap());
     let old = member(&ca);
     let new = ca.issue(&request(Usage::ServerAndClient), Some(&old.key), now()).unwrap();
-    desk.save("old", &old);
-    desk.save("new", &new);
-    let both = |what| ["old", "new"].map(|name| desk.openssl(&format!("x509 -in {name}.crt -noout {what}")));
+    folder.save("old", &old);
+    folder.save("new", &new);
+    let both = |what| ["old", "new"].map(|name| folder.openssl(&format!("x509 -in {name}.crt -noout {what}")));
     assert_eq!(both("-pubkey")[0], both("-pubkey")[1]);
     assert_ne!(both("-serial")[0], both("-serial")[1]);
     let cert = Certificate::parse(&new.cert).unwrap();
@@ -135,7 +135,7 @@ fn a_renewal_keeps_the_key_and_changes_the_serial() {
 
 #[test]
 fn leaves_verify_under_any_kind_of_key_and_subject() {
-    let desk = Desk::new();
+    let folder = OpensslFolder::new();
     for (keygen, subject) in [
         ("genrsa -traditional 2048", "/DC=com/DC=example/OU=a/OU=b/CN=ca"),
         ("genrsa 2048", "/C=DE/O=Büro/CN=ca -config printable.cnf"),
@@ -143,11 +143,11 @@ fn leaves_verify_under_any_kind_of_key_and_subject() {
         ("ecparam -genkey -name secp384r1 -noout", "/CN=ca -addext subjectKeyIdentifier=none"),
         ("genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-521", "/CN=ca -addext subjectKeyIdentifier=0102"),
     ] {
-        let ca = load(&desk.make("ca", keygen, &format!("{CA} -subj {subject}"))).unwrap();
+        let ca = load(&folder.make("ca", keygen, &format!("{CA} -subj {subject}"))).unwrap();
         let leaf = member(&load(&ca.identity()).unwrap());
-        desk.save("leaf", &leaf);
-        desk.openssl("verify -CAfile ca.crt leaf.crt");
-        let name = |args| desk.openssl(&format!("x509 -noout -nameopt dump_all,dump_der,sep_comma_plus -in {args}"));
+        folder.save("leaf", &leaf);
+        folder.openssl("verify -CAfile ca.crt leaf.crt");
+        let name = |args| folder.openssl(&format!("x509 -noout -nameopt dump_all,dump_der,sep_comma_plus -in {args}"));
         assert_eq!(name("leaf.crt -issuer").strip_prefix("issuer"), name("ca.crt -subject").strip_prefix("subject"));
         let cert = Certificate::parse(&leaf.cert).unwrap();
         assert!(cert.is_signed_by(ca.certificate()), "{keygen}");
@@ -157,22 +157,23 @@ fn leaves_verify_under_any_kind_of_key_and_subject() {
 
 #[test]
 fn a_leaf_of_an_intermediate_carries_its_chain_without_the_root() {
-    let desk = Desk::new();
-    let root = desk.make("root", P256, &format!("{CA} -subj /CN=root"));
-    let upper = desk.make("upper", P256, &format!("{CA} -subj /CN=upper -CA root.crt -CAkey root.key"));
-    let lower = desk.make("lower", P256, &format!("{CA} -subj /CN=lower -CA upper.crt -CAkey upper.key"));
+    let folder = OpensslFolder::new();
+    let root = folder.make("root", P256, &format!("{CA} -subj /CN=root"));
+    let upper = folder.make("upper", P256, &format!("{CA} -subj /CN=upper -CA root.crt -CAkey root.key"));
+    let lower = folder.make("lower", P256, &format!("{CA} -subj /CN=lower -CA upper.crt -CAkey upper.key"));
     let ca = load(&Identity { cert: root.cert + &lower.cert + &upper.cert, key: lower.key }).unwrap();
     let leaf = member(&load(&ca.identity()).unwrap());
     let names: Vec<_> = Certificate::parse_all(&leaf.cert).into_iter().map(|cert| cert.common_name).collect();
     assert_eq!(names, ["member:node1", "lower", "upper"]);
-    desk.save("leaf", &leaf);
-    desk.openssl("verify -CAfile root.crt -untrusted leaf.crt leaf.crt");
+    folder.save("leaf", &leaf);
+    folder.openssl("verify -CAfile root.crt -untrusted leaf.crt leaf.crt");
 }
 
 #[test]
 fn a_ca_of_the_same_name_is_not_the_signer() {
-    let desk = Desk::new();
-    let [real, namesake] = ["a", "b"].map(|name| load(&desk.make(name, P256, &format!("{CA} -subj /CN=ca"))).unwrap());
+    let folder = OpensslFolder::new();
+    let [real, namesake] =
+        ["a", "b"].map(|name| load(&folder.make(name, P256, &format!("{CA} -subj /CN=ca"))).unwrap());
     assert!(!Certificate::parse(&member(&real).cert).unwrap().is_signed_by(namesake.certificate()));
     let [a, b] = [(); 2].map(|()| Authority::generate("prod", now()).unwrap().certificate().common_name.clone());
     assert_ne!(a, b);
@@ -180,10 +181,10 @@ fn a_ca_of_the_same_name_is_not_the_signer() {
 
 #[test]
 fn an_unusable_ca_is_refused_with_the_reason() {
-    let desk = Desk::new();
-    let good = desk.make("good", P256, &format!("{CA} -subj /CN=ca"));
-    let with_key = |line| Identity { cert: good.cert.clone(), key: Secret::new(desk.openssl(line)) };
-    let with_options = |options: &str| desk.make("bad", P256, &format!("-subj /CN=ca {options}"));
+    let folder = OpensslFolder::new();
+    let good = folder.make("good", P256, &format!("{CA} -subj /CN=ca"));
+    let with_key = |line| Identity { cert: good.cert.clone(), key: Secret::new(folder.openssl(line)) };
+    let with_options = |options: &str| folder.make("bad", P256, &format!("-subj /CN=ca {options}"));
     for (identity, reason) in [
         (with_key(P256), "does not belong"),
         (with_key("pkey -in good.key -aes128 -passout pass:word"), "encrypted"),
@@ -207,7 +208,7 @@ fn an_unusable_ca_is_refused_with_the_reason() {
 #[test]
 fn names_outside_the_constraints_of_the_ca_are_refused() {
     let options = format!("{CA} -subj /CN=ca -addext nameConstraints=critical,permitted;DNS:example.org");
-    let ca = load(&Desk::new().make("ca", P256, &options)).unwrap();
+    let ca = load(&OpensslFolder::new().make("ca", P256, &options)).unwrap();
     let error = ca.issue(&request(Usage::ServerAndClient), None, now()).err().unwrap();
     assert!(error.to_string().contains("node1.example.com"), "{error}");
     let inside = Request { sans: ["a.example.org".parse().unwrap()].into(), ..request(Usage::ServerAndClient) };
@@ -224,12 +225,12 @@ fn damaged_blocks_of_a_bundle_are_left_out() {
 
 #[test]
 fn the_client_speaks_mutual_tls_with_a_server_under_a_trusted_intermediate_and_no_other() {
-    let desk = Desk::new();
-    desk.make("root", P256, &format!("{CA} -subj /CN=root"));
+    let folder = OpensslFolder::new();
+    folder.make("root", P256, &format!("{CA} -subj /CN=root"));
     let options = format!("{CA} -subj /DC=com/DC=example/CN=ca -CA root.crt -CAkey root.key");
-    let ca = load(&desk.make("ca", P256, &options)).unwrap();
-    desk.save("server", &member(&ca));
-    let mut server = desk
+    let ca = load(&folder.make("ca", P256, &options)).unwrap();
+    folder.save("server", &member(&ca));
+    let mut server = folder
         .command("s_server -accept 127.0.0.1:0 -naccept 2 -www -cert server.crt -CAfile root.crt")
         .args(["-key", "server.key", "-Verify", "3", "-verify_return_error"])
         .stdout(Stdio::piped())

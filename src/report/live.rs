@@ -8,7 +8,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use super::{Event, View};
 
 /// With this many lines on screen, a new host replaces the line of a host that is done.
-const MOST_LINES: usize = 16;
+const MAX_LINES: usize = 16;
 
 struct Line {
     subject: Option<String>,
@@ -28,7 +28,7 @@ impl Live {
         if let Some(index) = self.lines.iter().position(|line| line.subject.as_deref() == subject) {
             return self.lines.get_mut(index);
         }
-        if subject.is_some() && self.lines.len() >= MOST_LINES {
+        if subject.is_some() && self.lines.len() >= MAX_LINES {
             let idle = self.lines.iter().position(|line| line.subject.is_some() && !line.busy)?;
             self.screen.remove(&self.lines.remove(idle).bar);
         }
@@ -54,8 +54,8 @@ impl View for Live {
             Event::Failed => style("✗").for_stderr().red().to_string(),
         };
         let indent = if subject.is_some() { "  " } else { "" };
-        if let Ok(look) = ProgressStyle::with_template(&format!("{indent}{mark} {{prefix:.bold}}{{wide_msg}}")) {
-            line.bar.set_style(look.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ "));
+        if let Ok(bar_style) = ProgressStyle::with_template(&format!("{indent}{mark} {{prefix:.bold}}{{wide_msg}}")) {
+            line.bar.set_style(bar_style.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ "));
         }
         if event == Event::Progressed && !line.action.is_empty() {
             line.bar.set_message(format!("{}: {text}", line.action));

@@ -57,9 +57,10 @@ impl Report {
             console::set_colors_enabled(false);
             console::set_colors_enabled_stderr(false);
         }
-        let capable = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+        let can_animate =
+            std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
         let view: Box<dyn View> =
-            if capable && !verbose { Box::new(live::Live::default()) } else { Box::new(plain::Plain::default()) };
+            if can_animate && !verbose { Box::new(live::Live::default()) } else { Box::new(plain::Plain::default()) };
         Self { inner: Arc::new(Mutex::new(Inner { view, keys: Map::new() })), json, verbose }
     }
 
@@ -77,12 +78,16 @@ impl Report {
     }
 
     pub fn warn(&self, text: impl AsRef<str>) {
-        self.aside(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), printable(text.as_ref())));
+        self.print_to_stderr(&format!(
+            "{} {}",
+            style("warning:").for_stderr().yellow().bold(),
+            printable(text.as_ref())
+        ));
     }
 
     /// Prints a remark on stderr that is not part of the result.
     pub fn note(&self, text: impl AsRef<str>) {
-        self.aside(&printable(text.as_ref()));
+        self.print_to_stderr(&printable(text.as_ref()));
     }
 
     /// Prints a remark on stderr, but only with `-v`.
@@ -92,7 +97,7 @@ impl Report {
         }
     }
 
-    fn aside(&self, text: &str) {
+    fn print_to_stderr(&self, text: &str) {
         self.inner().view.suspend(&mut || write_line(std::io::stderr(), text));
     }
 

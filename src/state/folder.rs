@@ -16,7 +16,7 @@ use crate::{
 
 const LOGS_KEPT: usize = 50;
 /// The pattern that a log's name starts with, in which 0 stands for any digit. Such names sort by age.
-const LOG_SHAPE: &str = "00000000T000000.000000Z-";
+const LOG_NAME_PATTERN: &str = "00000000T000000.000000Z-";
 const OWN_NAMES: &[&str] = &[".gitignore", "state.json", "pki", "handoff", "backups", "logs", "aside"];
 
 /// A cluster's state folder. It is not created until something is written to it.
@@ -53,14 +53,14 @@ impl Folder {
         if fs::read(&path).is_ok_and(|existing| existing == content) {
             return Ok(false);
         }
-        self.prepare(relative)?;
+        self.create_parents(relative)?;
         replace(&path, content)?;
         Ok(true)
     }
 
     /// Starts an atomic write of a file that is too large to pass to `write`.
     pub fn create(&self, relative: &str) -> Result<PendingFile> {
-        self.prepare(relative)?;
+        self.create_parents(relative)?;
         PendingFile::create(&self.path(relative))
     }
 
@@ -80,8 +80,8 @@ impl Folder {
         let (aside, mut moved) = (format!("aside/{}", timestamp()), None);
         for name in names.iter().filter(|name| self.path(name).exists()) {
             let (from, to) = (self.path(name), self.path(&aside));
-            self.prepare(&aside)?;
-            make(&to)?;
+            self.create_parents(&aside)?;
+            create_folder(&to)?;
             fs::rename(&from, to.join(name)).map_err(|error| cannot("move", &from, &error))?;
             pending::sync_parent(&to.join(name));
             pending::sync_parent(&from);
@@ -109,9 +109,9 @@ impl Folder {
     pub fn new_log(&self, command: &str) -> Result<File> {
         let time = timestamp();
         let relative = format!("logs/{time}-{}.log", command.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
-        self.prepare(&relative)?;
+        self.create_parents(&relative)?;
         let logs = self.path("logs");
-        let mut older: Vec<_> = names(&logs).unwrap_or_default().into_iter().filter(|name| is_log(name)).collect();
+        let mut older: Vec<_> = file_names(&logs).unwrap_or_default().into_iter().filter(|name| is_log(name)).collect();
         older.sort();
         for name in older.iter().rev().skip(LOGS_KEPT - 1) {
             let _ = fs::remove_file(logs.join(name));
@@ -129,35 +129,35 @@ impl Folder {
     ///
     /// `--state-dir` may name a folder that also holds other files. Such a folder is left as it is, and the subfolders
     /// that quorate adds are protected instead.
-    fn prepare(&self, relative: &str) -> Result<()> {
-        make(&self.root)?;
-        let ours = self.is_ours();
+    fn create_parents(&self, relative: &str) -> Result<()> {
+        create_folder(&self.root)?;
+        let ours = self.holds_only_state();
         if ours {
-            protect(&self.root)?;
+            make_private(&self.root)?;
         }
         if let Some((top, _)) = relative.split_once('/') {
             let top = self.path(top);
-            make(&top)?;
-            if !ours && names(&top).is_some_and(|names| names.is_empty()) {
-                protect(&top)?;
+            create_folder(&top)?;
+            if !ours && file_names(&top).is_some_and(|names| names.is_empty()) {
+                make_private(&top)?;
             }
         }
         Ok(())
     }
 
     /// Returns whether the folder is empty, or holds a cluster's state and nothing else.
-    fn is_ours(&self) -> bool {
-        let Some(names) = names(&self.root) else { return false };
+    fn holds_only_state(&self) -> bool {
+        let Some(names) = file_names(&self.root) else { return false };
         let marked = self.path("state.json").exists() || fs::read(self.path(".gitignore")).is_ok_and(|it| it == b"*\n");
         names.is_empty() || marked && names.iter().all(|name| OWN_NAMES.contains(&name.as_str()))
     }
 }
 
-fn make(folder: &Path) -> Result<()> {
+fn create_folder(folder: &Path) -> Result<()> {
     pending::make_folders(folder).map_err(|error| cannot("make the folder", folder, &error))
 }
 
-fn protect(folder: &Path) -> Result<()> {
+fn make_private(folder: &Path) -> Result<()> {
     // A failure is ignored. The folder may have another owner or lie on a file system without modes, and each file in
     // it is private anyway.
     let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
@@ -172,13 +172,13 @@ fn replace(path: &Path, content: &[u8]) -> Result<()> {
 }
 
 /// Returns the names in a folder, without those of temporary files.
-fn names(folder: &Path) -> Option<Vec<String>> {
+fn file_names(folder: &Path) -> Option<Vec<String>> {
     let names = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
     Some(names.filter(|name| !pending::is_temporary(name)).collect())
 }
 
 fn is_log(name: &str) -> bool {
-    name.replace(|c: char| c.is_ascii_digit(), "0").starts_with(LOG_SHAPE) && name.ends_with(".log")
+    name.replace(|c: char| c.is_ascii_digit(), "0").starts_with(LOG_NAME_PATTERN) && name.ends_with(".log")
 }
 
 #[cfg(test)]
@@ -260,7 +260,7 @@ mod tests {
         for run in 0..52 {
             folder.new_log(&format!("member add {run}")).unwrap();
         }
-        let mut logs = names(&folder.path("logs")).unwrap();
+        let mut logs = file_names(&folder.path("logs")).unwrap();
         logs.sort();
         assert_eq!((logs.len(), logs[0].as_str()), (51, "0-notes.log"));
         assert!(logs[1].ends_with("Z-member-add-2.log"), "{logs:?}");

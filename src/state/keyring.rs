@@ -59,7 +59,7 @@ impl Keys {
 }
 
 /// Returns the path `pki/ca.ENDING` or `pki/peer-ca.ENDING`.
-pub(super) fn file(domain: TrustDomain, ending: &str) -> String {
+pub(super) fn ca_file(domain: TrustDomain, ending: &str) -> String {
     format!("pki/{}.{ending}", domain.pick("ca", "peer-ca"))
 }
 
@@ -72,9 +72,9 @@ impl Keyring {
             let (trusted, own) = (self.trusted(domain)?, keys.wanted(domain).cloned());
             *keys.trusted.get_mut(domain) = trusted.iter().map(CaId::from).collect();
             let Some((first, others)) = trusted.split_first() else { continue };
-            let at_hand = own == Some(first.into()) || self.stored_key(domain, first)?.is_some();
+            let has_key = own == Some(first.into()) || self.stored_key(domain, first)?.is_some();
             *keys.expired.get_mut(domain) = first.not_after <= now;
-            *keys.signer.get_mut(domain) = (at_hand && now < first.not_after).then(|| first.into());
+            *keys.signer.get_mut(domain) = (has_key && now < first.not_after).then(|| first.into());
             let next = match own {
                 Some(own) => others.iter().find(|ca| CaId::from(*ca) == own),
                 None => self.key(domain, "next.key")?.and_then(|key| others.iter().find(|ca| ca.matches(&key))),
@@ -90,13 +90,13 @@ impl Keyring {
 
     /// Returns the CAs that the trust domain trusts. The CA that signs comes first.
     pub fn trusted(&self, domain: TrustDomain) -> Result<Vec<Certificate>> {
-        Ok(Certificate::parse_all(&self.folder.read(&file(domain, "crt"))?.unwrap_or_default()))
+        Ok(Certificate::parse_all(&self.folder.read(&ca_file(domain, "crt"))?.unwrap_or_default()))
     }
 
     /// Replaces the trust domain's list of CAs.
     pub fn trust(&self, domain: TrustDomain, cas: &[Certificate]) -> Result<()> {
         self.folder
-            .write(&file(domain, "crt"), cas.iter().map(Certificate::pem).collect::<String>().as_bytes())
+            .write(&ca_file(domain, "crt"), cas.iter().map(Certificate::pem).collect::<String>().as_bytes())
             .map(drop)
     }
 
@@ -106,7 +106,7 @@ impl Keyring {
     }
 
     pub(super) fn key(&self, domain: TrustDomain, ending: &str) -> Result<Option<Secret>> {
-        Ok(self.folder.read(&file(domain, ending))?.map(Secret::new))
+        Ok(self.folder.read(&ca_file(domain, ending))?.map(Secret::new))
     }
 
     /// Returns the stored key of `ca`. A run that was killed during a rotation may have left the signing key in
@@ -115,16 +115,19 @@ impl Keyring {
         Ok([self.key(domain, "key")?, self.key(domain, "next.key")?].into_iter().flatten().find(|key| ca.matches(key)))
     }
 
-    pub(super) fn own(&self, domain: TrustDomain, now: i64) -> Option<Result<Authority>> {
+    pub(super) fn load_own_ca(&self, domain: TrustDomain, now: i64) -> Option<Result<Authority>> {
         Some(self.own_ca.as_ref().filter(|_| domain == TrustDomain::Client)?.load(now).map_err(Error::from))
     }
 
     pub fn signer(&self, domain: TrustDomain, now: i64) -> Result<Authority> {
         let missing = || {
-            Error::refused(ErrorId::NoCaKey, format!("{} is missing", self.folder.path(&file(domain, "key")).display()))
+            Error::refused(
+                ErrorId::NoCaKey,
+                format!("{} is missing", self.folder.path(&ca_file(domain, "key")).display()),
+            )
         };
         let ca = self.trusted(domain)?.into_iter().next().ok_or_else(missing)?;
-        match (self.own(domain, now), self.stored_key(domain, &ca)?) {
+        match (self.load_own_ca(domain, now), self.stored_key(domain, &ca)?) {
             (Some(Ok(own)), _) if *own.certificate() == ca => Ok(own),
             (_, Some(key)) => Authority::load(&ca.pem(), &key, now),
             (Some(Err(error)), None) => Err(error),
@@ -139,11 +142,11 @@ impl Keyring {
 
     /// Returns the user's own CA, or else generates a CA and saves its key in the file with the extension `ending`.
     pub(super) fn new_ca(&self, domain: TrustDomain, ending: &str, cluster: &str, now: i64) -> Result<Certificate> {
-        if let Some(own) = self.own(domain, now) {
+        if let Some(own) = self.load_own_ca(domain, now) {
             return Ok(own?.certificate().clone());
         }
         let ca = Authority::generate(&format!("{cluster} etcd {}", domain.pick("CA", "peer CA")), now)?;
-        self.folder.write(&file(domain, ending), ca.identity().key.expose().as_bytes())?;
+        self.folder.write(&ca_file(domain, ending), ca.identity().key.expose().as_bytes())?;
         Ok(ca.certificate().clone())
     }
 

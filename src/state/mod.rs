@@ -5,7 +5,7 @@ mod folder;
 mod keyring;
 mod own_ca;
 mod record;
-mod succession;
+mod rotation;
 
 pub use client_files::ClientFiles;
 pub use folder::Folder;

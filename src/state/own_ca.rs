@@ -59,8 +59,11 @@ impl From<Unready> for Error {
             Unready::Unusable(error) => *error,
             Unready::Missing(files) => {
                 let files = list(files.iter().map(|file| file.display()));
-                Self::refused(ErrorId::CaMissing, format!("your CA must sign certificates, and it lacks {files}"))
-                    .help("put that in place and run this again; `pki.wait` in the inventory makes quorate wait for it")
+                Self::refused(
+                    ErrorId::CaMissing,
+                    format!("your CA must sign certificates, but quorate cannot find {files}"),
+                )
+                .help("put the files there and run this again, or set `pki.wait` to wait for them")
             }
         }
     }

@@ -60,7 +60,7 @@ impl Record {
             let help = match unreadable {
                 format::Unreadable::Newer(_) => "use the newer quorate that wrote it",
                 format::Unreadable::Damaged(_) => {
-                    "restore it from your backup, or move it away: `quorate up` writes it anew"
+                    "restore it from your backup, or move it away: `quorate up` writes a new one"
                 }
             };
             Error::refused(ErrorId::State, format!("cannot use {}: {unreadable}", folder.path(FILE).display()))

@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorId, Result};
 const PREFIX: &str = ".quorate-";
 const SUFFIX: &str = ".partial";
 /// A younger temporary file is never removed, because its writer may not have locked it yet.
-const GRACE: Duration = Duration::from_secs(60);
+const MIN_ABANDONED_AGE: Duration = Duration::from_secs(60);
 
 /// A file of mode 0600 that is being written under a temporary name. `commit` gives the file its final name, and
 /// dropping it without `commit` removes it.
@@ -39,7 +39,7 @@ impl PendingFile {
                 ErrorId::File,
                 format!("cannot write {}: it is not a regular file", path.display()),
             )
-            .help("name a file"));
+            .help("give the path of a regular file"));
         };
         make_folders(folder).map_err(failed)?;
         remove_abandoned(folder);
@@ -105,7 +105,7 @@ pub fn is_temporary(name: &str) -> bool {
 fn remove_abandoned(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let is_old = |file: fs::Metadata| {
-            file.is_file() && file.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > GRACE))
+            file.is_file() && file.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MIN_ABANDONED_AGE))
         };
         if is_temporary(&entry.file_name().to_string_lossy())
             && entry.metadata().is_ok_and(is_old)

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::inventory::{
     file::Place,
-    findings::{Findings, nearest},
+    findings::{Findings, closest_match},
     limits,
     node::{Entry, Node, Value},
 };
@@ -77,7 +77,7 @@ impl Groups {
     }
 
     /// Returns the id of the group `name`. A new group is added without being declared.
-    pub fn mention(&mut self, name: &str, place: &Place) -> GroupId {
+    pub fn find_or_add_group(&mut self, name: &str, place: &Place) -> GroupId {
         self.group_id(name).unwrap_or_else(|| {
             let (id, name) = (self.groups.len(), Arc::<str>::from(name));
             self.group_ids.insert(Arc::clone(&name), id);
@@ -96,7 +96,7 @@ impl Groups {
     }
 
     pub fn declare(&mut self, name: &str, place: &Place) -> GroupId {
-        let id = self.mention(name, place);
+        let id = self.find_or_add_group(name, place);
         self.groups[id].declared = true;
         id
     }
@@ -139,10 +139,10 @@ impl Groups {
         if names.is_empty() {
             findings.warn(place, format!("the range in {pattern} runs backwards, so it names no host"));
         }
-        self.spend(names.len() * (1 + vars.len()), place, findings)?;
+        self.count_expansion(names.len() * (1 + vars.len()), place, findings)?;
         let mut ids = Vec::new();
         for name in names {
-            let id = self.host(&name, port, place, findings)?;
+            let id = self.find_or_add_host(&name, port, place, findings)?;
             self.hosts[id].vars.set_inline(vars);
             if !self.add_member(group, id) {
                 self.groups[group].repeats.push((id, place.clone()));
@@ -152,7 +152,13 @@ impl Groups {
         Some(ids)
     }
 
-    fn host(&mut self, name: &str, port: Option<&str>, place: &Place, findings: &Findings) -> Option<HostId> {
+    fn find_or_add_host(
+        &mut self,
+        name: &str,
+        port: Option<&str>,
+        place: &Place,
+        findings: &Findings,
+    ) -> Option<HostId> {
         if let Some(id) = self.host_id(name) {
             let first = self.hosts[id].vars.inline.get("ansible_port").and_then(|node| node.text().ok());
             if let Some(port) = port.filter(|&port| first != Some(port)) {
@@ -176,7 +182,7 @@ impl Groups {
     }
 
     /// Counts `values` toward `limits::EXPANSION`. Returns `None` if that limit is exceeded.
-    fn spend(&mut self, values: usize, place: &Place, findings: &Findings) -> Option<()> {
+    fn count_expansion(&mut self, values: usize, place: &Place, findings: &Findings) -> Option<()> {
         self.expanded += values;
         if self.expanded > limits::EXPANSION {
             findings.error(place, format!("ranges and groups expand past the limit of {} values", limits::EXPANSION));
@@ -188,7 +194,7 @@ impl Groups {
     pub fn check_declared(&self, findings: &Findings) {
         let declared = || self.groups.iter().take(200).filter(|group| group.declared).map(|group| &*group.name);
         for (index, Group { name, place, .. }) in self.groups.iter().enumerate().filter(|(_, group)| !group.declared) {
-            let advice = match (index < 200).then(|| nearest(name, declared())).flatten() {
+            let advice = match (index < 200).then(|| closest_match(name, declared())).flatten() {
                 Some(other) => format!("did you mean `{other}`?"),
                 None => format!("add a section [{name}], which may be empty"),
             };
@@ -206,7 +212,7 @@ impl Groups {
             .collect();
         for id in 0..self.hosts.len() {
             let (mut groups, steps) = self.with_ancestors(&self.hosts[id].listed_in);
-            self.spend(steps, &self.hosts[id].place.clone(), findings)?;
+            self.count_expansion(steps, &self.hosts[id].place.clone(), findings)?;
             groups.sort_by_key(|&group| &ranks[group]);
             self.hosts[id].groups = groups;
         }
@@ -229,7 +235,10 @@ impl Groups {
     /// Returns each group's longest distance from `all`, or `None` if the groups form a cycle or nest too deeply.
     fn depths(&self, findings: &Findings) -> Option<Vec<usize>> {
         if let Some(&parent) = self.groups[ALL].parents.first() {
-            findings.error(&self.groups[parent].place, "the group `all` holds every other, so it is the child of none");
+            findings.error(
+                &self.groups[parent].place,
+                "the group `all` holds every other group, so it cannot be a child of one",
+            );
             return None;
         }
         let mut depths: Vec<usize> = (0..self.groups.len()).map(|id| usize::from(id != ALL)).collect();

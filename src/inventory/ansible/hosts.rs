@@ -7,14 +7,14 @@ use std::{
 
 use super::{
     scope::{Inventory, Scope},
-    template::Unknown,
+    template::RenderError,
 };
 use crate::{
     inventory::{
         Host,
         file::absolute,
         findings::Findings,
-        roster::{Listed, Places},
+        host_list::{ListedHost, Places},
         values,
     },
     secret::Secret,
@@ -42,8 +42,13 @@ pub fn variable_names() -> Vec<&'static str> {
 pub const BASTION: &str = "bastion";
 
 /// Returns the hosts, and the SSH settings for a member that the inventory does not list.
-pub fn read(inventory: &Arc<Inventory>, scopes: &[Scope], shared: &Login, findings: &Findings) -> (Vec<Listed>, Login) {
-    let bastion = inventory.scope(BASTION).map(|scope| jump(&scope, findings));
+pub fn read(
+    inventory: &Arc<Inventory>,
+    scopes: &[Scope],
+    shared: &Login,
+    findings: &Findings,
+) -> (Vec<ListedHost>, Login) {
+    let bastion = inventory.scope(BASTION).map(|scope| proxy_jump(&scope, findings));
     let login = |scope: &Scope, findings: &Findings| {
         let mut login = login(scope, shared, findings);
         // kubespray routes through the bastion with a default for `ansible_ssh_common_args`, so a host that sets that
@@ -57,7 +62,7 @@ pub fn read(inventory: &Arc<Inventory>, scopes: &[Scope], shared: &Login, findin
     (hosts, Login { local: false, ..login(&inventory.unlisted(), &Findings::default()) })
 }
 
-fn host(scope: &Scope, login: Login, findings: &Findings) -> Option<Listed> {
+fn host(scope: &Scope, login: Login, findings: &Findings) -> Option<ListedHost> {
     let listed = scope.host();
     let [ip, advertise] = if is_ipv6_only(scope, findings) { ["ip6", "access_ip6"] } else { ["ip", "access_ip"] };
     let place =
@@ -70,10 +75,10 @@ fn host(scope: &Scope, login: Login, findings: &Findings) -> Option<Listed> {
     };
     let address = scope.get(ADDRESS, values::ssh_address, findings);
     let ip = scope.get(&[ip], values::ip, findings);
-    let advertise = scope.get(&[advertise], values::dialled, findings);
+    let advertise = scope.get(&[advertise], values::reachable_address, findings);
     let member_name = scope.get(&["etcd_member_name"], values::member_name, findings);
     let name = listed.name.parse().map_err(|why| findings.error(&listed.place, why)).ok()?;
-    Some(Listed { host: Host { name, roles: scope.roles(), address, ip, advertise, member_name, login }, places })
+    Some(ListedHost { host: Host { name, roles: scope.roles(), address, ip, advertise, member_name, login }, places })
 }
 
 pub fn is_ipv6_only(scope: &Scope, findings: &Findings) -> bool {
@@ -89,9 +94,9 @@ fn login(scope: &Scope, shared: &Login, findings: &Findings) -> Login {
         findings.warn(method.place, "ansible_become_method is ignored: quorate logs in as root, or uses sudo");
     }
     Login {
-        user: or_from_option(scope, USER, "-u", values::user, findings).or_else(|| shared.user.clone()),
+        user: get_unless_vaulted(scope, USER, "-u", values::user, findings).or_else(|| shared.user.clone()),
         port: scope.get(PORT, values::port, findings).or(shared.port),
-        key: or_from_option(scope, KEY, "--private-key", key, findings).or_else(|| shared.key.clone()),
+        key: get_unless_vaulted(scope, KEY, "--private-key", key, findings).or_else(|| shared.key.clone()),
         bastion: shared.bastion.clone(),
         arguments: arguments.flatten().collect(),
         password: password(scope, PASSWORD, findings),
@@ -100,14 +105,14 @@ fn login(scope: &Scope, shared: &Login, findings: &Findings) -> Login {
     }
 }
 
-fn jump(bastion: &Scope, findings: &Findings) -> String {
+fn proxy_jump(bastion: &Scope, findings: &Findings) -> String {
     let address = bastion.get(ADDRESS, values::ssh_address, findings);
-    let user = or_from_option(bastion, USER, "the ssh config", values::user, findings);
-    values::jump(user, address.as_deref().unwrap_or(BASTION), bastion.get(PORT, values::port, findings))
+    let user = get_unless_vaulted(bastion, USER, "the ssh config", values::user, findings);
+    values::proxy_jump(user, address.as_deref().unwrap_or(BASTION), bastion.get(PORT, values::port, findings))
 }
 
 /// Reads a variable whose value the user can also give with `option`. A vaulted value is therefore only a warning.
-fn or_from_option<T>(
+fn get_unless_vaulted<T>(
     scope: &Scope,
     names: &[&'static str],
     option: &str,
@@ -115,7 +120,7 @@ fn or_from_option<T>(
     findings: &Findings,
 ) -> Option<T> {
     let variable = scope.variable(names)?;
-    if let Err(Unknown::Vaulted) = variable.text {
+    if let Err(RenderError::Vaulted) = variable.text {
         findings.warn(variable.place, format!("{} comes from a vault: give it with {option} instead", variable.name));
         return None;
     }
@@ -133,7 +138,7 @@ fn password(scope: &Scope, names: &[&'static str], findings: &Findings) -> Optio
             None
         }
         Ok(text) => Some(Password::Given(Secret::new(text.trim_end_matches('\n')))),
-        Err(Unknown::Vaulted) => {
+        Err(RenderError::Vaulted) => {
             findings.warn(place, format!("{name} comes from a vault: it is asked for if it is needed"));
             Some(Password::Vaulted)
         }
@@ -154,7 +159,7 @@ fn key_path(text: &str, folder: &Path) -> Result<PathBuf, String> {
 
 fn arguments(text: &str) -> Result<Vec<String>, String> {
     let words = shlex::split(text).ok_or("a quote is not closed")?;
-    words.iter().try_for_each(|word| values::line(word).map(drop))?;
+    words.iter().try_for_each(|word| values::single_line(word).map(drop))?;
     match words.first() {
         Some(first) if !first.starts_with('-') => Err("expected options of ssh, such as `-o ProxyJump=HOST`".into()),
         _ => Ok(words),

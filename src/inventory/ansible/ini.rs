@@ -47,7 +47,7 @@ pub fn read(file: &Arc<File>, groups: &mut Groups, findings: &Findings) -> Optio
                 Err(why) => Err(why),
             },
             Section::Children(parent) => group_name(without_comment(line)).map(|name| {
-                let child = groups.mention(name, &place);
+                let child = groups.find_or_add_group(name, &place);
                 groups.add_child(parent, child);
             }),
             Section::Vars(group) => variable(line, &place).map(|entry| groups.groups[group].vars.set_inline(&[entry])),
@@ -76,7 +76,7 @@ fn header(line: &str, groups: &mut Groups, place: &Place) -> Result<Section, Str
     match kind {
         "hosts" => Ok(Section::Hosts(groups.declare(name, place))),
         "children" => Ok(Section::Children(groups.declare(name, place))),
-        "vars" => Ok(Section::Vars(groups.mention(name, place))),
+        "vars" => Ok(Section::Vars(groups.find_or_add_group(name, place))),
         _ => Err(format!("{kind:?} is not a kind of section: {}", advice(kind, &["children", "vars"]))),
     }
 }

@@ -17,7 +17,7 @@ pub fn split(line: &str) -> Result<(Vec<String>, &str), &'static str> {
             }
             (Some(open), _) if open == c => quote = None,
             (None | Some('"'), '\\') => {
-                let escaped = chars.next().ok_or("a line cannot go on after `\\`: write the host on one line")?;
+                let escaped = chars.next().ok_or("a line cannot be continued with `\\`: write the host on one line")?;
                 let word = word.get_or_insert_default();
                 if quote.is_some() && !matches!(escaped, '"' | '\\') {
                     word.push('\\');

@@ -5,15 +5,15 @@ mod hosts;
 mod ini;
 mod kubespray;
 mod literal;
-mod nested;
+mod mistakes;
 mod pattern;
 mod scope;
 mod settings;
-mod slips;
 mod template;
 #[cfg(test)]
 mod tests;
 mod vars;
+mod yaml_format;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -23,7 +23,7 @@ use scope::{Inventory, Scope};
 use super::{
     file::{File, Place},
     findings::Findings,
-    roster::Roster,
+    host_list::HostList,
     yaml,
 };
 use crate::ssh::Login;
@@ -52,12 +52,12 @@ pub struct Sources {
 
 /// Reads the hosts and settings. `shared` supplies the SSH settings that a host's variables leave out. A setting for
 /// whose native path `is_overridden` returns true is not read at all.
-pub fn read(sources: &Sources, shared: &Login, is_overridden: &dyn Fn(&str) -> bool, findings: &Findings) -> Roster {
-    let Some(inventory) = assemble(sources, findings) else { return Roster::default() };
-    slips::check(&inventory, &sources.whole, findings);
+pub fn read(sources: &Sources, shared: &Login, is_overridden: &dyn Fn(&str) -> bool, findings: &Findings) -> HostList {
+    let Some(inventory) = assemble(sources, findings) else { return HostList::default() };
+    mistakes::check(&inventory, &sources.whole, findings);
     let scopes: Vec<Scope> = inventory.scopes().filter(|scope| !scope.roles().is_empty()).collect();
     let (hosts, login) = hosts::read(&inventory, &scopes, shared, findings);
-    Roster { hosts, login, settings: settings::read(&scopes, is_overridden, findings) }
+    HostList { hosts, login, settings: settings::read(&scopes, is_overridden, findings) }
 }
 
 /// Reads all sources and their variables. Returns `None` if a size limit is exceeded or the groups form a cycle.
@@ -66,7 +66,7 @@ fn assemble(sources: &Sources, findings: &Findings) -> Option<Arc<Inventory>> {
     for source in &sources.list {
         match source {
             Source::Ini(file) => ini::read(file, &mut groups, findings)?,
-            Source::Yaml(document) => nested::read(document, &mut groups, findings)?,
+            Source::Yaml(document) => yaml_format::read(document, &mut groups, findings)?,
         }
     }
     groups.check_declared(findings);

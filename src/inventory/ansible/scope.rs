@@ -10,7 +10,7 @@ use std::{
 use super::{
     groups::{ALL, Groups, Host, HostId},
     kubespray::ROLE_GROUPS,
-    template::{Unknown, render},
+    template::{RenderError, render},
     vars::Vars,
 };
 use crate::inventory::{Role, file::Place, findings::Findings, node::Node};
@@ -56,7 +56,7 @@ pub struct Scope {
 pub struct Variable<'a> {
     pub name: &'static str,
     pub place: &'a Place,
-    pub text: Result<String, Unknown>,
+    pub text: Result<String, RenderError>,
 }
 
 impl Scope {
@@ -82,8 +82,8 @@ impl Scope {
     /// overrides every group's variables in the inventory file.
     pub fn node(&self, name: &str) -> Option<&Node> {
         let own = &self.host().vars;
-        (own.filed.get(name).or_else(|| own.inline.get(name)))
-            .or_else(|| self.group_vars().find_map(|vars| vars.filed.get(name)))
+        (own.from_files.get(name).or_else(|| own.inline.get(name)))
+            .or_else(|| self.group_vars().find_map(|vars| vars.from_files.get(name)))
             .or_else(|| self.group_vars().find_map(|vars| vars.inline.get(name)))
     }
 

@@ -22,8 +22,8 @@ enum AppliesTo {
 
 /// Each entry holds a native key, the part that it applies to, and the function that reads its value on one host.
 const SETTINGS: [(&str, AppliesTo, Translate); 6] = [
-    ("etcd.version", AppliesTo::Etcd, |scope, findings| translate(scope, "etcd_version", same, findings)),
-    ("etcd.data_dir", AppliesTo::Etcd, |scope, findings| translate(scope, "etcd_data_dir", same, findings)),
+    ("etcd.version", AppliesTo::Etcd, |scope, findings| translate(scope, "etcd_version", verbatim, findings)),
+    ("etcd.data_dir", AppliesTo::Etcd, |scope, findings| translate(scope, "etcd_data_dir", verbatim, findings)),
     (CALICO_MODE, AppliesTo::Calico, mode),
     ("calico.datastore", AppliesTo::Calico, |scope, findings| {
         translate(scope, "calico_datastore", datastore, findings)
@@ -38,7 +38,7 @@ pub fn read(scopes: &[Scope], is_overridden: &dyn Fn(&str) -> bool, findings: &F
     let mut settings = Vec::new();
     for (path, applies_to, translate) in SETTINGS.into_iter().filter(|(path, ..)| !is_overridden(path)) {
         let scopes = if applies_to == AppliesTo::Etcd { &members } else { &nodes };
-        let Some(entry) = agreed(scopes, translate, findings) else { continue };
+        let Some(entry) = cluster_wide_value(scopes, translate, findings) else { continue };
         let calico_is_off = path == CALICO_MODE && parsed(&entry) == Some(CalicoMode::Off);
         settings.push((path, entry));
         // With another network plugin, the remaining variables are unused and may hold anything.
@@ -51,13 +51,13 @@ pub fn read(scopes: &[Scope], is_overridden: &dyn Fn(&str) -> bool, findings: &F
 
 /// Returns a setting's value on the first host that sets it, and warns if another host differs. kubespray lets each
 /// host have its own value, but quorate has one value for the whole cluster.
-fn agreed(scopes: &[&Scope], translate: Translate, findings: &Findings) -> Option<Entry> {
+fn cluster_wide_value(scopes: &[&Scope], translate: Translate, findings: &Findings) -> Option<Entry> {
     let mut values = scopes.iter().filter_map(|scope| Some((&scope.host().name, translate(scope, findings)?)));
     let (first_host, first) = values.next()?;
     if let Some((host, Entry { key, node })) = values.find(|(_, other)| other.node.text() != first.node.text()) {
         let used = first.node.text().unwrap_or_default();
         let text =
-            format!("{key} differs between {host} and {first_host}: {used:?}, from {first_host}, is used on all");
+            format!("{key} differs between {host} and {first_host}: {used:?}, from {first_host}, is used on all hosts");
         findings.warn(&node.place, text);
     }
     Some(first)
@@ -78,30 +78,30 @@ fn parsed<T: FromStr>(entry: &Entry) -> Option<T> {
     entry.node.text().ok()?.parse().ok()
 }
 
-fn same(text: &str) -> Result<String, String> {
+fn verbatim(text: &str) -> Result<String, String> {
     Ok(text.into())
 }
 
 fn mode(scope: &Scope, findings: &Findings) -> Option<Entry> {
-    let word = |plugin: &str| same(if plugin.eq_ignore_ascii_case("calico") { "kubernetes" } else { "off" });
+    let word = |plugin: &str| verbatim(if plugin.eq_ignore_ascii_case("calico") { "kubernetes" } else { "off" });
     translate(scope, "kube_network_plugin", word, findings)
 }
 
 fn datastore(text: &str) -> Result<String, String> {
-    same(if text.eq_ignore_ascii_case("kdd") { "kubernetes" } else { text })
+    verbatim(if text.eq_ignore_ascii_case("kdd") { "kubernetes" } else { text })
 }
 
 fn pod_cidr(scope: &Scope, findings: &Findings) -> Option<Entry> {
     let name = if is_ipv6_only(scope, findings) { "kube_pods_subnet_ipv6" } else { "kube_pods_subnet" };
-    translate(scope, name, same, findings)
+    translate(scope, name, verbatim, findings)
 }
 
 /// Reads the encapsulation. kubespray has one variable for IPIP and one for VXLAN, and at most one of them may be on.
 fn encapsulation(scope: &Scope, findings: &Findings) -> Option<Entry> {
     let tunnel = |name, word| {
         let on_or_none = |mode: &str| match mode.to_ascii_lowercase().as_str() {
-            "always" | "crosssubnet" => same(word),
-            "never" => same("none"),
+            "always" | "crosssubnet" => verbatim(word),
+            "never" => verbatim("none"),
             _ => Err(format!("{mode:?} is not one of Always, CrossSubnet and Never")),
         };
         translate(scope, name, on_or_none, findings)

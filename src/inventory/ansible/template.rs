@@ -19,18 +19,18 @@ use crate::{
 
 /// The limits on the length of a rendered value and on the templates evaluated for it. No real value comes near them,
 /// and together they stop a template that keeps doubling itself.
-const BYTES: usize = 16 << 10;
-const TEMPLATES: usize = 256;
+const MAX_BYTES: usize = 16 << 10;
+const MAX_TEMPLATES: usize = 256;
 
 /// The reason why a variable's value cannot be rendered.
 #[derive(Debug, Clone)]
-pub enum Unknown {
+pub enum RenderError {
     Vaulted,
     Undefined(String),
     Unusable(String),
 }
 
-impl fmt::Display for Unknown {
+impl fmt::Display for RenderError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Vaulted => f.write_str("it comes from a vault, which quorate cannot read: write the value itself"),
@@ -43,24 +43,24 @@ impl fmt::Display for Unknown {
 }
 
 /// Renders a single value to text. A null value becomes the empty string.
-pub fn render(scope: &Scope, node: &Node) -> Result<String, Unknown> {
+pub fn render(scope: &Scope, node: &Node) -> Result<String, RenderError> {
     match &node.value {
         Value::Null => Ok(String::new()),
-        Value::Vaulted => Err(Unknown::Vaulted),
+        Value::Vaulted => Err(RenderError::Vaulted),
         Value::Plain(text) | Value::Quoted(text) if is_template(text) => {
-            let context = Context { scope: scope.clone(), trace: Arc::default() };
+            let context = Context { scope: scope.clone(), state: Arc::default() };
             let value = context.template(text);
-            let trace = context.trace();
-            match &trace.failure {
+            let state = context.state();
+            match &state.failure {
                 Some(failure) => Err(failure.clone()),
-                None if value.is_undefined() && scope.has_vault() => Err(Unknown::Vaulted),
-                None if value.is_undefined() => Err(Unknown::Undefined(trace.missing.clone())),
+                None if value.is_undefined() && scope.has_vault() => Err(RenderError::Vaulted),
+                None if value.is_undefined() => Err(RenderError::Undefined(state.missing.clone())),
                 None if value.is_none() => Ok(String::new()),
-                None if value.as_object().is_some() => Err(Unknown::Unusable("expected a single value".into())),
+                None if value.as_object().is_some() => Err(RenderError::Unusable("expected a single value".into())),
                 None => Ok(value.to_string()),
             }
         }
-        _ => node.text().map(String::from).map_err(Unknown::Unusable),
+        _ => node.text().map(String::from).map_err(RenderError::Unusable),
     }
 }
 
@@ -70,39 +70,39 @@ fn is_template(text: &str) -> bool {
 
 /// The state of rendering one value. A lookup in minijinja cannot return an error, so it records the error here.
 #[derive(Debug, Default)]
-struct Trace {
+struct RenderState {
     depth: usize,
     templates: usize,
     /// The last name that was not found. A missing name is not yet a failure, because a `default` filter may follow.
     missing: String,
-    failure: Option<Unknown>,
+    failure: Option<RenderError>,
 }
 
 /// A host's variables, as a template sees them.
 #[derive(Debug, Clone)]
 struct Context {
     scope: Scope,
-    trace: Arc<Mutex<Trace>>,
+    state: Arc<Mutex<RenderState>>,
 }
 
 impl Context {
-    fn trace(&self) -> MutexGuard<'_, Trace> {
-        locked(&self.trace)
+    fn state(&self) -> MutexGuard<'_, RenderState> {
+        locked(&self.state)
     }
 
-    fn fail(&self, failure: Unknown) -> Jinja {
-        self.trace().failure.get_or_insert(failure);
+    fn fail(&self, failure: RenderError) -> Jinja {
+        self.state().failure.get_or_insert(failure);
         Jinja::UNDEFINED
     }
 
     fn refuse(&self, why: impl fmt::Display) -> Jinja {
-        self.fail(Unknown::Unusable(format!("cannot work out its template ({why}): write the value itself")))
+        self.fail(RenderError::Unusable(format!("cannot work out its template ({why}): write the value itself")))
     }
 
     fn value(&self, node: &Node) -> Jinja {
         match &node.value {
             Value::Null => Jinja::from(()),
-            Value::Vaulted => self.fail(Unknown::Vaulted),
+            Value::Vaulted => self.fail(RenderError::Vaulted),
             Value::Plain(text) | Value::Quoted(text) if is_template(text) => self.template(text),
             Value::Plain(text) => match (values::boolean(text), text.parse::<i64>()) {
                 (Ok(flag), _) => flag.into(),
@@ -111,24 +111,25 @@ impl Context {
             },
             Value::Quoted(text) | Value::Verbatim(text) => Arc::clone(text).into(),
             Value::List(items) => items.iter().map(|item| self.value(item)).collect::<Vec<_>>().into(),
-            Value::Map(_) => Jinja::from_object(Lazy(self.clone(), Of::Map(node.clone()))),
+            Value::Map(_) => Jinja::from_object(LazyMap(self.clone(), MapKind::Map(node.clone()))),
         }
     }
 
     fn template(&self, source: &str) -> Jinja {
         let within_limits = {
-            let mut trace = self.trace();
-            trace.depth += 1;
-            trace.templates += 1;
-            trace.failure.is_none() && trace.depth <= limits::NESTING && trace.templates <= TEMPLATES
+            let mut state = self.state();
+            state.depth += 1;
+            state.templates += 1;
+            state.failure.is_none() && state.depth <= limits::NESTING && state.templates <= MAX_TEMPLATES
         };
-        let value = match evaluate(source, Jinja::from_object(Lazy(self.clone(), Of::Variables)), within_limits) {
-            Ok(value) if value.as_str().is_some_and(|text| text.len() > BYTES) => self.refuse("it grows too long"),
+        let value = match evaluate(source, Jinja::from_object(LazyMap(self.clone(), MapKind::Variables)), within_limits)
+        {
+            Ok(value) if value.as_str().is_some_and(|text| text.len() > MAX_BYTES) => self.refuse("it grows too long"),
             Ok(value) => value,
             Err(error) if error.kind() == ErrorKind::UndefinedError => Jinja::UNDEFINED,
             Err(error) => self.refuse(error.detail().map_or_else(|| error.kind().to_string(), String::from)),
         };
-        self.trace().depth -= 1;
+        self.state().depth -= 1;
         value
     }
 
@@ -140,8 +141,8 @@ impl Context {
             "inventory_hostname_short" => host?.split('.').next().map(Jinja::from),
             "inventory_dir" => Some(inventory.folder.to_string_lossy().into()),
             "group_names" => Some(scope.group_names().skip(1).map(Jinja::from).collect::<Vec<_>>().into()),
-            "groups" => Some(Jinja::from_object(Lazy(self.clone(), Of::Groups))),
-            "hostvars" => Some(Jinja::from_object(Lazy(self.clone(), Of::Hosts))),
+            "groups" => Some(Jinja::from_object(LazyMap(self.clone(), MapKind::Groups))),
+            "hostvars" => Some(Jinja::from_object(LazyMap(self.clone(), MapKind::Hosts))),
             "ansible_host" | "ansible_ssh_host" => {
                 let node = [name, "ansible_ssh_host", "ansible_host"].into_iter().find_map(|name| scope.node(name));
                 node.map(|node| self.value(node)).or_else(|| host.map(Jinja::from))
@@ -160,38 +161,38 @@ impl Context {
 }
 
 /// A mapping whose values are rendered on demand, so that a value that no template uses can never cause an error.
-struct Lazy(Context, Of);
+struct LazyMap(Context, MapKind);
 
-enum Of {
+enum MapKind {
     Variables,
     Groups,
     Hosts,
     Map(Node),
 }
 
-impl Object for Lazy {
+impl Object for LazyMap {
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
-        let (Self(context, of), name) = (&**self, key.to_string());
-        let value = match of {
-            Of::Variables => context.variable(&name),
-            Of::Groups => context.group(&name),
-            Of::Hosts => (context.scope.inventory.scope(&name))
-                .map(|scope| Jinja::from_object(Self(Context { scope, ..context.clone() }, Of::Variables))),
-            Of::Map(node) => node.get(&name).map(|node| context.value(node)),
+        let (Self(context, kind), name) = (&**self, key.to_string());
+        let value = match kind {
+            MapKind::Variables => context.variable(&name),
+            MapKind::Groups => context.group(&name),
+            MapKind::Hosts => (context.scope.inventory.scope(&name))
+                .map(|scope| Jinja::from_object(Self(Context { scope, ..context.clone() }, MapKind::Variables))),
+            MapKind::Map(node) => node.get(&name).map(|node| context.value(node)),
         };
         if value.is_none() && !key.is_undefined() && name != "lookup" {
-            context.trace().missing = name;
+            context.state().missing = name;
         }
         value
     }
 
     fn is_true(self: &Arc<Self>) -> bool {
-        !matches!(&self.1, Of::Map(node) if node.entries().is_ok_and(<[_]>::is_empty))
+        !matches!(&self.1, MapKind::Map(node) if node.entries().is_ok_and(<[_]>::is_empty))
     }
 }
 
 /// Shows no values, because any value may be a password.
-impl fmt::Debug for Lazy {
+impl fmt::Debug for LazyMap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("{…}")
     }
@@ -246,7 +247,7 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     jinja.add_filter("join", filters::join);
     jinja.add_filter("bool", |text: String| text == "1" || values::boolean(&text) == Ok(true));
     jinja.add_filter("replace", |text: String, from: String, to: String| match text.len().max(to.len()) {
-        ..=BYTES => Ok(text.replace(&from, &to)),
+        ..=MAX_BYTES => Ok(text.replace(&from, &to)),
         _ => Err(invalid("it grows too long")),
     });
     jinja.add_function("lookup", |plugin: String, name: String| match plugin.as_str() {

@@ -17,14 +17,14 @@ use crate::inventory::{
 
 /// The extensions of variable files, in the order in which Ansible tries them. Ansible reads only the first file that
 /// exists.
-const ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
+const EXTENSIONS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 
 #[derive(Default)]
 pub struct Vars {
     /// The variables that are written in the inventory file itself.
     pub inline: BTreeMap<Arc<str>, Node>,
     /// The variables from files in `group_vars` or `host_vars`.
-    pub filed: BTreeMap<Arc<str>, Node>,
+    pub from_files: BTreeMap<Arc<str>, Node>,
     /// Whether one of the files in `group_vars` or `host_vars` is encrypted. Such a file may hold any variable.
     pub vaulted: bool,
 }
@@ -46,9 +46,10 @@ fn load_each<'a>(folder: &Path, owners: impl Iterator<Item = (&'a str, &'a mut V
     if !folder.is_dir() {
         return;
     }
-    let present = readable(folder, names_in(folder), findings).unwrap_or_default();
+    let present = report_unreadable(folder, names_in(folder), findings).unwrap_or_default();
     for (owner, vars) in owners {
-        let mut names = ENDINGS.iter().map(|ending| format!("{owner}{ending}")).filter(|name| present.contains(name));
+        let mut names =
+            EXTENSIONS.iter().map(|ending| format!("{owner}{ending}")).filter(|name| present.contains(name));
         let Some(first) = names.next() else { continue };
         load_path(&folder.join(&first), vars, &mut BTreeSet::new(), findings);
         for hidden in names {
@@ -58,42 +59,43 @@ fn load_each<'a>(folder: &Path, owners: impl Iterator<Item = (&'a str, &'a mut V
     }
 }
 
-/// Loads a file, or all files below a folder. `entered` holds the folders visited so far, so that a loop of symbolic
+/// Loads a file, or all files below a folder. `visited` holds the folders visited so far, so that a loop of symbolic
 /// links ends.
-fn load_path(path: &Path, vars: &mut Vars, entered: &mut BTreeSet<PathBuf>, findings: &Findings) {
+fn load_path(path: &Path, vars: &mut Vars, visited: &mut BTreeSet<PathBuf>, findings: &Findings) {
     if !path.is_dir() {
         return load_file(path, vars, findings);
     }
-    if !readable(path, path.canonicalize(), findings).is_some_and(|real| entered.insert(real)) {
+    if !report_unreadable(path, path.canonicalize(), findings).is_some_and(|real| visited.insert(real)) {
         return;
     }
-    for name in readable(path, names_in(path), findings).unwrap_or_default() {
+    for name in report_unreadable(path, names_in(path), findings).unwrap_or_default() {
         let path = path.join(&name);
         let ending = name.rfind('.').and_then(|dot| name.get(dot..)).unwrap_or_default();
-        let wanted = if path.is_dir() { ending.is_empty() } else { path.is_file() && ENDINGS.contains(&ending) };
+        let wanted = if path.is_dir() { ending.is_empty() } else { path.is_file() && EXTENSIONS.contains(&ending) };
         if wanted && !name.starts_with('.') && !name.ends_with('~') {
-            load_path(&path, vars, entered, findings);
+            load_path(&path, vars, visited, findings);
         }
     }
 }
 
 fn load_file(path: &Path, vars: &mut Vars, findings: &Findings) {
-    let Some(file) = readable(path, File::read(path), findings) else { return };
+    let Some(file) = report_unreadable(path, File::read(path), findings) else { return };
     if file.is_vaulted() {
         vars.vaulted = true;
-        let text = "this vault is not read: a password in it is asked for if it is needed, and all else is ignored";
+        let text =
+            "quorate cannot read this vault: it asks for a password if it needs one, and ignores the other variables";
         return findings.warn(&file.whole(), text);
     }
     let Some(document) = yaml::parse(&file, findings) else { return };
     document.warn_of_repeats(findings);
     let entries = findings.check(&file.whole(), "variables", document.root.entries()).unwrap_or_default();
-    vars.filed.extend(entries.iter().map(|entry| (Arc::clone(&entry.key), entry.node.clone())));
+    vars.from_files.extend(entries.iter().map(|entry| (Arc::clone(&entry.key), entry.node.clone())));
 }
 
 fn names_in(folder: &Path) -> io::Result<BTreeSet<String>> {
     fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
 }
 
-fn readable<T>(path: &Path, result: io::Result<T>, findings: &Findings) -> Option<T> {
+fn report_unreadable<T>(path: &Path, result: io::Result<T>, findings: &Findings) -> Option<T> {
     result.map_err(|error| findings.error(&File::new(path, "").whole(), format!("cannot read it: {error}"))).ok()
 }

@@ -74,7 +74,7 @@ fn config_key(key: &str) -> Result<(), String> {
     if RESERVED_KEYS.contains(&spelt.as_str()) {
         Err("quorate manages this key itself: remove it".into())
     } else if spelt.is_empty() || !spelt.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-        Err("etcd's keys are of lower-case letters, digits and `-`".into())
+        Err("a key of etcd's config holds only lower-case letters, digits and `-`".into())
     } else if spelt != key {
         Err(format!("etcd's config file spells this `{spelt}`"))
     } else {
@@ -94,7 +94,7 @@ fn config_value(key: &str, node: &Node) -> Result<Json, String> {
 }
 
 fn scalar(node: &Node) -> Result<Json, String> {
-    let text = values::line(node.text()?)?;
+    let text = values::single_line(node.text()?)?;
     if let Value::Plain(_) = node.value {
         if let Ok(flag) = values::boolean(text) {
             return Ok(flag.into());

@@ -8,9 +8,9 @@ use crate::{
     inventory::{
         Host,
         findings::Findings,
+        host_list::{ListedHost, Places},
         limits,
         node::{Entry, Node},
-        roster::{Listed, Places},
         values,
     },
     ssh::Login,
@@ -28,7 +28,7 @@ pub fn login(parent: &Section, outer: &Login, base: &Path) -> Login {
     }
 }
 
-pub fn read(hosts: &Node, shared: &Login, base: &Path, findings: &Findings) -> Vec<Listed> {
+pub fn read(hosts: &Node, shared: &Login, base: &Path, findings: &Findings) -> Vec<ListedHost> {
     let entries = hosts.entries().map_err(|why| format!("{why}; write each host as `name: {{ roles: [etcd] }}`"));
     let entries = findings.check(&hosts.place, "hosts", entries).unwrap_or_default();
     if let Some(entry) = entries.get(limits::HOSTS) {
@@ -38,7 +38,7 @@ pub fn read(hosts: &Node, shared: &Login, base: &Path, findings: &Findings) -> V
     entries.iter().filter_map(|entry| host(entry, shared, base, findings)).collect()
 }
 
-fn host(Entry { key, node }: &Entry, shared: &Login, base: &Path, findings: &Findings) -> Option<Listed> {
+fn host(Entry { key, node }: &Entry, shared: &Login, base: &Path, findings: &Findings) -> Option<ListedHost> {
     let keys = ["roles", "address", "ip", "advertise", "member_name", "ssh"];
     let section = Section::open(node, format!("hosts.{}", key.escape_debug()), &keys, findings);
     if section.items("roles").is_empty() && node.entries().is_ok() {
@@ -47,7 +47,7 @@ fn host(Entry { key, node }: &Entry, shared: &Login, base: &Path, findings: &Fin
     let roles = section.list("roles", str::parse).into_iter().collect();
     let address = section.get("address", values::ssh_address);
     let ip = section.get("ip", values::ip);
-    let advertise = section.get("advertise", values::dialled);
+    let advertise = section.get("advertise", values::reachable_address);
     let member_name = section.get("member_name", values::member_name);
     let login = login(&section, shared, base);
     let name: HostName = findings.check(&node.place, "hosts", key.parse())?;
@@ -57,5 +57,5 @@ fn host(Entry { key, node }: &Entry, shared: &Login, base: &Path, findings: &Fin
         advertise: section.place("advertise").clone(),
         member_name: section.place("member_name").clone(),
     };
-    Some(Listed { host: Host { name, roles, address, ip, advertise, member_name, login }, places })
+    Some(ListedHost { host: Host { name, roles, address, ip, advertise, member_name, login }, places })
 }

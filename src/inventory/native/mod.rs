@@ -14,9 +14,9 @@ use super::{
     Cluster, Kubernetes,
     ansible::{self, Sources},
     findings::Findings,
+    host_list::HostList,
     input::{self, Input},
     node::{Node, Value},
-    roster::Roster,
     values,
 };
 use crate::ssh::Login;
@@ -27,9 +27,9 @@ pub fn read(root: &Node, default_name: String, findings: &Findings) -> Cluster {
     let folder = root.place.file.folder();
     let top = Section::open(root, String::new(), KEYS, findings);
     let login = hosts::login(&top, &Login::default(), &folder);
-    let roster = match (top.node("hosts"), top.has("hosts_from")) {
+    let host_list = match (top.node("hosts"), top.has("hosts_from")) {
         (Some(hosts), false) => {
-            Roster { hosts: hosts::read(hosts, &login, &folder, findings), login, settings: Vec::new() }
+            HostList { hosts: hosts::read(hosts, &login, &folder, findings), login, settings: Vec::new() }
         }
         (None, true) => {
             let is_written = |path: &str| path.split('.').try_fold(root, Node::get).is_some_and(|node| !node.is_null());
@@ -39,17 +39,17 @@ pub fn read(root: &Node, default_name: String, findings: &Findings) -> Cluster {
         (hosts, _) => {
             let not_both = if hosts.is_some() { ", but not both" } else { "" };
             top.error("hosts", format!("list the hosts here, or name an Ansible inventory in `hosts_from`{not_both}"));
-            Roster::default()
+            HostList::default()
         }
     };
-    cluster(top, roster, default_name, &folder)
+    build_cluster(top, host_list, default_name, &folder)
 }
 
 /// Reads an Ansible inventory as if a native inventory named it in `hosts_from` and set nothing else.
-pub fn around(sources: &Sources, name: String, findings: &Findings) -> Cluster {
+pub fn read_ansible_only(sources: &Sources, name: String, findings: &Findings) -> Cluster {
     let root = Node { value: Value::Null, place: sources.whole.clone() };
-    let roster = ansible::read(sources, &Login::default(), &|_| false, findings);
-    cluster(Section::open(&root, String::new(), KEYS, findings), roster, name, &sources.folder)
+    let host_list = ansible::read(sources, &Login::default(), &|_| false, findings);
+    build_cluster(Section::open(&root, String::new(), KEYS, findings), host_list, name, &sources.folder)
 }
 
 fn ansible_sources(text: &str, folder: &Path, findings: &Findings) -> Result<Option<Sources>, String> {
@@ -61,14 +61,14 @@ fn ansible_sources(text: &str, folder: &Path, findings: &Findings) -> Result<Opt
     }
 }
 
-fn cluster(top: Section, roster: Roster, default_name: String, folder: &Path) -> Cluster {
-    roster.check(top.place("hosts"), top.findings);
-    let top = top.inheriting(&roster.settings);
-    let hosts: Vec<_> = roster.hosts.into_iter().map(|listed| listed.host).collect();
+fn build_cluster(top: Section, host_list: HostList, default_name: String, folder: &Path) -> Cluster {
+    host_list.check(top.place("hosts"), top.findings);
+    let top = top.inheriting(&host_list.settings);
+    let hosts: Vec<_> = host_list.hosts.into_iter().map(|listed| listed.host).collect();
     Cluster {
         name: top.get("name", values::cluster_name).unwrap_or(default_name),
         folder: folder.to_owned(),
-        login: roster.login,
+        login: host_list.login,
         etcd: etcd::read(&top, folder),
         pki: etcd::pki(&top, folder),
         calico: calico::read(&top, &hosts, folder),

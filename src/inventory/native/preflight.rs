@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::section::Section;
 use crate::{
     host::HostName,
-    inventory::{Flow, Host, Hosts, Ignore, Preflight, findings::nearest, node::Node, values},
+    inventory::{Flow, Host, Hosts, Ignore, Preflight, findings::closest_match, node::Node, values},
 };
 
 type Names<'a> = BTreeMap<&'a str, &'a HostName>;
@@ -26,7 +26,9 @@ pub fn read(top: &Section, hosts: &[Host]) -> Preflight {
 fn ignore(text: &str, names: &Names) -> Result<Ignore, String> {
     let ignore: Ignore = text.parse()?;
     match ignore.host.as_ref().map(HostName::as_str) {
-        Some(host) if !names.contains_key(host) => Err(format!("there is no host {host}{}", hint(host, &[], names))),
+        Some(host) if !names.contains_key(host) => {
+            Err(format!("there is no host {host}{}", typo_hint(host, &[], names)))
+        }
         _ => Ok(ignore),
     }
 }
@@ -34,22 +36,22 @@ fn ignore(text: &str, names: &Names) -> Result<Ignore, String> {
 fn flow(parent: &Section, node: &Node, names: &Names) -> Option<Flow> {
     let section = Section::open(node, "preflight.flows".into(), &["from", "to", "port", "protocol"], parent.findings);
     node.entries().ok()?;
-    let [from, to] = ["from", "to"].map(|key| section.require(key, |text| end(text, names)));
+    let [from, to] = ["from", "to"].map(|key| section.require(key, |text| flow_end(text, names)));
     let port = section.require("port", values::port);
     let protocol = section.get("protocol", str::parse).unwrap_or_default();
     Some(Flow { from: from?, to: to?, port: port?, protocol })
 }
 
 /// Parses the `from` or `to` of a flow. If a role and a host have the same name, the role is meant.
-fn end(text: &str, names: &Names) -> Result<Hosts, String> {
+fn flow_end(text: &str, names: &Names) -> Result<Hosts, String> {
     let host = || names.get(text).map(|&name| Hosts::One(name.clone()));
-    let unknown = || hint(text, &["etcd", "control-plane", "worker"], names);
+    let unknown = || typo_hint(text, &["etcd", "control-plane", "worker"], names);
     let hosts = text.parse().ok().map(Hosts::Role).or_else(host);
     hosts.ok_or_else(|| format!("{text:?} is neither a role nor a host{}", unknown()))
 }
 
-fn hint(word: &str, roles: &[&str], names: &Names) -> String {
+fn typo_hint(word: &str, roles: &[&str], names: &Names) -> String {
     // Comparing names is slow, so in a large inventory only the first 200 hosts are candidates.
     let candidates = roles.iter().chain(names.keys().take(200)).copied();
-    nearest(word, candidates).map(|name| format!(": did you mean `{name}`?")).unwrap_or_default()
+    closest_match(word, candidates).map(|name| format!(": did you mean `{name}`?")).unwrap_or_default()
 }

@@ -1,7 +1,7 @@
 //! The steps of a CA rotation in the state folder. Each step takes effect with one atomic write of the trust domain's
 //! list of CAs.
 
-use super::{Keyring, keyring::file};
+use super::{Keyring, keyring::ca_file};
 use crate::{
     error::{Error, ErrorId, Result},
     pki::{CaId, Certificate, TrustDomain},
@@ -10,7 +10,7 @@ use crate::{
 impl Keyring {
     /// Adds the user's CA, or a generated one, to the trusted CAs. The added CA does not sign yet.
     pub fn propose(&self, domain: TrustDomain, cluster: &str, now: i64) -> Result<()> {
-        self.file_signing_key(domain)?;
+        self.promote_next_key(domain)?;
         let (mut trusted, next) = (self.trusted(domain)?, self.new_ca(domain, "next.key", cluster, now)?);
         if trusted.contains(&next) {
             return Ok(());
@@ -18,9 +18,10 @@ impl Keyring {
         // With the same name and key, the new CA's certificates would be attributed to the newer twin, which is the CA
         // that the rotation drops.
         if let Some(twin) = trusted.iter().find(|ca| ca.has_name_and_key_of(&next) && ca.recency() >= next.recency()) {
-            let message = format!("your CA is {:?} with the same key again, and is no newer", twin.common_name);
+            let message =
+                format!("your CA has the same name and key as the trusted CA {:?}, and is no newer", twin.common_name);
             return Err(
-                Error::usage(ErrorId::Ca, message).help("give one that was issued later, or that has a new key")
+                Error::usage(ErrorId::Ca, message).help("give a CA that was issued later, or one with a new key")
             );
         }
         trusted.push(next);
@@ -35,30 +36,30 @@ impl Keyring {
         let mut trusted = self.trusted(domain)?;
         trusted.sort_by_key(|ca| CaId::from(ca) != next);
         self.trust(domain, &trusted)?;
-        self.file_signing_key(domain)
+        self.promote_next_key(domain)
     }
 
     /// Stops trusting every CA but the one that signs, and removes the other CAs' keys.
     pub fn drop_old(&self, domain: TrustDomain) -> Result<()> {
-        self.file_signing_key(domain)?;
+        self.promote_next_key(domain)?;
         let signer: Vec<Certificate> = self.trusted(domain)?.into_iter().take(1).collect();
         for ending in ["key", "next.key"] {
             if self.key(domain, ending)?.is_some_and(|key| !signer.iter().any(|ca| ca.matches(&key))) {
-                self.folder.remove(&file(domain, ending))?;
+                self.folder.remove(&ca_file(domain, ending))?;
             }
         }
         self.trust(domain, &signer)
     }
 
     /// Renames `next.key` to `key` once the CA that it belongs to is the one that signs.
-    fn file_signing_key(&self, domain: TrustDomain) -> Result<()> {
+    fn promote_next_key(&self, domain: TrustDomain) -> Result<()> {
         let trusted = self.trusted(domain)?;
         let Some(key) = self.key(domain, "next.key")?.filter(|key| trusted.first().is_some_and(|ca| ca.matches(key)))
         else {
             return Ok(());
         };
-        self.folder.write(&file(domain, "key"), key.expose().as_bytes())?;
-        self.folder.remove(&file(domain, "next.key"))
+        self.folder.write(&ca_file(domain, "key"), key.expose().as_bytes())?;
+        self.folder.remove(&ca_file(domain, "next.key"))
     }
 }
 
@@ -117,7 +118,7 @@ mod tests {
         keyring.propose(DOMAIN, "prod", now()).unwrap();
         assert_eq!(signer(&keyring), old);
         let new = keyring.keys().unwrap().next.client.unwrap();
-        // The list is written, and the key is not renamed yet.
+        // This is the state after the list is written and before the key is renamed.
         keyring.trust(DOMAIN, &keyring.trusted(DOMAIN).unwrap().into_iter().rev().collect::<Vec<_>>()).unwrap();
         assert_eq!((signer(&keyring), keyring.keys().unwrap().next.client), (new.clone(), None));
         keyring.propose(DOMAIN, "prod", now()).unwrap();

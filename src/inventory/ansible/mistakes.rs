@@ -19,10 +19,10 @@ pub fn check(inventory: &Arc<Inventory>, whole: &Place, findings: &Findings) {
                 let text = format!("{} is listed twice in {}, and counts once", groups.hosts[*host].name, group.name);
                 findings.warn(place, text);
             }
-        } else if let Some((meant, role)) = resembled(&group.name)
+        } else if let Some((meant, role)) = similar_role_group(&group.name)
             && groups.members(id).iter().any(|&host| !scopes[host].roles().contains(&role))
         {
-            misnamed(group, meant, role, findings);
+            report_misnamed_group(group, meant, role, findings);
         }
     }
     scopes.iter().for_each(|scope| check_host(scope, findings));
@@ -35,26 +35,26 @@ pub fn check(inventory: &Arc<Inventory>, whole: &Place, findings: &Findings) {
         findings.warn(&group.place, "this group is not used: as in kubespray, the host itself must be named bastion");
     }
     if !findings.has_errors() && !scopes.iter().any(|scope| scope.roles().contains(&Role::Etcd)) {
-        let is_meant = |group: &&Group| resembled(&group.name).is_some_and(|(_, role)| role == Role::Etcd);
+        let is_meant = |group: &&Group| similar_role_group(&group.name).is_some_and(|(_, role)| role == Role::Etcd);
         match groups.groups.iter().find(is_meant) {
             Some(group) if *group.name != *"etcd" => findings.error(&group.place, "name this group exactly `etcd`"),
             group => {
                 let place = group.map_or(whole, |group| &group.place);
-                findings.error(place, "no host is in the group etcd: put one, three, five or seven in it");
+                findings.error(place, "no host is in the group etcd: put one, three, five or seven hosts in it");
             }
         }
     }
 }
 
 /// Returns the role group whose name is at most one typo away from `name`, with its role.
-fn resembled(name: &str) -> Option<(&'static str, Role)> {
+fn similar_role_group(name: &str) -> Option<(&'static str, Role)> {
     let plain = |name: &str| name.to_ascii_lowercase().replace('-', "_");
     let is_near = |role: &str| name.len() < 32 && strsim::osa_distance(&plain(name), &plain(role)) <= 1;
     // Names such as `etcd1` and `kube_node2` are deliberate subgroups, not typos.
     ROLE_GROUPS.into_iter().find(|(role, _)| !name.ends_with(|c: char| c.is_ascii_digit()) && is_near(role))
 }
 
-fn misnamed(Group { name, place, .. }: &Group, meant: &str, role: Role, findings: &Findings) {
+fn report_misnamed_group(Group { name, place, .. }: &Group, meant: &str, role: Role, findings: &Findings) {
     let text = format!("the group {name} gives no role: for the role {role}, name it exactly `{meant}`");
     if name.eq_ignore_ascii_case(meant) {
         findings.error(place, text);
@@ -67,14 +67,16 @@ fn check_variable_names(groups: &Groups, findings: &Findings) {
     let valid = variable_names();
     let mut seen: BTreeSet<&str> = valid.iter().copied().collect();
     let all = groups.hosts.iter().map(|host| &host.vars).chain(groups.groups.iter().map(|group| &group.vars));
-    for (key, node) in all.flat_map(|vars| vars.inline.iter().chain(&vars.filed)).filter(|(key, _)| seen.insert(key)) {
+    for (key, node) in
+        all.flat_map(|vars| vars.inline.iter().chain(&vars.from_files)).filter(|(key, _)| seen.insert(key))
+    {
         // Without a space after the colon, YAML reads `{ ansible_user:ops }` as one key that includes the value.
         let name = key.split(':').next().unwrap_or_default().to_ascii_lowercase();
-        let may_be_slip = name.starts_with("ansible") && name.len() < 32;
-        let is_meant = |valid: &&&str| **valid == name || may_be_slip && strsim::osa_distance(valid, &name) == 1;
+        let may_be_typo = name.starts_with("ansible") && name.len() < 32;
+        let is_meant = |valid: &&&str| **valid == name || may_be_typo && strsim::osa_distance(valid, &name) == 1;
         if let Some(meant) = valid.iter().find(is_meant) {
             let advice = if key.contains(':') { "put a space after its colon" } else { "check its spelling and case" };
-            findings.warn(&node.place, format!("a variable much like `{meant}` is ignored: {advice}"));
+            findings.warn(&node.place, format!("a variable that looks like `{meant}` is ignored: {advice}"));
         }
     }
 }
@@ -83,13 +85,16 @@ fn check_host(scope: &Scope, findings: &Findings) {
     let host = scope.host();
     let name = &*host.name;
     if host.groups.iter().all(|group| [ALL, UNGROUPED].contains(group)) && ![BASTION, "localhost"].contains(&name) {
-        findings.warn(&host.place, format!("{name} is in no group, so it is left out: is it named otherwise there?"));
+        findings.warn(
+            &host.place,
+            format!("{name} is in no group, so it is left out: check how the groups spell its name"),
+        );
     }
     if let Some((ip, place)) = &host.commented_ip
         && scope.node("ip").is_none()
         && !scope.roles().is_empty()
         && !scope.variable(ADDRESS).is_some_and(|address| address.text.is_ok_and(|address| address == *ip))
     {
-        findings.warn(place, format!("the ip= of {name} is after a `#`, so its address is found on the host instead"));
+        findings.warn(place, format!("the ip= of {name} is in a comment, so quorate detects the address on the host"));
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::groups::{GroupId, Groups};
 use crate::inventory::{
-    findings::{Findings, nearest},
+    findings::{Findings, closest_match},
     node::{Entry, Node, Value},
     yaml::Document,
 };
@@ -38,7 +38,7 @@ fn group(Entry { key: name, node }: &Entry, groups: &mut Groups, findings: &Find
                 groups.groups[id].vars.set_inline(vars);
             }
             _ => {
-                let advice = match nearest(key, KEYS) {
+                let advice = match closest_match(key, KEYS) {
                     Some(valid) => format!("did you mean `{valid}`?"),
                     None => "a group holds only hosts, vars and children; check the indentation".into(),
                 };

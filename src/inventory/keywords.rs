@@ -1,11 +1,11 @@
-//! The words by which an inventory names roles, protocols and Calico's choices.
+//! Parses and prints the keywords for roles, protocols and Calico's options.
 
 use std::{fmt, str::FromStr};
 
 use super::{CalicoMode, Datastore, Encapsulation, Hosts, Ignore, Protocol, Role, findings::advice};
 
 /// Implements `Display` and `FromStr` for an enum from one list of its variants' names.
-macro_rules! words {
+macro_rules! keywords {
     ($type:ident, $noun:literal, { $($variant:ident => $word:literal),+ }) => {
         impl fmt::Display for $type {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -26,11 +26,11 @@ macro_rules! words {
     };
 }
 
-words!(Role, "a role", { Etcd => "etcd", ControlPlane => "control-plane", Worker => "worker" });
-words!(Protocol, "a protocol", { Tcp => "tcp", Udp => "udp" });
-words!(CalicoMode, "a mode", { Kubernetes => "kubernetes", Host => "host", Off => "off" });
-words!(Datastore, "a datastore", { Etcd => "etcd", Kubernetes => "kubernetes" });
-words!(Encapsulation, "an encapsulation", { Vxlan => "vxlan", Ipip => "ipip", None => "none" });
+keywords!(Role, "a role", { Etcd => "etcd", ControlPlane => "control-plane", Worker => "worker" });
+keywords!(Protocol, "a protocol", { Tcp => "tcp", Udp => "udp" });
+keywords!(CalicoMode, "a mode", { Kubernetes => "kubernetes", Host => "host", Off => "off" });
+keywords!(Datastore, "a datastore", { Etcd => "etcd", Kubernetes => "kubernetes" });
+keywords!(Encapsulation, "an encapsulation", { Vxlan => "vxlan", Ipip => "ipip", None => "none" });
 
 impl FromStr for Ignore {
     type Err = String;
