@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rustix::process::{Resource, getrlimit};
 
-use super::Finding;
+use super::{CheckId, CheckResult, Finding};
 use crate::report::bytes;
 
 /// A release of etcd, unpacked, and a snapshot of modest size.
@@ -19,12 +19,13 @@ pub fn check(state_folder: &Path, hosts: usize) -> Vec<Finding> {
     let space = free.filter(|free| *free < SPACE).map(|free| {
         let (free, folder) = (bytes(free), state_folder.display());
         let message = format!("this machine has {free} free for {folder}, and {} are advised", bytes(SPACE));
-        Finding { id: "disk", ..Finding::warn(message, "free some space, or name another folder with --state-dir") }
+        CheckResult::warn(message, "free some space, or name another folder with --state-dir")
+            .into_finding(CheckId::Disk)
     });
     let needed = 2 * hosts as u64 + SPARE_FILES;
     let files = getrlimit(Resource::Nofile).current.filter(|limit| *limit < needed).map(|limit| {
         let message = format!("this machine allows {limit} open files, and {needed} may be needed");
-        Finding { id: "resources", ..Finding::warn(message, format!("ulimit -n {needed}")) }
+        CheckResult::warn(message, format!("ulimit -n {needed}")).into_finding(CheckId::Resources)
     });
     space.into_iter().chain(files).collect()
 }

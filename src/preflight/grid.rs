@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Finding,
+    Blockage, Finding,
     needs::Port,
     wording::{MOST_NAMES, hosts, names},
 };
@@ -22,7 +22,7 @@ pub fn grids<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<String>
 }
 
 fn grid(port: Port, findings: &[&Finding]) -> String {
-    let cells: Vec<(&HostName, &HostName, &str)> = findings
+    let cells: Vec<(&HostName, &HostName, Blockage)> = findings
         .iter()
         .filter_map(|finding| {
             Some((&finding.flow.as_ref()?.from, finding.host.as_ref()?, finding.flow.as_ref()?.blocked?))
@@ -34,7 +34,8 @@ fn grid(port: Port, findings: &[&Finding]) -> String {
     if destinations.len() <= MOST_NAMES {
         let head = ["from \\ to".to_owned()].into_iter().chain(destinations.iter().map(|(hosts, _)| names(hosts, 3)));
         let row = |(hosts, blocked): &Alike| {
-            let cell = |(to, _): &Alike| to.first().and_then(|to| blocked.get(to)).unwrap_or(&".").to_string();
+            let cell =
+                |(to, _): &Alike| to.first().and_then(|to| blocked.get(to)).map_or(".".into(), Blockage::to_string);
             [names(hosts, 3)].into_iter().chain(destinations.iter().map(cell)).collect()
         };
         lines.push(table(&[head.collect()].into_iter().chain(sources.iter().map(row)).collect::<Vec<_>>()));
@@ -51,9 +52,9 @@ fn grid(port: Port, findings: &[&Finding]) -> String {
 }
 
 /// Some hosts, and how each of them fares with each host at the other end.
-type Alike<'a> = (Vec<&'a HostName>, BTreeMap<&'a HostName, &'a str>);
+type Alike<'a> = (Vec<&'a HostName>, BTreeMap<&'a HostName, Blockage>);
 
-fn alike<'a>(cells: impl Iterator<Item = (&'a HostName, &'a HostName, &'a str)>) -> Vec<Alike<'a>> {
+fn alike<'a>(cells: impl Iterator<Item = (&'a HostName, &'a HostName, Blockage)>) -> Vec<Alike<'a>> {
     let mut by_host = BTreeMap::<_, BTreeMap<_, _>>::new();
     cells.for_each(|(own, other, how)| by_host.entry(own).or_default().extend([(other, how)]));
     let mut by_fate = BTreeMap::<_, Vec<_>>::new();

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, Networks, RefreshKind, System};
 
 use super::{
-    Evidence, Finding, checks,
+    CheckId, Evidence, Finding, checks,
     survey::{Question, Survey},
 };
 use crate::{
@@ -16,9 +16,6 @@ use crate::{
     inventory::{Cluster, Role},
     observe::{Installation, Machine, Observed},
 };
-
-/// The checks that need a second host or a release.
-const LEFT_OUT: [&str; 9] = ["ssh", "sudo", "flow", "clock", "address", "mtu", "latency", "identity", "etcd-version"];
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -37,10 +34,20 @@ pub async fn examine(cluster: &Cluster) -> Result<Vec<Finding>> {
         }
         measure(&mut site.survey);
     }
-    let mut findings = checks::judge(&evidence);
-    findings.retain(|finding| !LEFT_OUT.contains(&finding.id));
+    let mut findings = checks::run_all(&evidence);
+    findings.retain(|finding| applies_locally(finding.id));
     findings.iter_mut().for_each(|finding| finding.soften(&cluster.preflight.ignore));
     Ok(findings)
+}
+
+/// Returns false for the checks that need SSH, a second host or a release of etcd.
+fn applies_locally(id: CheckId) -> bool {
+    use CheckId::*;
+    match id {
+        Ssh | Sudo | Flow | Clock | Address | Mtu | Latency | Identity | EtcdVersion => false,
+        Os | Tools | Swap | Port | TimeSync | Disk | Fsync | Resources | Existing => true,
+        Kernel | PodCidr | NetworkManager => true,
+    }
 }
 
 /// What cannot be asked here stays unanswered, and its check says so.

@@ -1,5 +1,6 @@
 //! Probes, and pure checks over their results.
 
+mod check_result;
 mod checks;
 mod controller;
 mod evidence;
@@ -7,7 +8,9 @@ mod finding;
 mod fix;
 mod flows;
 mod grid;
+mod id;
 pub mod local;
+mod message;
 mod needs;
 mod run;
 mod survey;
@@ -15,9 +18,12 @@ mod wording;
 
 use std::collections::BTreeSet;
 
+use check_result::{CheckResult, or_pass};
 use evidence::{Absent, Evidence, Site};
+use finding::{Blockage, FlowEnd};
 pub use finding::{Finding, Status};
-use finding::{FlowEnd, or_pass};
+pub use id::CheckId;
+use message::Message;
 pub use run::{Fixed, Run};
 pub use wording::report as describe;
 
@@ -77,7 +83,7 @@ fn spare_repair(finding: &mut Finding, observed: &Observed) {
         && finding.hosts().any(is_out)
     {
         finding.status = Status::Skip;
-        finding.message += " (one end is a member that is not up)";
+        finding.message.push_str(" (one end is a member that is not up)");
     }
 }
 
@@ -89,7 +95,9 @@ pub fn verdict(findings: &[Finding]) -> Result<()> {
 
 /// A slip in `--ignore` or `preflight.ignore` must not pass for a check that is accepted.
 pub fn require_known_ignores(cluster: &Cluster) -> Result<()> {
-    let (ids, hosts) = (checks::ids(), Vec::from_iter(cluster.hosts.iter().map(|host| host.name.as_str())));
+    let ids: Vec<String> = checks::ids().map(|id| id.to_string()).collect();
+    let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
+    let hosts: Vec<&str> = cluster.hosts.iter().map(|host| host.name.as_str()).collect();
     for ignore in &cluster.preflight.ignore {
         let unknown = |what, word: &str, valid: &[&str]| {
             let error = Error::usage(ErrorId::Usage, format!("cannot ignore {ignore}: there is no {what} {word}"));

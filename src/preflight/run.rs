@@ -7,7 +7,7 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{Evidence, Finding, Status, checks, controller, fix::Fix, flows, survey, wording};
+use super::{CheckId, CheckResult, Evidence, Finding, Status, checks, controller, fix::Fix, flows, survey, wording};
 use crate::{
     error::{Error, Result},
     etcd::Version,
@@ -32,7 +32,7 @@ pub struct Run<'a> {
 #[derive(Default)]
 pub struct Fixed {
     /// Each with its host and the id of its check.
-    planned: Vec<(HostName, &'static str, Fix)>,
+    planned: Vec<(HostName, CheckId, Fix)>,
 }
 
 impl Fixed {
@@ -61,7 +61,7 @@ impl Run<'_> {
         let mut evidence = Evidence::new(cluster, &observed, self.version, &self.judged)?;
         survey::take(fleet, &mut evidence).await;
         evidence.flows = flows::probe(fleet, &evidence, flows::plan(&evidence)).await?;
-        let mut findings = checks::judge(&evidence);
+        let mut findings = checks::run_all(&evidence);
         findings.extend(controller::check(keyring.folder.root(), observed.hosts.len()));
         findings.iter_mut().for_each(|finding| finding.soften(&cluster.preflight.ignore));
         Ok(findings)
@@ -86,8 +86,10 @@ impl Run<'_> {
 
         let mut findings = self.examine().await?;
         let is_being_set = |finding: &Finding| {
-            let has_started = |host| fixed.planned.iter().any(|(own, id, _)| own == host && *id == "time-sync");
-            finding.id == "clock" && finding.status == Status::Fail && finding.host.as_ref().is_some_and(has_started)
+            let has_started = |host| fixed.planned.iter().any(|(own, id, _)| own == host && *id == CheckId::TimeSync);
+            finding.id == CheckId::Clock
+                && finding.status == Status::Fail
+                && finding.host.as_ref().is_some_and(has_started)
         };
         let (looks, pause) = TIME_PATIENCE;
         for _ in 0..looks {
@@ -97,16 +99,16 @@ impl Run<'_> {
             }
         }
         // Whether what is left still matters is for the checks to say.
-        let failure = |(host, id, error): (&HostName, _, Error)| Finding {
-            id,
-            ..Finding::warn(format!("--fix {}", error.message), "mend that, and run it again").on(host)
+        let failure = |(host, id, error): (&HostName, _, Error)| {
+            let help = "remove the cause of this error on the host, then run `quorate preflight --fix` again";
+            CheckResult::warn(format!("--fix {}", error.message), help).on(host).into_finding(id)
         };
         findings.extend(failed.into_iter().map(failure));
         Ok(findings)
     }
 
     /// One fix that fails does not keep the others from being tried.
-    async fn apply<'h>(&self, name: &'h HostName, fixed: &Fixed) -> Vec<(&'h HostName, &'static str, Error)> {
+    async fn apply<'h>(&self, name: &'h HostName, fixed: &Fixed) -> Vec<(&'h HostName, CheckId, Error)> {
         let mut failed = Vec::new();
         for (_, id, fix) in fixed.planned.iter().filter(|(host, ..)| host == name) {
             let tell = |event| self.report.event(Some(name.as_str()), event, fix.to_string());

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use console::style;
 
-use super::{Finding, Status, grid::grids};
+use super::{CheckId, Finding, Status, grid::grids};
 use crate::{
     error::{Error, ErrorId},
     host::HostName,
@@ -29,7 +29,7 @@ fn groups<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Group<'a>>
     };
     let by_message = merge(findings.into_iter().map(single), |group| group.first.message.clone());
     // Sources are merged only where they fail to reach the very same hosts, so that a line implies no other pair.
-    merge(by_message, |group| (message(group.first, ""), group.hosts.clone()))
+    merge(by_message, |group| (group.first.message.text_for(""), group.hosts.clone()))
 }
 
 fn merge<'a, K: Ord>(all: impl IntoIterator<Item = Group<'a>>, key: impl Fn(&Group<'a>) -> K) -> Vec<Group<'a>> {
@@ -48,18 +48,10 @@ fn merge<'a, K: Ord>(all: impl IntoIterator<Item = Group<'a>>, key: impl Fn(&Gro
     merged
 }
 
-/// The finding's message, with `sources` where it names the source of its flow.
-fn message(finding: &Finding, sources: &str) -> String {
-    match &finding.flow {
-        Some(flow) => finding.message.replacen(&format!("from {} ", flow.from), &format!("from {sources} "), 1),
-        None => finding.message.clone(),
-    }
-}
-
 impl Group<'_> {
     fn text(&self, most: usize) -> String {
         let [hosts, sources] = [&self.hosts, &self.sources].map(|set| names(&Vec::from_iter(set.clone()), most));
-        format!("{hosts}{}{}", if hosts.is_empty() { "" } else { ": " }, message(self.first, &sources))
+        format!("{hosts}{}{}", if hosts.is_empty() { "" } else { ": " }, self.first.message.text_for(&sources))
     }
 }
 
@@ -76,7 +68,7 @@ pub fn hosts(hosts: &[&HostName]) -> String {
 pub fn report(findings: &[Finding], in_full: bool) -> String {
     let most = if in_full { usize::MAX } else { MOST_NAMES };
     let with = |status| findings.iter().filter(move |finding| finding.status == status);
-    let row = |status: Status, id: &str, text: &str| {
+    let row = |status: Status, id: CheckId, text: &str| {
         let mark = match status {
             Status::Pass => style("pass").green(),
             Status::Skip => style("skip").dim(),
@@ -88,7 +80,7 @@ pub fn report(findings: &[Finding], in_full: bool) -> String {
     let mut lines = Vec::new();
     for passes in groups(with(Status::Pass)).chunk_by(|a, b| a.first.id == b.first.id) {
         // Which address each host uses is what the operator must look at, even where nothing is wrong.
-        let room = |group: &Group| if in_full || group.first.id == "address" { most } else { 1 };
+        let room = |group: &Group| if in_full || group.first.id == CheckId::Address { most } else { 1 };
         let shown = passes.first().map_or(0, room).min(passes.len());
         for (index, group) in passes.iter().take(shown).enumerate() {
             let rest = passes.len() - shown;
@@ -107,7 +99,7 @@ pub fn report(findings: &[Finding], in_full: bool) -> String {
             let help = group.first.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
             lines.push(row(status, group.first.id, &(group.text(most) + &help)));
         }
-        lines.extend(grids(with(status)).iter().map(|grid| row(status, "flow", grid)));
+        lines.extend(grids(with(status)).iter().map(|grid| row(status, CheckId::Flow, grid)));
     }
     lines.join("\n")
 }
@@ -140,7 +132,7 @@ pub fn error(failures: &[&Finding]) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::preflight::{FlowEnd, needs::Port};
+    use crate::preflight::{Blockage, CheckResult, FlowEnd, Message, needs::Port};
 
     fn host(number: u64) -> HostName {
         format!("n{number:03}").parse().unwrap()
@@ -148,7 +140,7 @@ mod tests {
 
     #[test]
     fn two_hundred_equal_findings_are_one_line_and_the_error_still_names_all() {
-        let swap = |n| Finding { id: "swap", ..Finding::fail("swap is on", "turn it off").on(&host(n)) };
+        let swap = |n| CheckResult::fail("swap is on", "turn it off").on(&host(n)).into_finding(CheckId::Swap);
         let findings: Vec<Finding> = (0..200).map(swap).collect();
         let text = report(&findings, false);
         assert!(text.lines().count() == 2 && text.contains("n011 and 188 more: swap is on"), "{text}");
@@ -156,12 +148,30 @@ mod tests {
     }
 
     #[test]
-    fn hosts_that_fare_alike_share_a_row_of_the_grid() {
-        let flow = |from, to, how| Finding {
-            flow: Some(FlowEnd { from: host(from), port: Port::tcp(2379), blocked: Some(how) }),
-            ..Finding::fail(format!("from {} {how}", host(from)), "open it").on(&host(to))
+    fn a_finding_about_a_flow_is_flat_json() {
+        let finding = Finding {
+            flow: Some(FlowEnd { from: host(1), port: Port::tcp(2380), blocked: Some(Blockage::Dropped) }),
+            ..CheckResult::fail(Message::with_source("from", &host(1), "is dropped"), "open it")
+                .on(&host(2))
+                .into_finding(CheckId::Flow)
         };
-        let findings: Vec<Finding> = (10..90).map(|n| flow(n, 1, "dropped")).chain([flow(1, 2, "refused")]).collect();
+        let expected = serde_json::json!({
+            "id": "flow", "host": "n002", "status": "fail", "message": "from n001 is dropped", "help": "open it",
+            "from": "n001", "port": 2380, "protocol": "tcp",
+        });
+        assert_eq!(serde_json::to_value(finding).unwrap(), expected);
+    }
+
+    #[test]
+    fn hosts_that_fare_alike_share_a_row_of_the_grid() {
+        let flow = |from, to, how: Blockage| Finding {
+            flow: Some(FlowEnd { from: host(from), port: Port::tcp(2379), blocked: Some(how) }),
+            ..CheckResult::fail(Message::with_source("from", &host(from), how.to_string()), "open it")
+                .on(&host(to))
+                .into_finding(CheckId::Flow)
+        };
+        let findings: Vec<Finding> =
+            (10..90).map(|n| flow(n, 1, Blockage::Dropped)).chain([flow(1, 2, Blockage::Refused)]).collect();
         let expected = "2379/tcp is blocked for 81 flows:\n\
                         from \\ to                     n001     n002\n\
                         n001                          .        refused\n\

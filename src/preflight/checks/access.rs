@@ -1,29 +1,28 @@
 //! `ssh` and `sudo`: quorate can log in, and become root.
 
 use crate::{
-    error::ErrorId,
-    preflight::{Absent, Evidence, Finding},
+    error::{Error, ErrorId},
+    preflight::{CheckResult, Evidence},
 };
 
-pub fn ssh(evidence: &Evidence) -> Vec<Finding> {
+pub fn ssh(evidence: &Evidence) -> Vec<CheckResult> {
     const PASS: &str = "logged in";
-    check(
-        evidence,
-        PASS,
-        |absent, failure| if absent.error.id == ErrorId::Sudo { Finding::pass(PASS) } else { failure },
-    )
+    check(evidence, PASS, |error| if error.id == ErrorId::Sudo { CheckResult::pass(PASS) } else { failure(error) })
 }
 
-pub fn sudo(evidence: &Evidence) -> Vec<Finding> {
-    let skip = || Finding::skip("not logged in, so nothing else was checked");
-    check(evidence, "became root", |absent, failure| if absent.error.id == ErrorId::Sudo { failure } else { skip() })
+pub fn sudo(evidence: &Evidence) -> Vec<CheckResult> {
+    let skip = || CheckResult::skip("not logged in, so nothing else was checked");
+    check(evidence, "became root", |error| if error.id == ErrorId::Sudo { failure(error) } else { skip() })
 }
 
-fn check(evidence: &Evidence, pass: &str, of_absent: impl Fn(&Absent, Finding) -> Finding) -> Vec<Finding> {
-    let absent = evidence.absent.iter().filter(|(_, absent)| absent.judged).map(|(name, absent)| {
-        let error = &absent.error;
-        let help = error.help.as_deref().unwrap_or("run this again with -v to see each command that is sent");
-        of_absent(absent, Finding::fail(&error.message, help)).on(name)
-    });
-    evidence.judged().map(|site| Finding::pass(pass).on(site.name)).chain(absent).collect()
+/// Passes every selected host that answers, and calls `on_error` for every selected host that does not.
+fn check(evidence: &Evidence, pass: &str, on_error: impl Fn(&Error) -> CheckResult) -> Vec<CheckResult> {
+    let absent = evidence.absent.iter().filter(|(_, site)| site.judged);
+    let absent = absent.map(|(name, site)| on_error(&site.error).on(name));
+    evidence.judged().map(|site| CheckResult::pass(pass).on(site.name)).chain(absent).collect()
+}
+
+fn failure(error: &Error) -> CheckResult {
+    let help = error.help.as_deref().unwrap_or("run the command again with -v to see what quorate sends to the host");
+    CheckResult::fail(&error.message, help)
 }

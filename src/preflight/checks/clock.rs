@@ -4,22 +4,22 @@ use std::time::Duration;
 
 use crate::{
     host::HostName,
-    preflight::{Evidence, Finding, survey::Offset},
+    preflight::{CheckResult, Evidence, survey::Offset},
     report::duration,
 };
 
 /// In seconds. etcd itself complains from here on.
 const LIMIT: f64 = 1.0;
 
-pub fn check(evidence: &Evidence) -> Vec<Finding> {
+pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let unread = evidence.judged().filter(|site| site.offset.is_none());
-    let unread = unread.map(|site| Finding::skip("its clock could not be read").on(site.name));
-    let mut findings = judge(evidence.sites.iter().filter_map(|site| Some((site.name, site.offset?))).collect());
-    findings.retain(|finding| finding.host.as_ref().is_none_or(|host| evidence.site(host).is_some_and(|it| it.judged)));
-    findings.into_iter().chain(unread).collect()
+    let unread = unread.map(|site| CheckResult::skip("its clock could not be read").on(site.name));
+    let mut results = judge(evidence.sites.iter().filter_map(|site| Some((site.name, site.offset?))).collect());
+    results.retain(|result| result.host.as_ref().is_none_or(|host| evidence.site(host).is_some_and(|it| it.judged)));
+    results.into_iter().chain(unread).collect()
 }
 
-fn judge(mut clocks: Vec<(&HostName, Offset)>) -> Vec<Finding> {
+fn judge(mut clocks: Vec<(&HostName, Offset)>) -> Vec<CheckResult> {
     clocks.sort_by(|a, b| a.1.middle().total_cmp(&b.1.middle()));
     // The median stands for the right time. Between two, the controller decides.
     let middles = [clocks.len().saturating_sub(1) / 2, clocks.len() / 2].into_iter().filter_map(|n| clocks.get(n));
@@ -30,22 +30,22 @@ fn judge(mut clocks: Vec<(&HostName, Offset)>) -> Vec<Finding> {
 
     let of_host = |(name, own): &(&HostName, Offset)| {
         let is_at_odds = |other: &&(&HostName, Offset)| own.gap(other.1) > LIMIT && oddness(*own) >= oddness(other.1);
-        let finding = match [Some(median), slowest, fastest].into_iter().flatten().find(is_at_odds) {
-            Some((other, theirs)) => Finding::fail(
+        let result = match [Some(median), slowest, fastest].into_iter().flatten().find(is_at_odds) {
+            Some((other, theirs)) => CheckResult::fail(
                 format!("its clock is {} that of {other}, and the limit is {LIMIT} s", difference(*own, *theirs)),
                 "start its time service, or step its clock with `chronyc makestep` while etcd is stopped there",
             ),
-            None if clocks.len() == 1 => Finding::skip("there is no other host to compare it with"),
+            None if clocks.len() == 1 => CheckResult::skip("there is no other host to compare it with"),
             None if own.error() > LIMIT => {
-                Finding::skip(format!("it answers too slowly to tell: the error is {}", span(own.error())))
+                CheckResult::skip(format!("it answers too slowly to tell: the error is {}", span(own.error())))
             }
-            None => Finding::pass(format!("within {LIMIT} s of the others")),
+            None => CheckResult::pass(format!("within {LIMIT} s of the others")),
         };
-        finding.on(name)
+        result.on(name)
     };
     let controller = (Offset::CONTROLLER.gap(median.1) > LIMIT).then(|| {
         let message = format!("this machine's clock is {} that of the hosts", difference(Offset::CONTROLLER, median.1));
-        Finding::warn(message, "set it right with `timedatectl set-ntp true`, or else the hosts' clocks")
+        CheckResult::warn(message, "set it right with `timedatectl set-ntp true`, or else the hosts' clocks")
     });
     let mut by_name = clocks.clone();
     by_name.sort_by_key(|(name, _)| *name);
@@ -70,7 +70,7 @@ mod tests {
     fn statuses(clocks: &[(f64, f64)]) -> Vec<Status> {
         let names: Vec<HostName> = (0..clocks.len() as u64).map(HostName::hex).collect();
         let offsets = clocks.iter().map(|(ahead, error)| Offset { least: ahead - error, most: ahead + error });
-        judge(names.iter().zip(offsets).collect()).iter().map(|finding| finding.status).collect()
+        judge(names.iter().zip(offsets).collect()).iter().map(|result| result.status).collect()
     }
 
     #[test]

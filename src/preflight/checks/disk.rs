@@ -1,32 +1,33 @@
 //! `disk`: the data folder outlasts a reboot, can be written to, and has room.
 
 use crate::{
-    preflight::{Evidence, Finding, Site, or_pass, survey::Survey},
+    preflight::{CheckResult, Evidence, Site, or_pass, survey::Survey},
     report::bytes,
 };
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
     judge(&site.survey, &evidence.cluster.etcd.data_dir, site.needs.minimum.disk_mb * 1_000_000)
 }
 
-fn judge(survey: &Survey, folder: &str, needed: u64) -> Vec<Finding> {
+fn judge(survey: &Survey, folder: &str, needed: u64) -> Vec<CheckResult> {
     const ELSEWHERE: &str = "or set `etcd.data_dir` to a folder on a disk";
     if let Some(path) = survey.lines("not-a-folder").next() {
-        return vec![Finding::fail(format!("{path} is not a folder"), format!("move it away, {ELSEWHERE}"))];
+        return vec![CheckResult::fail(format!("{path} is not a folder"), format!("move it away, {ELSEWHERE}"))];
     }
     let mounts = survey.mounts_under_data();
     let (Some(top), Some(free)) = (mounts.first(), survey.free_bytes()) else {
-        return vec![Finding::skip(format!("the file system of {folder} could not be read"))];
+        return vec![CheckResult::skip(format!("the file system of {folder} could not be read"))];
     };
     let volatile = mounts.iter().find(|mount| mount.is_memory()).map(|memory| {
         let message = format!("{folder} is in memory ({} at {}), so a reboot would wipe it", memory.kind, memory.point);
-        Finding::fail(message, format!("mount a disk there, {ELSEWHERE}"))
+        CheckResult::fail(message, format!("mount a disk there, {ELSEWHERE}"))
     });
     let read_only = top.read_only.then(|| {
-        Finding::fail(format!("{folder} is read-only"), format!("mount -o remount,rw {}, {ELSEWHERE}", top.point))
+        CheckResult::fail(format!("{folder} is read-only"), format!("mount -o remount,rw {}, {ELSEWHERE}", top.point))
     });
     let room = format!("{folder} has {} free on {}, and {} are needed", bytes(free), top.kind, bytes(needed));
-    let full = (free < needed).then(|| Finding::fail(&room, format!("free some space on {}, {ELSEWHERE}", top.point)));
+    let full =
+        (free < needed).then(|| CheckResult::fail(&room, format!("free some space on {}, {ELSEWHERE}", top.point)));
     or_pass([volatile, read_only, full].into_iter().flatten(), room)
 }
 

@@ -3,10 +3,10 @@
 use crate::{
     etcd::{Fault, Version},
     inventory::Role,
-    preflight::{Evidence, Finding},
+    preflight::{CheckResult, Evidence},
 };
 
-pub fn check(evidence: &Evidence) -> Vec<Finding> {
+pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let Evidence { cluster, observed, version, .. } = evidence;
     let judged = evidence.absent.values().filter(|absent| absent.judged).map(|absent| &absent.roles);
     if !judged.chain(evidence.judged().map(|site| &site.roles)).any(|roles| roles.contains(&Role::Etcd)) {
@@ -17,7 +17,7 @@ pub fn check(evidence: &Evidence) -> Vec<Finding> {
     vec![judge(*version, auth, observed.is_bootstrapped())]
 }
 
-fn judge(version: Version, auth: bool, is_running: bool) -> Finding {
+fn judge(version: Version, auth: bool, is_running: bool) -> CheckResult {
     let faults = version.faults(auth);
     let cure = faults.iter().filter_map(|fault| fault.fixed_in).max();
     let wanted = cure.map_or(Version::DEFAULT.to_string(), |cure| format!("{cure} or later"));
@@ -28,9 +28,9 @@ fn judge(version: Version, auth: bool, is_running: bool) -> Finding {
         format!("etcd {version} {}", faults.iter().map(own).collect::<Vec<_>>().join("; "))
     };
     match faults.iter().partition::<Vec<_>, _>(|fault| fault.fatal) {
-        (fatal, _) if !fatal.is_empty() => Finding::fail(text(&fatal), help),
-        (_, lesser) if !lesser.is_empty() => Finding::warn(text(&lesser), help),
-        _ => Finding::pass(format!("etcd {version} has no known fault")),
+        (fatal, _) if !fatal.is_empty() => CheckResult::fail(text(&fatal), help),
+        (_, lesser) if !lesser.is_empty() => CheckResult::warn(text(&lesser), help),
+        _ => CheckResult::pass(format!("etcd {version} has no known fault")),
     }
 }
 
@@ -42,7 +42,7 @@ mod tests {
     #[test]
     fn many_faults_make_one_finding_that_names_the_patch_free_of_all() {
         let lesser = judge(Version::v3(5, 16), false, false);
-        assert_eq!((lesser.status, lesser.message.matches("3.5.16").count()), (Status::Warn, 1));
+        assert_eq!((lesser.status, lesser.message.to_string().matches("3.5.16").count()), (Status::Warn, 1));
         assert!(lesser.help.unwrap().contains("3.5.33 or later"));
         assert_eq!(judge(Version::v3(5, 16), true, false).status, Status::Fail);
         assert_eq!(judge(Version::DEFAULT, true, false).status, Status::Pass);

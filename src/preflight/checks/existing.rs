@@ -2,21 +2,21 @@
 
 use crate::{
     etcd::layout,
-    preflight::{Evidence, Finding, Site},
+    preflight::{CheckResult, Evidence, Site},
 };
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
     let (etcd, unit) = (&site.machine.etcd, layout::UNIT);
     let is_ours = evidence.observed.is_ours(site.machine);
     vec![if let Some(foreign) = &etcd.foreign {
-        Finding::fail(
+        CheckResult::fail(
             format!("it has an etcd that quorate did not install: {foreign}"),
             format!("if it is no longer needed: systemctl disable --now {unit}, and move these away"),
         )
     } else if etcd.unit.masked {
-        Finding::fail(format!("{unit} is masked"), format!("systemctl unmask {unit}"))
+        CheckResult::fail(format!("{unit} is masked"), format!("systemctl unmask {unit}"))
     } else if let Some(marker) = etcd.marker.as_ref().filter(|_| etcd.generation().is_some() && !is_ours) {
-        Finding::fail(
+        CheckResult::fail(
             format!(
                 "it holds the etcd of another cluster: {}, generation {}",
                 marker.cluster, marker.generation.number
@@ -24,6 +24,6 @@ pub fn check(evidence: &Evidence, site: &Site) -> Vec<Finding> {
             "take it out of that cluster, and run `quorate reset` for it there",
         )
     } else {
-        Finding::pass(if is_ours { "its etcd is this cluster's" } else { "no etcd is there" })
+        CheckResult::pass(if is_ours { "its etcd is this cluster's" } else { "no etcd is there" })
     }]
 }

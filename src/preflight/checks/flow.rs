@@ -6,14 +6,14 @@ use crate::{
     host::{Address, HostName},
     inventory::{Encapsulation, Protocol, Role},
     preflight::{
-        Evidence, Finding, FlowEnd, Site,
+        Blockage, CheckResult, Evidence, FlowEnd, Message, Site,
         fix::{Firewall, Fix, Opening},
         flows::{self, Flow, Outcome},
         needs::Port,
     },
 };
 
-pub fn check(evidence: &Evidence) -> Vec<Finding> {
+pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let blocked = || evidence.flows.iter().filter(|flow| matches!(flow.outcome, Outcome::Dropped | Outcome::Refused));
     let sampled: BTreeSet<Port> = blocked().filter(|flow| is_sampled(evidence, flow)).map(|flow| flow.port).collect();
     let mut closed = BTreeMap::<&HostName, BTreeSet<Port>>::new();
@@ -26,21 +26,21 @@ pub fn check(evidence: &Evidence) -> Vec<Finding> {
     let openings: BTreeMap<&HostName, Opening> = closed.into_iter().filter_map(opening).collect();
 
     let mut offered = BTreeSet::new();
-    let mut findings = Vec::new();
+    let mut results = Vec::new();
     for flow in &evidence.flows {
         let opening = openings.get(&flow.to);
         let fix = opening.filter(|_| offered.insert(&flow.to)).cloned().map(Fix::Open);
-        findings.push(judge(evidence, flow, opening.map(|opening| opening.firewall)).on(&flow.to).fixed_by(fix));
+        results.push(judge(evidence, flow, opening.map(|opening| opening.firewall)).on(&flow.to).fixed_by(fix));
     }
-    findings.extend(unprobed(evidence));
-    findings
+    results.extend(unprobed(evidence));
+    results
 }
 
 fn is_sampled(evidence: &Evidence, flow: &Flow) -> bool {
     [&flow.from, &flow.to].into_iter().all(|name| evidence.site(name).is_some_and(flows::is_only_worker))
 }
 
-fn judge(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> Finding {
+fn judge(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> CheckResult {
     let Flow { from, to, port, .. } = flow;
     let address = evidence.site(to).and_then(Site::advertise).map(ToString::to_string).unwrap_or_default();
     let Port { number, protocol } = port;
@@ -53,38 +53,40 @@ fn judge(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> Findin
             "let {protocol} port {number} through on the destination (see `nft list ruleset`), and in any firewall on the way"
         ),
     };
-    let blocked =
-        |word, how: &str, help: String| (Finding::fail(format!("{port} from {from} is {how}"), help), Some(word));
-    let (finding, blocked) = match &flow.outcome {
-        Outcome::Open if flow.is_served => (Finding::pass("the program that listens there is reached"), None),
-        Outcome::Open => (Finding::pass("open"), None),
+    let blocked = |blockage, how: &str, help: String| {
+        let message = Message::with_source(format!("{port} from"), from, format!("is {how}"));
+        (CheckResult::fail(message, help), Some(blockage))
+    };
+    let (result, blocked) = match &flow.outcome {
+        Outcome::Open if flow.is_served => (CheckResult::pass("the program that listens there is reached"), None),
+        Outcome::Open => (CheckResult::pass("open"), None),
         Outcome::Dropped if *protocol == Protocol::Udp => {
-            blocked("dropped", "dropped: sent twice, it never arrived", open)
+            blocked(Blockage::Dropped, "dropped: sent twice, it never arrived", open)
         }
-        Outcome::Dropped => blocked("dropped", "dropped: no answer to two tries", open),
-        Outcome::Refused => blocked("refused", "refused: a firewall rejects it, or there is no route", open),
+        Outcome::Dropped => blocked(Blockage::Dropped, "dropped: no answer to two tries", open),
+        Outcome::Refused => blocked(Blockage::Refused, "refused: a firewall rejects it, or there is no route", open),
         Outcome::Astray => {
             let help =
                 format!("see that {address} leads to {to}: look for a proxy, a NAT rule or a second owner of it");
-            blocked("astray", "answered by something else than this host", help)
+            blocked(Blockage::WrongHost, "answered by something else than this host", help)
         }
         Outcome::Unresolved => {
             let help = format!("add {address} to the DNS or to /etc/hosts, or advertise an IP address");
-            blocked("no name", &format!("impossible: {address} does not resolve there"), help)
+            blocked(Blockage::Unresolved, &format!("impossible: {address} does not resolve there"), help)
         }
-        Outcome::Skipped(why) => (Finding::skip(why), None),
-        Outcome::Untried => (Finding::skip("it was not tried"), None),
+        Outcome::Skipped(why) => (CheckResult::skip(why), None),
+        Outcome::Untried => (CheckResult::skip("it was not tried"), None),
     };
-    Finding { flow: Some(FlowEnd { from: from.clone(), port: *port, blocked }), ..finding }
+    CheckResult { flow: Some(FlowEnd { from: from.clone(), port: *port, blocked }), ..result }
 }
 
-fn unprobed(evidence: &Evidence) -> Vec<Finding> {
+fn unprobed(evidence: &Evidence) -> Vec<CheckResult> {
     let matters = |roles: &BTreeSet<Role>| roles.iter().any(|role| *role != Role::Worker);
     let absent = evidence.absent.iter().filter(|(_, absent)| absent.judged || matters(&absent.roles));
-    let absent = absent.map(|(name, _)| Finding::skip("it does not answer, so its flows were not tried").on(name));
+    let absent = absent.map(|(name, _)| CheckResult::skip("it does not answer, so its flows were not tried").on(name));
     let tunnels =
         evidence.cluster.calico.encapsulation == Encapsulation::Ipip && evidence.judged().any(|it| it.runs_calico);
-    let ipip = Finding::skip("IP-in-IP cannot be probed: see that IP protocol 4 passes between Calico's hosts");
+    let ipip = CheckResult::skip("IP-in-IP cannot be probed: see that IP protocol 4 passes between Calico's hosts");
     absent.chain(tunnels.then_some(ipip)).collect()
 }
 

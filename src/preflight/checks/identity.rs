@@ -1,11 +1,11 @@
 //! `identity`: each host is a machine of its own, with its own name and id.
 
-use crate::preflight::{Evidence, Finding, Site, or_pass};
+use crate::preflight::{CheckResult, Evidence, Site, or_pass};
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
     if let Some(twin) = evidence.twin(site) {
         let help = "list it once, with all its roles, or correct the address of one of the two";
-        return vec![Finding::fail(format!("it is the same machine as {}", twin.name), help)];
+        return vec![CheckResult::fail(format!("it is the same machine as {}", twin.name), help)];
     }
     let sharing = |file: &'static str| {
         let own = site.survey.lines(file).next().unwrap_or_default();
@@ -17,16 +17,16 @@ pub fn check(evidence: &Evidence, site: &Site) -> Vec<Finding> {
     let (message, rename) = (format!("its host name {name} is also another host's"), "hostnamectl set-hostname NAME");
     let is_local = name.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case("localhost"));
     let naming = if site.runs_calico && namesakes.clone().any(|other| other.runs_calico) {
-        Some(Finding::fail(format!("{message}, and Calico tells its nodes apart by name"), rename))
+        Some(CheckResult::fail(format!("{message}, and Calico tells its nodes apart by name"), rename))
     } else if namesakes.next().is_some() {
-        Some(Finding::warn(message, rename))
+        Some(CheckResult::warn(message, rename))
     } else {
-        (site.runs_calico && is_local).then(|| Finding::warn(format!("its host name is {name}"), rename))
+        (site.runs_calico && is_local).then(|| CheckResult::warn(format!("its host name is {name}"), rename))
     };
     let (id, mut clones) = sharing("/etc/machine-id");
     let cloned = clones.next().map(|_| {
         let help = "rm -f /etc/machine-id /var/lib/dbus/machine-id && systemd-machine-id-setup && reboot";
-        Finding::warn(format!("its machine-id {id} is also another host's: they are clones"), help)
+        CheckResult::warn(format!("its machine-id {id} is also another host's: they are clones"), help)
     });
     or_pass(naming.into_iter().chain(cloned), "its host name and machine-id are its own")
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     preflight::{
-        Evidence, Finding, Site,
+        CheckResult, Evidence, Site,
         fix::Fix,
         survey::{Survey, sysctl_path},
     },
@@ -20,7 +20,7 @@ enum Feature {
     Unknown,
 }
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
     let (survey, needs) = (&site.survey, &site.needs);
     let release = survey.text("/proc/sys/kernel/osrelease").trim();
     let that_are = |state| -> Vec<String> {
@@ -30,30 +30,30 @@ pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
     let [loadable, missing, unknown] = [Feature::Loadable, Feature::Missing, Feature::Unknown].map(that_are);
     let modules = if !missing.is_empty() {
         let message = format!("Linux {release} has {} neither built in nor loadable", list(missing));
-        Finding::fail(
+        CheckResult::fail(
             message,
             "install the kernel's extra modules and reboot, and see that /etc/modprobe.d allows them",
         )
     } else if !unknown.is_empty() {
-        Finding::skip(format!("Linux {release} has no list of modules that tells of {}", list(unknown)))
+        CheckResult::skip(format!("Linux {release} has no list of modules that tells of {}", list(unknown)))
     } else {
-        Finding::pass(format!("Linux {release} has {}", list(needs.modules.keys())))
+        CheckResult::pass(format!("Linux {release} has {}", list(needs.modules.keys())))
     };
-    let mut findings = vec![modules.fixed_by((!loadable.is_empty()).then_some(Fix::Modules(loadable)))];
+    let mut results = vec![modules.fixed_by((!loadable.is_empty()).then_some(Fix::Modules(loadable)))];
 
     let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map_while(|number| number.parse::<u32>().ok());
     if numbers.next().zip(numbers.next()).is_some_and(|version| version < OLDEST) {
         let message = format!("Linux is {release}, and Calico supports {}.{} and later", OLDEST.0, OLDEST.1);
-        findings.push(Finding::warn(message, "install a newer kernel"));
+        results.push(CheckResult::warn(message, "install a newer kernel"));
     }
     for (key, wanted) in &needs.sysctls {
         if let Some(value) = survey.lines(&sysctl_path(key)).next().filter(|value| value != wanted) {
             let help = format!("sysctl -w {key}={wanted}, and keep it in /etc/sysctl.d; --fix does that");
             let fix = Fix::Sysctl { key: key.clone(), value: wanted.clone() };
-            findings.push(Finding::warn(format!("{key} is {value}, and should be {wanted}"), help).fixed_by(fix));
+            results.push(CheckResult::warn(format!("{key} is {value}, and should be {wanted}"), help).fixed_by(fix));
         }
     }
-    findings
+    results
 }
 
 fn feature(survey: &Survey, module: &str, option: &str) -> Feature {

@@ -21,76 +21,96 @@ mod swap;
 mod time_sync;
 mod tools;
 
-use Judge::{Calico, Etcd, Host, Whole};
+use Check::{EachCalicoHost, EachEtcdHost, EachHost, WholeCluster};
 
-use super::{Evidence, Finding, Site};
+use super::{CheckId, CheckResult, Evidence, Finding, Site};
 use crate::inventory::Role;
 
-type OfHost = fn(&Evidence, &Site) -> Vec<Finding>;
+type HostCheck = fn(&Evidence, &Site) -> Vec<CheckResult>;
 
-enum Judge {
-    /// Asked about each host that is judged; about each such etcd host; about each such host of Calico's.
-    Host(OfHost),
-    Etcd(OfHost),
-    Calico(OfHost),
-    /// Asked once, and says itself which host a finding is about.
-    Whole(fn(&Evidence) -> Vec<Finding>),
+/// The function of a check, and the hosts for which it is called.
+enum Check {
+    /// The function is called for each selected host.
+    EachHost(HostCheck),
+    /// The function is called for each selected host that has the role etcd.
+    EachEtcdHost(HostCheck),
+    /// The function is called for each selected host that runs Calico.
+    EachCalicoHost(HostCheck),
+    /// The function is called once, and sets the host of each result itself.
+    WholeCluster(fn(&Evidence) -> Vec<CheckResult>),
 }
 
 /// Each check with its stable id, in the order of the report.
-const CHECKS: &[(&str, Judge)] = &[
-    ("ssh", Whole(access::ssh)),
-    ("sudo", Whole(access::sudo)),
-    ("os", Host(os::check)),
-    ("tools", Host(tools::check)),
-    ("swap", Host(swap::check)),
-    ("flow", Whole(flow::check)),
-    ("port", Host(port::check)),
-    ("clock", Whole(clock::check)),
-    ("time-sync", Host(time_sync::check)),
-    ("address", Host(address::check)),
-    ("mtu", Whole(mtu::check)),
-    ("latency", Whole(latency::check)),
-    ("disk", Etcd(disk::check)),
-    ("fsync", Etcd(fsync::check)),
-    ("resources", Host(resources::check)),
-    ("identity", Host(identity::check)),
-    ("etcd-version", Whole(etcd_version::check)),
-    ("existing", Etcd(existing::check)),
-    ("kernel", Calico(kernel::check)),
-    ("pod-cidr", Calico(pod_cidr::check)),
-    ("network-manager", Calico(network_manager::check)),
+const CHECKS: &[(CheckId, Check)] = &[
+    (CheckId::Ssh, WholeCluster(access::ssh)),
+    (CheckId::Sudo, WholeCluster(access::sudo)),
+    (CheckId::Os, EachHost(os::check)),
+    (CheckId::Tools, EachHost(tools::check)),
+    (CheckId::Swap, EachHost(swap::check)),
+    (CheckId::Flow, WholeCluster(flow::check)),
+    (CheckId::Port, EachHost(port::check)),
+    (CheckId::Clock, WholeCluster(clock::check)),
+    (CheckId::TimeSync, EachHost(time_sync::check)),
+    (CheckId::Address, EachHost(address::check)),
+    (CheckId::Mtu, WholeCluster(mtu::check)),
+    (CheckId::Latency, WholeCluster(latency::check)),
+    (CheckId::Disk, EachEtcdHost(disk::check)),
+    (CheckId::Fsync, EachEtcdHost(fsync::check)),
+    (CheckId::Resources, EachHost(resources::check)),
+    (CheckId::Identity, EachHost(identity::check)),
+    (CheckId::EtcdVersion, WholeCluster(etcd_version::check)),
+    (CheckId::Existing, EachEtcdHost(existing::check)),
+    (CheckId::Kernel, EachCalicoHost(kernel::check)),
+    (CheckId::PodCidr, EachCalicoHost(pod_cidr::check)),
+    (CheckId::NetworkManager, EachCalicoHost(network_manager::check)),
 ];
 
-pub fn ids() -> Vec<&'static str> {
-    CHECKS.iter().map(|(id, _)| *id).collect()
+pub fn ids() -> impl Iterator<Item = CheckId> {
+    CHECKS.iter().map(|(id, _)| *id)
 }
 
-pub fn judge(evidence: &Evidence) -> Vec<Finding> {
-    let each = |check: &OfHost, applies: fn(&&Site) -> bool| -> Vec<Finding> {
-        let of =
-            |site: &Site| check(evidence, site).into_iter().map(|finding| finding.on(site.name)).collect::<Vec<_>>();
-        evidence.judged().filter(applies).flat_map(of).collect()
+pub fn run_all(evidence: &Evidence) -> Vec<Finding> {
+    let on_hosts = |check: &HostCheck, applies: fn(&&Site) -> bool| -> Vec<CheckResult> {
+        let on_host =
+            |site: &Site| check(evidence, site).into_iter().map(|result| result.on(site.name)).collect::<Vec<_>>();
+        evidence.judged().filter(applies).flat_map(on_host).collect()
     };
     let mut findings = Vec::new();
-    for (id, judge) in CHECKS {
-        let own = match judge {
-            Host(check) => each(check, |_| true),
-            Etcd(check) => each(check, |site| site.has(Role::Etcd)),
-            Calico(check) => each(check, |site| site.runs_calico),
-            Whole(check) => check(evidence),
+    for (id, check) in CHECKS {
+        let results = match check {
+            EachHost(check) => on_hosts(check, |_| true),
+            EachEtcdHost(check) => on_hosts(check, |site| site.has(Role::Etcd)),
+            EachCalicoHost(check) => on_hosts(check, |site| site.runs_calico),
+            WholeCluster(check) => check(evidence),
         };
-        findings.extend(own.into_iter().map(|finding| Finding { id, ..finding }));
+        findings.extend(results.into_iter().map(|result| result.into_finding(*id)));
     }
     findings
 }
 
 #[cfg(test)]
 mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::*;
+
+    #[test]
+    fn every_id_has_one_check() {
+        assert_eq!(Vec::from_iter(ids()), Vec::from_iter(CheckId::iter()));
+    }
+
+    #[test]
+    fn an_id_is_spelled_the_same_in_json_in_text_and_in_ignore() {
+        for id in CheckId::iter() {
+            assert_eq!(serde_json::to_value(id).unwrap(), id.to_string());
+            assert_eq!(id.to_string().parse(), Ok(id));
+        }
+    }
+
     #[test]
     fn every_check_has_its_row_in_the_manual() {
         let manual = include_str!("../../../docs/preflight.md");
-        for id in super::ids() {
+        for id in CheckId::iter() {
             assert!(manual.contains(&format!("\n| `{id}` |")), "docs/preflight.md lacks {id}");
         }
     }

@@ -2,27 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use crate::preflight::{Evidence, Finding, Site, fix::Fix, or_pass, survey::Survey};
+use crate::preflight::{CheckResult, Evidence, Site, fix::Fix, or_pass, survey::Survey};
 
 /// A name such as Calico gives to a workload's device.
 const DEVICE: &str = "cali0123456789a";
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
     let survey = &site.survey;
     or_pass(network_manager(survey).into_iter().chain(networkd(survey)), "nothing else manages Calico's devices")
 }
 
-fn network_manager(survey: &Survey) -> Option<Finding> {
+fn network_manager(survey: &Survey) -> Option<CheckResult> {
     let mut lines =
         survey.sections().filter(|(path, _)| path.contains("/NetworkManager/")).flat_map(|(_, text)| text.lines());
     let is_told = lines.any(|line| !line.trim_start().starts_with('#') && line.contains("interface-name:cali*"));
     let help = "list interface-name:cali* and Calico's tunnels as unmanaged-devices in its conf.d; --fix does that";
-    (survey.runs("NetworkManager") && !is_told)
-        .then(|| Finding::warn("NetworkManager would take over Calico's devices", help).fixed_by(Fix::NetworkManager))
+    (survey.runs("NetworkManager") && !is_told).then(|| {
+        CheckResult::warn("NetworkManager would take over Calico's devices", help).fixed_by(Fix::NetworkManager)
+    })
 }
 
 /// The first file by name that matches a device decides, and one in /etc hides its namesakes elsewhere.
-fn networkd(survey: &Survey) -> Option<Finding> {
+fn networkd(survey: &Survey) -> Option<CheckResult> {
     let mut files = BTreeMap::new();
     for (path, text) in survey.sections().filter(|(path, _)| path.ends_with(".network")) {
         files.entry(path.rsplit('/').next()).or_insert((path, text));
@@ -34,7 +35,7 @@ fn networkd(survey: &Survey) -> Option<Finding> {
     let is_left_alone = settings(text, "[Link]").get("Unmanaged").is_some_and(|it| matches!(it[..], ["yes" | "true"]));
     let help = "narrow its [Match], or put a file before it that has Name=cali* and Unmanaged=yes";
     (!is_left_alone)
-        .then(|| Finding::warn(format!("systemd-networkd would take over Calico's devices by {path}"), help))
+        .then(|| CheckResult::warn(format!("systemd-networkd would take over Calico's devices by {path}"), help))
 }
 
 fn settings<'a>(text: &'a str, section: &str) -> BTreeMap<&'a str, Vec<&'a str>> {

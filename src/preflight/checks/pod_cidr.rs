@@ -6,30 +6,30 @@ use ipnet::IpNet;
 
 use crate::{
     host::Interface,
-    preflight::{Evidence, Finding, Site, survey::Survey},
+    preflight::{CheckResult, Evidence, Site, survey::Survey},
 };
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
     vec![judge(evidence.cluster.calico.pod_cidr, &site.machine.facts.interfaces, &site.survey)]
 }
 
-fn judge(pool: IpNet, interfaces: &[Interface], survey: &Survey) -> Finding {
+fn judge(pool: IpNet, interfaces: &[Interface], survey: &Survey) -> CheckResult {
     if survey.lacks("ip") {
-        return Finding::skip("there is no ip to ask");
+        return CheckResult::skip("there is no ip to ask");
     }
     let help = "set `calico.pod_cidr` to a range that none of your networks uses";
     let overlaps = |net: &IpNet| pool.contains(&net.trunc()) || net.trunc().contains(&pool);
     if let Some(own) = interfaces.iter().find(|own| !is_calicos(&own.name) && overlaps(&own.net)) {
-        return Finding::fail(format!("the pool {pool} overlaps {} on {}", own.net.trunc(), own.name), help);
+        return CheckResult::fail(format!("the pool {pool} overlaps {} on {}", own.net.trunc(), own.name), help);
     }
     let routes = survey.lines("routes").filter_map(foreign_route).filter(overlaps);
     match routes.max_by_key(IpNet::prefix_len) {
         Some(route) if pool.contains(&route) => {
-            Finding::fail(format!("the pool {pool} covers its route to {route}"), help)
+            CheckResult::fail(format!("the pool {pool} covers its route to {route}"), help)
         }
         // A wide route says little about what is in use behind it.
-        Some(route) => Finding::warn(format!("the pool {pool} hides a part of its route to {route}"), help),
-        None => Finding::pass(format!("{pool} overlaps none of its networks")),
+        Some(route) => CheckResult::warn(format!("the pool {pool} hides a part of its route to {route}"), help),
+        None => CheckResult::pass(format!("{pool} overlaps none of its networks")),
     }
 }
 

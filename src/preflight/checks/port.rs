@@ -5,15 +5,15 @@ use std::net::Ipv4Addr;
 use crate::{
     etcd::layout,
     inventory::Protocol,
-    preflight::{Evidence, Finding, Site, needs::Port, or_pass, survey::Socket},
+    preflight::{CheckResult, Evidence, Site, needs::Port, or_pass, survey::Socket},
     report::list,
 };
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
     if site.needs.binds.is_empty() {
         return vec![];
     }
-    let Some(mut sockets) = site.survey.sockets() else { return vec![Finding::skip("there is no ss to ask")] };
+    let Some(mut sockets) = site.survey.sockets() else { return vec![CheckResult::skip("there is no ss to ask")] };
     let client = Port::tcp(evidence.cluster.etcd.client_port);
     sockets.retain(|socket| {
         // etcd also serves its clients on loopback.
@@ -42,22 +42,22 @@ fn is_ours(site: &Site, socket: &Socket) -> bool {
     }
 }
 
-fn failure(socket: &Socket) -> Finding {
+fn failure(socket: &Socket) -> CheckResult {
     let port = socket.port;
     match (&socket.process, &socket.unit) {
-        (Some((name, pid)), Some(unit)) if unit.ends_with(".service") => Finding::fail(
+        (Some((name, pid)), Some(unit)) if unit.ends_with(".service") => CheckResult::fail(
             format!("{port} is taken by {name} (process {pid}, {unit})"),
             format!("systemctl disable --now {unit}, or move one of the two to another port"),
         ),
-        (Some((name, pid)), unit) => Finding::fail(
+        (Some((name, pid)), unit) => CheckResult::fail(
             format!("{port} is taken by {name} (process {pid}, {})", unit.as_deref().unwrap_or("in no unit")),
             format!("kill {pid}, or move one of the two to another port"),
         ),
-        (None, _) if port.protocol == Protocol::Udp => Finding::fail(
+        (None, _) if port.protocol == Protocol::Udp => CheckResult::fail(
             format!("{port} is taken by a device of the kernel"),
             "find it with `ip -d link show type vxlan`, and remove it",
         ),
-        (None, _) => Finding::fail(
+        (None, _) => CheckResult::fail(
             format!("{port} is taken"),
             format!("find its owner with `sudo ss -ltnp sport = :{}`, and stop it", port.number),
         ),

@@ -1,14 +1,14 @@
 //! `resources`: enough memory and cores for the host's roles.
 
 use crate::{
-    preflight::{Evidence, Finding, Site, needs::Resources},
+    preflight::{CheckResult, Evidence, Site, needs::Resources},
     report::{bytes, count, list},
 };
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
     let online = site.survey.lines("/sys/devices/system/cpu/online").next();
     let (Some(memory), Some(cores)) = (site.survey.memory("MemTotal"), online.and_then(cores)) else {
-        return vec![Finding::skip("its memory and cores could not be read")];
+        return vec![CheckResult::skip("its memory and cores could not be read")];
     };
     // Limits are in decimal megabytes, which leaves a machine of that size in MiB room for its kernel.
     let lacks = |wanted: Resources| memory < wanted.memory_mb * 1_000_000 || cores < wanted.cores;
@@ -19,11 +19,11 @@ pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
     };
     let (needs, help) = (&site.needs, "give it more, or give its roles to a larger machine");
     vec![if lacks(needs.minimum) {
-        Finding::fail(compare(needs.minimum, "are needed"), help)
+        CheckResult::fail(compare(needs.minimum, "are needed"), help)
     } else if lacks(needs.advised) {
-        Finding::warn(compare(needs.advised, "are advised"), help)
+        CheckResult::warn(compare(needs.advised, "are advised"), help)
     } else {
-        Finding::pass(compare(needs.minimum, "are needed"))
+        CheckResult::pass(compare(needs.minimum, "are needed"))
     }]
 }
 

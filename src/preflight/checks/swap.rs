@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     preflight::{
-        Evidence, Finding, Site,
+        CheckResult, Evidence, Site,
         fix::{Fix, Swap},
         survey::Survey,
     },
@@ -13,13 +13,13 @@ use crate::{
 
 const HELP: &str = "swapoff -a && systemctl mask swap.target, and take it out of /etc/fstab; --fix does that";
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
     vec![judge(&site.survey)]
 }
 
-fn judge(survey: &Survey) -> Finding {
+fn judge(survey: &Survey) -> CheckResult {
     if survey.get("/proc/meminfo").is_none() {
-        return Finding::skip("/proc cannot be read");
+        return CheckResult::skip("/proc cannot be read");
     }
     let areas = || survey.lines("/proc/swaps").skip(1);
     let total = |column| {
@@ -37,19 +37,19 @@ fn judge(survey: &Survey) -> Finding {
 
     let message = format!("swap is on ({}), and must be off", bytes(size));
     if is_on && survey.memory("MemAvailable").is_some_and(|available| used > available) {
-        return Finding::fail(message, format!("it holds more than fits into memory: free some, then {HELP}"));
+        return CheckResult::fail(message, format!("it holds more than fits into memory: free some, then {HELP}"));
     }
     if is_on {
-        return Finding::fail(message, HELP).fixed_by(fix);
+        return CheckResult::fail(message, HELP).fixed_by(fix);
     }
     let is_masked = |unit: &str| survey.lists("masked", unit);
     let from_fstab = fstab.lines().filter_map(device).any(|device| !is_masked(&unit_of(device)));
     let causes = from_fstab.then_some("/etc/fstab").into_iter().chain(units.iter().map(String::as_str));
     let causes: Vec<&str> = causes.filter(|cause| cause.ends_with(".service") || !is_masked("swap.target")).collect();
     if causes.is_empty() {
-        return Finding::pass("swap is off");
+        return CheckResult::pass("swap is off");
     }
-    Finding::warn(format!("swap is off, but comes back at boot through {}", list(causes)), HELP).fixed_by(fix)
+    CheckResult::warn(format!("swap is off, but comes back at boot through {}", list(causes)), HELP).fixed_by(fix)
 }
 
 /// The device of a line of fstab that turns swap on at boot.
@@ -86,7 +86,7 @@ mod tests {
     const FSTAB: &str =
         "/dev/a / ext4 rw 0 1\n#/old none swap sw\nUUID=a-b none swap sw 0 0\n/spare none swap noauto\n\n";
 
-    fn judged(sections: &[(&str, &str)]) -> Finding {
+    fn judged(sections: &[(&str, &str)]) -> CheckResult {
         judge(&Survey::of(&[&[("/proc/meminfo", "MemAvailable: 1000 kB")], sections].concat()))
     }
 

@@ -1,15 +1,15 @@
 //! `time-sync`: a time service keeps the clock right.
 
-use crate::preflight::{Evidence, Finding, Site, fix::Fix, survey::Survey};
+use crate::preflight::{CheckResult, Evidence, Site, fix::Fix, survey::Survey};
 
 /// Best first. Debian's names come before the aliases that it has for Red Hat's.
 const SERVICES: [&str; 6] = ["chrony", "chronyd", "ntpsec", "ntp", "ntpd", "systemd-timesyncd"];
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
     vec![judge(&site.survey, site.machine.etcd.unit.is_running())]
 }
 
-fn judge(survey: &Survey, runs_etcd: bool) -> Finding {
+fn judge(survey: &Survey, runs_etcd: bool) -> CheckResult {
     let services = [
         ("chrony", survey.get("chrony").map(chrony_is_synchronised), "chronyc sources"),
         (
@@ -20,15 +20,15 @@ fn judge(survey: &Survey, runs_etcd: bool) -> Finding {
         ("ntpd or PTP", survey.get("kernel-synchronised").map(|said| said.trim() == "yes"), "ntpq -p"),
     ];
     if let Some((name, ..)) = services.iter().find(|(_, synchronised, _)| *synchronised == Some(true)) {
-        return Finding::pass(format!("synchronised by {name}"));
+        return CheckResult::pass(format!("synchronised by {name}"));
     }
     if let Some((name, _, command)) = services.iter().find(|(_, synchronised, _)| synchronised.is_some()) {
         let help = format!("see with `{command}` that it reaches a server; just after its start, give it a minute");
-        return Finding::warn(format!("{name} runs, but the clock is not synchronised"), help);
+        return CheckResult::warn(format!("{name} runs, but the clock is not synchronised"), help);
     }
     let is_usable =
         |unit: &String| survey.lists("paths", &format!("/lib/systemd/system/{unit}")) && !survey.lists("masked", unit);
-    let warn = |help: String| Finding::warn("no time service runs", help);
+    let warn = |help: String| CheckResult::warn("no time service runs", help);
     match SERVICES.iter().map(|name| format!("{name}.service")).find(is_usable) {
         // A service may step the clock when it starts, and that would expire a running member's leases.
         Some(unit) if runs_etcd => {

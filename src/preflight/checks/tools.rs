@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    preflight::{Evidence, Finding, Site, or_pass},
+    preflight::{CheckResult, Evidence, Site, or_pass},
     report::list,
 };
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<Finding> {
+pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
     let (needed, for_probes): (Vec<&str>, Vec<&str>) =
         site.survey.lines("missing").partition(|tool| site.needs.tools.contains(*tool));
     let failure =
-        (!needed.is_empty()).then(|| Finding::fail(format!("it has no {}", list(&needed)), install(site, &needed)));
+        (!needed.is_empty()).then(|| CheckResult::fail(format!("it has no {}", list(&needed)), install(site, &needed)));
     let warning = (!for_probes.is_empty()).then(|| {
         let message = format!("it has no {}, so its flows cannot be probed", list(&for_probes));
-        Finding::warn(message, install(site, &for_probes))
+        CheckResult::warn(message, install(site, &for_probes))
     });
     or_pass(failure.into_iter().chain(warning), "all needed programs are there")
 }
