@@ -8,7 +8,7 @@ use std::{
 use super::{
     flows::Flow,
     needs::{Needs, Roles},
-    survey::{Offset, Survey},
+    survey::{Figures, Offset, Survey},
 };
 use crate::{
     error::{Error, Result},
@@ -47,6 +47,7 @@ pub struct Site<'a> {
     pub needs: Needs,
     pub machine: &'a Machine,
     pub survey: Survey,
+    pub figures: Figures,
     pub offset: Option<Offset>,
 }
 
@@ -68,7 +69,6 @@ impl<'a> Evidence<'a> {
             match machine {
                 _ if roles.is_empty() => {}
                 Ok(machine) => {
-                    let survey = Survey::default();
                     evidence.sites.push(Site {
                         name,
                         roles,
@@ -76,7 +76,8 @@ impl<'a> Evidence<'a> {
                         judged,
                         needs,
                         machine,
-                        survey,
+                        survey: Survey::default(),
+                        figures: Figures::default(),
                         offset: None,
                     });
                 }

@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, path::Path, process::Stdio};
 
 use ipnet::IpNet;
-use sysinfo::{CpuRefreshKind, MemoryRefreshKind, Networks, RefreshKind, System};
+use sysinfo::{Networks, System};
 
 use super::{
     CheckId, Evidence, Finding, checks,
-    survey::{Question, Survey},
+    survey::{Figures, Question},
 };
 use crate::{
     error::Result,
@@ -32,7 +32,7 @@ pub async fn examine(cluster: &Cluster) -> Result<Vec<Finding>> {
         for question in Question::all(cluster, site) {
             site.survey.read(&answer(question).await);
         }
-        measure(&mut site.survey);
+        site.figures = Figures::of_this_machine(&site.survey);
     }
     let mut findings = checks::run_all(&evidence);
     findings.retain(|finding| applies_locally(finding.id));
@@ -69,23 +69,6 @@ fn facts() -> Facts {
         }));
     }
     Facts { machine: System::cpu_arch(), interfaces, ..Facts::default() }
-}
-
-/// Puts sysinfo's figures in the place of those of /proc, which not every controller has.
-fn measure(survey: &mut Survey) {
-    let wanted =
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()).with_cpu(CpuRefreshKind::nothing());
-    let Ok(system) = System::new_with_specifics(wanted) else { return };
-    let [total, available, swap, swapped] =
-        [system.total_memory(), system.available_memory(), system.total_swap(), system.used_swap()].map(|it| it / 1024);
-    survey.set("/proc/meminfo", format!("MemTotal: {total} kB\nMemAvailable: {available} kB"));
-    survey.set("/sys/devices/system/cpu/online", format!("1-{}", system.cpus().len()));
-    if swap > 0 {
-        survey.set("/proc/swaps", format!("Filename Type Size Used Priority\nall any {swap} {swapped} 0"));
-    }
-    if let (None, Ok(name)) = (survey.get("/etc/os-release"), System::long_os_version()) {
-        survey.set("/etc/os-release", format!("PRETTY_NAME={name}"));
-    }
 }
 
 fn installation(cluster: &Cluster) -> Installation {

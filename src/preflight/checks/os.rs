@@ -4,8 +4,7 @@ use crate::preflight::{CheckResult, Evidence, Site, or_pass};
 
 pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
     let facts = &site.machine.facts;
-    let system = site.survey.lines("/etc/os-release").find_map(|line| line.strip_prefix("PRETTY_NAME="));
-    let system = system.unwrap_or("this system").trim_matches(['"', '\'']);
+    let system = site.figures.os_name.as_deref().unwrap_or("this system");
     let init = (!site.survey.lists("paths", "/run/systemd/system"))
         .then(|| CheckResult::fail(format!("{system} was not booted with systemd"), "use a Linux that runs systemd"));
     let processor = facts.arch().is_none().then(|| {

@@ -6,8 +6,7 @@ use crate::{
 };
 
 pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
-    let online = site.survey.lines("/sys/devices/system/cpu/online").next();
-    let (Some(memory), Some(cores)) = (site.survey.memory("MemTotal"), online.and_then(cores)) else {
+    let (Some(memory), Some(cores)) = (site.figures.total_memory, site.figures.cores) else {
         return vec![CheckResult::skip("its memory and cores could not be read")];
     };
     // Limits are in decimal megabytes, which leaves a machine of that size in MiB room for its kernel.
@@ -29,20 +28,4 @@ pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
 
 fn cores_text(cores: u64) -> String {
     count(usize::try_from(cores).unwrap_or(usize::MAX), "core")
-}
-
-/// From a list such as `0-3,8`.
-fn cores(list: &str) -> Option<u64> {
-    list.split(',').try_fold(0, |sum: u64, range| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        sum.checked_add(last.parse::<u64>().ok()?.checked_sub(first.parse().ok()?)?)?.checked_add(1)
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn cores_are_counted_from_ranges() {
-        assert_eq!(["0", "0-3,8", "3-1", ""].map(super::cores), [Some(1), Some(5), None, None]);
-    }
 }

@@ -6,7 +6,7 @@ use crate::{
     preflight::{
         CheckResult, Evidence, Site,
         fix::{Fix, Swap},
-        survey::Survey,
+        survey::{Figures, Survey, SwapState},
     },
     report::{bytes, list},
 };
@@ -14,19 +14,12 @@ use crate::{
 const HELP: &str = "swapoff -a && systemctl mask swap.target, and take it out of /etc/fstab; --fix does that";
 
 pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
-    vec![judge(&site.survey)]
+    vec![judge(&site.survey, &site.figures)]
 }
 
-fn judge(survey: &Survey) -> CheckResult {
-    if survey.get("/proc/meminfo").is_none() {
-        return CheckResult::skip("/proc cannot be read");
-    }
-    let areas = || survey.lines("/proc/swaps").skip(1);
-    let total = |column| {
-        let kibibytes = areas().filter_map(|area| area.split_whitespace().nth_back(column)?.parse::<u64>().ok());
-        kibibytes.fold(0, u64::saturating_add).saturating_mul(1024)
-    };
-    let (is_on, size, used) = (areas().next().is_some(), total(2), total(1));
+fn judge(survey: &Survey, figures: &Figures) -> CheckResult {
+    let Some(swap) = figures.swap else { return CheckResult::skip("/proc cannot be read") };
+    let is_on = matches!(swap, SwapState::On { .. });
     let (fstab, units) = (survey.text("/etc/fstab"), units(survey));
     let is_in_fstab = fstab.lines().any(|line| device(line).is_some());
     let commented = |line: &str| format!("{}{line}\n", if device(line).is_some() { "# " } else { "" });
@@ -35,11 +28,14 @@ fn judge(survey: &Survey) -> CheckResult {
     let fstab_off = can_rewrite.then(|| fstab.trim_end_matches('\n').lines().map(commented).collect());
     let fix = Fix::Swap(Swap { is_on, fstab: fstab_off, units: units.clone() });
 
-    let message = format!("swap is on ({}), and must be off", bytes(size));
-    if is_on && survey.memory("MemAvailable").is_some_and(|available| used > available) {
-        return CheckResult::fail(message, format!("it holds more than fits into memory: free some, then {HELP}"));
-    }
-    if is_on {
+    if let SwapState::On { size, used } = swap {
+        let message = format!("swap is on ({}), and must be off", bytes(size));
+        if figures.available_memory.is_some_and(|available| used > available) {
+            return CheckResult::fail(
+                message,
+                format!("swap holds more than fits into memory: free some memory, then {HELP}"),
+            );
+        }
         return CheckResult::fail(message, HELP).fixed_by(fix);
     }
     let is_masked = |unit: &str| survey.lists("masked", unit);
@@ -87,7 +83,8 @@ mod tests {
         "/dev/a / ext4 rw 0 1\n#/old none swap sw\nUUID=a-b none swap sw 0 0\n/spare none swap noauto\n\n";
 
     fn judged(sections: &[(&str, &str)]) -> CheckResult {
-        judge(&Survey::of(&[&[("/proc/meminfo", "MemAvailable: 1000 kB")], sections].concat()))
+        let survey = Survey::of(&[&[("/proc/meminfo", "MemAvailable: 1000 kB")], sections].concat());
+        judge(&survey, &Figures::from_proc(&survey))
     }
 
     #[test]

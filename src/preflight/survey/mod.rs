@@ -1,5 +1,6 @@
 //! What a host says of itself: asked in one round trip, and kept as named sections of text for the checks to read.
 
+mod figures;
 mod offset;
 mod sockets;
 mod storage;
@@ -9,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+pub use figures::{Figures, SwapState};
 use futures::{
     StreamExt,
     future::{join_all, try_join_all},
@@ -45,12 +47,8 @@ impl Survey {
     /// Takes in what a script printed. A section replaces an earlier one of its name.
     pub fn read(&mut self, output: &str) {
         for (name, text) in output.split("\n==> ").filter_map(|section| section.split_once(" <==\n")) {
-            self.set(name, text);
+            self.sections.insert(name.into(), text.into());
         }
-    }
-
-    pub fn set(&mut self, name: &str, text: impl Into<String>) {
-        self.sections.insert(name.into(), text.into());
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -83,12 +81,6 @@ impl Survey {
 
     pub fn boot_id(&self) -> Option<&str> {
         self.lines("/proc/sys/kernel/random/boot_id").next()
-    }
-
-    /// A line of /proc/meminfo, in bytes.
-    pub fn memory(&self, key: &str) -> Option<u64> {
-        let value = self.lines("/proc/meminfo").find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
-        Some(value.split_whitespace().next()?.parse::<u64>().ok()?.saturating_mul(1024))
     }
 
     #[cfg(test)]
@@ -186,6 +178,7 @@ async fn take_one(fleet: &Fleet, cluster: &Cluster, site: &mut Site<'_>) -> Resu
         tokio::time::sleep(pause).await;
         site.survey.read(&Question::host(cluster, site).ask(host).await?);
     }
+    site.figures = Figures::from_proc(&site.survey);
     Ok(())
 }
 
