@@ -1,5 +1,6 @@
 //! Probes, and pure checks over their results.
 
+mod calico;
 mod check_result;
 mod checks;
 mod controller;

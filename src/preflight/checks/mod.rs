@@ -9,12 +9,9 @@ mod existing;
 mod flow;
 mod fsync;
 mod identity;
-mod kernel;
 mod latency;
 mod mtu;
-mod network_manager;
 mod os;
-mod pod_cidr;
 mod port;
 mod resources;
 mod swap;
@@ -23,7 +20,7 @@ mod tools;
 
 use Check::{EachCalicoHost, EachEtcdHost, EachHost, WholeCluster};
 
-use super::{CheckId, CheckResult, Evidence, Finding, Site};
+use super::{CheckId, CheckResult, Evidence, Finding, Site, calico};
 use crate::inventory::Role;
 
 type HostCheck = fn(&Evidence, &Site) -> Vec<CheckResult>;
@@ -60,9 +57,9 @@ const CHECKS: &[(CheckId, Check)] = &[
     (CheckId::Identity, EachHost(identity::check)),
     (CheckId::EtcdVersion, WholeCluster(etcd_version::check)),
     (CheckId::Existing, EachEtcdHost(existing::check)),
-    (CheckId::Kernel, EachCalicoHost(kernel::check)),
-    (CheckId::PodCidr, EachCalicoHost(pod_cidr::check)),
-    (CheckId::NetworkManager, EachCalicoHost(network_manager::check)),
+    (CheckId::Kernel, EachCalicoHost(calico::kernel::check)),
+    (CheckId::PodCidr, EachCalicoHost(calico::pod_cidr::check)),
+    (CheckId::NetworkManager, EachCalicoHost(calico::network_manager::check)),
 ];
 
 pub fn ids() -> impl Iterator<Item = CheckId> {

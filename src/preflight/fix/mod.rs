@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 
 pub use firewall::{Firewall, Opening};
 
-use super::survey::sysctl_path;
+use super::calico::CalicoFix;
 use crate::{
     error::Result,
     host::{Change, File, Host},
@@ -16,7 +16,6 @@ use crate::{
 
 const FSTAB: &str = "/etc/fstab";
 const FSTAB_COPY: &str = "/etc/fstab.before-quorate";
-const UNMANAGED_FILE: &str = "/etc/NetworkManager/conf.d/quorate-calico.conf";
 
 /// Reading swap back into memory is slow, and so is ufw with hundreds of rules.
 const TIME_LIMIT: Duration = Duration::from_secs(900);
@@ -27,12 +26,7 @@ pub enum Fix {
     Open(Opening),
     /// Enables and starts this unit.
     StartTime(String),
-    Modules(Vec<String>),
-    Sysctl {
-        key: String,
-        value: String,
-    },
-    NetworkManager,
+    Calico(CalicoFix),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,44 +40,36 @@ pub struct Swap {
 
 impl Fix {
     pub async fn apply(&self, host: &Host) -> Result<()> {
-        let run = async |script: Script| host.run(script.timeout(TIME_LIMIT)).await.map(drop);
-        let write = async |path: &str, text: String| {
-            let mut change = Change::default();
-            change.file(File::public(path, text));
-            host.change(change, |_, _| {}).await
-        };
         match self {
             Self::Swap(Swap { is_on, fstab, units }) => {
                 let copy = if fstab.is_some() { FSTAB_COPY } else { "" };
-                run(Script::new("turn swap off", include_str!("swap.sh")).arg(is_on).arg(copy).args(units)).await?;
+                run(host, Script::new("turn swap off", include_str!("swap.sh")).arg(is_on).arg(copy).args(units))
+                    .await?;
                 if let Some(fstab) = fstab {
-                    write(FSTAB, fstab.clone()).await?;
+                    write(host, FSTAB, fstab.clone()).await?;
                 }
-                run(Script::new("reload systemd", "systemctl daemon-reload")).await
+                run(host, Script::new("reload systemd", "systemctl daemon-reload")).await
             }
-            Self::Open(opening) => run(opening.script()).await,
+            Self::Open(opening) => run(host, opening.script()).await,
             Self::StartTime(unit) => {
-                run(Script::new("start the time service", r#"systemctl --quiet enable --now -- "$1""#).arg(unit)).await
+                run(host, Script::new("start the time service", r#"systemctl --quiet enable --now -- "$1""#).arg(unit))
+                    .await
             }
-            Self::Modules(modules) => {
-                for module in modules {
-                    write(&format!("/etc/modules-load.d/quorate-{module}.conf"), format!("{module}\n")).await?;
-                }
-                run(Script::new("load kernel modules", r#"modprobe --all -- "$@""#).args(modules)).await
-            }
-            Self::Sysctl { key, value } => {
-                write(&format!("/etc/sysctl.d/99-zz-quorate-{key}.conf"), format!("{key} = {value}\n")).await?;
-                run(Script::new("set a sysctl", r#"echo "$2" >"$1""#).arg(sysctl_path(key)).arg(value)).await
-            }
-            Self::NetworkManager => {
-                let devices = ["cali*", "tunl*", "vxlan.calico", "vxlan-v6.calico", "wireguard.cali", "wg-v6.cali"];
-                let devices = devices.map(|name| format!("interface-name:{name}")).join(";");
-                // `+=` keeps what other files leave unmanaged, and a reload, unlike a restart, touches no connection.
-                write(UNMANAGED_FILE, format!("[keyfile]\nunmanaged-devices+={devices}\n")).await?;
-                run(Script::new("reload NetworkManager", "systemctl reload NetworkManager.service")).await
-            }
+            Self::Calico(fix) => fix.apply(host).await,
         }
     }
+}
+
+/// Runs the script of a fix, with the time limit for fixes.
+pub(super) async fn run(host: &Host, script: Script) -> Result<()> {
+    host.run(script.timeout(TIME_LIMIT)).await.map(drop)
+}
+
+/// Writes a file that every user of the host may read.
+pub(super) async fn write(host: &Host, path: &str, text: String) -> Result<()> {
+    let mut change = Change::default();
+    change.file(File::public(path, text));
+    host.change(change, |_, _| {}).await
 }
 
 impl fmt::Display for Fix {
@@ -99,9 +85,7 @@ impl fmt::Display for Fix {
             }
             Self::Open(opening) => opening.fmt(f),
             Self::StartTime(unit) => write!(f, "enable and start {unit}"),
-            Self::Modules(modules) => write!(f, "load {}, now and at boot", list(modules)),
-            Self::Sysctl { key, value } => write!(f, "set {key} to {value}, now and at boot"),
-            Self::NetworkManager => write!(f, "have NetworkManager leave Calico's devices alone, in {UNMANAGED_FILE}"),
+            Self::Calico(fix) => fix.fmt(f),
         }
     }
 }

@@ -20,7 +20,7 @@ pub use offset::Offset;
 pub use sockets::Socket;
 pub use storage::SYNC_LIMIT;
 
-use super::{Absent, Evidence, Site, flows};
+use super::{Absent, Evidence, Site, calico, flows};
 use crate::{
     error::Result,
     host::{Fleet, Host},
@@ -103,7 +103,7 @@ impl Question {
         if site.judged {
             questions.push(time);
             questions.extend(site.has(Role::Etcd).then(|| Self::storage(cluster)));
-            questions.extend(site.runs_calico.then(|| Self::calico(cluster, site)));
+            questions.extend(site.runs_calico.then(|| calico::survey_script(cluster, site)));
         }
         questions
     }
@@ -123,23 +123,9 @@ impl Question {
         Self { name: "try its disk", text: include_str!("storage.sh"), arguments }
     }
 
-    fn calico(cluster: &Cluster, site: &Site) -> Self {
-        let family = if cluster.calico.pod_cidr.addr().is_ipv4() { "-4" } else { "-6" };
-        let sysctls = site.needs.sysctls.keys().map(|key| sysctl_path(key));
-        // Every kernel has NET, so that line shows that the config could be read.
-        let options = site.needs.modules.values().fold("NET".to_owned(), |all, option| format!("{all}|{option}"));
-        let modules = site.needs.modules.keys().cloned();
-        let arguments = [family.into(), options].into_iter().chain(modules).chain(sysctls).collect();
-        Self { name: "read its kernel's settings", text: include_str!("calico.sh"), arguments }
-    }
-
     async fn ask(self, host: &Host) -> Result<String> {
         host.run(Script::new(self.name, self.text).args(self.arguments)).await
     }
-}
-
-pub fn sysctl_path(key: &str) -> String {
-    format!("/proc/sys/{}", key.replace('.', "/"))
 }
 
 /// Surveys every host at once. One that drops out meanwhile joins the absent.

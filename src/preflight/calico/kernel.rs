@@ -1,11 +1,8 @@
 //! `kernel`: it has what Calico uses. A feature fails only where it is proven to be neither built in nor loadable.
 
+use super::{CalicoFix, sysctl_path};
 use crate::{
-    preflight::{
-        CheckResult, Evidence, Site,
-        fix::Fix,
-        survey::{Survey, sysctl_path},
-    },
+    preflight::{CheckResult, Evidence, Site, fix::Fix, survey::Survey},
     report::list,
 };
 
@@ -39,7 +36,8 @@ pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
     } else {
         CheckResult::pass(format!("Linux {release} has {}", list(needs.modules.keys())))
     };
-    let mut results = vec![modules.fixed_by((!loadable.is_empty()).then_some(Fix::Modules(loadable)))];
+    let mut results =
+        vec![modules.fixed_by((!loadable.is_empty()).then_some(Fix::Calico(CalicoFix::LoadModules(loadable))))];
 
     let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map_while(|number| number.parse::<u32>().ok());
     if numbers.next().zip(numbers.next()).is_some_and(|version| version < OLDEST) {
@@ -49,7 +47,7 @@ pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
     for (key, wanted) in &needs.sysctls {
         if let Some(value) = survey.lines(&sysctl_path(key)).next().filter(|value| value != wanted) {
             let help = format!("sysctl -w {key}={wanted}, and keep it in /etc/sysctl.d; --fix does that");
-            let fix = Fix::Sysctl { key: key.clone(), value: wanted.clone() };
+            let fix = Fix::Calico(CalicoFix::SetSysctl { key: key.clone(), value: wanted.clone() });
             results.push(CheckResult::warn(format!("{key} is {value}, and should be {wanted}"), help).fixed_by(fix));
         }
     }

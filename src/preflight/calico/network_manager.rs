@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::CalicoFix;
 use crate::preflight::{CheckResult, Evidence, Site, fix::Fix, or_pass, survey::Survey};
 
 /// A name such as Calico gives to a workload's device.
@@ -18,7 +19,8 @@ fn network_manager(survey: &Survey) -> Option<CheckResult> {
     let is_told = lines.any(|line| !line.trim_start().starts_with('#') && line.contains("interface-name:cali*"));
     let help = "list interface-name:cali* and Calico's tunnels as unmanaged-devices in its conf.d; --fix does that";
     (survey.runs("NetworkManager") && !is_told).then(|| {
-        CheckResult::warn("NetworkManager would take over Calico's devices", help).fixed_by(Fix::NetworkManager)
+        CheckResult::warn("NetworkManager would take over Calico's devices", help)
+            .fixed_by(Fix::Calico(CalicoFix::ConfigureNetworkManager))
     })
 }
 

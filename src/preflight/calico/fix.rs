@@ -1,0 +1,57 @@
+//! What `--fix` does for the checks `kernel` and `network-manager`.
+
+use std::fmt;
+
+use super::sysctl_path;
+use crate::{
+    error::Result,
+    host::Host,
+    preflight::fix::{run, write},
+    report::list,
+    ssh::Script,
+};
+
+const UNMANAGED_FILE: &str = "/etc/NetworkManager/conf.d/quorate-calico.conf";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum CalicoFix {
+    LoadModules(Vec<String>),
+    SetSysctl { key: String, value: String },
+    ConfigureNetworkManager,
+}
+
+impl CalicoFix {
+    pub async fn apply(&self, host: &Host) -> Result<()> {
+        match self {
+            Self::LoadModules(modules) => {
+                for module in modules {
+                    write(host, &format!("/etc/modules-load.d/quorate-{module}.conf"), format!("{module}\n")).await?;
+                }
+                run(host, Script::new("load kernel modules", r#"modprobe --all -- "$@""#).args(modules)).await
+            }
+            Self::SetSysctl { key, value } => {
+                write(host, &format!("/etc/sysctl.d/99-zz-quorate-{key}.conf"), format!("{key} = {value}\n")).await?;
+                run(host, Script::new("set a sysctl", r#"echo "$2" >"$1""#).arg(sysctl_path(key)).arg(value)).await
+            }
+            Self::ConfigureNetworkManager => {
+                let devices = ["cali*", "tunl*", "vxlan.calico", "vxlan-v6.calico", "wireguard.cali", "wg-v6.cali"];
+                let devices = devices.map(|name| format!("interface-name:{name}")).join(";");
+                // `+=` keeps what other files leave unmanaged, and a reload, unlike a restart, touches no connection.
+                write(host, UNMANAGED_FILE, format!("[keyfile]\nunmanaged-devices+={devices}\n")).await?;
+                run(host, Script::new("reload NetworkManager", "systemctl reload NetworkManager.service")).await
+            }
+        }
+    }
+}
+
+impl fmt::Display for CalicoFix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::LoadModules(modules) => write!(f, "load {}, now and at boot", list(modules)),
+            Self::SetSysctl { key, value } => write!(f, "set {key} to {value}, now and at boot"),
+            Self::ConfigureNetworkManager => {
+                write!(f, "have NetworkManager leave Calico's devices alone, in {UNMANAGED_FILE}")
+            }
+        }
+    }
+}
