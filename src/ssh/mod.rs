@@ -30,6 +30,7 @@ mod target;
 #[cfg(target_os = "linux")]
 mod tests;
 mod tokens;
+mod without_openssh;
 
 pub use client::{Client, Options};
 pub use failure::{Failure, FailureKind};

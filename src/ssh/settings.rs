@@ -12,6 +12,7 @@ use super::{
     failure::reason,
     stream,
     tokens::{expand, expand_command, expand_path},
+    without_openssh,
 };
 
 /// `Match exec` may run anything.
@@ -81,40 +82,9 @@ impl Destination {
                 return Err(failure("an ssh config can only be read with OpenSSH's client")
                     .help("install it, or put the settings in the inventory"));
             }
-            Err(_) => self.without_openssh(),
+            Err(_) => without_openssh::options(self),
         };
         Settings::new(self, &Options(options))
-    }
-
-    /// What `ssh -G` would print if there were no config.
-    fn without_openssh(&self) -> Vec<(String, String)> {
-        let mut options = Vec::new();
-        options.extend(self.user.clone().map(|user| ("user".into(), user)));
-        options.extend(self.port.map(|port| ("port".into(), port.to_string())));
-        let mut arguments = self.arguments.iter().map(String::as_str);
-        while let Some(argument) = arguments.next() {
-            let Some((flag @ ("-o" | "-l" | "-p" | "-i" | "-J"), joined)) = argument.split_at_checked(2) else {
-                continue;
-            };
-            let value = if joined.is_empty() { arguments.next().unwrap_or_default() } else { joined };
-            let (name, value) = match flag {
-                "-l" => ("user", value),
-                "-p" => ("port", value),
-                "-i" => ("identityfile", value),
-                "-J" => ("proxyjump", value),
-                _ => value.split_once(['=', ' ']).unwrap_or((value, "")),
-            };
-            options.push((name.to_lowercase(), value.trim_start_matches(['=', ' ']).into()));
-        }
-        let defaults = [
-            ("identityfile", "~/.ssh/id_rsa"),
-            ("identityfile", "~/.ssh/id_ecdsa"),
-            ("identityfile", "~/.ssh/id_ed25519"),
-            ("userknownhostsfile", "~/.ssh/known_hosts"),
-            ("globalknownhostsfile", "/etc/ssh/ssh_known_hosts"),
-        ];
-        options.extend(defaults.map(|(name, value)| (name.into(), value.into())));
-        options
     }
 }
 
