@@ -155,12 +155,12 @@ impl Authentication<'_> {
         let words = self.connection.last_words();
         let failure = Failure::new(FailureKind::Login, format!("the server ended the login of {}", self.settings.user))
             .quoting(words.as_bytes());
-        if words.contains("Too many authentication failures") {
-            failure.help("name the right key with --private-key, or set IdentitiesOnly in the ssh config").into()
-        } else if words.contains("booting up") {
-            Setback::Busy(failure.help("wait until the host has booted"))
-        } else {
-            failure.help("see sshd's log on the host").into()
+        match DisconnectCause::parse(&words) {
+            DisconnectCause::TooManyKeys => {
+                failure.help("name the right key with --private-key, or set IdentitiesOnly in the ssh config").into()
+            }
+            DisconnectCause::Booting => Setback::Busy(failure.help("wait until the host has booted")),
+            DisconnectCause::Other => failure.help("see sshd's log on the host").into(),
         }
     }
 
@@ -181,6 +181,27 @@ impl Authentication<'_> {
         let password = if takes_password { "; for a password, use -k or QUORATE_SSH_PASSWORD" } else { "" };
         Failure::new(FailureKind::Login, format!("cannot log in as {}: {}", self.settings.user, seen.join("; ")))
             .help(format!("check the user (-u) and the key (--private-key, or ssh-add){password}"))
+    }
+}
+
+/// Why the server ended a login, according to its disconnect message or its banner.
+enum DisconnectCause {
+    /// The login reached sshd's MaxAuthTries.
+    TooManyKeys,
+    /// pam_nologin keeps users out until the host has booted.
+    Booting,
+    Other,
+}
+
+impl DisconnectCause {
+    fn parse(message: &str) -> Self {
+        if message.contains("Too many authentication failures") {
+            Self::TooManyKeys
+        } else if message.contains("booting up") {
+            Self::Booting
+        } else {
+            Self::Other
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use super::{
     failure::reason,
     passwords::{Account, Attempt, Passwords},
     stream::{self, Stderr},
+    sudo_error::SudoError,
 };
 use crate::random;
 
@@ -38,22 +39,21 @@ pub struct Elevation<'a> {
 impl Elevation<'_> {
     /// A terminal is slow, so it is asked for only once sudo has insisted.
     pub async fn run(&self) -> Result<Root, Failure> {
-        match self.attempt(false).await {
-            Err(failure) if self.connection.is_some() && failure.message.contains("must have a tty") => {
-                self.attempt(true).await.map_err(|failure| match failure.kind {
-                    FailureKind::Login => {
-                        Failure::new(FailureKind::Sudo, format!("sudo needs a terminal, and with one {failure}"))
-                            .help("allow one in sshd (PermitTTY), or add `Defaults !requiretty` to sudoers")
-                    }
-                    _ => failure,
-                })
+        let outcome = match self.attempt(false).await {
+            Err(AttemptError::NeedsTerminal(_)) if self.connection.is_some() => self.attempt(true).await,
+            outcome => return outcome.map_err(AttemptError::into_failure),
+        };
+        outcome.map_err(AttemptError::into_failure).map_err(|failure| match failure.kind {
+            FailureKind::Login => {
+                Failure::new(FailureKind::Sudo, format!("sudo needs a terminal, and with one {failure}"))
+                    .help("allow a terminal in sshd_config (PermitTTY), or add `Defaults !requiretty` to sudoers")
             }
-            outcome => outcome,
-        }
+            _ => failure,
+        })
     }
 
-    async fn attempt(&self, terminal: bool) -> Result<Root, Failure> {
-        let token = format!("quorate-{}", random::hex::<4>()?);
+    async fn attempt(&self, terminal: bool) -> Result<Root, AttemptError> {
+        let token = format!("quorate-{}", random::hex::<4>().map_err(Failure::from)?);
         let command = command(&token, self.passwords.can_supply(self.account));
         let stderr = Stderr::default();
         let stream = match self.connection {
@@ -67,23 +67,24 @@ impl Elevation<'_> {
         let Some(cue) = self.hear(&mut dialogue, FailureKind::Login).await? else {
             return Err(Failure::new(FailureKind::Login, "the login shell ran no command")
                 .quoting(&[dialogue.unread, stderr.bytes()].concat())
-                .help("the account needs a shell, a password that has not expired, and no forced command"));
+                .help("the account needs a shell, a password that has not expired, and no forced command")
+                .into());
         };
-        // `from UID CLIENT_ADDRESS CLIENT_PORT SERVER_ADDRESS SERVER_PORT`
-        let sudo = cue.split(' ').nth(1) != Some("0");
-        let arrived_on = cue.split(' ').nth(4).and_then(|address| address.split('%').next()?.parse().ok());
-        let arrived_on = arrived_on.map(|address: IpAddr| address.to_canonical());
+        let (sudo, arrived_on) = match cue {
+            Cue::LoggedIn { is_root, arrived_on } => (!is_root, arrived_on),
+            Cue::PasswordPrompt | Cue::Ready => (true, None),
+        };
 
         // The password is sent only in answer to sudo's prompt, so it can never end up as the shell's input.
         let mut attempt: Option<Attempt> = None;
         loop {
             match (self.hear(&mut dialogue, FailureKind::Sudo).await?, attempt.take()) {
-                (Some(cue), sent) if cue == "ready" => {
+                (Some(Cue::Ready), sent) => {
                     let terminal = terminal || sent.is_some();
                     sent.into_iter().for_each(Attempt::accepted);
                     return Ok(Root { stream: dialogue.stream, arrived_on, sudo, terminal });
                 }
-                (Some(_), Some(sent)) => return Err(sent.refused()),
+                (Some(_), Some(sent)) => return Err(sent.refused().into()),
                 (Some(_), None) => {
                     let password = &attempt.insert(self.passwords.attempt(self.account, self.name).await?).password;
                     let line = Zeroizing::new([password.expose(), "\n"].concat());
@@ -95,7 +96,7 @@ impl Elevation<'_> {
         }
     }
 
-    async fn hear(&self, dialogue: &mut Dialogue, kind: FailureKind) -> Result<Option<String>, Failure> {
+    async fn hear(&self, dialogue: &mut Dialogue, kind: FailureKind) -> Result<Option<Cue>, Failure> {
         let step = if kind == FailureKind::Sudo { "sudo" } else { "the start of the login shell" };
         tokio::select! {
             cue = dialogue.next_cue() => Ok(cue),
@@ -103,23 +104,45 @@ impl Elevation<'_> {
         }
     }
 
-    fn refusal(&self, output: &[u8], sent: Option<Attempt>) -> Failure {
-        let text = String::from_utf8_lossy(output);
+    /// Explains why the command ended before it reached the root shell. `sent` is the password that sudo was given.
+    fn refusal(&self, output: &[u8], sent: Option<Attempt>) -> AttemptError {
         let user = &self.account.user;
-        match sent {
-            Some(sent) if text.contains("incorrect password") => sent.refused(),
-            // The second is how sudo-rs says it.
-            None if text.contains("password is required") || text.contains("authentication is required") => {
-                self.account.missing()
-            }
-            _ if text.contains("sudo: not found") => {
+        let not_allowed = || {
+            Failure::new(FailureKind::Sudo, format!("{user} cannot become root"))
+                .quoting(output)
+                .help(format!("let {user} run /bin/sh as root in sudoers, or log in as root"))
+        };
+        match (SudoError::parse(output), sent) {
+            (Some(SudoError::WrongPassword), Some(sent)) => sent.refused().into(),
+            (Some(SudoError::PasswordRequired), None) => self.account.missing().into(),
+            (Some(SudoError::NotInstalled), _) => {
                 Failure::new(FailureKind::Sudo, format!("{user} is not root, and sudo is not installed"))
                     .help("install sudo, or log in as root")
+                    .into()
             }
-            _ => Failure::new(FailureKind::Sudo, format!("{user} cannot become root"))
-                .quoting(output)
-                .help(format!("sudoers must let {user} run /bin/sh as root; or log in as root")),
+            (Some(SudoError::TerminalRequired), _) => AttemptError::NeedsTerminal(not_allowed()),
+            _ => not_allowed().into(),
         }
+    }
+}
+
+/// Why one attempt to become root failed.
+enum AttemptError {
+    /// sudoers has `requiretty`, so an attempt with a terminal may succeed.
+    NeedsTerminal(Failure),
+    Failed(Failure),
+}
+
+impl AttemptError {
+    fn into_failure(self) -> Failure {
+        let (Self::NeedsTerminal(failure) | Self::Failed(failure)) = self;
+        failure
+    }
+}
+
+impl From<Failure> for AttemptError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
     }
 }
 
@@ -151,6 +174,31 @@ fn local(line: &str) -> io::Result<Stream> {
     Ok(stream)
 }
 
+/// What the login command prints, as `TOKEN<...>`, to say how far it has come.
+enum Cue {
+    /// The login shell has started the command. `arrived_on` is the host's own address in the SSH connection.
+    LoggedIn { is_root: bool, arrived_on: Option<IpAddr> },
+    /// sudo waits for the password.
+    PasswordPrompt,
+    /// The root shell waits for its first line.
+    Ready,
+}
+
+impl Cue {
+    fn parse(text: &str) -> Self {
+        match text {
+            "ready" => Self::Ready,
+            "password" => Self::PasswordPrompt,
+            // The remaining form is `from UID CLIENT_ADDRESS CLIENT_PORT SERVER_ADDRESS SERVER_PORT`.
+            _ => {
+                let address = text.split(' ').nth(4).and_then(|address| address.split('%').next()?.parse().ok());
+                let arrived_on = address.map(|address: IpAddr| address.to_canonical());
+                Self::LoggedIn { is_root: text.split(' ').nth(1) == Some("0"), arrived_on }
+            }
+        }
+    }
+}
+
 /// Picks the cues out of whatever else the login prints.
 struct Dialogue {
     stream: Stream,
@@ -161,14 +209,14 @@ struct Dialogue {
 
 impl Dialogue {
     /// `None` once the command has ended.
-    async fn next_cue(&mut self) -> Option<String> {
+    async fn next_cue(&mut self) -> Option<Cue> {
         let opening = format!("{}<", self.token);
         loop {
             let start = memchr::memmem::find(&self.unread, opening.as_bytes()).map(|at| at + opening.len());
             if let Some(start) = start
                 && let Some(length) = memchr::memchr(b'>', self.unread.get(start..)?)
             {
-                let cue = String::from_utf8_lossy(self.unread.get(start..start + length)?).into_owned();
+                let cue = Cue::parse(&String::from_utf8_lossy(self.unread.get(start..start + length)?));
                 self.unread.drain(..=start + length);
                 return Some(cue);
             }

@@ -25,6 +25,7 @@ mod session;
 mod settings;
 mod shell;
 mod stream;
+mod sudo_error;
 mod target;
 #[cfg(test)]
 #[cfg(target_os = "linux")]

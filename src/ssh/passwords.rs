@@ -23,7 +23,7 @@ const LOGIN_TIME: Duration = Duration::from_secs(45);
 /// How long the others wait for the host that tries a password first.
 const TRIAL_TIME: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Purpose {
     Ssh,
     Sudo,
@@ -37,7 +37,14 @@ pub struct Account {
     pub from_inventory: Option<Password>,
 }
 
+/// The purpose and the user, which are the same for an account on every host.
+type AccountId = (Purpose, String);
+
 impl Account {
+    fn id(&self) -> AccountId {
+        (self.purpose, self.user.clone())
+    }
+
     fn describe(&self) -> String {
         format!("{} password for {}", if self.purpose == Purpose::Ssh { "SSH" } else { "sudo" }, self.user)
     }
@@ -100,8 +107,8 @@ pub struct Passwords {
     ssh: Option<Secret>,
     sudo: Option<Secret>,
     /// By question. Locked for as long as the operator is being asked.
-    answers: tokio::sync::Mutex<HashMap<String, Option<Secret>>>,
-    trials: Mutex<Vec<(String, Secret, Arc<Trial>)>>,
+    answers: tokio::sync::Mutex<HashMap<AccountId, Option<Secret>>>,
+    trials: Mutex<Vec<(AccountId, Secret, Arc<Trial>)>>,
 }
 
 impl Passwords {
@@ -144,21 +151,23 @@ impl Passwords {
         self.report.ask_secret(prompt)
     }
 
-    pub async fn ask_once(&self, prompt: String) -> Option<Secret> {
-        self.answers.lock().await.entry(prompt).or_insert_with_key(|prompt| self.report.ask_secret(prompt)).clone()
+    /// Asks the operator for the account's password, unless that has been done before.
+    async fn ask_once(&self, account: &Account) -> Option<Secret> {
+        let ask = || self.report.ask_secret(&format!("{}: ", account.describe()));
+        self.answers.lock().await.entry(account.id()).or_insert_with(ask).clone()
     }
 
     pub async fn attempt(&self, account: &Account, host: &str) -> Result<Attempt, Failure> {
         let what = account.describe();
         let password = match self.given(account) {
             Some(password) => password,
-            None => self.ask_once(format!("{what}: ")).await.ok_or_else(|| account.missing())?,
+            None => self.ask_once(account).await.ok_or_else(|| account.missing())?,
         };
         // sudo would take each line as a guess, and hand what is left to the shell.
         if account.purpose == Purpose::Sudo && password.expose().contains(['\n', '\r', '\0']) {
             return Err(account.failure(format!("the {what} holds a line break or NUL, which sudo cannot read")));
         }
-        let trial = self.trial(what, &password);
+        let trial = self.trial(account.id(), &password);
         let turn = tokio::time::timeout(TRIAL_TIME, trial.turn.clone().lock_owned()).await.ok();
         let turn = match trial.outcome.get() {
             Some(Err(refuser)) => return Err(account.wrong(refuser)),
@@ -168,13 +177,13 @@ impl Passwords {
         Ok(Attempt { password, account: account.clone(), host: host.into(), trial, _turn: turn })
     }
 
-    fn trial(&self, what: String, password: &Secret) -> Arc<Trial> {
+    fn trial(&self, account: AccountId, password: &Secret) -> Arc<Trial> {
         let mut trials = locked(&self.trials);
-        if let Some((.., trial)) = trials.iter().find(|(whose, tried, _)| *whose == what && tried == password) {
+        if let Some((.., trial)) = trials.iter().find(|(whose, tried, _)| *whose == account && tried == password) {
             return trial.clone();
         }
         let trial = Arc::<Trial>::default();
-        trials.push((what, password.clone(), trial.clone()));
+        trials.push((account, password.clone(), trial.clone()));
         trial
     }
 
