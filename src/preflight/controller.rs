@@ -8,7 +8,7 @@ use super::{CheckId, CheckResult, Finding};
 use crate::report::bytes;
 
 /// A release of etcd, unpacked, and a snapshot of modest size.
-const SPACE: u64 = 500_000_000;
+const ADVISED_SPACE: u64 = 500_000_000;
 /// Beside one for each host and one for a file that is on its way there.
 const SPARE_FILES: u64 = 64;
 
@@ -16,9 +16,9 @@ pub fn check(state_folder: &Path, hosts: usize) -> Vec<Finding> {
     let mut folders = state_folder.ancestors().chain([Path::new(".")]);
     let free =
         folders.find_map(|path| rustix::fs::statvfs(path).ok()).map(|it| it.f_bavail.saturating_mul(it.f_frsize));
-    let space = free.filter(|free| *free < SPACE).map(|free| {
+    let space = free.filter(|free| *free < ADVISED_SPACE).map(|free| {
         let (free, folder) = (bytes(free), state_folder.display());
-        let message = format!("this machine has {free} free for {folder}, and {} are advised", bytes(SPACE));
+        let message = format!("this machine has {free} free for {folder}, and {} are advised", bytes(ADVISED_SPACE));
         CheckResult::warn(message, "free some space, or name another folder with --state-dir")
             .into_finding(CheckId::Disk)
     });

@@ -24,26 +24,26 @@ pub struct Evidence<'a> {
     /// The etcd that new hosts get.
     pub version: Version,
     /// The hosts that answer, in sorted order.
-    pub sites: Vec<Site<'a>>,
+    pub hosts: Vec<SurveyedHost<'a>>,
     /// Those that do not, and why.
-    pub absent: BTreeMap<&'a HostName, Absent>,
+    pub unreachable: BTreeMap<&'a HostName, UnreachableHost>,
     pub flows: Vec<Flow>,
 }
 
-pub struct Absent {
+pub struct UnreachableHost {
     pub roles: BTreeSet<Role>,
-    pub judged: bool,
+    pub is_selected: bool,
     pub error: Error,
 }
 
 /// A host that answers.
-pub struct Site<'a> {
+pub struct SurveyedHost<'a> {
     pub name: &'a HostName,
     /// A member has the role etcd, whatever the inventory says.
     pub roles: BTreeSet<Role>,
     pub runs_calico: bool,
     /// Otherwise it only serves as the far end of a flow or of a comparison.
-    pub judged: bool,
+    pub is_selected: bool,
     pub needs: Needs,
     pub machine: &'a Machine,
     pub survey: Survey,
@@ -57,23 +57,23 @@ impl<'a> Evidence<'a> {
         cluster: &'a Cluster,
         observed: &'a Observed,
         version: Version,
-        judged: &BTreeSet<HostName>,
+        selected: &BTreeSet<HostName>,
     ) -> Result<Self> {
         let files = Roles::load()?;
-        let mut evidence = Self { cluster, observed, version, sites: vec![], absent: [].into(), flows: vec![] };
+        let mut evidence = Self { cluster, observed, version, hosts: vec![], unreachable: [].into(), flows: vec![] };
         for (name, machine) in &observed.hosts {
             let mut roles = cluster.host(name).map(|host| host.roles.clone()).unwrap_or_default();
             roles.extend(observed.member_on(name).map(|_| Role::Etcd));
             let runs_calico = cluster.calico.mode != CalicoMode::Off && roles.iter().any(|role| *role != Role::Etcd);
-            let (needs, judged) = (files.needs(cluster, &roles, runs_calico), judged.contains(name));
+            let (needs, is_selected) = (files.needs(cluster, &roles, runs_calico), selected.contains(name));
             match machine {
                 _ if roles.is_empty() => {}
                 Ok(machine) => {
-                    evidence.sites.push(Site {
+                    evidence.hosts.push(SurveyedHost {
                         name,
                         roles,
                         runs_calico,
-                        judged,
+                        is_selected,
                         needs,
                         machine,
                         survey: Survey::default(),
@@ -81,32 +81,34 @@ impl<'a> Evidence<'a> {
                         offset: None,
                     });
                 }
-                Err(error) => drop(evidence.absent.insert(name, Absent { roles, judged, error: error.clone() })),
+                Err(error) => drop(
+                    evidence.unreachable.insert(name, UnreachableHost { roles, is_selected, error: error.clone() }),
+                ),
             }
         }
         Ok(evidence)
     }
 
-    pub fn site(&self, name: &HostName) -> Option<&Site<'a>> {
-        self.sites.get(self.sites.binary_search_by_key(&name, |site| site.name).ok()?)
+    pub fn host(&self, name: &HostName) -> Option<&SurveyedHost<'a>> {
+        self.hosts.get(self.hosts.binary_search_by_key(&name, |host| host.name).ok()?)
     }
 
-    pub fn judged(&self) -> impl Iterator<Item = &Site<'a>> {
-        self.sites.iter().filter(|site| site.judged)
+    pub fn selected_hosts(&self) -> impl Iterator<Item = &SurveyedHost<'a>> {
+        self.hosts.iter().filter(|host| host.is_selected)
     }
 
     /// Another name under which the inventory lists the same machine.
-    pub fn twin(&self, site: &Site) -> Option<&Site<'a>> {
-        let boot = site.survey.boot_id()?;
+    pub fn duplicate_of(&self, host: &SurveyedHost) -> Option<&SurveyedHost<'a>> {
+        let boot = host.survey.boot_id()?;
         // Containers share their kernel's boot, and copies of a running virtual machine do too.
-        let is_same = |other: &&Site| {
-            other.survey.boot_id() == Some(boot) && other.machine.facts.interfaces == site.machine.facts.interfaces
+        let is_same = |other: &&SurveyedHost| {
+            other.survey.boot_id() == Some(boot) && other.machine.facts.interfaces == host.machine.facts.interfaces
         };
-        self.sites.iter().filter(|other| other.name != site.name).find(is_same)
+        self.hosts.iter().filter(|other| other.name != host.name).find(is_same)
     }
 }
 
-impl Site<'_> {
+impl SurveyedHost<'_> {
     pub fn has(&self, role: Role) -> bool {
         self.roles.contains(&role)
     }

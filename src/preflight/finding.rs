@@ -69,7 +69,7 @@ impl Finding {
     }
 
     /// What the operator has accepted is neither a failure nor ours to fix.
-    pub fn soften(&mut self, ignored: &[Ignore]) {
+    pub fn apply_ignores(&mut self, ignored: &[Ignore]) {
         let covers = |ignore: &Ignore| {
             ignore.check.parse() == Ok(self.id)
                 && ignore.host.as_ref().is_none_or(|host| self.hosts().any(|own| own == host))

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     Blockage, Finding,
     needs::Port,
-    wording::{MOST_NAMES, hosts, names},
+    wording::{MAX_NAMES, hosts, names},
 };
 use crate::{
     host::HostName,
@@ -28,14 +28,14 @@ fn grid(port: Port, findings: &[&Finding]) -> String {
             Some((&finding.flow.as_ref()?.from, finding.host.as_ref()?, finding.flow.as_ref()?.blocked?))
         })
         .collect();
-    let sources = alike(cells.iter().copied());
-    let destinations = alike(cells.iter().map(|&(from, to, how)| (to, from, how)));
+    let sources = group_hosts(cells.iter().copied());
+    let destinations = group_hosts(cells.iter().map(|&(from, to, how)| (to, from, how)));
     let mut lines = vec![format!("{port} is blocked for {}:", count(cells.len(), "flow"))];
-    if destinations.len() <= MOST_NAMES {
+    if destinations.len() <= MAX_NAMES {
         let head = ["from \\ to".to_owned()].into_iter().chain(destinations.iter().map(|(hosts, _)| names(hosts, 3)));
-        let row = |(hosts, blocked): &Alike| {
+        let row = |(hosts, blocked): &HostGroup| {
             let cell =
-                |(to, _): &Alike| to.first().and_then(|to| blocked.get(to)).map_or(".".into(), Blockage::to_string);
+                |(to, _): &HostGroup| to.first().and_then(|to| blocked.get(to)).map_or(".".into(), Blockage::to_string);
             [names(hosts, 3)].into_iter().chain(destinations.iter().map(cell)).collect()
         };
         lines.push(table(&[head.collect()].into_iter().chain(sources.iter().map(row)).collect::<Vec<_>>()));
@@ -52,14 +52,14 @@ fn grid(port: Port, findings: &[&Finding]) -> String {
 }
 
 /// Some hosts, and how each of them fares with each host at the other end.
-type Alike<'a> = (Vec<&'a HostName>, BTreeMap<&'a HostName, Blockage>);
+type HostGroup<'a> = (Vec<&'a HostName>, BTreeMap<&'a HostName, Blockage>);
 
-fn alike<'a>(cells: impl Iterator<Item = (&'a HostName, &'a HostName, Blockage)>) -> Vec<Alike<'a>> {
+fn group_hosts<'a>(cells: impl Iterator<Item = (&'a HostName, &'a HostName, Blockage)>) -> Vec<HostGroup<'a>> {
     let mut by_host = BTreeMap::<_, BTreeMap<_, _>>::new();
     cells.for_each(|(own, other, how)| by_host.entry(own).or_default().extend([(other, how)]));
-    let mut by_fate = BTreeMap::<_, Vec<_>>::new();
-    by_host.into_iter().for_each(|(host, fate)| by_fate.entry(fate).or_default().push(host));
-    let mut groups: Vec<Alike> = by_fate.into_iter().map(|(fate, hosts)| (hosts, fate)).collect();
+    let mut by_blockages = BTreeMap::<_, Vec<_>>::new();
+    by_host.into_iter().for_each(|(host, blockages)| by_blockages.entry(blockages).or_default().push(host));
+    let mut groups: Vec<HostGroup> = by_blockages.into_iter().map(|(blockages, hosts)| (hosts, blockages)).collect();
     groups.sort();
     groups
 }

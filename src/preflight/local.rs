@@ -7,7 +7,7 @@ use sysinfo::{Networks, System};
 
 use super::{
     CheckId, Evidence, Finding, checks,
-    survey::{Figures, Question},
+    survey::{Figures, SurveyScript},
 };
 use crate::{
     error::Result,
@@ -28,15 +28,15 @@ pub async fn examine(cluster: &Cluster) -> Result<Vec<Finding>> {
     let hosts = names.iter().map(|name| (name.clone(), Ok(machine.clone()))).collect();
     let observed = Observed { hosts, generation, ..Observed::default() };
     let mut evidence = Evidence::new(cluster, &observed, Version::DEFAULT, &names)?;
-    for site in &mut evidence.sites {
-        for question in Question::all(cluster, site) {
-            site.survey.read(&answer(question).await);
+    for host in &mut evidence.hosts {
+        for script in SurveyScript::all(cluster, host) {
+            host.survey.read(&run_script(script).await);
         }
-        site.figures = Figures::of_this_machine(&site.survey);
+        host.figures = Figures::of_this_machine(&host.survey);
     }
     let mut findings = checks::run_all(&evidence);
     findings.retain(|finding| applies_locally(finding.id));
-    findings.iter_mut().for_each(|finding| finding.soften(&cluster.preflight.ignore));
+    findings.iter_mut().for_each(|finding| finding.apply_ignores(&cluster.preflight.ignore));
     Ok(findings)
 }
 
@@ -51,9 +51,9 @@ fn applies_locally(id: CheckId) -> bool {
 }
 
 /// What cannot be asked here stays unanswered, and its check says so.
-async fn answer(question: Question) -> String {
+async fn run_script(script: SurveyScript) -> String {
     let mut shell = tokio::process::Command::new("/bin/sh");
-    shell.args(["-uc", question.text, "quorate"]).args(question.arguments);
+    shell.args(["-uc", script.text, "quorate"]).args(script.arguments);
     let output = shell.env("PATH", PATH).env("LC_ALL", "C").stdin(Stdio::null()).output().await;
     output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
 }

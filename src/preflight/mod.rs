@@ -20,7 +20,7 @@ mod wording;
 use std::collections::BTreeSet;
 
 use check_result::{CheckResult, or_pass};
-use evidence::{Absent, Evidence, Site};
+use evidence::{Evidence, SurveyedHost, UnreachableHost};
 use finding::{Blockage, FlowEnd};
 pub use finding::{Finding, Status};
 pub use id::CheckId;
@@ -54,14 +54,14 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
     let run = Run { observer, report, judged, version: scope.version, dry_run: scope.dry_run };
     let mut findings = if scope.fix { run.fix(fixed).await? } else { run.examine().await? };
     let observed = observer.last();
-    findings.iter_mut().for_each(|finding| spare_repair(finding, &observed));
+    findings.iter_mut().for_each(|finding| skip_flow_of_down_member(finding, &observed));
     report.set("checks", &findings);
 
-    for (host, own) in
+    for (host, addressing) in
         scope.blocking.iter().filter_map(|host| Some((host, observed.machine(host)?.addressing.as_ref()?)))
     {
-        if !matches!(own.origin, Origin::Given | Origin::InUse | Origin::SshAddress) {
-            report.note(format!("{host}: uses {}, {}", own.ip, own.origin));
+        if !matches!(addressing.origin, Origin::Given | Origin::InUse | Origin::SshAddress) {
+            report.note(format!("{host}: uses {}, {}", addressing.ip, addressing.origin));
         }
     }
     for finding in findings.iter_mut().filter(|finding| finding.status == Status::Fail) {
@@ -76,12 +76,12 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
 }
 
 /// A member that is cut off may be the very thing that the plan mends, so no flow of its may stop the plan.
-fn spare_repair(finding: &mut Finding, observed: &Observed) {
-    let is_out = |host| observed.member_on(host).is_some_and(|member| member.started && !member.is_up());
+fn skip_flow_of_down_member(finding: &mut Finding, observed: &Observed) {
+    let is_down = |host| observed.member_on(host).is_some_and(|member| member.started && !member.is_up());
     if finding.flow.is_some()
         && finding.status == Status::Fail
         && observed.is_bootstrapped()
-        && finding.hosts().any(is_out)
+        && finding.hosts().any(is_down)
     {
         finding.status = Status::Skip;
         finding.message.push_str(" (one end is a member that is not up)");

@@ -72,8 +72,8 @@ struct Block {
     tools: Vec<String>,
     modules: BTreeMap<String, String>,
     sysctls: BTreeMap<String, String>,
-    binds: Vec<Opening>,
-    flows: Vec<Opening>,
+    binds: Vec<PortRule>,
+    flows: Vec<PortRule>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -103,17 +103,17 @@ impl Condition {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Opening {
+struct PortRule {
     #[serde(default)]
     from: Vec<Role>,
-    port: Number,
+    port: PortNumber,
     #[serde(default)]
     protocol: Protocol,
 }
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Number {
+enum PortNumber {
     EtcdClient,
     EtcdPeer,
     EtcdMetrics,
@@ -121,13 +121,13 @@ enum Number {
     Fixed(u16),
 }
 
-impl Opening {
+impl PortRule {
     fn port(&self, cluster: &Cluster) -> Option<Port> {
         let number = match self.port {
-            Number::EtcdClient => cluster.etcd.client_port,
-            Number::EtcdPeer => cluster.etcd.peer_port,
-            Number::EtcdMetrics => cluster.etcd.metrics_port?,
-            Number::Fixed(number) => number,
+            PortNumber::EtcdClient => cluster.etcd.client_port,
+            PortNumber::EtcdPeer => cluster.etcd.peer_port,
+            PortNumber::EtcdMetrics => cluster.etcd.metrics_port?,
+            PortNumber::Fixed(number) => number,
         };
         Some(Port { number, protocol: self.protocol })
     }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How often a wrong clock is looked at again after its time service was started, and the pause before each look.
-const TIME_PATIENCE: (usize, Duration) = (5, Duration::from_secs(3));
+const CLOCK_RECHECKS: (usize, Duration) = (5, Duration::from_secs(3));
 
 pub struct Run<'a> {
     pub observer: &'a Observer<'a>,
@@ -59,11 +59,11 @@ impl Run<'_> {
         let Observer { cluster, fleet, keyring, .. } = self.observer;
         let observed = self.observer.last();
         let mut evidence = Evidence::new(cluster, &observed, self.version, &self.judged)?;
-        survey::take(fleet, &mut evidence).await;
+        survey::survey_all(fleet, &mut evidence).await;
         evidence.flows = flows::probe(fleet, &evidence, flows::plan(&evidence)).await?;
         let mut findings = checks::run_all(&evidence);
         findings.extend(controller::check(keyring.folder.root(), observed.hosts.len()));
-        findings.iter_mut().for_each(|finding| finding.soften(&cluster.preflight.ignore));
+        findings.iter_mut().for_each(|finding| finding.apply_ignores(&cluster.preflight.ignore));
         Ok(findings)
     }
 
@@ -91,8 +91,8 @@ impl Run<'_> {
                 && finding.status == Status::Fail
                 && finding.host.as_ref().is_some_and(has_started)
         };
-        let (looks, pause) = TIME_PATIENCE;
-        for _ in 0..looks {
+        let (polls, pause) = CLOCK_RECHECKS;
+        for _ in 0..polls {
             if findings.iter().any(is_being_set) {
                 tokio::time::sleep(pause).await;
                 findings = self.examine().await?;
@@ -111,10 +111,10 @@ impl Run<'_> {
     async fn apply<'h>(&self, name: &'h HostName, fixed: &Fixed) -> Vec<(&'h HostName, CheckId, Error)> {
         let mut failed = Vec::new();
         for (_, id, fix) in fixed.planned.iter().filter(|(host, ..)| host == name) {
-            let tell = |event| self.report.event(Some(name.as_str()), event, fix.to_string());
-            tell(Event::Began);
+            let report_event = |event| self.report.event(Some(name.as_str()), event, fix.to_string());
+            report_event(Event::Began);
             let outcome = async { fix.apply(self.observer.fleet.host(name)?).await }.await;
-            tell(if outcome.is_ok() { Event::Done } else { Event::Failed });
+            report_event(if outcome.is_ok() { Event::Done } else { Event::Failed });
             failed.extend(outcome.err().map(|error| (name, *id, error)));
         }
         failed

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Beyond this many, the report counts hosts instead of naming them.
-pub const MOST_NAMES: usize = 12;
+pub const MAX_NAMES: usize = 12;
 
 /// Findings that differ only in their host, or in the source of their flow.
 struct Group<'a> {
@@ -49,24 +49,24 @@ fn merge<'a, K: Ord>(all: impl IntoIterator<Item = Group<'a>>, key: impl Fn(&Gro
 }
 
 impl Group<'_> {
-    fn text(&self, most: usize) -> String {
-        let [hosts, sources] = [&self.hosts, &self.sources].map(|set| names(&Vec::from_iter(set.clone()), most));
+    fn text(&self, max_names: usize) -> String {
+        let [hosts, sources] = [&self.hosts, &self.sources].map(|set| names(&Vec::from_iter(set.clone()), max_names));
         format!("{hosts}{}{}", if hosts.is_empty() { "" } else { ": " }, self.first.message.text_for(&sources))
     }
 }
 
-pub fn names(hosts: &[&HostName], most: usize) -> String {
-    let shown = hosts.iter().take(most).map(ToString::to_string);
-    list(shown.chain((hosts.len() > most).then(|| format!("{} more", hosts.len() - most))))
+pub fn names(hosts: &[&HostName], max_names: usize) -> String {
+    let shown = hosts.iter().take(max_names).map(ToString::to_string);
+    list(shown.chain((hosts.len() > max_names).then(|| format!("{} more", hosts.len() - max_names))))
 }
 
 pub fn hosts(hosts: &[&HostName]) -> String {
-    names(hosts, MOST_NAMES)
+    names(hosts, MAX_NAMES)
 }
 
 /// The whole report, the gravest last, where a terminal leaves it in sight. `in_full` spells out every pass.
-pub fn report(findings: &[Finding], in_full: bool) -> String {
-    let most = if in_full { usize::MAX } else { MOST_NAMES };
+pub fn report(findings: &[Finding], verbose: bool) -> String {
+    let max_names = if verbose { usize::MAX } else { MAX_NAMES };
     let with = |status| findings.iter().filter(move |finding| finding.status == status);
     let row = |status: Status, id: CheckId, text: &str| {
         let mark = match status {
@@ -80,16 +80,16 @@ pub fn report(findings: &[Finding], in_full: bool) -> String {
     let mut lines = Vec::new();
     for passes in groups(with(Status::Pass)).chunk_by(|a, b| a.first.id == b.first.id) {
         // Which address each host uses is what the operator must look at, even where nothing is wrong.
-        let room = |group: &Group| if in_full || group.first.id == CheckId::Address { most } else { 1 };
-        let shown = passes.first().map_or(0, room).min(passes.len());
+        let line_limit = |group: &Group| if verbose || group.first.id == CheckId::Address { max_names } else { 1 };
+        let shown = passes.first().map_or(0, line_limit).min(passes.len());
         for (index, group) in passes.iter().take(shown).enumerate() {
             let rest = passes.len() - shown;
             let more = if rest > 0 && index + 1 == shown { format!(" ({rest} more with -v)") } else { String::new() };
-            let many = group.hosts.len() > 1 && !in_full;
+            let many = group.hosts.len() > 1 && !verbose;
             let text = if many {
                 format!("{}: {}", count(group.hosts.len(), "host"), group.first.message)
             } else {
-                group.text(most)
+                group.text(max_names)
             };
             lines.push(row(Status::Pass, group.first.id, &(text + &more)));
         }
@@ -97,7 +97,7 @@ pub fn report(findings: &[Finding], in_full: bool) -> String {
     for status in [Status::Skip, Status::Warn, Status::Fail] {
         for group in groups(with(status).filter(|finding| !finding.is_blocked())) {
             let help = group.first.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
-            lines.push(row(status, group.first.id, &(group.text(most) + &help)));
+            lines.push(row(status, group.first.id, &(group.text(max_names) + &help)));
         }
         lines.extend(grids(with(status)).iter().map(|grid| row(status, CheckId::Flow, grid)));
     }
@@ -107,7 +107,7 @@ pub fn report(findings: &[Finding], in_full: bool) -> String {
 /// One line for each group of warnings.
 pub fn warnings(findings: &[Finding]) -> Vec<String> {
     let line = |group: &Group| {
-        format!("[{}] {}; {}", group.first.id, group.text(MOST_NAMES), group.first.help.as_deref().unwrap_or_default())
+        format!("[{}] {}; {}", group.first.id, group.text(MAX_NAMES), group.first.help.as_deref().unwrap_or_default())
     };
     groups(findings.iter().filter(|finding| finding.status == Status::Warn)).iter().map(line).collect()
 }

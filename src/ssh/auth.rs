@@ -10,8 +10,8 @@ use russh::{
 
 use super::{
     Failure, FailureKind,
-    connection::{Connection, Setback},
-    keys::{Holder, Identity, Keyring, Keys, Signer, Unsigned},
+    connection::{Connection, LoginError},
+    keys::{Identity, KeySource, Keyring, Keys, SignError, Signer},
     passwords::{Account, Attempt, Passwords},
     settings::{Method, Settings},
 };
@@ -27,7 +27,7 @@ pub struct Authentication<'a> {
 }
 
 impl Authentication<'_> {
-    pub async fn run(mut self, keyring: &Keyring) -> Result<(), Setback> {
+    pub async fn run(mut self, keyring: &Keyring) -> Result<(), LoginError> {
         let mut keys = Keys::new(keyring, self.passwords);
         let binding = self.connection.handle.agent_session_binding().cloned();
         let mut identities = VecDeque::from(keys.identities(self.settings, binding.as_ref()).await);
@@ -58,7 +58,7 @@ impl Authentication<'_> {
                             tried.extend((!tried.contains(&identity.name)).then_some(identity.name));
                             result
                         }
-                        Err(Unsigned(problem)) => {
+                        Err(SignError(problem)) => {
                             keys.problems.extend((!keys.problems.contains(&problem)).then_some(problem));
                             continue;
                         }
@@ -69,7 +69,7 @@ impl Authentication<'_> {
                 None if asked => return Err(self.denied(&offered, &tried, &keys.problems).into()),
                 None => {
                     let result = self.connection.handle.authenticate_none(&self.settings.user).await;
-                    result.map_err(|_| self.hung_up())?
+                    result.map_err(|_| self.disconnected_error())?
                 }
             };
             match result {
@@ -77,7 +77,7 @@ impl Authentication<'_> {
                 AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty() => {
                     // The server's reason arrives as russh's task ends.
                     let _ = (&mut self.connection.handle).await;
-                    return Err(self.hung_up());
+                    return Err(self.disconnected_error());
                 }
                 AuthResult::Failure { remaining_methods, .. } => (offered, asked) = (remaining_methods.to_vec(), true),
             }
@@ -88,21 +88,21 @@ impl Authentication<'_> {
         self.passwords.can_supply(self.account)
     }
 
-    async fn with_key(&mut self, keys: &mut Keys<'_>, identity: Identity) -> Result<AuthResult, Unsigned> {
+    async fn with_key(&mut self, keys: &mut Keys<'_>, identity: Identity) -> Result<AuthResult, SignError> {
         let (handle, user) = (&mut self.connection.handle, &self.settings.user);
-        let public = match (&identity.public, &identity.holder) {
+        let public = match (&identity.public, &identity.source) {
             (Some(public), _) => public.clone(),
-            (None, Holder::File(path)) => keys.unlock(path).await.map_err(Unsigned)?.public_key().clone(),
-            (None, _) => return Err(Unsigned(format!("{} has no public key", identity.name))),
+            (None, KeySource::File(path)) => keys.unlock(path).await.map_err(SignError)?.public_key().clone(),
+            (None, _) => return Err(SignError(format!("{} has no public key", identity.name))),
         };
         let rsa = public.algorithm().is_rsa();
         let hash = if rsa { handle.best_supported_rsa_hash().await.ok().flatten().flatten() } else { None };
         let on_a_token = public.algorithm().as_str().starts_with("sk-");
         let signer = &mut Signer { keys, identity: &identity };
-        match (identity.certificate.clone(), &identity.holder) {
+        match (identity.certificate.clone(), &identity.source) {
             (Some(certificate), _) => handle.authenticate_certificate_with(user, certificate, hash, signer).await,
             // Signing at once saves a round trip.
-            (None, Holder::Memory(key)) if !on_a_token => handle
+            (None, KeySource::Memory(key)) if !on_a_token => handle
                 .authenticate_publickey_direct(user, PrivateKeyWithHashAlg::new(key.clone(), hash))
                 .await
                 .map_err(|_| russh::SendError {}.into()),
@@ -110,20 +110,23 @@ impl Authentication<'_> {
         }
     }
 
-    async fn with_password(&mut self) -> Result<AuthResult, Setback> {
+    async fn with_password(&mut self) -> Result<AuthResult, LoginError> {
         let attempt = self.passwords.attempt(self.account, self.name).await?;
         let result = self.connection.handle.authenticate_password(&self.settings.user, attempt.password.expose()).await;
-        settle(Some(attempt), result.map_err(|_| self.hung_up())?)
+        record_password_outcome(Some(attempt), result.map_err(|_| self.disconnected_error())?)
     }
 
-    async fn interactively(&mut self) -> Result<AuthResult, Setback> {
+    async fn interactively(&mut self) -> Result<AuthResult, LoginError> {
         let mut attempt: Option<Attempt> = None;
         let mut step = self.connection.handle.authenticate_keyboard_interactive_start(&self.settings.user, None).await;
         loop {
-            let (instructions, prompts) = match step.map_err(|_| self.hung_up())? {
-                Interactive::Success => return settle(attempt, AuthResult::Success),
+            let (instructions, prompts) = match step.map_err(|_| self.disconnected_error())? {
+                Interactive::Success => return record_password_outcome(attempt, AuthResult::Success),
                 Interactive::Failure { remaining_methods, partial_success } => {
-                    return settle(attempt, AuthResult::Failure { remaining_methods, partial_success });
+                    return record_password_outcome(
+                        attempt,
+                        AuthResult::Failure { remaining_methods, partial_success },
+                    );
                 }
                 Interactive::InfoRequest { instructions, prompts, .. } => (instructions, prompts),
             };
@@ -151,15 +154,15 @@ impl Authentication<'_> {
         !prompt.echo && (text.contains("passw") && !text.contains("one-time") || !self.passwords.can_ask())
     }
 
-    fn hung_up(&self) -> Setback {
-        let words = self.connection.last_words();
+    fn disconnected_error(&self) -> LoginError {
+        let text = self.connection.last_message();
         let failure = Failure::new(FailureKind::Login, format!("the server ended the login of {}", self.settings.user))
-            .quoting(words.as_bytes());
-        match DisconnectCause::parse(&words) {
+            .quoting(text.as_bytes());
+        match DisconnectCause::parse(&text) {
             DisconnectCause::TooManyKeys => {
                 failure.help("name the right key with --private-key, or set IdentitiesOnly in the ssh config").into()
             }
-            DisconnectCause::Booting => Setback::Busy(failure.help("wait until the host has booted")),
+            DisconnectCause::Booting => LoginError::Busy(failure.help("wait until the host has booted")),
             DisconnectCause::Other => failure.help("see sshd's log on the host").into(),
         }
     }
@@ -206,7 +209,7 @@ impl DisconnectCause {
 }
 
 /// A password that was refused ends the login: another method would only count as another failure.
-fn settle(attempt: Option<Attempt>, result: AuthResult) -> Result<AuthResult, Setback> {
+fn record_password_outcome(attempt: Option<Attempt>, result: AuthResult) -> Result<AuthResult, LoginError> {
     match (attempt, &result) {
         (None, _) => {}
         (Some(_), AuthResult::Failure { remaining_methods, .. }) if remaining_methods.is_empty() => {}

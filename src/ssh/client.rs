@@ -18,7 +18,7 @@ use super::{
     Failure, FailureKind, Password, Session, Target,
     auth::Authentication,
     command_line::CommandLine,
-    connection::{Connection, Setback},
+    connection::{Connection, LoginError},
     dial::dial,
     elevate::Elevation,
     failure::reason,
@@ -26,7 +26,7 @@ use super::{
     known_hosts::{KnownHosts, NewKey},
     log::Log,
     passwords::{Account, Passwords, Purpose},
-    session::Parts,
+    session::SessionState,
     settings::{Destination, Proxy, Settings},
     shell::Shell,
 };
@@ -38,7 +38,7 @@ use crate::{
 };
 
 /// More than this in a row is a loop in the ssh config.
-const MOST_BASTIONS: usize = 8;
+const MAX_BASTIONS: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -63,7 +63,7 @@ struct Bastion {
     settings: Settings,
 }
 
-type BastionSlot = Arc<OnceCell<Result<Bastion, Setback>>>;
+type BastionSlot = Arc<OnceCell<Result<Bastion, LoginError>>>;
 
 struct Shared {
     options: Options,
@@ -103,19 +103,19 @@ impl Client {
 
     /// The outcomes are in the order of `targets`.
     pub async fn connect_all(&self, targets: &[Target]) -> Vec<Result<Session, Failure>> {
-        let mut outcomes = self.round(targets.iter()).await;
+        let mut outcomes = self.log_in_to_all(targets.iter()).await;
         // Accepting a bastion's key may bring further keys to light.
         while self.0.ask_about_keys(&outcomes) {
-            let undecided = |outcome: &Result<Session, Setback>| matches!(outcome, Err(Setback::UnknownKey(_)));
+            let undecided = |outcome: &Result<Session, LoginError>| matches!(outcome, Err(LoginError::UnknownKey(_)));
             let (again, slots): (Vec<_>, Vec<_>) =
                 targets.iter().zip(&mut outcomes).filter(|(_, outcome)| undecided(outcome)).unzip();
-            for (slot, outcome) in slots.into_iter().zip(self.round(again.into_iter()).await) {
+            for (slot, outcome) in slots.into_iter().zip(self.log_in_to_all(again.into_iter()).await) {
                 *slot = outcome;
             }
         }
-        let failure = |setback| match setback {
-            Setback::Failed(failure) | Setback::Busy(failure) => failure,
-            Setback::UnknownKey(key) => key.refused(),
+        let failure = |error| match error {
+            LoginError::Failed(failure) | LoginError::Busy(failure) => failure,
+            LoginError::UnknownKey(key) => key.refused(),
         };
         outcomes.into_iter().map(|outcome| outcome.map_err(failure)).collect()
     }
@@ -125,7 +125,7 @@ impl Client {
         self.0.log.write_to(file);
     }
 
-    async fn round(&self, targets: impl Iterator<Item = &Target>) -> Vec<Result<Session, Setback>> {
+    async fn log_in_to_all(&self, targets: impl Iterator<Item = &Target>) -> Vec<Result<Session, LoginError>> {
         let alive = |slot: &BastionSlot| matches!(slot.get(), Some(Ok(up)) if !up.connection.handle.is_closed());
         locked(&self.0.bastions).retain(|_, slot| alive(slot));
         let logins = targets.map(|target| {
@@ -147,7 +147,7 @@ fn allow_open_files() {
 }
 
 impl Shared {
-    async fn session(&self, target: &Target) -> Result<Session, Setback> {
+    async fn session(&self, target: &Target) -> Result<Session, LoginError> {
         let _turn = self.logins.acquire().await;
         let Target { name, address, login } = target;
         let elevate = async |connection: Option<&Arc<Connection>>, user: String| {
@@ -177,13 +177,13 @@ impl Shared {
             let via = bastions.last().map(|bastion| &bastion.connection);
             let connection = self.connect(&settings, via, name, &settings.user, login.password.clone()).await?;
             let root = elevate(Some(&connection), settings.user.clone()).await?;
-            connection.expect_pulse();
+            connection.expect_keepalives();
             let named = hops.into_iter().zip(bastions.iter().map(|bastion| &bastion.settings));
             let named: Vec<_> = named.filter(|_| login.bastion.is_some()).collect();
             let command_line = CommandLine::remote(&destination, &named, root.sudo, root.terminal);
             (root, command_line, Some(connection))
         };
-        Ok(Session(Arc::new(Parts {
+        Ok(Session(Arc::new(SessionState {
             name: name.clone(),
             address: connection.as_ref().map_or(address.as_str(), |connection| connection.host()).into(),
             arrived_on: root.arrived_on,
@@ -195,7 +195,11 @@ impl Shared {
     }
 
     /// One connection for each of `hops`, made by whichever host needs it first.
-    fn bastions<'a>(&'a self, hops: &'a [Destination], depth: usize) -> BoxFuture<'a, Result<Vec<Bastion>, Setback>> {
+    fn bastions<'a>(
+        &'a self,
+        hops: &'a [Destination],
+        depth: usize,
+    ) -> BoxFuture<'a, Result<Vec<Bastion>, LoginError>> {
         async move {
             let (mut route, mut bastions) = (Vec::new(), Vec::<Bastion>::new());
             for hop in hops {
@@ -215,16 +219,16 @@ impl Shared {
         .boxed()
     }
 
-    async fn bastion(&self, hop: &Destination, before: Option<&Bastion>, depth: usize) -> Result<Bastion, Setback> {
-        let blame = |setback| match setback {
-            Setback::Failed(failure) | Setback::Busy(failure) => {
-                Setback::Failed(Failure { message: format!("bastion {hop}: {failure}"), ..failure })
+    async fn bastion(&self, hop: &Destination, before: Option<&Bastion>, depth: usize) -> Result<Bastion, LoginError> {
+        let name_bastion = |error| match error {
+            LoginError::Failed(failure) | LoginError::Busy(failure) => {
+                LoginError::Failed(Failure { message: format!("bastion {hop}: {failure}"), ..failure })
             }
             unknown => unknown,
         };
-        let settings = hop.resolve().await.map_err(|failure| blame(failure.into()))?;
+        let settings = hop.resolve().await.map_err(|failure| name_bastion(failure.into()))?;
         let before = match (before, &settings.proxy) {
-            (None, Proxy::Jump(_)) if depth == MOST_BASTIONS => {
+            (None, Proxy::Jump(_)) if depth == MAX_BASTIONS => {
                 return Err(
                     Failure::new(FailureKind::Connect, format!("the ProxyJump of {hop} leads in a circle")).into()
                 );
@@ -234,7 +238,7 @@ impl Shared {
         };
         let via = before.as_ref().map(|bastion| &bastion.connection);
         let whose = format!("{}@{}", settings.user, hop.host);
-        let connection = self.connect(&settings, via, &hop.host, &whose, None).await.map_err(blame)?;
+        let connection = self.connect(&settings, via, &hop.host, &whose, None).await.map_err(name_bastion)?;
         Ok(Bastion { connection, settings })
     }
 
@@ -246,18 +250,18 @@ impl Shared {
         name: &str,
         whose_password: &str,
         from_inventory: Option<Password>,
-    ) -> Result<Arc<Connection>, Setback> {
+    ) -> Result<Arc<Connection>, LoginError> {
         let account = Account { purpose: Purpose::Ssh, user: whose_password.into(), from_inventory };
         let (began, mut pause) = (Instant::now(), Duration::from_millis(50));
         loop {
             let outcome = tokio::select! {
                 outcome = self.log_in(settings, via, name, &account) => outcome,
-                failure = self.passwords.overdue(FailureKind::Login, "the login") => {
+                failure = self.passwords.login_timeout(FailureKind::Login, "the login") => {
                     Err(failure.help("see sshd's log on the host, and whether the agent waits for you").into())
                 }
             };
             let waited = began.max(*locked(&self.last_login)).elapsed();
-            if !matches!(outcome, Err(Setback::Busy(_))) || waited >= self.options.connect_timeout {
+            if !matches!(outcome, Err(LoginError::Busy(_))) || waited >= self.options.connect_timeout {
                 return outcome;
             }
             let [jitter] = random::bytes().map_err(Failure::from)?;
@@ -272,10 +276,10 @@ impl Shared {
         via: Option<&Arc<Connection>>,
         name: &str,
         account: &Account,
-    ) -> Result<Arc<Connection>, Setback> {
+    ) -> Result<Arc<Connection>, LoginError> {
         let expected = self.known_hosts.expected(settings, self.options.accept_new_host_keys)?;
         let dialled = dial(settings, via, self.options.connect_timeout).await?;
-        via.inspect(|bastion| bastion.expect_pulse());
+        via.inspect(|bastion| bastion.expect_keepalives());
         let (mut connection, new_key) = Connection::handshake(dialled, settings, via.cloned(), expected).await?;
         if let Some(key) = new_key.filter(|key| self.accept(key)) {
             self.report.note(format!("accepted the new host key of {}: {}", key.name, key.fingerprint()));
@@ -287,10 +291,10 @@ impl Shared {
     }
 
     /// Whether there were unknown keys, and the operator accepted them.
-    fn ask_about_keys(&self, outcomes: &[Result<Session, Setback>]) -> bool {
+    fn ask_about_keys(&self, outcomes: &[Result<Session, LoginError>]) -> bool {
         let mut keys: Vec<&NewKey> = Vec::new();
         for outcome in outcomes {
-            if let Err(Setback::UnknownKey(key)) = outcome
+            if let Err(LoginError::UnknownKey(key)) = outcome
                 && !keys.contains(&&**key)
             {
                 keys.push(key);

@@ -61,10 +61,10 @@ fn ssh(destination: &Destination, key: Option<&Path>) -> Vec<String> {
 /// `-J` does not pass `-i` on, so a bastion that may need the host's key takes a ProxyCommand.
 fn jump(bastions: &[(Destination, &Settings)]) -> Vec<String> {
     let Some(((last, settings), before)) = bastions.split_last() else { return Vec::new() };
-    if bastions.iter().all(|(_, settings)| settings.borrowed_key.is_none()) {
+    if bastions.iter().all(|(_, settings)| settings.inherited_key.is_none()) {
         let hops: Vec<String> = bastions.iter().map(|(bastion, _)| bastion.to_string()).collect();
         return vec!["-J".into(), hops.join(",")];
     }
-    let command = quote_all([ssh(last, settings.borrowed_key.as_deref()), jump(before)].concat()).replace('%', "%%");
+    let command = quote_all([ssh(last, settings.inherited_key.as_deref()), jump(before)].concat()).replace('%', "%%");
     vec!["-o".into(), format!("ProxyCommand={command} -W \"[%h]:%p\" {}", super::quote(&last.user_and_host()))]
 }

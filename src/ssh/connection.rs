@@ -20,8 +20,8 @@ use tokio::sync::{mpsc, oneshot};
 use super::{
     Failure, FailureKind, Stream,
     dial::{Dialled, ProxyProcess},
-    known_hosts::{Expected, NewKey, Verdict},
-    pulse::{KEEPALIVE, MOST_SILENCE, Pulse, Watched},
+    known_hosts::{ExpectedHostKeys, HostKeyVerdict, NewKey},
+    liveness::{KEEPALIVE, Liveness, MonitoredStream, SILENCE_TIMEOUT},
     settings::Settings,
     stream::{self, Reader, Stderr},
 };
@@ -29,7 +29,7 @@ use crate::{mutex::locked, report};
 
 /// Why an attempt to log in gave no connection.
 #[derive(Clone)]
-pub enum Setback {
+pub enum LoginError {
     Failed(Failure),
     /// The server turned us away in a manner that may pass, as sshd does past MaxStartups.
     Busy(Failure),
@@ -37,7 +37,7 @@ pub enum Setback {
     UnknownKey(Box<NewKey>),
 }
 
-impl From<Failure> for Setback {
+impl From<Failure> for LoginError {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
     }
@@ -45,33 +45,33 @@ impl From<Failure> for Setback {
 
 /// What the server has told russh's task.
 #[derive(Default)]
-struct Heard {
-    verdict: Option<Verdict>,
+struct ServerMessages {
+    verdict: Option<HostKeyVerdict>,
     banner: String,
-    farewell: Option<String>,
+    disconnect_message: Option<String>,
 }
 
 /// The server's words for a channel that it did not open, and a receipt for them.
-type Refusal = (String, oneshot::Sender<()>);
+type ChannelRefusal = (String, oneshot::Sender<()>);
 
 pub struct Handler {
-    expected: Expected,
-    heard: Arc<Mutex<Heard>>,
-    refusals: mpsc::UnboundedSender<Refusal>,
+    expected: ExpectedHostKeys,
+    messages: Arc<Mutex<ServerMessages>>,
+    refusals: mpsc::UnboundedSender<ChannelRefusal>,
 }
 
 impl client::Handler for Handler {
     type Error = russh::Error;
 
     async fn check_server_key(&mut self, key: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
-        let verdict = self.expected.judge(key);
-        let trusted = matches!(verdict, Verdict::Known | Verdict::Accepted(_));
-        locked(&self.heard).verdict = Some(verdict);
+        let verdict = self.expected.verify(key);
+        let trusted = matches!(verdict, HostKeyVerdict::Known | HostKeyVerdict::Accepted(_));
+        locked(&self.messages).verdict = Some(verdict);
         Ok(trusted)
     }
 
     async fn auth_banner(&mut self, banner: &str, _: &mut client::Session) -> Result<(), Self::Error> {
-        locked(&self.heard).banner = banner.into();
+        locked(&self.messages).banner = banner.into();
         Ok(())
     }
 
@@ -81,30 +81,30 @@ impl client::Handler for Handler {
         &mut self,
         _: ChannelId,
         _: ChannelOpenFailure,
-        words: &str,
+        text: &str,
         _: &str,
         _: &mut client::Session,
     ) -> Result<(), Self::Error> {
         let (receipt, received) = oneshot::channel();
-        let _ = self.refusals.send((words.into(), receipt));
+        let _ = self.refusals.send((text.into(), receipt));
         let _ = tokio::time::timeout(Duration::from_secs(1), received).await;
         Ok(())
     }
 
     async fn disconnected(&mut self, why: DisconnectReason<Self::Error>) -> Result<(), Self::Error> {
-        if let DisconnectReason::ReceivedDisconnect(farewell) = why {
-            locked(&self.heard).farewell = Some(farewell.message);
+        if let DisconnectReason::ReceivedDisconnect(disconnect_message) = why {
+            locked(&self.messages).disconnect_message = Some(disconnect_message.message);
         }
         Ok(())
     }
 }
 
 /// Ends russh's task even where that is stuck in a key exchange or a write.
-struct CutOnDrop(Arc<Pulse>);
+struct CloseOnDrop(Arc<Liveness>);
 
-impl Drop for CutOnDrop {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
-        self.0.cut();
+        self.0.close();
     }
 }
 
@@ -112,9 +112,9 @@ pub struct Connection {
     pub handle: client::Handle<Handler>,
     host: String,
     bastion: Option<Arc<Connection>>,
-    pulse: CutOnDrop,
-    heard: Arc<Mutex<Heard>>,
-    refusals: tokio::sync::Mutex<mpsc::UnboundedReceiver<Refusal>>,
+    liveness: CloseOnDrop,
+    messages: Arc<Mutex<ServerMessages>>,
+    refusals: tokio::sync::Mutex<mpsc::UnboundedReceiver<ChannelRefusal>>,
     forbids_forwarding: AtomicBool,
     _proxy: Option<ProxyProcess>,
 }
@@ -125,29 +125,35 @@ impl Connection {
         dialled: Dialled,
         settings: &Settings,
         bastion: Option<Arc<Connection>>,
-        expected: Expected,
-    ) -> Result<(Self, Option<NewKey>), Setback> {
-        let Dialled { stream, patience, mut proxy } = dialled;
-        let pulse = CutOnDrop(Arc::default());
-        let heard = Arc::<Mutex<Heard>>::default();
+        expected: ExpectedHostKeys,
+    ) -> Result<(Self, Option<NewKey>), LoginError> {
+        let Dialled { stream, greeting_timeout, mut proxy } = dialled;
+        let liveness = CloseOnDrop(Arc::default());
+        let messages = Arc::<Mutex<ServerMessages>>::default();
         let (refuse, refusals) = mpsc::unbounded_channel();
         let config = Arc::new(config(&expected));
-        let handler = Handler { expected, heard: heard.clone(), refusals: refuse };
-        let connected = client::connect_stream(config, Watched::new(stream, pulse.0.clone(), patience), handler).await;
-        let verdict = locked(&heard).verdict.take();
+        let handler = Handler { expected, messages: messages.clone(), refusals: refuse };
+        let connected =
+            client::connect_stream(config, MonitoredStream::new(stream, liveness.0.clone(), greeting_timeout), handler)
+                .await;
+        let verdict = locked(&messages).verdict.take();
         let (handle, new_key) = match (connected, verdict) {
-            (_, Some(Verdict::Refused(failure))) => return Err(failure.into()),
-            (_, Some(Verdict::Unknown(key))) => return Err(Setback::UnknownKey(key.into())),
-            (Ok(handle), Some(Verdict::Accepted(key))) => (handle, Some(key)),
+            (_, Some(HostKeyVerdict::Refused(failure))) => return Err(failure.into()),
+            (_, Some(HostKeyVerdict::Unknown(key))) => return Err(LoginError::UnknownKey(key.into())),
+            (Ok(handle), Some(HostKeyVerdict::Accepted(key))) => (handle, Some(key)),
             (Ok(handle), _) => (handle, None),
-            (Err(error), _) => return Err(no_handshake(error, settings, &pulse.0, patience, proxy.as_mut()).await),
+            (Err(error), _) => {
+                return Err(
+                    explain_handshake_error(error, settings, &liveness.0, greeting_timeout, proxy.as_mut()).await
+                );
+            }
         };
         let connection = Self {
             handle,
             host: settings.host.clone(),
             bastion,
-            pulse,
-            heard,
+            liveness,
+            messages,
             refusals: refusals.into(),
             forbids_forwarding: false.into(),
             _proxy: proxy,
@@ -164,26 +170,26 @@ impl Connection {
     }
 
     /// The last thing that the server had to say during the login.
-    pub fn last_words(&self) -> String {
-        let heard = locked(&self.heard);
-        heard.farewell.clone().unwrap_or_else(|| heard.banner.clone())
+    pub fn last_message(&self) -> String {
+        let messages = locked(&self.messages);
+        messages.disconnect_message.clone().unwrap_or_else(|| messages.banner.clone())
     }
 
-    pub fn expect_pulse(&self) {
-        self.pulse.0.expect();
+    pub fn expect_keepalives(&self) {
+        self.liveness.0.expect_keepalives();
     }
 
-    pub fn cut(&self) {
-        self.pulse.0.cut();
+    pub fn close(&self) {
+        self.liveness.0.close();
     }
 
     /// Why the connection has ended, where more is known than that it has.
-    pub fn broken(&self) -> Option<Failure> {
-        if self.pulse.0.fell_silent() {
-            let message = format!("{} fell silent: no answer in {}", self.host, report::duration(MOST_SILENCE));
+    pub fn timeout_failure(&self) -> Option<Failure> {
+        if self.liveness.0.timed_out() {
+            let message = format!("{} fell silent: no answer in {}", self.host, report::duration(SILENCE_TIMEOUT));
             return Some(Failure::new(FailureKind::Lost, message).help("check the host and the network to it"));
         }
-        self.bastion.as_ref()?.broken()
+        self.bastion.as_ref()?.timeout_failure()
     }
 
     /// Starts `command` in the user's login shell.
@@ -202,7 +208,7 @@ impl Connection {
             channel.request_pty(true, "dumb", 200, 50, 0, 0, &[]).await.map_err(io::Error::other)?;
         }
         channel.exec(true, command).await.map_err(io::Error::other)?;
-        Ok(stream::of_channel(self.clone(), channel, Reader::Reliable, stderr))
+        Ok(stream::from_channel(self.clone(), channel, Reader::Reliable, stderr))
     }
 
     /// A stream for the SSH connection to a host behind this bastion.
@@ -228,7 +234,7 @@ impl Connection {
         let opening = tokio::spawn(async move {
             let channel = connection.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await;
             let channel = connection.opened(channel).await?;
-            Ok(stream::of_channel(connection, channel, reader, Stderr::default()))
+            Ok(stream::from_channel(connection, channel, reader, Stderr::default()))
         });
         opening.await?
     }
@@ -239,7 +245,7 @@ impl Connection {
             Err(russh::Error::ChannelOpenFailure(refusal)) => refusal,
             Err(_) => return Err(io::Error::new(io::ErrorKind::NotConnected, "the SSH connection was closed")),
         };
-        let words = self.refusals.lock().await.recv().await.map(|(words, _receipt)| words).unwrap_or_default();
+        let text = self.refusals.lock().await.recv().await.map(|(text, _receipt)| text).unwrap_or_default();
         if matches!(refusal, ChannelOpenFailure::AdministrativelyProhibited | ChannelOpenFailure::UnknownChannelType) {
             return Err(forbidden());
         }
@@ -249,9 +255,9 @@ impl Connection {
             ("No route", io::ErrorKind::HostUnreachable),
             ("unreachable", io::ErrorKind::NetworkUnreachable),
         ];
-        let kind = kinds.iter().find(|(word, _)| words.contains(word)).map_or(io::ErrorKind::Other, |(_, kind)| *kind);
+        let kind = kinds.iter().find(|(word, _)| text.contains(word)).map_or(io::ErrorKind::Other, |(_, kind)| *kind);
         // Dropbear gives no words.
-        Err(io::Error::new(kind, if words.is_empty() { "the connection failed".into() } else { words }))
+        Err(io::Error::new(kind, if text.is_empty() { "the connection failed".into() } else { text }))
     }
 }
 
@@ -259,7 +265,7 @@ fn forbidden() -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, "the SSH server forbids it")
 }
 
-fn config(expected: &Expected) -> client::Config {
+fn config(expected: &ExpectedHostKeys) -> client::Config {
     // russh's defaults lack the NIST curves, which are all that a host in FIPS mode may offer, and put the slowest
     // groups first. AES-GCM is the fastest cipher wherever the processor has AES.
     const KEX: &[kex::Name] = &[
@@ -302,28 +308,30 @@ fn config(expected: &Expected) -> client::Config {
     }
 }
 
-async fn no_handshake(
+async fn explain_handshake_error(
     error: russh::Error,
     settings: &Settings,
-    pulse: &Pulse,
-    patience: Duration,
+    liveness: &Liveness,
+    greeting_timeout: Duration,
     proxy: Option<&mut ProxyProcess>,
-) -> Setback {
-    let place = settings.place();
+) -> LoginError {
+    let place = settings.host_and_port();
     let failure = |message: String| Failure::new(FailureKind::Connect, message);
     let closed = matches!(error, russh::Error::Disconnect | russh::Error::IO(_) | russh::Error::HUP);
     match (error, proxy) {
-        _ if pulse.fell_silent() => failure(format!("{place} sent no SSH greeting in {}", report::duration(patience)))
-            .help("check that this is sshd's port, and that the host is not hung")
-            .into(),
-        (_, Some(proxy)) if closed => {
-            let words = proxy.last_words().await;
-            let failure = failure("the ProxyCommand ended".into()).quoting(&words);
-            // What OpenSSH says when its own server turns it away; under -q it says nothing.
-            let busy = words.is_empty() || String::from_utf8_lossy(&words).contains("_exchange_identification");
-            if busy { Setback::Busy(failure) } else { failure.into() }
+        _ if liveness.timed_out() => {
+            failure(format!("{place} sent no SSH greeting in {}", report::duration(greeting_timeout)))
+                .help("check that this is sshd's port, and that the host is not hung")
+                .into()
         }
-        _ if closed => Setback::Busy(
+        (_, Some(proxy)) if closed => {
+            let text = proxy.final_stderr().await;
+            let failure = failure("the ProxyCommand ended".into()).quoting(&text);
+            // What OpenSSH says when its own server turns it away; under -q it says nothing.
+            let busy = text.is_empty() || String::from_utf8_lossy(&text).contains("_exchange_identification");
+            if busy { LoginError::Busy(failure) } else { failure.into() }
+        }
+        _ if closed => LoginError::Busy(
             failure(format!("{place} closes each connection before the login"))
                 .help("see sshd's log there: MaxStartups, PerSourcePenalties and hosts.deny do this"),
         ),

@@ -15,14 +15,14 @@ use super::{
 use crate::report;
 
 /// A ProxyCommand has a login of its own to do first.
-const PROXY_COMMAND_TIME: Duration = Duration::from_secs(30);
+const PROXY_COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 /// The head start of each of a name's addresses over the next.
 const STAGGER: Duration = Duration::from_millis(250);
 
 pub struct Dialled {
     pub stream: Stream,
     /// How long the server may take to say its first word.
-    pub patience: Duration,
+    pub greeting_timeout: Duration,
     pub proxy: Option<ProxyProcess>,
 }
 
@@ -32,7 +32,7 @@ pub struct ProxyProcess {
 }
 
 impl ProxyProcess {
-    pub async fn last_words(&mut self) -> Vec<u8> {
+    pub async fn final_stderr(&mut self) -> Vec<u8> {
         let _ = timeout(Duration::from_millis(200), &mut self.ended).await;
         self.stderr.bytes()
     }
@@ -50,14 +50,14 @@ pub async fn dial(settings: &Settings, bastion: Option<&Arc<Connection>>, limit:
     let connected = match (bastion, &settings.proxy) {
         (Some(bastion), _) => timeout(limit, bastion.jump(&settings.host, settings.port)).await,
         (None, Proxy::Command(command)) => {
-            return spawn(command, limit.max(PROXY_COMMAND_TIME)).map_err(|error| {
+            return spawn(command, limit.max(PROXY_COMMAND_TIMEOUT)).map_err(|error| {
                 Failure::new(FailureKind::Connect, format!("cannot start the ProxyCommand: {}", reason(&error)))
             });
         }
         (None, _) => timeout(limit, tcp(&settings.host, settings.port)).await,
     };
     let (seen, help) = match connected {
-        Ok(Ok(stream)) => return Ok(Dialled { stream, patience: limit, proxy: None }),
+        Ok(Ok(stream)) => return Ok(Dialled { stream, greeting_timeout: limit, proxy: None }),
         Err(_) => (
             format!("no answer in {}", report::duration(limit)),
             "check that the host is up, and that no firewall drops SSH",
@@ -72,7 +72,8 @@ pub async fn dial(settings: &Settings, bastion: Option<&Arc<Connection>>, limit:
         ),
     };
     let from = bastion.map(|bastion| format!(" from the bastion {}", bastion.host())).unwrap_or_default();
-    Err(Failure::new(FailureKind::Connect, format!("cannot connect to {}{from}: {seen}", settings.place())).help(help))
+    Err(Failure::new(FailureKind::Connect, format!("cannot connect to {}{from}: {seen}", settings.host_and_port()))
+        .help(help))
 }
 
 /// Takes whichever address answers first, so that a dead IPv6 route does not hide a working IPv4 one.
@@ -96,9 +97,9 @@ async fn tcp(host: &str, port: u16) -> io::Result<Stream> {
     Ok(Box::new(stream))
 }
 
-fn spawn(line: &str, patience: Duration) -> io::Result<Dialled> {
+fn spawn(line: &str, greeting_timeout: Duration) -> io::Result<Dialled> {
     let mut command = stream::command("/bin/sh");
-    let stream = stream::of_command(&mut command)?;
+    let stream = stream::from_command(&mut command)?;
     let mut child = command.arg("-c").arg(format!("exec {line}")).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
     let stderr = Stderr::default();
     let kept = stderr.clone();
@@ -112,5 +113,5 @@ fn spawn(line: &str, patience: Duration) -> io::Result<Dialled> {
         }
         let _ = child.wait().await;
     });
-    Ok(Dialled { stream, patience, proxy: Some(ProxyProcess { stderr, ended }) })
+    Ok(Dialled { stream, greeting_timeout, proxy: Some(ProxyProcess { stderr, ended }) })
 }

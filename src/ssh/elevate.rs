@@ -16,10 +16,10 @@ use super::{
 use crate::random;
 
 /// Of what login scripts print.
-const MOST_NOISE: usize = 1 << 20;
+const MAX_LOGIN_OUTPUT: usize = 1 << 20;
 
 /// A root `sh` that is about to evaluate one line.
-pub struct Root {
+pub struct RootShell {
     pub stream: Stream,
     pub arrived_on: Option<IpAddr>,
     pub sudo: bool,
@@ -38,7 +38,7 @@ pub struct Elevation<'a> {
 
 impl Elevation<'_> {
     /// A terminal is slow, so it is asked for only once sudo has insisted.
-    pub async fn run(&self) -> Result<Root, Failure> {
+    pub async fn run(&self) -> Result<RootShell, Failure> {
         let outcome = match self.attempt(false).await {
             Err(AttemptError::NeedsTerminal(_)) if self.connection.is_some() => self.attempt(true).await,
             outcome => return outcome.map_err(AttemptError::into_failure),
@@ -52,7 +52,7 @@ impl Elevation<'_> {
         })
     }
 
-    async fn attempt(&self, terminal: bool) -> Result<Root, AttemptError> {
+    async fn attempt(&self, terminal: bool) -> Result<RootShell, AttemptError> {
         let token = format!("quorate-{}", random::hex::<4>().map_err(Failure::from)?);
         let command = command(&token, self.passwords.can_supply(self.account));
         let stderr = Stderr::default();
@@ -62,45 +62,45 @@ impl Elevation<'_> {
         };
         let stream = stream
             .map_err(|error| Failure::new(FailureKind::Login, format!("cannot start a shell: {}", reason(&error))))?;
-        let mut dialogue = Dialogue { stream, token, unread: Vec::new() };
+        let mut reader = MarkerReader { stream, token, unread: Vec::new() };
 
-        let Some(cue) = self.hear(&mut dialogue, FailureKind::Login).await? else {
+        let Some(marker) = self.wait_for_marker(&mut reader, FailureKind::Login).await? else {
             return Err(Failure::new(FailureKind::Login, "the login shell ran no command")
-                .quoting(&[dialogue.unread, stderr.bytes()].concat())
+                .quoting(&[reader.unread, stderr.bytes()].concat())
                 .help("the account needs a shell, a password that has not expired, and no forced command")
                 .into());
         };
-        let (sudo, arrived_on) = match cue {
-            Cue::LoggedIn { is_root, arrived_on } => (!is_root, arrived_on),
-            Cue::PasswordPrompt | Cue::Ready => (true, None),
+        let (sudo, arrived_on) = match marker {
+            Marker::LoggedIn { is_root, arrived_on } => (!is_root, arrived_on),
+            Marker::PasswordPrompt | Marker::Ready => (true, None),
         };
 
         // The password is sent only in answer to sudo's prompt, so it can never end up as the shell's input.
         let mut attempt: Option<Attempt> = None;
         loop {
-            match (self.hear(&mut dialogue, FailureKind::Sudo).await?, attempt.take()) {
-                (Some(Cue::Ready), sent) => {
+            match (self.wait_for_marker(&mut reader, FailureKind::Sudo).await?, attempt.take()) {
+                (Some(Marker::Ready), sent) => {
                     let terminal = terminal || sent.is_some();
                     sent.into_iter().for_each(Attempt::accepted);
-                    return Ok(Root { stream: dialogue.stream, arrived_on, sudo, terminal });
+                    return Ok(RootShell { stream: reader.stream, arrived_on, sudo, terminal });
                 }
                 (Some(_), Some(sent)) => return Err(sent.refused().into()),
                 (Some(_), None) => {
                     let password = &attempt.insert(self.passwords.attempt(self.account, self.name).await?).password;
                     let line = Zeroizing::new([password.expose(), "\n"].concat());
                     // If sudo has gone meanwhile, what it said is heard next.
-                    let _ = dialogue.stream.write_all(line.as_bytes()).await;
+                    let _ = reader.stream.write_all(line.as_bytes()).await;
                 }
-                (None, sent) => return Err(self.refusal(&dialogue.unread, sent)),
+                (None, sent) => return Err(self.refusal(&reader.unread, sent)),
             }
         }
     }
 
-    async fn hear(&self, dialogue: &mut Dialogue, kind: FailureKind) -> Result<Option<Cue>, Failure> {
+    async fn wait_for_marker(&self, reader: &mut MarkerReader, kind: FailureKind) -> Result<Option<Marker>, Failure> {
         let step = if kind == FailureKind::Sudo { "sudo" } else { "the start of the login shell" };
         tokio::select! {
-            cue = dialogue.next_cue() => Ok(cue),
-            failure = self.passwords.overdue(kind, step) => Err(failure.quoting(&dialogue.unread)),
+            marker = reader.next_marker() => Ok(marker),
+            failure = self.passwords.login_timeout(kind, step) => Err(failure.quoting(&reader.unread)),
         }
     }
 
@@ -168,14 +168,14 @@ fn command(token: &str, has_password: bool) -> String {
 
 fn local(line: &str) -> io::Result<Stream> {
     let mut command = stream::command("/bin/sh");
-    let stream = stream::of_command(&mut command)?;
+    let stream = stream::from_command(&mut command)?;
     // In a process group of its own, sudo leaves the operator's terminal alone and Ctrl-C does not reach it.
     command.args(["-c", line]).env_remove("SSH_CONNECTION").stderr(Stdio::null()).process_group(0).spawn()?;
     Ok(stream)
 }
 
 /// What the login command prints, as `TOKEN<...>`, to say how far it has come.
-enum Cue {
+enum Marker {
     /// The login shell has started the command. `arrived_on` is the host's own address in the SSH connection.
     LoggedIn { is_root: bool, arrived_on: Option<IpAddr> },
     /// sudo waits for the password.
@@ -184,7 +184,7 @@ enum Cue {
     Ready,
 }
 
-impl Cue {
+impl Marker {
     fn parse(text: &str) -> Self {
         match text {
             "ready" => Self::Ready,
@@ -200,27 +200,27 @@ impl Cue {
 }
 
 /// Picks the cues out of whatever else the login prints.
-struct Dialogue {
+struct MarkerReader {
     stream: Stream,
     token: String,
     /// What has come since the last cue.
     unread: Vec<u8>,
 }
 
-impl Dialogue {
+impl MarkerReader {
     /// `None` once the command has ended.
-    async fn next_cue(&mut self) -> Option<Cue> {
+    async fn next_marker(&mut self) -> Option<Marker> {
         let opening = format!("{}<", self.token);
         loop {
             let start = memchr::memmem::find(&self.unread, opening.as_bytes()).map(|at| at + opening.len());
             if let Some(start) = start
                 && let Some(length) = memchr::memchr(b'>', self.unread.get(start..)?)
             {
-                let cue = Cue::parse(&String::from_utf8_lossy(self.unread.get(start..start + length)?));
+                let marker = Marker::parse(&String::from_utf8_lossy(self.unread.get(start..start + length)?));
                 self.unread.drain(..=start + length);
-                return Some(cue);
+                return Some(marker);
             }
-            self.unread.drain(..self.unread.len().saturating_sub(MOST_NOISE));
+            self.unread.drain(..self.unread.len().saturating_sub(MAX_LOGIN_OUTPUT));
             self.unread.reserve(4096);
             if self.stream.read_buf(&mut self.unread).await.ok()? == 0 {
                 return None;

@@ -68,7 +68,7 @@ fn is_encrypted(text: &str, error: &russh::keys::Error) -> bool {
 
 /// Who can sign with a key.
 #[derive(Clone)]
-pub enum Holder {
+pub enum KeySource {
     Agent(Box<AgentIdentity>),
     File(PathBuf),
     /// A file that needs no passphrase.
@@ -82,34 +82,34 @@ pub struct Identity {
     /// `None` for an encrypted PEM file, which does not show it.
     pub public: Option<PublicKey>,
     pub certificate: Option<Certificate>,
-    pub holder: Holder,
+    pub source: KeySource,
 }
 
 impl Identity {
-    fn of_agent(identity: AgentIdentity) -> Self {
+    fn from_agent(identity: AgentIdentity) -> Self {
         let certificate = match &identity {
             AgentIdentity::Certificate { certificate, .. } => Some(certificate.clone()),
             AgentIdentity::PublicKey { .. } => None,
         };
         let public = Some(identity.public_key().into_owned());
-        Self { name: "the agent's keys".into(), public, certificate, holder: Holder::Agent(identity.into()) }
+        Self { name: "the agent's keys".into(), public, certificate, source: KeySource::Agent(identity.into()) }
     }
 
     /// The file may be just the public half of a key that the agent holds.
-    fn of_file(path: &Path) -> Result<Self, String> {
+    fn from_file(path: &Path) -> Result<Self, String> {
         let text = read(path);
-        let (public, holder) = match text.as_ref().map(|text| (text, decode_secret_key(text, None))) {
-            Ok((_, Ok(key))) => (Some(key.public_key().clone()), Holder::Memory(key.into())),
+        let (public, source) = match text.as_ref().map(|text| (text, decode_secret_key(text, None))) {
+            Ok((_, Ok(key))) => (Some(key.public_key().clone()), KeySource::Memory(key.into())),
             Ok((text, Err(_))) => {
                 let inside = PrivateKey::from_openssh(text.as_bytes()).map(|key| key.public_key().clone());
                 let public = inside.or_else(|_| PublicKey::from_openssh(text.trim())).ok();
-                (public.or_else(|| load_public_key(beside(path, ".pub")).ok()), Holder::File(path.into()))
+                (public.or_else(|| load_public_key(with_suffix(path, ".pub")).ok()), KeySource::File(path.into()))
             }
             Err(unread) => {
-                (Some(load_public_key(beside(path, ".pub")).map_err(|_| unread)?), Holder::File(path.into()))
+                (Some(load_public_key(with_suffix(path, ".pub")).map_err(|_| unread)?), KeySource::File(path.into()))
             }
         };
-        Ok(Self { name: path.display().to_string(), public, certificate: None, holder })
+        Ok(Self { name: path.display().to_string(), public, certificate: None, source })
     }
 
     fn has_key(&self, key: &russh::keys::ssh_key::public::KeyData) -> bool {
@@ -121,7 +121,7 @@ impl Identity {
     }
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
@@ -145,15 +145,15 @@ impl<'a> Keys<'a> {
     pub async fn identities(&mut self, settings: &Settings, binding: Option<&AgentSessionBinding>) -> Vec<Identity> {
         let in_agent = self.ask_agent(settings, binding).await;
         let paths: Vec<&PathBuf> =
-            settings.named_key.iter().chain(&settings.keys).chain(&settings.borrowed_key).collect();
+            settings.named_key.iter().chain(&settings.keys).chain(&settings.inherited_key).collect();
         let mut ranked: Vec<(u8, Identity)> = Vec::new();
         for path in &paths {
             let named = settings.named_key.as_ref() == Some(path);
-            match Identity::of_file(path) {
+            match Identity::from_file(path) {
                 Ok(mut identity) => {
                     let held = in_agent.iter().find(|held| held.certificate.is_none() && held.same_key(&identity));
                     if let Some(held) = held {
-                        identity.holder = held.holder.clone();
+                        identity.source = held.source.clone();
                     }
                     let rank = if held.is_some() { 1 } else { 3 };
                     ranked.push((if named { 0 } else { rank }, identity));
@@ -171,7 +171,8 @@ impl<'a> Keys<'a> {
         }
         ranked.sort_by_key(|(rank, _)| *rank);
 
-        let files = settings.certificates.iter().cloned().chain(paths.iter().map(|path| beside(path, "-cert.pub")));
+        let files =
+            settings.certificates.iter().cloned().chain(paths.iter().map(|path| with_suffix(path, "-cert.pub")));
         let certificates: Vec<Certificate> = files.filter_map(|file| load_openssh_certificate(file).ok()).collect();
         let mut identities: Vec<Identity> = Vec::new();
         for (_, key) in ranked {
@@ -196,7 +197,7 @@ impl<'a> Keys<'a> {
             self.agent = AgentClient::connect_uds(socket).await.ok();
         }
         let Some(agent) = &mut self.agent else { return Vec::new() };
-        agent.request_identities().await.unwrap_or_default().into_iter().map(Identity::of_agent).collect()
+        agent.request_identities().await.unwrap_or_default().into_iter().map(Identity::from_agent).collect()
     }
 
     pub async fn unlock(&self, path: &Path) -> Loaded {
@@ -210,16 +211,16 @@ pub struct Signer<'a, 'b> {
     pub identity: &'a Identity,
 }
 
-pub struct Unsigned(pub String);
+pub struct SignError(pub String);
 
-impl From<russh::SendError> for Unsigned {
+impl From<russh::SendError> for SignError {
     fn from(_: russh::SendError) -> Self {
         Self("the connection was closed".into())
     }
 }
 
 impl russh::Signer for Signer<'_, '_> {
-    type Error = Unsigned;
+    type Error = SignError;
 
     /// Returns `data` with the signature appended.
     async fn auth_sign(
@@ -227,18 +228,18 @@ impl russh::Signer for Signer<'_, '_> {
         _: &AgentIdentity,
         hash: Option<HashAlg>,
         data: Vec<u8>,
-    ) -> Result<Vec<u8>, Unsigned> {
-        let key = match (&self.identity.holder, &mut self.keys.agent) {
-            (Holder::Agent(identity), Some(agent)) => {
+    ) -> Result<Vec<u8>, SignError> {
+        let key = match (&self.identity.source, &mut self.keys.agent) {
+            (KeySource::Agent(identity), Some(agent)) => {
                 let signed = agent.sign_request(identity, hash, data).await;
-                return signed.map_err(|_| Unsigned("the agent refused to sign".into()));
+                return signed.map_err(|_| SignError("the agent refused to sign".into()));
             }
-            (Holder::Agent(_), None) => return Err(Unsigned("the agent is gone".into())),
-            (Holder::File(path), _) => self.keys.unlock(path).await.map_err(Unsigned)?,
-            (Holder::Memory(key), _) => key.clone(),
+            (KeySource::Agent(_), None) => return Err(SignError("the agent is gone".into())),
+            (KeySource::File(path), _) => self.keys.unlock(path).await.map_err(SignError)?,
+            (KeySource::Memory(key), _) => key.clone(),
         };
         sign(&key, hash, data)
-            .ok_or_else(|| Unsigned(format!("cannot sign with {}: add it to ssh-agent", self.identity.name)))
+            .ok_or_else(|| SignError(format!("cannot sign with {}: add it to ssh-agent", self.identity.name)))
     }
 }
 

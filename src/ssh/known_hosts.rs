@@ -121,7 +121,7 @@ fn fingerprint(key: &PublicKey) -> String {
     format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256))
 }
 
-pub enum Verdict {
+pub enum HostKeyVerdict {
     Known,
     /// New, and the options say to trust it.
     Accepted(NewKey),
@@ -138,7 +138,7 @@ pub struct KnownHosts {
 }
 
 impl KnownHosts {
-    pub fn expected(&self, settings: &Settings, accept_new: bool) -> Result<Expected, Failure> {
+    pub fn expected(&self, settings: &Settings, accept_new: bool) -> Result<ExpectedHostKeys, Failure> {
         let host = settings.host_key_alias.as_ref().unwrap_or(&settings.host).to_lowercase();
         let plain = settings.port == 22 || settings.host_key_alias.is_some();
         let name = if plain { host.clone() } else { format!("[{host}]:{}", settings.port) };
@@ -148,7 +148,7 @@ impl KnownHosts {
         let lines_for = |name: &str| -> Vec<Line> {
             files.iter().flat_map(|lines| lines.iter()).filter(|line| line.is_for(name)).cloned().collect()
         };
-        Ok(Expected {
+        Ok(ExpectedHostKeys {
             lines: lines_for(&name),
             portless: if plain { Vec::new() } else { lines_for(&host) },
             new_keys: if accept_new { NewKeys::Accept } else { settings.new_keys },
@@ -201,7 +201,7 @@ impl KnownHosts {
 }
 
 /// What the files say about one server.
-pub struct Expected {
+pub struct ExpectedHostKeys {
     host: String,
     name: String,
     lines: Vec<Line>,
@@ -212,7 +212,7 @@ pub struct Expected {
     hashed: bool,
 }
 
-impl Expected {
+impl ExpectedHostKeys {
     fn all(&self, kind: Kind) -> impl Iterator<Item = &Line> {
         self.lines.iter().chain(&self.portless).filter(move |line| line.kind == kind)
     }
@@ -233,10 +233,11 @@ impl Expected {
         algorithms
     }
 
-    pub fn judge(&self, shown: &PublicKeyOrCertificate) -> Verdict {
+    pub fn verify(&self, shown: &PublicKeyOrCertificate) -> HostKeyVerdict {
         let (key, name) = (shown.public_key(), &self.name);
-        let refuse =
-            |message: String, help: String| Verdict::Refused(Failure::new(FailureKind::HostKey, message).help(help));
+        let refuse = |message: String, help: String| {
+            HostKeyVerdict::Refused(Failure::new(FailureKind::HostKey, message).help(help))
+        };
         let signer = shown.certificate().map(|certificate| PublicKey::from(certificate.signature_key().clone()));
         let signed_by = |line: &Line| signer.as_ref().is_some_and(|signer| line.holds(signer));
         if let Some(line) = self.all(Kind::Revoked).find(|line| line.holds(&key) || signed_by(line)) {
@@ -244,15 +245,15 @@ impl Expected {
             return refuse(message, "give the host a new key".into());
         }
         let certificate = shown.certificate().filter(|_| self.all(Kind::Authority).any(signed_by));
-        let flaw = certificate.map(|certificate| self.flaw(certificate));
+        let certificate_problem = certificate.map(|certificate| self.certificate_problem(certificate));
         let recorded: Vec<&Line> = self.lines.iter().filter(|line| line.kind == Kind::Host).collect();
         let known = if recorded.is_empty() {
             self.all(Kind::Host).any(|line| line.holds(&key))
         } else {
             recorded.iter().any(|line| line.holds(&key))
         };
-        if known || flaw == Some(None) {
-            return Verdict::Known;
+        if known || certificate_problem == Some(None) {
+            return HostKeyVerdict::Known;
         }
         if let Some(line) = recorded.first() {
             let remove = quote_all(["ssh-keygen", "-f", &line.file.to_string_lossy(), "-R", name]);
@@ -261,19 +262,22 @@ impl Expected {
                 format!("someone may be in between; if the host was reinstalled, forget its old key with `{remove}`"),
             );
         }
-        if let Some(Some(flaw)) = flaw {
-            return refuse(format!("the host certificate of {name} {flaw}"), "have its key signed again".into());
+        if let Some(Some(certificate_problem)) = certificate_problem {
+            return refuse(
+                format!("the host certificate of {name} {certificate_problem}"),
+                "have its key signed again".into(),
+            );
         }
         let new = NewKey { name: name.clone(), key, file: self.file.clone(), hashed: self.hashed };
         match self.new_keys {
-            NewKeys::Accept => Verdict::Accepted(new),
-            NewKeys::Ask => Verdict::Unknown(new),
-            NewKeys::Refuse => Verdict::Refused(new.refused()),
+            NewKeys::Accept => HostKeyVerdict::Accepted(new),
+            NewKeys::Ask => HostKeyVerdict::Unknown(new),
+            NewKeys::Refuse => HostKeyVerdict::Refused(new.refused()),
         }
     }
 
     /// What is wrong with a certificate that names a trusted authority.
-    fn flaw(&self, certificate: &Certificate) -> Option<&'static str> {
+    fn certificate_problem(&self, certificate: &Certificate) -> Option<&'static str> {
         if certificate.cert_type() != CertType::Host || !certificate.critical_options().is_empty() {
             Some("is not a plain host certificate")
         } else if !certificate.valid_principals().iter().any(|principal| glob(&principal.to_lowercase(), &self.host)) {

@@ -16,10 +16,9 @@ mod elevate;
 mod failure;
 mod keys;
 mod known_hosts;
+mod liveness;
 mod log;
-mod pace;
 mod passwords;
-mod pulse;
 mod script;
 mod session;
 mod settings;
@@ -30,6 +29,7 @@ mod target;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
 mod tests;
+mod throttle;
 mod tokens;
 mod without_openssh;
 

@@ -19,9 +19,9 @@ use crate::{
 pub const SSH_VARIABLE: &str = "QUORATE_SSH_PASSWORD";
 pub const SUDO_VARIABLE: &str = "QUORATE_SUDO_PASSWORD";
 /// Long enough for PAM with a name server or D-Bus that times out.
-const LOGIN_TIME: Duration = Duration::from_secs(45);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(45);
 /// How long the others wait for the host that tries a password first.
-const TRIAL_TIME: Duration = Duration::from_secs(10);
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Purpose {
@@ -168,7 +168,7 @@ impl Passwords {
             return Err(account.failure(format!("the {what} holds a line break or NUL, which sudo cannot read")));
         }
         let trial = self.trial(account.id(), &password);
-        let turn = tokio::time::timeout(TRIAL_TIME, trial.turn.clone().lock_owned()).await.ok();
+        let turn = tokio::time::timeout(TRIAL_TIMEOUT, trial.turn.clone().lock_owned()).await.ok();
         let turn = match trial.outcome.get() {
             Some(Err(refuser)) => return Err(account.wrong(refuser)),
             Some(Ok(())) => None,
@@ -188,11 +188,11 @@ impl Passwords {
     }
 
     /// Ends when a step of a login has taken too long. Time that the operator spends at a prompt does not count.
-    pub async fn overdue(&self, kind: FailureKind, step: &str) -> Failure {
-        for _ in 0..LOGIN_TIME.as_secs() {
+    pub async fn login_timeout(&self, kind: FailureKind, step: &str) -> Failure {
+        for _ in 0..LOGIN_TIMEOUT.as_secs() {
             tokio::time::sleep(Duration::from_secs(1)).await;
             drop(self.answers.lock().await);
         }
-        Failure::new(kind, format!("{step} did not end in {}", report::duration(LOGIN_TIME)))
+        Failure::new(kind, format!("{step} did not end in {}", report::duration(LOGIN_TIMEOUT)))
     }
 }

@@ -14,7 +14,7 @@ use super::{
 };
 
 /// The status with which `shell.sh` says that another holds the lock.
-const HELD: i32 = 75;
+const LOCK_HELD: i32 = 75;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Lock {
@@ -25,9 +25,9 @@ pub enum Lock {
 
 /// Scripts run one after another, in the order of the calls. The connection ends with the last clone.
 #[derive(Clone)]
-pub struct Session(pub(super) Arc<Parts>);
+pub struct Session(pub(super) Arc<SessionState>);
 
-pub(super) struct Parts {
+pub(super) struct SessionState {
     pub name: String,
     pub address: String,
     pub arrived_on: Option<IpAddr>,
@@ -71,12 +71,12 @@ impl Session {
         let output = self.0.shell.call(request).await?;
         match output.status {
             0 => Ok(Lock::Taken),
-            HELD if output.stdout.is_empty() => Ok(Lock::HeldBy("another process".into())),
-            HELD => Ok(Lock::HeldBy(String::from_utf8_lossy(&output.stdout).into_owned())),
+            LOCK_HELD if output.stdout.is_empty() => Ok(Lock::HeldBy("another process".into())),
+            LOCK_HELD => Ok(Lock::HeldBy(String::from_utf8_lossy(&output.stdout).into_owned())),
             // A host that cannot be locked must not be changed.
             _ => {
                 let failure = Failure::new(FailureKind::Lost, "cannot take the lock").quoting(output.stderr.as_bytes());
-                Err(self.0.shell.give_up(failure.help("check that /run is writable, and that flock is installed")))
+                Err(self.0.shell.mark_lost(failure.help("check that /run is writable, and that flock is installed")))
             }
         }
     }
@@ -133,7 +133,7 @@ impl Session {
 
     fn script_request(&self, script: Script) -> Result<Request, Failure> {
         let Script { name, text, arguments, inputs, progress, timeout } = script;
-        let inputs = inputs.into_iter().map(sized).collect::<Result<Vec<_>, _>>()?;
+        let inputs = inputs.into_iter().map(with_size).collect::<Result<Vec<_>, _>>()?;
         let size: u64 = inputs.iter().map(|(_, size)| size).sum();
         let entry = self.0.log.begin(&self.0.name, name, &arguments);
         let words = [vec!["run".into(), size.to_string(), text.into(), name.into()], arguments].concat();
@@ -147,7 +147,7 @@ async fn direct(host: &str, port: u16) -> io::Result<Stream> {
     Ok(Box::new(stream))
 }
 
-fn sized(input: Input) -> Result<(Input, u64), Failure> {
+fn with_size(input: Input) -> Result<(Input, u64), Failure> {
     let size = match &input {
         Input::Bytes(bytes) => bytes.len() as u64,
         Input::File(path) => std::fs::metadata(path)

@@ -16,7 +16,7 @@ use super::{
 };
 
 /// `Match exec` may run anything.
-const CONFIG_TIME: Duration = Duration::from_secs(30);
+const CONFIG_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What one would tell `ssh` on its command line.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -63,7 +63,7 @@ impl Destination {
         command.args(self.user.iter().flat_map(|user| ["-l", user]));
         command.args(self.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
         let output = command.args(&self.arguments).arg("--").arg(&self.host).output();
-        let output = tokio::time::timeout(CONFIG_TIME, output).await.unwrap_or_else(|late| Err(late.into()));
+        let output = tokio::time::timeout(CONFIG_TIMEOUT, output).await.unwrap_or_else(|late| Err(late.into()));
         let failure = |message: &str| Failure::new(FailureKind::Connect, message);
         let options = match output {
             Ok(output) if output.status.success() => String::from_utf8_lossy(&output.stdout)
@@ -170,7 +170,7 @@ pub struct Settings {
     /// The key that the inventory or the command line names. Unlike the others it has to exist.
     pub named_key: Option<PathBuf>,
     /// For a bastion: the named key of the host behind it, where its own settings lack that.
-    pub borrowed_key: Option<PathBuf>,
+    pub inherited_key: Option<PathBuf>,
     pub keys: Vec<PathBuf>,
     pub certificates: Vec<PathBuf>,
     pub identities_only: bool,
@@ -203,7 +203,7 @@ impl Settings {
         ];
         let path = |text: &str| expand_path(text, &tokens, &home);
         let keys: Vec<PathBuf> = options.all("identityfile").map(path).collect();
-        let (named_key, borrowed_key) = match destination.key.clone() {
+        let (named_key, inherited_key) = match destination.key.clone() {
             key if destination.is_bastion => (None, key.filter(|key| !keys.contains(key))),
             key => (key, None),
         };
@@ -221,7 +221,7 @@ impl Settings {
                 .map(Duration::from_secs),
             methods: methods(options),
             named_key,
-            borrowed_key,
+            inherited_key,
             keys,
             certificates: options.all("certificatefile").map(path).collect(),
             identities_only: options.flag("identitiesonly").unwrap_or(false),
@@ -246,7 +246,7 @@ impl Settings {
     }
 
     /// For messages.
-    pub fn place(&self) -> String {
+    pub fn host_and_port(&self) -> String {
         format!("{} port {}", self.host, self.port)
     }
 }

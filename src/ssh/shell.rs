@@ -27,7 +27,7 @@ use crate::{mutex::locked, random, report};
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const CHUNK: usize = 256 << 10;
 /// Of output that is kept in memory.
-const MOST_OUTPUT: usize = 64 << 20;
+const MAX_OUTPUT: usize = 64 << 20;
 
 /// Leaves the site's environment behind, and the process group that sudo kills when its terminal hangs up.
 const DETACH: &str = concat!(
@@ -56,7 +56,7 @@ struct Pending {
     request: Request,
     reply: Reply,
     /// When its data last moved.
-    moved: Arc<Mutex<Instant>>,
+    last_progress: Arc<Mutex<Instant>>,
 }
 
 pub struct Shell {
@@ -78,9 +78,10 @@ impl Shell {
             let done = tokio::try_join!(send_all(to_host, &mark, &mut queued, sent), replies.read_all(&mut pending));
             // Callers wake when the queues are dropped, so the reason is set first.
             if let Err(failure) = done {
-                let _ = lost.set(connection.as_ref().and_then(|connection| connection.broken()).unwrap_or(failure));
+                let _ = lost
+                    .set(connection.as_ref().and_then(|connection| connection.timeout_failure()).unwrap_or(failure));
                 // The lock is gone with the shell, so nothing may go on through a tunnel.
-                connection.inspect(|connection| connection.cut());
+                connection.inspect(|connection| connection.close());
             }
         });
         Ok(shell)
@@ -97,7 +98,7 @@ impl Shell {
     }
 
     /// Every later call fails in the same way.
-    pub fn give_up(&self, failure: Failure) -> Failure {
+    pub fn mark_lost(&self, failure: Failure) -> Failure {
         self.lost.get_or_init(|| failure).clone()
     }
 
@@ -136,15 +137,15 @@ async fn send_all(
         };
         let line = line(&std::mem::take(&mut request.words));
         let (inputs, progress) = (std::mem::take(&mut request.inputs), request.progress.take());
-        let moved = Arc::new(Mutex::new(Instant::now()));
-        let _ = sent.send(Pending { request, reply, moved: moved.clone() });
+        let last_progress = Arc::new(Mutex::new(Instant::now()));
+        let _ = sent.send(Pending { request, reply, last_progress: last_progress.clone() });
         send(&mut to_host, line.as_bytes()).await?;
 
         let (mut done, total) = (0, inputs.iter().map(|(_, size)| size).sum());
         for (input, size) in inputs {
             send_input(&mut to_host, input, size, |bytes| {
                 done += bytes;
-                *locked(&moved) = Instant::now();
+                *locked(&last_progress) = Instant::now();
                 progress.as_ref().inspect(|progress| progress(done, total));
             })
             .await?;
@@ -203,9 +204,9 @@ impl Replies {
                     continue;
                 }
             };
-            let Some(Pending { request, reply, moved }) = next else { return Ok(()) };
+            let Some(Pending { request, reply, last_progress }) = next else { return Ok(()) };
             self.current = Some(reply);
-            let outcome = self.read_one(request, &moved).await?;
+            let outcome = self.read_one(request, &last_progress).await?;
             self.current.take().map(|reply| reply.send(outcome));
         }
     }
@@ -214,23 +215,23 @@ impl Replies {
     async fn read_one(
         &mut self,
         mut request: Request,
-        moved: &Mutex<Instant>,
+        last_progress: &Mutex<Instant>,
     ) -> Result<Result<Output, Failure>, Failure> {
-        *locked(moved) = Instant::now();
+        *locked(last_progress) = Instant::now();
         let mut saved = Ok(());
         let mut stdout = Vec::new();
         if let Some(mut sink) = request.sink.take() {
-            while let Some(piece) = self.piece(&request, moved).await? {
+            while let Some(chunk) = self.next_chunk(&request, last_progress).await? {
                 if saved.is_ok() {
-                    saved = sink.write_all(&piece).await;
+                    saved = sink.write_all(&chunk).await;
                 }
-                *locked(moved) = Instant::now();
+                *locked(last_progress) = Instant::now();
             }
             saved = saved.and(sink.flush().await);
         } else {
-            stdout = self.part(&request, moved).await?;
+            stdout = self.read_to_mark(&request, last_progress).await?;
         }
-        let trailer = self.part(&request, moved).await?;
+        let trailer = self.read_to_mark(&request, last_progress).await?;
         let (status, stderr) = String::from_utf8_lossy(&trailer)
             .split_once(' ')
             .and_then(|(status, stderr)| Some((status.parse().ok()?, stderr.to_owned())))
@@ -242,20 +243,24 @@ impl Replies {
     }
 
     /// All that comes before the next mark.
-    async fn part(&mut self, request: &Request, moved: &Mutex<Instant>) -> Result<Vec<u8>, Failure> {
-        let mut part = Vec::new();
-        while let Some(piece) = self.piece(request, moved).await? {
-            part.extend_from_slice(&piece);
-            if part.len() > MOST_OUTPUT {
-                let most = report::bytes(MOST_OUTPUT as u64);
+    async fn read_to_mark(&mut self, request: &Request, last_progress: &Mutex<Instant>) -> Result<Vec<u8>, Failure> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = self.next_chunk(request, last_progress).await? {
+            bytes.extend_from_slice(&chunk);
+            if bytes.len() > MAX_OUTPUT {
+                let most = report::bytes(MAX_OUTPUT as u64);
                 return Err(Failure::new(FailureKind::Lost, format!("`{}` printed more than {most}", request.name)));
             }
         }
-        Ok(part)
+        Ok(bytes)
     }
 
     /// Some of what comes before the next mark; `None` takes the mark itself.
-    async fn piece(&mut self, request: &Request, moved: &Mutex<Instant>) -> Result<Option<Bytes>, Failure> {
+    async fn next_chunk(
+        &mut self,
+        request: &Request,
+        last_progress: &Mutex<Instant>,
+    ) -> Result<Option<Bytes>, Failure> {
         loop {
             let length = match memchr::memmem::find(&self.buffer, self.mark.as_bytes()) {
                 Some(0) => {
@@ -269,7 +274,7 @@ impl Replies {
             if length > 0 {
                 return Ok(Some(self.buffer.split_to(length).freeze()));
             }
-            let left = request.timeout.saturating_sub(locked(moved).elapsed());
+            let left = request.timeout.saturating_sub(locked(last_progress).elapsed());
             if left.is_zero() {
                 let message = format!("`{}` did not end in {}", request.name, report::duration(request.timeout));
                 return Err(Failure::new(FailureKind::Lost, message).help("look for a hung disk or mount on the host"));

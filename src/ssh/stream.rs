@@ -16,12 +16,12 @@ use tokio::{
     time::timeout,
 };
 
-use super::{connection::Connection, pace::Pace, passwords};
+use super::{connection::Connection, passwords, throttle::UploadThrottle};
 use crate::mutex::locked;
 
 /// The most that is held for a reader who lags. It is taken only as needed.
-const MOST_UNREAD: usize = 8 << 20;
-const MOST_UNSENT: usize = 128 << 10;
+const MAX_UNREAD: usize = 8 << 20;
+const MAX_UNSENT: usize = 128 << 10;
 
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
@@ -55,23 +55,23 @@ impl Stderr {
 }
 
 /// The stream keeps `connection` open, and closes the channel when it is dropped.
-pub fn of_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: Reader, stderr: Stderr) -> Stream {
-    let (incoming, receiving) = duplex(MOST_UNREAD);
-    let (outgoing, mut sending) = duplex(MOST_UNSENT);
-    let patience = match reader {
+pub fn from_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: Reader, stderr: Stderr) -> Stream {
+    let (incoming, receiving) = duplex(MAX_UNREAD);
+    let (outgoing, mut sending) = duplex(MAX_UNSENT);
+    let reader_timeout = match reader {
         Reader::Reliable => Duration::MAX,
         Reader::Unreliable => Duration::from_secs(1),
     };
     tokio::spawn(async move {
         let (mut from_host, to_host) = channel.split();
         let (mut dropped, mut received) = tokio::io::split(receiving);
-        let pace = Pace::default();
+        let throttle = UploadThrottle::default();
         let receive = async {
             while let Some(message) = from_host.wait().await {
                 match message {
-                    ChannelMsg::Data { data } => timeout(patience, received.write_all(&data)).await??,
+                    ChannelMsg::Data { data } => timeout(reader_timeout, received.write_all(&data)).await??,
                     ChannelMsg::ExtendedData { data, .. } => stderr.push(&data),
-                    ChannelMsg::WindowAdjusted { new_size } => pace.saw_window(new_size),
+                    ChannelMsg::WindowAdjusted { new_size } => throttle.saw_window(new_size),
                     ChannelMsg::Eof => received.shutdown().await?,
                     ChannelMsg::Failure => {
                         stderr.push(b"the SSH server refused the request\n");
@@ -85,11 +85,11 @@ pub fn of_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: Re
         let send = async {
             let mut buffer = BytesMut::new();
             loop {
-                buffer.reserve(MOST_UNSENT / 2);
+                buffer.reserve(MAX_UNSENT / 2);
                 if sending.read_buf(&mut buffer).await? == 0 {
                     break;
                 }
-                pace.admit(buffer.len()).await;
+                throttle.admit(buffer.len()).await;
                 to_host.data_bytes(buffer.split()).await.map_err(io::Error::other)?;
             }
             to_host.eof().await.map_err(io::Error::other)?;
@@ -99,7 +99,7 @@ pub fn of_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: Re
         let measure = async {
             // Only these carry uploads.
             if matches!(reader, Reader::Reliable) {
-                pace.measure(&connection).await;
+                throttle.measure(&connection).await;
             }
             std::future::pending().await
         };
@@ -123,7 +123,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 }
 
 /// Makes the stream the stdin and stdout of `command`. It ends once `command` is dropped and its process is gone.
-pub fn of_command(command: &mut Command) -> io::Result<Stream> {
+pub fn from_command(command: &mut Command) -> io::Result<Stream> {
     let (ours, theirs) = UnixStream::pair()?;
     command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
     ours.set_nonblocking(true)?;

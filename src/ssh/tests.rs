@@ -6,20 +6,20 @@ use futures::{FutureExt, future::join_all};
 use tokio::io::AsyncWriteExt;
 
 use super::{
-    FailureKind, Input, Script, Session, Stream, command_line::CommandLine, log::Log, session::Parts, shell::Shell,
-    stream,
+    FailureKind, Input, Script, Session, Stream, command_line::CommandLine, log::Log, session::SessionState,
+    shell::Shell, stream,
 };
 use crate::report::Report;
 
 fn shell() -> Stream {
     let mut command = stream::command("/bin/sh");
-    let stream = stream::of_command(&mut command).unwrap();
+    let stream = stream::from_command(&mut command).unwrap();
     command.args(["-c", r#"read -r line && eval "$line""#]).env("ETCD_NAME", "the site's").spawn().unwrap();
     stream
 }
 
 fn session_over(stream: Stream) -> Session {
-    Session(Arc::new(Parts {
+    Session(Arc::new(SessionState {
         name: "here".into(),
         address: "here".into(),
         arrived_on: None,

@@ -2,12 +2,12 @@
 
 use super::{CalicoFix, sysctl_path};
 use crate::{
-    preflight::{CheckResult, Evidence, Site, fix::Fix, survey::Survey},
+    preflight::{CheckResult, Evidence, SurveyedHost, fix::Fix, survey::Survey},
     report::list,
 };
 
 /// The oldest that Calico supports.
-const OLDEST: (u32, u32) = (5, 10);
+const OLDEST_KERNEL: (u32, u32) = (5, 10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Feature {
@@ -17,14 +17,14 @@ enum Feature {
     Unknown,
 }
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
-    let (survey, needs) = (&site.survey, &site.needs);
+pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    let (survey, needs) = (&host.survey, &host.needs);
     let release = survey.text("/proc/sys/kernel/osrelease").trim();
-    let that_are = |state| -> Vec<String> {
+    let modules_that_are = |state| -> Vec<String> {
         let modules = needs.modules.iter().filter(|(module, option)| feature(survey, module, option) == state);
         modules.map(|(module, _)| module.clone()).collect()
     };
-    let [loadable, missing, unknown] = [Feature::Loadable, Feature::Missing, Feature::Unknown].map(that_are);
+    let [loadable, missing, unknown] = [Feature::Loadable, Feature::Missing, Feature::Unknown].map(modules_that_are);
     let modules = if !missing.is_empty() {
         let message = format!("Linux {release} has {} neither built in nor loadable", list(missing));
         CheckResult::fail(
@@ -40,8 +40,9 @@ pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
         vec![modules.fixed_by((!loadable.is_empty()).then_some(Fix::Calico(CalicoFix::LoadModules(loadable))))];
 
     let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map_while(|number| number.parse::<u32>().ok());
-    if numbers.next().zip(numbers.next()).is_some_and(|version| version < OLDEST) {
-        let message = format!("Linux is {release}, and Calico supports {}.{} and later", OLDEST.0, OLDEST.1);
+    if numbers.next().zip(numbers.next()).is_some_and(|version| version < OLDEST_KERNEL) {
+        let message =
+            format!("Linux is {release}, and Calico supports {}.{} and later", OLDEST_KERNEL.0, OLDEST_KERNEL.1);
         results.push(CheckResult::warn(message, "install a newer kernel"));
     }
     for (key, wanted) in &needs.sysctls {
@@ -55,13 +56,14 @@ pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
 }
 
 fn feature(survey: &Survey, module: &str, option: &str) -> Feature {
-    let said: Vec<&str> = survey.lines(&format!("module {module}")).collect();
-    let is_barred = |line: &&str| line.starts_with("install ") && (line.ends_with("/false") || line.ends_with("/true"));
+    let output: Vec<&str> = survey.lines(&format!("module {module}")).collect();
+    let is_blocked =
+        |line: &&str| line.starts_with("install ") && (line.ends_with("/false") || line.ends_with("/true"));
     let is_locked = survey.lists("/proc/sys/kernel/modules_disabled", "1");
-    match said.as_slice() {
+    match output.as_slice() {
         // modprobe has nothing to do for what is built in.
         ["loaded" | "found"] => Feature::Present,
-        [steps @ .., "found"] if !is_locked && !steps.iter().any(is_barred) => Feature::Loadable,
+        [steps @ .., "found"] if !is_locked && !steps.iter().any(is_blocked) => Feature::Loadable,
         [.., "found" | "absent"] => Feature::Missing,
         _ => match survey.lines("kernel-config").find_map(|line| line.strip_prefix(&format!("CONFIG_{option}="))) {
             Some("y") => Feature::Present,
@@ -78,7 +80,7 @@ mod tests {
 
     #[test]
     fn a_feature_is_missing_only_on_proof() {
-        let of = |said, config| feature(&Survey::of(&[("module m", said), ("kernel-config", config)]), "m", "M");
+        let of = |output, config| feature(&Survey::of(&[("module m", output), ("kernel-config", config)]), "m", "M");
         assert_eq!([of("loaded", ""), of("found", ""), of("", "CONFIG_M=y")], [Present; 3]);
         assert_eq!(of("insmod /lib/modules/m.ko \nfound", ""), Loadable);
         assert_eq!([of("absent", ""), of("install /bin/false \nfound", ""), of("", "CONFIG_NET=y")], [Missing; 3]);

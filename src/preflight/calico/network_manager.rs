@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 
 use super::CalicoFix;
-use crate::preflight::{CheckResult, Evidence, Site, fix::Fix, or_pass, survey::Survey};
+use crate::preflight::{CheckResult, Evidence, SurveyedHost, fix::Fix, or_pass, survey::Survey};
 
 /// A name such as Calico gives to a workload's device.
 const DEVICE: &str = "cali0123456789a";
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
-    let survey = &site.survey;
+pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    let survey = &host.survey;
     or_pass(network_manager(survey).into_iter().chain(networkd(survey)), "nothing else manages Calico's devices")
 }
 
 fn network_manager(survey: &Survey) -> Option<CheckResult> {
     let mut lines =
         survey.sections().filter(|(path, _)| path.contains("/NetworkManager/")).flat_map(|(_, text)| text.lines());
-    let is_told = lines.any(|line| !line.trim_start().starts_with('#') && line.contains("interface-name:cali*"));
+    let is_configured = lines.any(|line| !line.trim_start().starts_with('#') && line.contains("interface-name:cali*"));
     let help = "list interface-name:cali* and Calico's tunnels as unmanaged-devices in its conf.d; --fix does that";
-    (survey.runs("NetworkManager") && !is_told).then(|| {
+    (survey.runs("NetworkManager") && !is_configured).then(|| {
         CheckResult::warn("NetworkManager would take over Calico's devices", help)
             .fixed_by(Fix::Calico(CalicoFix::ConfigureNetworkManager))
     })

@@ -6,20 +6,20 @@ use ipnet::IpNet;
 
 use crate::{
     host::Interface,
-    preflight::{CheckResult, Evidence, Site, survey::Survey},
+    preflight::{CheckResult, Evidence, SurveyedHost, survey::Survey},
 };
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
-    vec![judge(evidence.cluster.calico.pod_cidr, &site.machine.facts.interfaces, &site.survey)]
+pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    vec![evaluate(evidence.cluster.calico.pod_cidr, &host.machine.facts.interfaces, &host.survey)]
 }
 
-fn judge(pool: IpNet, interfaces: &[Interface], survey: &Survey) -> CheckResult {
+fn evaluate(pool: IpNet, interfaces: &[Interface], survey: &Survey) -> CheckResult {
     if survey.lacks("ip") {
         return CheckResult::skip("there is no ip to ask");
     }
     let help = "set `calico.pod_cidr` to a range that none of your networks uses";
     let overlaps = |net: &IpNet| pool.contains(&net.trunc()) || net.trunc().contains(&pool);
-    if let Some(own) = interfaces.iter().find(|own| !is_calicos(&own.name) && overlaps(&own.net)) {
+    if let Some(own) = interfaces.iter().find(|own| !is_calico_device(&own.name) && overlaps(&own.net)) {
         return CheckResult::fail(format!("the pool {pool} overlaps {} on {}", own.net.trunc(), own.name), help);
     }
     let routes = survey.lines("routes").filter_map(foreign_route).filter(overlaps);
@@ -33,7 +33,7 @@ fn judge(pool: IpNet, interfaces: &[Interface], survey: &Survey) -> CheckResult 
     }
 }
 
-fn is_calicos(device: &str) -> bool {
+fn is_calico_device(device: &str) -> bool {
     device.contains("cali") || device == "tunl0"
 }
 
@@ -42,7 +42,8 @@ fn foreign_route(line: &str) -> Option<IpNet> {
     let after = |key| line.split_whitespace().skip_while(|word| *word != key).nth(1).unwrap_or_default();
     let first = line.split_whitespace().next()?;
     let net = first.parse().ok().or(first.parse::<IpAddr>().ok().map(IpNet::from))?;
-    (!is_calicos(after("dev")) && !["bird", "80"].contains(&after("proto")) && net.prefix_len() > 1).then_some(net)
+    (!is_calico_device(after("dev")) && !["bird", "80"].contains(&after("proto")) && net.prefix_len() > 1)
+        .then_some(net)
 }
 
 #[cfg(test)]
@@ -52,7 +53,7 @@ mod tests {
 
     #[test]
     fn calicos_own_routes_are_no_overlap() {
-        let with = |routes| judge("10.244.0.0/16".parse().unwrap(), &[], &Survey::of(&[("routes", routes)])).status;
+        let with = |routes| evaluate("10.244.0.0/16".parse().unwrap(), &[], &Survey::of(&[("routes", routes)])).status;
         let own = "default via 10.0.0.1 dev eth0\nblackhole 10.244.1.0/26 proto 80\n10.244.1.3 dev cali12 scope link\n\
                    10.244.2.0/26 via 10.244.2.0 dev vxlan.calico onlink\n10.244.3.0/26 via 10.0.0.3 dev eth0 proto bird";
         assert_eq!(with(own), Status::Pass);

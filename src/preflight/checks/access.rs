@@ -17,9 +17,9 @@ pub fn sudo(evidence: &Evidence) -> Vec<CheckResult> {
 
 /// Passes every selected host that answers, and calls `on_error` for every selected host that does not.
 fn check(evidence: &Evidence, pass: &str, on_error: impl Fn(&Error) -> CheckResult) -> Vec<CheckResult> {
-    let absent = evidence.absent.iter().filter(|(_, site)| site.judged);
-    let absent = absent.map(|(name, site)| on_error(&site.error).on(name));
-    evidence.judged().map(|site| CheckResult::pass(pass).on(site.name)).chain(absent).collect()
+    let unreachable = evidence.unreachable.iter().filter(|(_, host)| host.is_selected);
+    let unreachable = unreachable.map(|(name, host)| on_error(&host.error).on(name));
+    evidence.selected_hosts().map(|host| CheckResult::pass(pass).on(host.name)).chain(unreachable).collect()
 }
 
 fn failure(error: &Error) -> CheckResult {

@@ -8,27 +8,28 @@ use std::{
 use crate::{
     host::{Address, Interface},
     observe::Origin,
-    preflight::{CheckResult, Evidence, Site, or_pass},
+    preflight::{CheckResult, Evidence, SurveyedHost, or_pass},
     report::list,
 };
 
 /// How the names of interfaces start that lead to containers and guests, and so to no peer.
-const INWARD: [&str; 11] =
+const VIRTUAL_INTERFACES: [&str; 11] =
     ["docker", "br-", "virbr", "lxc", "lxd", "podman", "cni", "flannel", "kube-", "tunl", "nodelocaldns"];
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
-    let facts = &site.machine.facts;
-    if site.survey.lacks("ip") {
+pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    let facts = &host.machine.facts;
+    if host.survey.lacks("ip") {
         return vec![CheckResult::skip("there is no ip to ask")];
     }
-    let Some(own) = &site.machine.addressing else {
+    let Some(own) = &host.machine.addressing else {
         return vec![CheckResult::fail(
             "it has no address but loopback",
             "give it one, or set `ip` for it in the inventory",
         )];
     };
-    let is_inward = |name: &str| name.contains("cali") || INWARD.iter().any(|start| name.starts_with(start));
-    let candidates: Vec<&Interface> = facts.interfaces.iter().filter(|it| it.global && !is_inward(&it.name)).collect();
+    let is_virtual =
+        |name: &str| name.contains("cali") || VIRTUAL_INTERFACES.iter().any(|start| name.starts_with(start));
+    let candidates: Vec<&Interface> = facts.interfaces.iter().filter(|it| it.global && !is_virtual(&it.name)).collect();
     let named = |interface: &&Interface| format!("{} on {}", interface.net.addr(), interface.name);
     if !facts.has(own.ip) {
         let has = if candidates.is_empty() { "none".into() } else { list(candidates.iter().map(named)) };
@@ -37,32 +38,33 @@ pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
     }
     let chosen = format!("uses {}, {}", own.ip, own.origin);
     let interface = facts.interfaces.iter().find(|it| it.net.addr() == own.ip).map(|it| &it.name);
-    let is_rival =
+    let is_alternative =
         |other: &&Interface| other.net.addr().is_ipv4() == own.ip.is_ipv4() && Some(&other.name) != interface;
-    let rivals: Vec<String> = candidates.into_iter().filter(is_rival).map(|rival| named(&rival)).collect();
-    let doubt = (!rivals.is_empty() && !matches!(own.origin, Origin::Given | Origin::InUse)).then(|| {
-        CheckResult::warn(format!("{chosen}, but also has {}", list(rivals)), "choose with `ip` in the inventory")
+    let alternatives: Vec<String> = candidates.into_iter().filter(is_alternative).map(|other| named(&other)).collect();
+    let doubt = (!alternatives.is_empty() && !matches!(own.origin, Origin::Given | Origin::InUse)).then(|| {
+        CheckResult::warn(format!("{chosen}, but also has {}", list(alternatives)), "choose with `ip` in the inventory")
     });
-    or_pass(strange_sources(evidence, site).into_iter().chain(doubt), chosen)
+    or_pass(sources_outside_certificate(evidence, host).into_iter().chain(doubt), chosen)
 }
 
 /// What its peer certificate will hold.
-pub fn certified(evidence: &Evidence, site: &Site) -> BTreeSet<Address> {
-    let ips = site.ip().into_iter().chain(site.machine.facts.sources.values().copied()).map(Address::from);
-    ips.chain(site.advertise().cloned()).chain(evidence.cluster.pki.sans.iter().cloned()).collect()
+pub fn certificate_addresses(evidence: &Evidence, host: &SurveyedHost) -> BTreeSet<Address> {
+    let ips = host.ip().into_iter().chain(host.machine.facts.sources.values().copied()).map(Address::from);
+    ips.chain(host.advertise().cloned()).chain(evidence.cluster.pki.sans.iter().cloned()).collect()
 }
 
-fn strange_sources(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
-    let certified = certified(evidence, site);
+fn sources_outside_certificate(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    let certificate_addresses = certificate_addresses(evidence, host);
     let mut seen_by = BTreeMap::<IpAddr, Vec<_>>::new();
-    for flow in evidence.flows.iter().filter(|flow| flow.is_peer && flow.from == *site.name) {
-        if let Some(source) = flow.source.filter(|ip| !certified.contains(&(*ip).into()) && !flow.resolved.contains(ip))
+    for flow in evidence.flows.iter().filter(|flow| flow.is_peer && flow.from == *host.name) {
+        if let Some(source) =
+            flow.source.filter(|ip| !certificate_addresses.contains(&(*ip).into()) && !flow.resolved.contains(ip))
         {
             seen_by.entry(source).or_default().push(&flow.to);
         }
     }
     // etcd matches a wildcard against the reverse lookup of the source, which only it can do at that moment.
-    let may_match = certified.iter().any(|name| name.to_string().starts_with("*."));
+    let may_match = certificate_addresses.iter().any(|name| name.to_string().starts_with("*."));
     let result = |(source, peers)| {
         let message = format!("its packets reach {} from {source}, which its certificate would not hold", list(peers));
         let help = format!("exempt the peer port from NAT, or add {source} to `pki.sans`");

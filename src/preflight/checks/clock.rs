@@ -12,25 +12,28 @@ use crate::{
 const LIMIT: f64 = 1.0;
 
 pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
-    let unread = evidence.judged().filter(|site| site.offset.is_none());
-    let unread = unread.map(|site| CheckResult::skip("its clock could not be read").on(site.name));
-    let mut results = judge(evidence.sites.iter().filter_map(|site| Some((site.name, site.offset?))).collect());
-    results.retain(|result| result.host.as_ref().is_none_or(|host| evidence.site(host).is_some_and(|it| it.judged)));
+    let unread = evidence.selected_hosts().filter(|host| host.offset.is_none());
+    let unread = unread.map(|host| CheckResult::skip("its clock could not be read").on(host.name));
+    let mut results = evaluate(evidence.hosts.iter().filter_map(|host| Some((host.name, host.offset?))).collect());
+    results
+        .retain(|result| result.host.as_ref().is_none_or(|host| evidence.host(host).is_some_and(|it| it.is_selected)));
     results.into_iter().chain(unread).collect()
 }
 
-fn judge(mut clocks: Vec<(&HostName, Offset)>) -> Vec<CheckResult> {
+fn evaluate(mut clocks: Vec<(&HostName, Offset)>) -> Vec<CheckResult> {
     clocks.sort_by(|a, b| a.1.middle().total_cmp(&b.1.middle()));
     // The median stands for the right time. Between two, the controller decides.
     let middles = [clocks.len().saturating_sub(1) / 2, clocks.len() / 2].into_iter().filter_map(|n| clocks.get(n));
     let Some(median) = middles.min_by(|a, b| a.1.middle().abs().total_cmp(&b.1.middle().abs())) else { return vec![] };
-    let slowest = clocks.iter().min_by(|a, b| a.1.most.total_cmp(&b.1.most));
-    let fastest = clocks.iter().max_by(|a, b| a.1.least.total_cmp(&b.1.least));
-    let oddness = |offset: Offset| (offset.middle() - median.1.middle()).abs();
+    let slowest = clocks.iter().min_by(|a, b| a.1.max.total_cmp(&b.1.max));
+    let fastest = clocks.iter().max_by(|a, b| a.1.min.total_cmp(&b.1.min));
+    let distance_from_median = |offset: Offset| (offset.middle() - median.1.middle()).abs();
 
     let of_host = |(name, own): &(&HostName, Offset)| {
-        let is_at_odds = |other: &&(&HostName, Offset)| own.gap(other.1) > LIMIT && oddness(*own) >= oddness(other.1);
-        let result = match [Some(median), slowest, fastest].into_iter().flatten().find(is_at_odds) {
+        let disagrees_with = |other: &&(&HostName, Offset)| {
+            own.gap(other.1) > LIMIT && distance_from_median(*own) >= distance_from_median(other.1)
+        };
+        let result = match [Some(median), slowest, fastest].into_iter().flatten().find(disagrees_with) {
             Some((other, theirs)) => CheckResult::fail(
                 format!("its clock is {} that of {other}, and the limit is {LIMIT} s", difference(*own, *theirs)),
                 "start its time service, or step its clock with `chronyc makestep` while etcd is stopped there",
@@ -69,8 +72,8 @@ mod tests {
     /// One status a host, then the controller's if it has one.
     fn statuses(clocks: &[(f64, f64)]) -> Vec<Status> {
         let names: Vec<HostName> = (0..clocks.len() as u64).map(HostName::hex).collect();
-        let offsets = clocks.iter().map(|(ahead, error)| Offset { least: ahead - error, most: ahead + error });
-        judge(names.iter().zip(offsets).collect()).iter().map(|result| result.status).collect()
+        let offsets = clocks.iter().map(|(ahead, error)| Offset { min: ahead - error, max: ahead + error });
+        evaluate(names.iter().zip(offsets).collect()).iter().map(|result| result.status).collect()
     }
 
     #[test]

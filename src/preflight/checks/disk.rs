@@ -1,15 +1,15 @@
 //! `disk`: the data folder outlasts a reboot, can be written to, and has room.
 
 use crate::{
-    preflight::{CheckResult, Evidence, Site, or_pass, survey::Survey},
+    preflight::{CheckResult, Evidence, SurveyedHost, or_pass, survey::Survey},
     report::bytes,
 };
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
-    judge(&site.survey, &evidence.cluster.etcd.data_dir, site.needs.minimum.disk_mb * 1_000_000)
+pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    evaluate(&host.survey, &evidence.cluster.etcd.data_dir, host.needs.minimum.disk_mb * 1_000_000)
 }
 
-fn judge(survey: &Survey, folder: &str, needed: u64) -> Vec<CheckResult> {
+fn evaluate(survey: &Survey, folder: &str, needed: u64) -> Vec<CheckResult> {
     const ELSEWHERE: &str = "or set `etcd.data_dir` to a folder on a disk";
     if let Some(path) = survey.lines("not-a-folder").next() {
         return vec![CheckResult::fail(format!("{path} is not a folder"), format!("move it away, {ELSEWHERE}"))];
@@ -44,7 +44,7 @@ mod tests {
             ("/proc/self/mountinfo", &mounts),
             ("/sys/block/loop0/loop/backing_file", "/run/image"),
         ]);
-        judge(&survey, "/var/lib/etcd", 1)[0].status
+        evaluate(&survey, "/var/lib/etcd", 1)[0].status
     }
 
     #[test]

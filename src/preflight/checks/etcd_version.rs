@@ -8,19 +8,26 @@ use crate::{
 
 pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let Evidence { cluster, observed, version, .. } = evidence;
-    let judged = evidence.absent.values().filter(|absent| absent.judged).map(|absent| &absent.roles);
-    if !judged.chain(evidence.judged().map(|site| &site.roles)).any(|roles| roles.contains(&Role::Etcd)) {
+    let unreachable_roles = evidence
+        .unreachable
+        .values()
+        .filter(|unreachable| unreachable.is_selected)
+        .map(|unreachable| &unreachable.roles);
+    if !unreachable_roles
+        .chain(evidence.selected_hosts().map(|host| &host.roles))
+        .any(|roles| roles.contains(&Role::Etcd))
+    {
         return vec![];
     }
     let in_cluster = observed.auth.as_ref().filter(|_| observed.is_bootstrapped()).map(|auth| auth.enabled);
     let auth = cluster.etcd.auth.or(in_cluster).unwrap_or(cluster.calico_uses_etcd());
-    vec![judge(*version, auth, observed.is_bootstrapped())]
+    vec![evaluate(*version, auth, observed.is_bootstrapped())]
 }
 
-fn judge(version: Version, auth: bool, is_running: bool) -> CheckResult {
+fn evaluate(version: Version, auth: bool, is_running: bool) -> CheckResult {
     let faults = version.faults(auth);
-    let cure = faults.iter().filter_map(|fault| fault.fixed_in).max();
-    let wanted = cure.map_or(Version::DEFAULT.to_string(), |cure| format!("{cure} or later"));
+    let fixed_in = faults.iter().filter_map(|fault| fault.fixed_in).max();
+    let wanted = fixed_in.map_or(Version::DEFAULT.to_string(), |fixed_in| format!("{fixed_in} or later"));
     let then = if is_running { ", then run `quorate upgrade`" } else { "" };
     let help = format!("set `etcd.version`, or `etcd.source`, to {wanted}{then}");
     let text = |faults: &[&Fault]| {
@@ -41,10 +48,10 @@ mod tests {
 
     #[test]
     fn many_faults_make_one_finding_that_names_the_patch_free_of_all() {
-        let lesser = judge(Version::v3(5, 16), false, false);
+        let lesser = evaluate(Version::v3(5, 16), false, false);
         assert_eq!((lesser.status, lesser.message.to_string().matches("3.5.16").count()), (Status::Warn, 1));
         assert!(lesser.help.unwrap().contains("3.5.33 or later"));
-        assert_eq!(judge(Version::v3(5, 16), true, false).status, Status::Fail);
-        assert_eq!(judge(Version::DEFAULT, true, false).status, Status::Pass);
+        assert_eq!(evaluate(Version::v3(5, 16), true, false).status, Status::Fail);
+        assert_eq!(evaluate(Version::DEFAULT, true, false).status, Status::Pass);
     }
 }

@@ -2,12 +2,12 @@
 
 use crate::{
     etcd::layout,
-    preflight::{CheckResult, Evidence, Site},
+    preflight::{CheckResult, Evidence, SurveyedHost},
 };
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
-    let (etcd, unit) = (&site.machine.etcd, layout::UNIT);
-    let is_ours = evidence.observed.is_ours(site.machine);
+pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    let (etcd, unit) = (&host.machine.etcd, layout::UNIT);
+    let is_ours = evidence.observed.is_ours(host.machine);
     vec![if let Some(foreign) = &etcd.foreign {
         CheckResult::fail(
             format!("it has an etcd that quorate did not install: {foreign}"),

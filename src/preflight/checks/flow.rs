@@ -6,8 +6,8 @@ use crate::{
     host::{Address, HostName},
     inventory::{Encapsulation, Protocol, Role},
     preflight::{
-        Blockage, CheckResult, Evidence, FlowEnd, Message, Site,
-        fix::{Firewall, Fix, Opening},
+        Blockage, CheckResult, Evidence, FlowEnd, Message, SurveyedHost,
+        fix::{Firewall, FirewallRules, Fix},
         flows::{self, Flow, Outcome},
         needs::Port,
     },
@@ -19,30 +19,34 @@ pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let mut closed = BTreeMap::<&HostName, BTreeSet<Port>>::new();
     blocked().for_each(|flow| closed.entry(&flow.to).or_default().extend([flow.port]));
     // A port that a sample of the workers finds closed is likely closed between the other pairs as well.
-    for worker in evidence.sites.iter().filter(|site| flows::is_only_worker(site) && !sampled.is_empty()) {
+    for worker in evidence.hosts.iter().filter(|host| flows::is_only_worker(host) && !sampled.is_empty()) {
         closed.entry(worker.name).or_default().extend(&sampled);
     }
-    let opening = |(name, ports)| Some((name, opening(evidence, evidence.site(name)?, &ports)?));
-    let openings: BTreeMap<&HostName, Opening> = closed.into_iter().filter_map(opening).collect();
+    let firewall_rules = |(name, ports)| Some((name, firewall_rules(evidence, evidence.host(name)?, &ports)?));
+    let rules_by_host: BTreeMap<&HostName, FirewallRules> = closed.into_iter().filter_map(firewall_rules).collect();
 
     let mut offered = BTreeSet::new();
     let mut results = Vec::new();
     for flow in &evidence.flows {
-        let opening = openings.get(&flow.to);
-        let fix = opening.filter(|_| offered.insert(&flow.to)).cloned().map(Fix::Open);
-        results.push(judge(evidence, flow, opening.map(|opening| opening.firewall)).on(&flow.to).fixed_by(fix));
+        let firewall_rules = rules_by_host.get(&flow.to);
+        let fix = firewall_rules.filter(|_| offered.insert(&flow.to)).cloned().map(Fix::OpenPorts);
+        results.push(
+            evaluate(evidence, flow, firewall_rules.map(|firewall_rules| firewall_rules.firewall))
+                .on(&flow.to)
+                .fixed_by(fix),
+        );
     }
     results.extend(unprobed(evidence));
     results
 }
 
 fn is_sampled(evidence: &Evidence, flow: &Flow) -> bool {
-    [&flow.from, &flow.to].into_iter().all(|name| evidence.site(name).is_some_and(flows::is_only_worker))
+    [&flow.from, &flow.to].into_iter().all(|name| evidence.host(name).is_some_and(flows::is_only_worker))
 }
 
-fn judge(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> CheckResult {
+fn evaluate(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> CheckResult {
     let Flow { from, to, port, .. } = flow;
-    let address = evidence.site(to).and_then(Site::advertise).map(ToString::to_string).unwrap_or_default();
+    let address = evidence.host(to).and_then(SurveyedHost::advertise).map(ToString::to_string).unwrap_or_default();
     let Port { number, protocol } = port;
     let open = match firewall {
         Some(Firewall::Firewalld) => {
@@ -58,14 +62,14 @@ fn judge(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> CheckR
         (CheckResult::fail(message, help), Some(blockage))
     };
     let (result, blocked) = match &flow.outcome {
-        Outcome::Open if flow.is_served => (CheckResult::pass("the program that listens there is reached"), None),
+        Outcome::Open if flow.has_listener => (CheckResult::pass("the program that listens there is reached"), None),
         Outcome::Open => (CheckResult::pass("open"), None),
         Outcome::Dropped if *protocol == Protocol::Udp => {
             blocked(Blockage::Dropped, "dropped: sent twice, it never arrived", open)
         }
         Outcome::Dropped => blocked(Blockage::Dropped, "dropped: no answer to two tries", open),
         Outcome::Refused => blocked(Blockage::Refused, "refused: a firewall rejects it, or there is no route", open),
-        Outcome::Astray => {
+        Outcome::WrongHost => {
             let help =
                 format!("see that {address} leads to {to}: look for a proxy, a NAT rule or a second owner of it");
             blocked(Blockage::WrongHost, "answered by something else than this host", help)
@@ -82,33 +86,35 @@ fn judge(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> CheckR
 
 fn unprobed(evidence: &Evidence) -> Vec<CheckResult> {
     let matters = |roles: &BTreeSet<Role>| roles.iter().any(|role| *role != Role::Worker);
-    let absent = evidence.absent.iter().filter(|(_, absent)| absent.judged || matters(&absent.roles));
-    let absent = absent.map(|(name, _)| CheckResult::skip("it does not answer, so its flows were not tried").on(name));
-    let tunnels =
-        evidence.cluster.calico.encapsulation == Encapsulation::Ipip && evidence.judged().any(|it| it.runs_calico);
+    let unreachable =
+        evidence.unreachable.iter().filter(|(_, unreachable)| unreachable.is_selected || matters(&unreachable.roles));
+    let unreachable =
+        unreachable.map(|(name, _)| CheckResult::skip("it does not answer, so its flows were not tried").on(name));
+    let tunnels = evidence.cluster.calico.encapsulation == Encapsulation::Ipip
+        && evidence.selected_hosts().any(|it| it.runs_calico);
     let ipip = CheckResult::skip("IP-in-IP cannot be probed: see that IP protocol 4 passes between Calico's hosts");
-    absent.chain(tunnels.then_some(ipip)).collect()
+    unreachable.chain(tunnels.then_some(ipip)).collect()
 }
 
 /// What to tell the firewall that runs on `site`, so that all who need `ports` reach them, and nobody else.
-fn opening(evidence: &Evidence, site: &Site, ports: &BTreeSet<Port>) -> Option<Opening> {
-    let has_ufw = site.survey.lists("/etc/ufw/ufw.conf", "ENABLED=yes");
-    let firewall = site.survey.runs("firewalld").then_some(Firewall::Firewalld).or(has_ufw.then_some(Firewall::Ufw))?;
-    let ip = site.ip()?;
+fn firewall_rules(evidence: &Evidence, host: &SurveyedHost, ports: &BTreeSet<Port>) -> Option<FirewallRules> {
+    let has_ufw = host.survey.lists("/etc/ufw/ufw.conf", "ENABLED=yes");
+    let firewall = host.survey.runs("firewalld").then_some(Firewall::Firewalld).or(has_ufw.then_some(Firewall::Ufw))?;
+    let ip = host.ip()?;
     let mut rules = BTreeSet::new();
-    for (sources, port) in flows::openings(evidence, site).into_iter().filter(|(_, port)| ports.contains(port)) {
-        let is_source = |name, roles| name != site.name && flows::includes(&sources, name, roles);
-        let present = evidence.sites.iter().filter(|from| is_source(from.name, &from.roles)).flat_map(|from| {
-            let leaves_by = site.advertise().and_then(|to| from.machine.facts.sources.get(to)).copied();
+    for (sources, port) in flows::required_ports(evidence, host).into_iter().filter(|(_, port)| ports.contains(port)) {
+        let is_source = |name, roles| name != host.name && flows::includes(&sources, name, roles);
+        let present = evidence.hosts.iter().filter(|from| is_source(from.name, &from.roles)).flat_map(|from| {
+            let leaves_by = host.advertise().and_then(|to| from.machine.facts.sources.get(to)).copied();
             [from.ip(), from.advertise().and_then(Address::ip), leaves_by]
         });
-        let absent = evidence.absent.iter().filter(|(name, absent)| is_source(name, &absent.roles));
-        let absent = absent.filter_map(|(name, _)| evidence.cluster.host(name));
-        let absent = absent.map(|host| host.ip.or(host.target().address.parse().ok()));
+        let unreachable = evidence.unreachable.iter().filter(|(name, unreachable)| is_source(name, &unreachable.roles));
+        let unreachable = unreachable.filter_map(|(name, _)| evidence.cluster.host(name));
+        let unreachable = unreachable.map(|host| host.ip.or(host.target().address.parse().ok()));
         let addresses =
-            present.chain(absent).flatten().filter(|from| from.is_ipv4() == ip.is_ipv4() && !from.is_loopback());
+            present.chain(unreachable).flatten().filter(|from| from.is_ipv4() == ip.is_ipv4() && !from.is_loopback());
         rules.extend(addresses.map(|from| (from, port)));
     }
-    let interface = site.machine.facts.interfaces.iter().find(|interface| interface.net.addr() == ip)?.name.clone();
-    (!rules.is_empty()).then_some(Opening { firewall, interface, rules })
+    let interface = host.machine.facts.interfaces.iter().find(|interface| interface.net.addr() == ip)?.name.clone();
+    (!rules.is_empty()).then_some(FirewallRules { firewall, interface, rules })
 }

@@ -1,27 +1,27 @@
 //! `identity`: each host is a machine of its own, with its own name and id.
 
-use crate::preflight::{CheckResult, Evidence, Site, or_pass};
+use crate::preflight::{CheckResult, Evidence, SurveyedHost, or_pass};
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
-    if let Some(twin) = evidence.twin(site) {
+pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    if let Some(other) = evidence.duplicate_of(host) {
         let help = "list it once, with all its roles, or correct the address of one of the two";
-        return vec![CheckResult::fail(format!("it is the same machine as {}", twin.name), help)];
+        return vec![CheckResult::fail(format!("it is the same machine as {}", other.name), help)];
     }
     let sharing = |file: &'static str| {
-        let own = site.survey.lines(file).next().unwrap_or_default();
+        let own = host.survey.lines(file).next().unwrap_or_default();
         let is_equal =
-            move |other: &&Site| other.survey.lines(file).next().is_some_and(|it| it.eq_ignore_ascii_case(own));
-        (own, evidence.sites.iter().filter(|other| other.name != site.name).filter(is_equal))
+            move |other: &&SurveyedHost| other.survey.lines(file).next().is_some_and(|it| it.eq_ignore_ascii_case(own));
+        (own, evidence.hosts.iter().filter(|other| other.name != host.name).filter(is_equal))
     };
-    let (name, mut namesakes) = sharing("/proc/sys/kernel/hostname");
+    let (name, mut same_name) = sharing("/proc/sys/kernel/hostname");
     let (message, rename) = (format!("its host name {name} is also another host's"), "hostnamectl set-hostname NAME");
     let is_local = name.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case("localhost"));
-    let naming = if site.runs_calico && namesakes.clone().any(|other| other.runs_calico) {
+    let naming = if host.runs_calico && same_name.clone().any(|other| other.runs_calico) {
         Some(CheckResult::fail(format!("{message}, and Calico tells its nodes apart by name"), rename))
-    } else if namesakes.next().is_some() {
+    } else if same_name.next().is_some() {
         Some(CheckResult::warn(message, rename))
     } else {
-        (site.runs_calico && is_local).then(|| CheckResult::warn(format!("its host name is {name}"), rename))
+        (host.runs_calico && is_local).then(|| CheckResult::warn(format!("its host name is {name}"), rename))
     };
     let (id, mut clones) = sharing("/etc/machine-id");
     let cloned = clones.next().map(|_| {

@@ -11,7 +11,7 @@ pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let given = evidence.cluster.etcd.config.get("heartbeat-interval").and_then(serde_json::Value::as_u64);
     let heartbeat = given.unwrap_or(HEARTBEAT);
     let peers = || evidence.flows.iter().filter(|flow| flow.is_peer);
-    let judge = |flow: &Flow| {
+    let evaluate = |flow: &Flow| {
         // A round trip is the same from either end, so the shorter measure is the truer.
         let back = peers().find(|back| back.from == flow.to && back.to == flow.from).and_then(|back| back.round_trip);
         let result = match flow.round_trip.into_iter().chain(back).min() {
@@ -39,5 +39,5 @@ pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
         let end = FlowEnd { from: flow.from.clone(), port: flow.port, blocked: None };
         CheckResult { flow: Some(end), ..result.on(&flow.to) }
     };
-    peers().map(judge).collect()
+    peers().map(evaluate).collect()
 }

@@ -20,10 +20,10 @@ mod tools;
 
 use Check::{EachCalicoHost, EachEtcdHost, EachHost, WholeCluster};
 
-use super::{CheckId, CheckResult, Evidence, Finding, Site, calico};
+use super::{CheckId, CheckResult, Evidence, Finding, SurveyedHost, calico};
 use crate::inventory::Role;
 
-type HostCheck = fn(&Evidence, &Site) -> Vec<CheckResult>;
+type HostCheck = fn(&Evidence, &SurveyedHost) -> Vec<CheckResult>;
 
 /// The function of a check, and the hosts for which it is called.
 enum Check {
@@ -67,17 +67,18 @@ pub fn ids() -> impl Iterator<Item = CheckId> {
 }
 
 pub fn run_all(evidence: &Evidence) -> Vec<Finding> {
-    let on_hosts = |check: &HostCheck, applies: fn(&&Site) -> bool| -> Vec<CheckResult> {
-        let on_host =
-            |site: &Site| check(evidence, site).into_iter().map(|result| result.on(site.name)).collect::<Vec<_>>();
-        evidence.judged().filter(applies).flat_map(on_host).collect()
+    let on_hosts = |check: &HostCheck, applies: fn(&&SurveyedHost) -> bool| -> Vec<CheckResult> {
+        let on_host = |host: &SurveyedHost| {
+            check(evidence, host).into_iter().map(|result| result.on(host.name)).collect::<Vec<_>>()
+        };
+        evidence.selected_hosts().filter(applies).flat_map(on_host).collect()
     };
     let mut findings = Vec::new();
     for (id, check) in CHECKS {
         let results = match check {
             EachHost(check) => on_hosts(check, |_| true),
-            EachEtcdHost(check) => on_hosts(check, |site| site.has(Role::Etcd)),
-            EachCalicoHost(check) => on_hosts(check, |site| site.runs_calico),
+            EachEtcdHost(check) => on_hosts(check, |host| host.has(Role::Etcd)),
+            EachCalicoHost(check) => on_hosts(check, |host| host.runs_calico),
             WholeCluster(check) => check(evidence),
         };
         findings.extend(results.into_iter().map(|result| result.into_finding(*id)));

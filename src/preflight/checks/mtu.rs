@@ -6,11 +6,11 @@ use crate::preflight::{
 };
 
 pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
-    evidence.flows.iter().filter(|flow| flow.is_peer).map(judge).collect()
+    evidence.flows.iter().filter(|flow| flow.is_peer).map(evaluate).collect()
 }
 
-fn judge(flow: &Flow) -> CheckResult {
-    let result = match flow.carries_large {
+fn evaluate(flow: &Flow) -> CheckResult {
+    let result = match flow.large_packets_arrive {
         Some(true) => CheckResult::pass(format!("{PADDING} bytes arrive whole")),
         Some(false) => CheckResult::fail(
             Message::with_source(
@@ -21,7 +21,9 @@ fn judge(flow: &Flow) -> CheckResult {
             "give both hosts an MTU that every link between them carries: ip link set DEVICE mtu 1400",
         ),
         None if flow.outcome != Outcome::Open => CheckResult::skip("the peer port was not reached"),
-        None if flow.is_served => CheckResult::skip("the peer port is in use, and what listens there is left in peace"),
+        None if flow.has_listener => {
+            CheckResult::skip("the peer port is in use, and what listens there is left in peace")
+        }
         None => CheckResult::skip("ss does not show the connection"),
     };
     CheckResult {

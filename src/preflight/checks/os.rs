@@ -1,11 +1,11 @@
 //! `os`: Linux with systemd, on a processor that etcd is built for.
 
-use crate::preflight::{CheckResult, Evidence, Site, or_pass};
+use crate::preflight::{CheckResult, Evidence, SurveyedHost, or_pass};
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
-    let facts = &site.machine.facts;
-    let system = site.figures.os_name.as_deref().unwrap_or("this system");
-    let init = (!site.survey.lists("paths", "/run/systemd/system"))
+pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    let facts = &host.machine.facts;
+    let system = host.figures.os_name.as_deref().unwrap_or("this system");
+    let init = (!host.survey.lists("paths", "/run/systemd/system"))
         .then(|| CheckResult::fail(format!("{system} was not booted with systemd"), "use a Linux that runs systemd"));
     let processor = facts.arch().is_none().then(|| {
         let message = format!("the processor is {}, and only x86_64 and aarch64 are supported", facts.machine);

@@ -5,31 +5,31 @@ use std::net::Ipv4Addr;
 use crate::{
     etcd::layout,
     inventory::Protocol,
-    preflight::{CheckResult, Evidence, Site, needs::Port, or_pass, survey::Socket},
+    preflight::{CheckResult, Evidence, SurveyedHost, needs::Port, or_pass, survey::Socket},
     report::list,
 };
 
-pub fn check(evidence: &Evidence, site: &Site) -> Vec<CheckResult> {
-    if site.needs.binds.is_empty() {
+pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    if host.needs.binds.is_empty() {
         return vec![];
     }
-    let Some(mut sockets) = site.survey.sockets() else { return vec![CheckResult::skip("there is no ss to ask")] };
+    let Some(mut sockets) = host.survey.sockets() else { return vec![CheckResult::skip("there is no ss to ask")] };
     let client = Port::tcp(evidence.cluster.etcd.client_port);
     sockets.retain(|socket| {
         // etcd also serves its clients on loopback.
-        let is_in_the_way = site.ip().is_none_or(|ip| socket.covers(ip))
+        let is_in_the_way = host.ip().is_none_or(|ip| socket.covers(ip))
             || socket.port == client && socket.covers(Ipv4Addr::LOCALHOST.into());
-        site.needs.binds.contains(&socket.port) && is_in_the_way
+        host.needs.binds.contains(&socket.port) && is_in_the_way
     });
     let held = !sockets.is_empty();
     let taken =
-        site.needs.binds.iter().filter_map(|port| sockets.iter().find(|it| it.port == *port && !is_ours(site, it)));
+        host.needs.binds.iter().filter_map(|port| sockets.iter().find(|it| it.port == *port && !is_ours(host, it)));
     let state = if held { "free or held by our own services" } else { "free" };
-    or_pass(taken.map(failure), format!("{}: {state}", list(&site.needs.binds)))
+    or_pass(taken.map(failure), format!("{}: {state}", list(&host.needs.binds)))
 }
 
-fn is_ours(site: &Site, socket: &Socket) -> bool {
-    let (etcd, has) = (&site.machine.etcd, |path| site.survey.lists("paths", path));
+fn is_ours(host: &SurveyedHost, socket: &Socket) -> bool {
+    let (etcd, has) = (&host.machine.etcd, |path| host.survey.lists("paths", path));
     let is_etcd = etcd.marker.is_some() && etcd.unit.is_running();
     match &socket.process {
         Some((name, _)) if name.starts_with("bird") => has("/var/lib/calico/nodename"),

@@ -1,12 +1,12 @@
 //! `resources`: enough memory and cores for the host's roles.
 
 use crate::{
-    preflight::{CheckResult, Evidence, Site, needs::Resources},
+    preflight::{CheckResult, Evidence, SurveyedHost, needs::Resources},
     report::{bytes, count, list},
 };
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
-    let (Some(memory), Some(cores)) = (site.figures.total_memory, site.figures.cores) else {
+pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    let (Some(memory), Some(cores)) = (host.figures.total_memory, host.figures.cores) else {
         return vec![CheckResult::skip("its memory and cores could not be read")];
     };
     // Limits are in decimal megabytes, which leaves a machine of that size in MiB room for its kernel.
@@ -14,9 +14,9 @@ pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
     let compare = |wanted: Resources, verb| {
         let wanted = [Some(bytes(wanted.memory_mb * 1_000_000)), (wanted.cores > 0).then(|| cores_text(wanted.cores))];
         let has = format!("{} of memory and {}", bytes(memory), cores_text(cores));
-        format!("it has {has}; {} {verb} for {}", list(wanted.into_iter().flatten()), list(&site.roles))
+        format!("it has {has}; {} {verb} for {}", list(wanted.into_iter().flatten()), list(&host.roles))
     };
-    let (needs, help) = (&site.needs, "give it more, or give its roles to a larger machine");
+    let (needs, help) = (&host.needs, "give it more, or give its roles to a larger machine");
     vec![if lacks(needs.minimum) {
         CheckResult::fail(compare(needs.minimum, "are needed"), help)
     } else if lacks(needs.advised) {

@@ -1,15 +1,15 @@
 //! `time-sync`: a time service keeps the clock right.
 
-use crate::preflight::{CheckResult, Evidence, Site, fix::Fix, survey::Survey};
+use crate::preflight::{CheckResult, Evidence, SurveyedHost, fix::Fix, survey::Survey};
 
 /// Best first. Debian's names come before the aliases that it has for Red Hat's.
 const SERVICES: [&str; 6] = ["chrony", "chronyd", "ntpsec", "ntp", "ntpd", "systemd-timesyncd"];
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
-    vec![judge(&site.survey, site.machine.etcd.unit.is_running())]
+pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    vec![evaluate(&host.survey, host.machine.etcd.unit.is_running())]
 }
 
-fn judge(survey: &Survey, runs_etcd: bool) -> CheckResult {
+fn evaluate(survey: &Survey, runs_etcd: bool) -> CheckResult {
     let services = [
         ("chrony", survey.get("chrony").map(chrony_is_synchronised), "chronyc sources"),
         (
@@ -17,7 +17,7 @@ fn judge(survey: &Survey, runs_etcd: bool) -> CheckResult {
             survey.runs("systemd-timesyncd").then(|| survey.lists("paths", "/run/systemd/timesync/synchronized")),
             "timedatectl timesync-status",
         ),
-        ("ntpd or PTP", survey.get("kernel-synchronised").map(|said| said.trim() == "yes"), "ntpq -p"),
+        ("ntpd or PTP", survey.get("kernel-synchronised").map(|output| output.trim() == "yes"), "ntpq -p"),
     ];
     if let Some((name, ..)) = services.iter().find(|(_, synchronised, _)| *synchronised == Some(true)) {
         return CheckResult::pass(format!("synchronised by {name}"));
@@ -34,14 +34,16 @@ fn judge(survey: &Survey, runs_etcd: bool) -> CheckResult {
         Some(unit) if runs_etcd => {
             warn(format!("systemctl enable --now {unit}, one member at a time: it may step the clock"))
         }
-        Some(unit) => warn(format!("systemctl enable --now {unit}; --fix does that")).fixed_by(Fix::StartTime(unit)),
+        Some(unit) => {
+            warn(format!("systemctl enable --now {unit}; --fix does that")).fixed_by(Fix::StartTimeService(unit))
+        }
         None => warn("install chrony".into()),
     }
 }
 
 /// chrony calls its state normal long after its last server has gone, so a source must be selected as well.
-fn chrony_is_synchronised(said: &str) -> bool {
-    !said.contains("Not synchronised") && said.lines().any(|source| source.split(',').nth(1) == Some("*"))
+fn chrony_is_synchronised(output: &str) -> bool {
+    !output.contains("Not synchronised") && output.lines().any(|source| source.split(',').nth(1) == Some("*"))
 }
 
 #[cfg(test)]
@@ -52,7 +54,7 @@ mod tests {
     #[test]
     fn chrony_needs_a_selected_source() {
         let with = |source: &str| {
-            judge(&Survey::of(&[("chrony", &format!("C0000201,192.0.2.1,9,Normal\n{source}"))]), false).status
+            evaluate(&Survey::of(&[("chrony", &format!("C0000201,192.0.2.1,9,Normal\n{source}"))]), false).status
         };
         assert_eq!([with("^,*,192.0.2.1,8,6,377"), with("^,?,192.0.2.1,8,6,0")], [Status::Pass, Status::Warn]);
     }
@@ -60,7 +62,7 @@ mod tests {
     #[test]
     fn no_service_is_started_under_a_running_member() {
         let survey = Survey::of(&[("paths", "/lib/systemd/system/chronyd.service")]);
-        assert_eq!(judge(&survey, false).fix, Some(Fix::StartTime("chronyd.service".into())));
-        assert_eq!(judge(&survey, true).fix, None);
+        assert_eq!(evaluate(&survey, false).fix, Some(Fix::StartTimeService("chronyd.service".into())));
+        assert_eq!(evaluate(&survey, true).fix, None);
     }
 }

@@ -3,24 +3,24 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    preflight::{CheckResult, Evidence, Site, or_pass},
+    preflight::{CheckResult, Evidence, SurveyedHost, or_pass},
     report::list,
 };
 
-pub fn check(_: &Evidence, site: &Site) -> Vec<CheckResult> {
+pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     let (needed, for_probes): (Vec<&str>, Vec<&str>) =
-        site.survey.lines("missing").partition(|tool| site.needs.tools.contains(*tool));
+        host.survey.lines("missing").partition(|tool| host.needs.tools.contains(*tool));
     let failure =
-        (!needed.is_empty()).then(|| CheckResult::fail(format!("it has no {}", list(&needed)), install(site, &needed)));
+        (!needed.is_empty()).then(|| CheckResult::fail(format!("it has no {}", list(&needed)), install(host, &needed)));
     let warning = (!for_probes.is_empty()).then(|| {
         let message = format!("it has no {}, so its flows cannot be probed", list(&for_probes));
-        CheckResult::warn(message, install(site, &for_probes))
+        CheckResult::warn(message, install(host, &for_probes))
     });
     or_pass(failure.into_iter().chain(warning), "all needed programs are there")
 }
 
-fn install(site: &Site, tools: &[&str]) -> String {
-    let is_rpm = site.survey.lines("/etc/os-release").any(|line| line.starts_with("ID") && line.contains("fedora"));
+fn install(host: &SurveyedHost, tools: &[&str]) -> String {
+    let is_rpm = host.survey.lines("/etc/os-release").any(|line| line.starts_with("ID") && line.contains("fedora"));
     let packages: BTreeSet<&str> = tools.iter().map(|tool| package(tool, is_rpm)).collect();
     format!("{} install {}", if is_rpm { "dnf" } else { "apt-get" }, Vec::from_iter(packages).join(" "))
 }

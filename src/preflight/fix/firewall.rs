@@ -19,7 +19,7 @@ pub enum Firewall {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Opening {
+pub struct FirewallRules {
     pub firewall: Firewall,
     /// Where the flows arrive, which decides firewalld's zone.
     pub interface: String,
@@ -28,9 +28,9 @@ pub struct Opening {
 }
 
 /// ufw takes no more in one rule.
-const PORTS_A_RULE: usize = 15;
+const MAX_PORTS_PER_RULE: usize = 15;
 
-impl Opening {
+impl FirewallRules {
     pub(super) fn script(&self) -> Script {
         match self.firewall {
             Firewall::Firewalld => {
@@ -51,7 +51,7 @@ impl Opening {
                 }
                 let rules = ports.iter().flat_map(|((protocol, from), ports)| {
                     ports
-                        .chunks(PORTS_A_RULE)
+                        .chunks(MAX_PORTS_PER_RULE)
                         .flat_map(|ports| [protocol.to_string(), from.to_string(), ports.join(",")])
                 });
                 Script::new("open ports in ufw", ALLOW).args(rules)
@@ -60,7 +60,7 @@ impl Opening {
     }
 }
 
-impl fmt::Display for Opening {
+impl fmt::Display for FirewallRules {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (sources, ports): (BTreeSet<IpAddr>, BTreeSet<Port>) = self.rules.iter().copied().unzip();
         let sources = if sources.len() > 4 { count(sources.len(), "inventory host") } else { list(sources) };

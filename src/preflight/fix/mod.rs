@@ -4,7 +4,7 @@ mod firewall;
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
-pub use firewall::{Firewall, Opening};
+pub use firewall::{Firewall, FirewallRules};
 
 use super::calico::CalicoFix;
 use crate::{
@@ -23,9 +23,9 @@ const TIME_LIMIT: Duration = Duration::from_secs(900);
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Fix {
     Swap(Swap),
-    Open(Opening),
+    OpenPorts(FirewallRules),
     /// Enables and starts this unit.
-    StartTime(String),
+    StartTimeService(String),
     Calico(CalicoFix),
 }
 
@@ -50,8 +50,8 @@ impl Fix {
                 }
                 run(host, Script::new("reload systemd", "systemctl daemon-reload")).await
             }
-            Self::Open(opening) => run(host, opening.script()).await,
-            Self::StartTime(unit) => {
+            Self::OpenPorts(firewall_rules) => run(host, firewall_rules.script()).await,
+            Self::StartTimeService(unit) => {
                 run(host, Script::new("start the time service", r#"systemctl --quiet enable --now -- "$1""#).arg(unit))
                     .await
             }
@@ -83,8 +83,8 @@ impl fmt::Display for Fix {
                 )?;
                 fstab.iter().try_for_each(|_| write!(f, ", and comment it out of {FSTAB}, keeping {FSTAB_COPY}"))
             }
-            Self::Open(opening) => opening.fmt(f),
-            Self::StartTime(unit) => write!(f, "enable and start {unit}"),
+            Self::OpenPorts(firewall_rules) => firewall_rules.fmt(f),
+            Self::StartTimeService(unit) => write!(f, "enable and start {unit}"),
             Self::Calico(fix) => fix.fmt(f),
         }
     }

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Starts listeners that note what reaches them, and prints the id of their process group once they are bound.
-# They end with the SSH session, or after a minute. Their log has no name: hear.sh reads it through /proc.
+# They end with the SSH session, or after a minute. Their log has no name: collect.sh reads it through /proc.
 # Arguments: the run's nonce, then pairs of a protocol and ADDRESS:PORT.
 exec 3>>"/run/quorate-probe.$1"
 rm -f -- "/run/quorate-probe.$1"

@@ -1,7 +1,7 @@
 //! Which flows must pass, and trying them for real: from the source host to a listener on the destination.
 
-mod heard;
 mod probe;
+mod received;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,7 +11,7 @@ use std::{
 
 pub use probe::{PADDING, probe};
 
-use super::{Evidence, Site, needs::Port};
+use super::{Evidence, SurveyedHost, needs::Port};
 use crate::{
     host::{Activity, HostName},
     inventory::{Hosts, Protocol, Role},
@@ -31,14 +31,14 @@ pub struct Flow {
     /// Whether this is the link between two members, on which more is measured.
     pub is_peer: bool,
     /// Whether something listens there already. It is then only connected to, and sent nothing.
-    pub is_served: bool,
+    pub has_listener: bool,
     pub outcome: Outcome,
     /// The source address that the destination saw.
     pub source: Option<IpAddr>,
     /// What the destination resolves the names of the source's certificate to. Asked only where that matters.
     pub resolved: BTreeSet<IpAddr>,
     /// Whether full-size packets arrived as well.
-    pub carries_large: Option<bool>,
+    pub large_packets_arrive: Option<bool>,
     pub round_trip: Option<Duration>,
 }
 
@@ -49,16 +49,16 @@ pub enum Outcome {
     Dropped,
     Refused,
     /// The connection was accepted, but not by the destination's listener.
-    Astray,
+    WrongHost,
     Unresolved,
     Skipped(String),
 }
 
 /// Who must reach which of `site`'s ports.
-pub fn openings(evidence: &Evidence, site: &Site) -> Vec<(Hosts, Port)> {
-    let own = evidence.cluster.preflight.flows.iter().filter(|flow| includes(&flow.to, site.name, &site.roles));
+pub fn required_ports(evidence: &Evidence, host: &SurveyedHost) -> Vec<(Hosts, Port)> {
+    let own = evidence.cluster.preflight.flows.iter().filter(|flow| includes(&flow.to, host.name, &host.roles));
     let own = own.map(|flow| (flow.from.clone(), Port { number: flow.port, protocol: flow.protocol }));
-    site.needs.flows.iter().map(|(role, port)| (Hosts::Role(*role), *port)).chain(own).collect()
+    host.needs.flows.iter().map(|(role, port)| (Hosts::Role(*role), *port)).chain(own).collect()
 }
 
 pub fn includes(hosts: &Hosts, name: &HostName, roles: &BTreeSet<Role>) -> bool {
@@ -68,48 +68,51 @@ pub fn includes(hosts: &Hosts, name: &HostName, roles: &BTreeSet<Role>) -> bool 
     }
 }
 
-pub fn is_only_worker(site: &Site) -> bool {
-    site.roles.iter().eq([&Role::Worker])
+pub fn is_only_worker(host: &SurveyedHost) -> bool {
+    host.roles.iter().eq([&Role::Worker])
 }
 
 /// Every flow between two hosts that answer, if one of them is judged. Among workers it is a sample, so that the
 /// number grows in step with that of the hosts.
 pub fn plan(evidence: &Evidence) -> Vec<Flow> {
-    let (workers, core): (Vec<&Site>, Vec<&Site>) = evidence.sites.iter().partition(|site| is_only_worker(site));
-    let obstacles: BTreeMap<_, _> = evidence.sites.iter().map(|site| (site.name, obstacle(evidence, site))).collect();
+    let (workers, core): (Vec<&SurveyedHost>, Vec<&SurveyedHost>) =
+        evidence.hosts.iter().partition(|host| is_only_worker(host));
+    let skip_reasons: BTreeMap<_, _> =
+        evidence.hosts.iter().map(|host| (host.name, host_skip_reason(evidence, host))).collect();
     let mut flows = BTreeMap::new();
-    for to in &evidence.sites {
-        let sample: Vec<&Site> = match workers.iter().position(|worker| worker.name == to.name) {
+    for to in &evidence.hosts {
+        let sample: Vec<&SurveyedHost> = match workers.iter().position(|worker| worker.name == to.name) {
             Some(place) => workers.iter().cycle().skip(place + 1).take(NEIGHBOURS).chain(&core).copied().collect(),
-            None => evidence.sites.iter().collect(),
+            None => evidence.hosts.iter().collect(),
         };
         let is_named = |port: Port| {
             let mut flows = evidence.cluster.preflight.flows.iter();
             flows.any(|flow| flow.port == port.number && flow.to == Hosts::One(to.name.clone()))
         };
         let sockets = to.survey.sockets().unwrap_or_default();
-        for (sources, port) in openings(evidence, to) {
+        for (sources, port) in required_ports(evidence, to) {
             let is_sampled = matches!(sources, Hosts::Role(_)) && !is_named(port);
-            let candidates = if is_sampled { sample.clone() } else { evidence.sites.iter().collect() };
-            let is_served = sockets.iter().any(|held| held.port == port && to.ip().is_some_and(|ip| held.covers(ip)));
+            let candidates = if is_sampled { sample.clone() } else { evidence.hosts.iter().collect() };
+            let has_listener =
+                sockets.iter().any(|held| held.port == port && to.ip().is_some_and(|ip| held.covers(ip)));
             for from in candidates.into_iter().filter(|from| includes(&sources, from.name, &from.roles)) {
-                if from.name == to.name || !from.judged && !to.judged {
+                if from.name == to.name || !from.is_selected && !to.is_selected {
                     continue;
                 }
-                let of_hosts = [to, from].into_iter().find_map(|site| obstacles.get(site.name).cloned().flatten());
-                let why_not = of_hosts.or_else(|| port_obstacle(evidence, to, port, is_served));
+                let of_hosts = [to, from].into_iter().find_map(|host| skip_reasons.get(host.name).cloned().flatten());
+                let skip_reason = of_hosts.or_else(|| port_skip_reason(evidence, to, port, has_listener));
                 let is_peer = port == Port::tcp(evidence.cluster.etcd.peer_port)
-                    && [from, to].iter().all(|site| site.has(Role::Etcd));
+                    && [from, to].iter().all(|host| host.has(Role::Etcd));
                 let flow = Flow {
                     from: from.name.clone(),
                     to: to.name.clone(),
                     port,
                     is_peer,
-                    is_served,
-                    outcome: why_not.map_or(Outcome::Untried, Outcome::Skipped),
+                    has_listener,
+                    outcome: skip_reason.map_or(Outcome::Untried, Outcome::Skipped),
                     source: None,
                     resolved: BTreeSet::new(),
-                    carries_large: None,
+                    large_packets_arrive: None,
                     round_trip: None,
                 };
                 flows.insert((port, to.name, from.name), flow);
@@ -120,24 +123,27 @@ pub fn plan(evidence: &Evidence) -> Vec<Flow> {
 }
 
 /// Why no flow to or from this host can be tried.
-fn obstacle(evidence: &Evidence, site: &Site) -> Option<String> {
-    let (name, observed) = (site.name, evidence.observed);
+fn host_skip_reason(evidence: &Evidence, host: &SurveyedHost) -> Option<String> {
+    let (name, observed) = (host.name, evidence.observed);
     let is_member = observed.is_bootstrapped() && observed.member_on(name).is_some_and(|member| member.started);
-    if is_member && !site.machine.etcd.unit.is_running() {
+    if is_member && !host.machine.etcd.unit.is_running() {
         Some(format!("{name} is a member that is down"))
-    } else if let Some(tool) = TOOLS.into_iter().find(|tool| site.survey.lacks(tool)) {
+    } else if let Some(tool) = TOOLS.into_iter().find(|tool| host.survey.lacks(tool)) {
         Some(format!("{name} has no {tool} to probe with"))
-    } else if !site.ip().is_some_and(|ip| site.machine.facts.has(ip)) {
+    } else if !host.ip().is_some_and(|ip| host.machine.facts.has(ip)) {
         Some(format!("{name} has no usable address"))
     } else {
-        evidence.twin(site).filter(|twin| twin.name < name).map(|twin| format!("{name} is {} again", twin.name))
+        evidence
+            .duplicate_of(host)
+            .filter(|other| other.name < name)
+            .map(|other| format!("{name} is {} again", other.name))
     }
 }
 
-fn port_obstacle(evidence: &Evidence, to: &Site, port: Port, is_served: bool) -> Option<String> {
+fn port_skip_reason(evidence: &Evidence, to: &SurveyedHost, port: Port, has_listener: bool) -> Option<String> {
     let (etcd, settings) = (&to.machine.etcd, &evidence.cluster.etcd);
     // Its etcd may bind or release the port at any moment, and must never find a probe in its way.
-    let waits_for_quorum = is_served && evidence.observed.is_bootstrapped() && etcd.unit.restarts == 0;
+    let waits_for_quorum = has_listener && evidence.observed.is_bootstrapped() && etcd.unit.restarts == 0;
     let is_unsteady = etcd.marker.is_some()
         && !waits_for_quorum
         && matches!(etcd.unit.activity, Activity::Starting | Activity::Failed)
@@ -145,7 +151,7 @@ fn port_obstacle(evidence: &Evidence, to: &Site, port: Port, is_served: bool) ->
     if is_unsteady && [settings.client_port, settings.peer_port].map(Port::tcp).contains(&port) {
         Some(format!("etcd on {} is starting or failing", to.name))
     } else {
-        (is_served && port.protocol == Protocol::Udp).then(|| "the port is in use, and UDP gives no answer".into())
+        (has_listener && port.protocol == Protocol::Udp).then(|| "the port is in use, and UDP gives no answer".into())
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{Flow, Outcome, heard::Heard};
+use super::{Flow, Outcome, received::Received};
 use crate::{
     error::Result,
     host::{Address, Fleet, HostName},
@@ -25,22 +25,22 @@ pub const PADDING: usize = 10_000;
 struct Attempt {
     pause: Duration,
     /// How often the source looks whether it has connected, 50 ms apart.
-    connect_looks: u32,
+    connect_polls: u32,
     /// How often the destination looks for the tokens.
-    token_looks: u32,
+    token_polls: u32,
 }
 
 /// The second is for what the first left in doubt, and is long enough for TCP to repeat a lost SYN.
 const ATTEMPTS: [Attempt; 2] = [
-    Attempt { pause: Duration::ZERO, connect_looks: 7, token_looks: 2 },
-    Attempt { pause: Duration::from_millis(200), connect_looks: 27, token_looks: 8 },
+    Attempt { pause: Duration::ZERO, connect_polls: 7, token_polls: 2 },
+    Attempt { pause: Duration::from_millis(200), connect_polls: 27, token_polls: 8 },
 ];
 
 /// The status of a sender that was killed when the time was up.
 const TIMED_OUT: &str = "137";
 
 /// Each flow with the token that it carries.
-type Tokens = Vec<(String, Flow)>;
+type FlowsWithTokens = Vec<(String, Flow)>;
 
 struct Probe<'a> {
     fleet: &'a Fleet,
@@ -51,23 +51,24 @@ struct Probe<'a> {
 
 pub async fn probe(fleet: &Fleet, evidence: &Evidence<'_>, flows: Vec<Flow>) -> Result<Vec<Flow>> {
     let nonce = random::hex::<6>()?;
-    let mut flows: Tokens = flows.into_iter().enumerate().map(|(n, flow)| (format!("{nonce}-{n}."), flow)).collect();
+    let mut flows: FlowsWithTokens =
+        flows.into_iter().enumerate().map(|(n, flow)| (format!("{nonce}-{n}."), flow)).collect();
     let mut probe = Probe { fleet, evidence, groups: BTreeMap::new() };
     probe.listen(&nonce, &mut flows).await;
     for attempt in &ATTEMPTS {
-        let mut doubtful: Vec<_> = flows.iter_mut().filter(|(_, flow)| is_in_doubt(flow)).collect();
-        if !doubtful.is_empty() {
+        let mut pending: Vec<_> = flows.iter_mut().filter(|(_, flow)| needs_attempt(flow)).collect();
+        if !pending.is_empty() {
             tokio::time::sleep(attempt.pause).await;
-            probe.send(attempt, &mut doubtful).await;
-            probe.hear(attempt, &mut doubtful).await;
+            probe.send(attempt, &mut pending).await;
+            probe.collect(attempt, &mut pending).await;
         }
     }
     futures::join!(probe.stop(), join_all(flows.iter_mut().map(|(_, flow)| probe.resolve(flow))));
     Ok(flows.into_iter().map(|(_, flow)| flow).collect())
 }
 
-fn is_in_doubt(flow: &Flow) -> bool {
-    !matches!(flow.outcome, Outcome::Open | Outcome::Skipped(_)) || flow.carries_large == Some(false)
+fn needs_attempt(flow: &Flow) -> bool {
+    !matches!(flow.outcome, Outcome::Open | Outcome::Skipped(_)) || flow.large_packets_arrive == Some(false)
 }
 
 type Batch<'a> = Vec<&'a mut (String, Flow)>;
@@ -77,7 +78,7 @@ fn batches<'a>(
     host: fn(&Flow) -> &HostName,
 ) -> BTreeMap<HostName, Batch<'a>> {
     let mut batches = BTreeMap::<_, Batch>::new();
-    for entry in flows.into_iter().filter(|(_, flow)| is_in_doubt(flow)) {
+    for entry in flows.into_iter().filter(|(_, flow)| needs_attempt(flow)) {
         batches.entry(host(&entry.1).clone()).or_default().push(entry);
     }
     batches
@@ -89,16 +90,16 @@ impl Probe<'_> {
         let output = async { self.fleet.host(host)?.run(script).await }.await;
         if let Err(error) = &output {
             for (_, flow) in batch {
-                (flow.outcome, flow.carries_large) = (Outcome::Skipped(error.headline()), None);
+                (flow.outcome, flow.large_packets_arrive) = (Outcome::Skipped(error.headline()), None);
             }
         }
         output.ok()
     }
 
-    async fn listen(&mut self, nonce: &str, flows: &mut Tokens) {
-        let unserved = batches(flows.iter_mut().filter(|(_, flow)| !flow.is_served), |flow| &flow.to);
-        let starts = unserved.into_iter().map(async |(host, mut batch)| {
-            let ip = self.evidence.site(&host)?.ip()?;
+    async fn listen(&mut self, nonce: &str, flows: &mut FlowsWithTokens) {
+        let without_listener = batches(flows.iter_mut().filter(|(_, flow)| !flow.has_listener), |flow| &flow.to);
+        let starts = without_listener.into_iter().map(async |(host, mut batch)| {
+            let ip = self.evidence.host(&host)?.ip()?;
             let ports: BTreeSet<_> = batch.iter().map(|(_, flow)| flow.port).collect();
             let script = Script::new("start a listener", include_str!("listen.sh")).arg(nonce);
             let script = ports
@@ -114,64 +115,64 @@ impl Probe<'_> {
         let sources = batches(flows.iter_mut().map(|entry| &mut **entry), |flow| &flow.from);
         let sends = sources.into_iter().map(async |(host, mut batch)| {
             let mut script =
-                Script::new("try its flows", include_str!("send.sh")).arg(attempt.connect_looks).arg(PADDING);
+                Script::new("try its flows", include_str!("send.sh")).arg(attempt.connect_polls).arg(PADDING);
             for (token, flow) in batch.iter().map(|entry| &**entry) {
-                let content = match (flow.is_served, flow.is_peer) {
+                let content = match (flow.has_listener, flow.is_peer) {
                     (true, _) => "nothing",
                     (false, true) => "padded",
                     (false, false) => "token",
                 };
-                let address = self.evidence.site(&flow.to)?.advertise()?;
+                let address = self.evidence.host(&flow.to)?.advertise()?;
                 script = script.arg(token).arg(content).arg(flow.port.protocol).arg(address).arg(flow.port.number);
             }
             let mut sent = Survey::default();
             sent.read(&self.run(&host, script, &mut batch).await?);
-            let complaints = sent.text("complaints");
+            let errors = sent.text("errors");
             let statuses: BTreeMap<&str, &str> =
                 sent.lines("statuses").filter_map(|line| line.split_once(' ')).collect();
             for (token, flow) in batch {
                 let status = statuses.get(token.as_str()).copied().unwrap_or_default();
-                flow.outcome = as_sent(flow, self.evidence.site(&flow.to)?.advertise()?, status, complaints);
+                flow.outcome = outcome_at_source(flow, self.evidence.host(&flow.to)?.advertise()?, status, errors);
             }
             Some(())
         });
         join_all(sends).await;
     }
 
-    async fn hear(&self, attempt: &Attempt, flows: &mut Batch<'_>) {
+    async fn collect(&self, attempt: &Attempt, flows: &mut Batch<'_>) {
         let mut destinations = BTreeMap::<HostName, Batch>::new();
-        for entry in flows.iter_mut().filter(|(_, flow)| flow.is_peer || !flow.is_served) {
+        for entry in flows.iter_mut().filter(|(_, flow)| flow.is_peer || !flow.has_listener) {
             if !matches!(entry.1.outcome, Outcome::Skipped(_)) {
                 destinations.entry(entry.1.to.clone()).or_default().push(entry);
             }
         }
-        let hearings = destinations.into_iter().map(async |(host, mut batch)| {
+        let collections = destinations.into_iter().map(async |(host, mut batch)| {
             let group = self.groups.get(&host).map(u32::to_string);
             let port = batch.iter().find(|(_, flow)| flow.is_peer).map(|(_, flow)| flow.port.number.to_string());
             let awaited = batch.iter().filter(|(_, flow)| {
-                !flow.is_served && (flow.outcome == Outcome::Astray || flow.port.protocol == Protocol::Udp)
+                !flow.has_listener && (flow.outcome == Outcome::WrongHost || flow.port.protocol == Protocol::Udp)
             });
-            let script = Script::new("read its listener", include_str!("hear.sh"))
+            let script = Script::new("read its listener", include_str!("collect.sh"))
                 .args([group.unwrap_or_default(), port.unwrap_or_default()])
-                .arg(attempt.token_looks)
+                .arg(attempt.token_polls)
                 .args(awaited.map(|(token, _)| token));
-            let heard = Heard::parse(&self.run(&host, script, &mut batch).await?);
-            batch.into_iter().for_each(|(token, flow)| self.take_in(&heard, token, flow));
+            let received = Received::parse(&self.run(&host, script, &mut batch).await?);
+            batch.into_iter().for_each(|(token, flow)| self.record_arrival(&received, token, flow));
             Some(())
         });
-        join_all(hearings).await;
+        join_all(collections).await;
     }
 
-    fn take_in(&self, heard: &Heard, token: &str, flow: &mut Flow) {
-        if heard.has(token) {
+    fn record_arrival(&self, received: &Received, token: &str, flow: &mut Flow) {
+        if received.has(token) {
             flow.outcome = Outcome::Open;
-            flow.source = heard.source(token);
+            flow.source = received.source(token);
         }
         if flow.is_peer && flow.outcome == Outcome::Open {
-            flow.carries_large = heard.bytes_after(token).map(|bytes| bytes >= PADDING);
-            let from = self.evidence.site(&flow.from);
-            flow.round_trip =
-                heard.round_trip(|ip| flow.source == Some(ip) || from.is_some_and(|from| from.machine.facts.has(ip)));
+            flow.large_packets_arrive = received.bytes_after(token).map(|bytes| bytes >= PADDING);
+            let from = self.evidence.host(&flow.from);
+            flow.round_trip = received
+                .round_trip(|ip| flow.source == Some(ip) || from.is_some_and(|from| from.machine.facts.has(ip)));
         }
     }
 
@@ -187,29 +188,29 @@ impl Probe<'_> {
     /// etcd also admits a peer whose source address is what a name in its certificate resolves to.
     async fn resolve(&self, flow: &mut Flow) {
         const RESOLVE: &str = r#"for name; do timeout 2 getent ahosts "$name" || :; done"#;
-        let (Some(from), Some(source), true) = (self.evidence.site(&flow.from), flow.source, flow.is_peer) else {
+        let (Some(from), Some(source), true) = (self.evidence.host(&flow.from), flow.source, flow.is_peer) else {
             return;
         };
-        let certified = address::certified(self.evidence, from);
-        let names: Vec<&Address> = certified.iter().filter(|address| address.ip().is_none()).collect();
-        if let (false, Ok(host)) = (names.is_empty() || certified.contains(&source.into()), self.fleet.host(&flow.to)) {
-            let said = host.run(Script::new("resolve names", RESOLVE).args(names)).await.unwrap_or_default();
-            flow.resolved = said.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+        let certificate_addresses = address::certificate_addresses(self.evidence, from);
+        let names: Vec<&Address> = certificate_addresses.iter().filter(|address| address.ip().is_none()).collect();
+        if let (false, Ok(host)) =
+            (names.is_empty() || certificate_addresses.contains(&source.into()), self.fleet.host(&flow.to))
+        {
+            let output = host.run(Script::new("resolve names", RESOLVE).args(names)).await.unwrap_or_default();
+            flow.resolved = output.split_whitespace().filter_map(|word| word.parse().ok()).collect();
         }
     }
 }
 
 /// The outcome as far as the source can tell, from what send.sh printed. Only the destination can tell more.
-fn as_sent(flow: &Flow, address: &Address, status: &str, complaints: &str) -> Outcome {
-    let failed_to = |what| complaints.contains(&format!("failed to {what} {address} port {}", flow.port.number));
+fn outcome_at_source(flow: &Flow, address: &Address, status: &str, errors: &str) -> Outcome {
+    let failed_to = |what| errors.contains(&format!("failed to {what} {address} port {}", flow.port.number));
     match status {
-        "0" if flow.is_served => Outcome::Open,
-        "0" if flow.port.protocol == Protocol::Tcp => Outcome::Astray,
+        "0" if flow.has_listener => Outcome::Open,
+        "0" if flow.port.protocol == Protocol::Tcp => Outcome::WrongHost,
         "0" | TIMED_OUT => Outcome::Dropped,
         _ if failed_to("resolve name") => Outcome::Unresolved,
         _ if failed_to("connect to") => Outcome::Refused,
-        _ => {
-            Outcome::Skipped(format!("logger on {} failed: {}", flow.from, complaints.lines().next().unwrap_or(status)))
-        }
+        _ => Outcome::Skipped(format!("logger on {} failed: {}", flow.from, errors.lines().next().unwrap_or(status))),
     }
 }

@@ -1,15 +1,15 @@
 #!/bin/sh
 # Tries flows, all at once. Prints what logger complains of, and for each flow its token and the status of the attempt.
-# Arguments: how many looks of 50 ms to allow, the bytes of padding, then for each flow: token, what to send, protocol,
+# Arguments: how many polls of 50 ms to allow, the bytes of padding, then for each flow: token, what to send, protocol,
 # address and port.
-looks=$1 padding=$(printf "%0$2d" 0)
+polls=$1 padding=$(printf "%0$2d" 0)
 shift 2
 
 send() {
     exec logger --rfc5424=notq,notime,nohost --tag quorate --size 65000 "--$1" --server "$2" --port "$3" 2>&1
 }
 
-printf '\n==> complaints <==\n'
+printf '\n==> errors <==\n'
 senders=
 while [ $# -gt 0 ]; do
     if [ "$2" = nothing ]; then
@@ -25,10 +25,10 @@ LINES
     shift 5
 done
 
-# While a sender waits for the processor and not for the network, looks are not counted, and become rarer.
+# While a sender waits for the processor and not for the network, polls are not counted, and become rarer.
 set -- 0.01 0.02 0.04 0.08 0.15 0.3 0.5 0.5 0.5 1 1 1 1 2 2 2 4 4
 unfinished=$senders pause=0.01
-while [ -n "$unfinished" ] && [ "$looks" -ge 0 ]; do
+while [ -n "$unfinished" ] && [ "$polls" -ge 0 ]; do
     sleep "$pause"
     earlier=$unfinished unfinished='' pause=0.05 busy=false
     for sender in $earlier; do
@@ -41,7 +41,7 @@ while [ -n "$unfinished" ] && [ "$looks" -ge 0 ]; do
         pause=$1
         shift
     else
-        looks=$((looks - 1))
+        polls=$((polls - 1))
     fi
 done
 for sender in $unfinished; do kill -KILL "$sender" 2>/dev/null || :; done

@@ -20,7 +20,7 @@ pub use offset::Offset;
 pub use sockets::Socket;
 pub use storage::SYNC_LIMIT;
 
-use super::{Absent, Evidence, Site, calico, flows};
+use super::{Evidence, SurveyedHost, UnreachableHost, calico, flows};
 use crate::{
     error::Result,
     host::{Fleet, Host},
@@ -29,13 +29,13 @@ use crate::{
 };
 
 /// A clock is read again while the error of measuring is above this many seconds.
-const CLOCK_ERROR: f64 = 0.15;
+const MAX_CLOCK_ERROR: f64 = 0.15;
 /// How often a doubtful measure is taken again. Load can only make one worse, so the best is the truest.
-const RETAKES: usize = 2;
+const MAX_REPEATS: usize = 2;
 /// That is done after all surveys, and on so few hosts at once that our own work is not that load.
-const RETAKES_AT_ONCE: usize = 32;
+const REPEATS_AT_ONCE: usize = 32;
 /// How long another preflight's listeners are given to end, and how often they are looked at meanwhile.
-const PROBE_PATIENCE: (usize, Duration) = (25, Duration::from_millis(200));
+const PROBE_WAIT: (usize, Duration) = (25, Duration::from_millis(200));
 
 #[derive(Debug, Clone, Default)]
 pub struct Survey {
@@ -90,30 +90,30 @@ impl Survey {
 }
 
 /// A script with its arguments, for a host or for this machine.
-pub struct Question {
+pub struct SurveyScript {
     pub name: &'static str,
     pub text: &'static str,
     pub arguments: Vec<String>,
 }
 
-impl Question {
-    pub fn all(cluster: &Cluster, site: &Site) -> Vec<Self> {
+impl SurveyScript {
+    pub fn all(cluster: &Cluster, host: &SurveyedHost) -> Vec<Self> {
         let time = Self { name: "ask its time service", text: include_str!("time.sh"), arguments: vec![] };
-        let mut questions = vec![Self::host(cluster, site)];
-        if site.judged {
-            questions.push(time);
-            questions.extend(site.has(Role::Etcd).then(|| Self::storage(cluster)));
-            questions.extend(site.runs_calico.then(|| calico::survey_script(cluster, site)));
+        let mut scripts = vec![Self::general(cluster, host)];
+        if host.is_selected {
+            scripts.push(time);
+            scripts.extend(host.has(Role::Etcd).then(|| Self::storage(cluster)));
+            scripts.extend(host.runs_calico.then(|| calico::survey_script(cluster, host)));
         }
-        questions
+        scripts
     }
 
-    fn host(cluster: &Cluster, site: &Site) -> Self {
-        let own = site.needs.binds.iter().chain(site.needs.flows.iter().map(|(_, port)| port)).map(|port| port.number);
+    fn general(cluster: &Cluster, host: &SurveyedHost) -> Self {
+        let own = host.needs.binds.iter().chain(host.needs.flows.iter().map(|(_, port)| port)).map(|port| port.number);
         let ports = own.chain(cluster.preflight.flows.iter().map(|flow| flow.port)).chain([cluster.etcd.peer_port]);
         let filter = ports.map(|port| format!("sport = :{port}")).collect::<BTreeSet<_>>();
         let filter = Vec::from_iter(filter).join(" or ");
-        let tools = site.needs.tools.iter().cloned().chain(flows::TOOLS.map(String::from));
+        let tools = host.needs.tools.iter().cloned().chain(flows::TOOLS.map(String::from));
         let arguments = [filter].into_iter().chain(tools).collect();
         Self { name: "survey the host", text: include_str!("host.sh"), arguments }
     }
@@ -123,63 +123,65 @@ impl Question {
         Self { name: "try its disk", text: include_str!("storage.sh"), arguments }
     }
 
-    async fn ask(self, host: &Host) -> Result<String> {
-        host.run(Script::new(self.name, self.text).args(self.arguments)).await
+    async fn run(self, remote: &Host) -> Result<String> {
+        remote.run(Script::new(self.name, self.text).args(self.arguments)).await
     }
 }
 
 /// Surveys every host at once. One that drops out meanwhile joins the absent.
-pub async fn take(fleet: &Fleet, evidence: &mut Evidence<'_>) {
+pub async fn survey_all(fleet: &Fleet, evidence: &mut Evidence<'_>) {
     let cluster = evidence.cluster;
-    let surveys = std::mem::take(&mut evidence.sites).into_iter().map(async |mut site| {
-        let outcome = take_one(fleet, cluster, &mut site).await;
-        (site, outcome)
+    let surveys = std::mem::take(&mut evidence.hosts).into_iter().map(async |mut host| {
+        let outcome = survey_host(fleet, cluster, &mut host).await;
+        (host, outcome)
     });
-    let retakes = join_all(surveys).await.into_iter().map(async |(mut site, outcome)| {
-        let outcome = if outcome.is_ok() { retake(fleet, cluster, &mut site).await } else { outcome };
-        (site, outcome)
+    let repeats = join_all(surveys).await.into_iter().map(async |(mut host, outcome)| {
+        let outcome = if outcome.is_ok() { measure_again(fleet, cluster, &mut host).await } else { outcome };
+        (host, outcome)
     });
-    for (site, outcome) in stream::iter(retakes).buffered(RETAKES_AT_ONCE).collect::<Vec<_>>().await {
+    for (host, outcome) in stream::iter(repeats).buffered(REPEATS_AT_ONCE).collect::<Vec<_>>().await {
         match outcome {
-            Ok(()) => evidence.sites.push(site),
+            Ok(()) => evidence.hosts.push(host),
             Err(error) => {
-                evidence.absent.insert(site.name, Absent { roles: site.roles, judged: site.judged, error });
+                evidence
+                    .unreachable
+                    .insert(host.name, UnreachableHost { roles: host.roles, is_selected: host.is_selected, error });
             }
         }
     }
 }
 
-async fn take_one(fleet: &Fleet, cluster: &Cluster, site: &mut Site<'_>) -> Result<()> {
-    let host = fleet.host(site.name)?;
-    let answers = try_join_all(Question::all(cluster, site).into_iter().map(|question| question.ask(host)));
-    let (offset, answers) = futures::join!(Offset::measure(host), answers);
-    answers?.iter().for_each(|answer| site.survey.read(answer));
-    site.offset = offset;
+async fn survey_host(fleet: &Fleet, cluster: &Cluster, host: &mut SurveyedHost<'_>) -> Result<()> {
+    let remote = fleet.host(host.name)?;
+    let outputs = try_join_all(SurveyScript::all(cluster, host).into_iter().map(|script| script.run(remote)));
+    let (offset, outputs) = futures::join!(Offset::measure(remote), outputs);
+    outputs?.iter().for_each(|output| host.survey.read(output));
+    host.offset = offset;
 
-    let (looks, pause) = PROBE_PATIENCE;
-    for _ in 0..looks {
-        if !site.survey.sockets().iter().flatten().any(Socket::is_probe) {
+    let (polls, pause) = PROBE_WAIT;
+    for _ in 0..polls {
+        if !host.survey.sockets().iter().flatten().any(Socket::is_probe) {
             break;
         }
         tokio::time::sleep(pause).await;
-        site.survey.read(&Question::host(cluster, site).ask(host).await?);
+        host.survey.read(&SurveyScript::general(cluster, host).run(remote).await?);
     }
-    site.figures = Figures::from_proc(&site.survey);
+    host.figures = Figures::from_proc(&host.survey);
     Ok(())
 }
 
-async fn retake(fleet: &Fleet, cluster: &Cluster, site: &mut Site<'_>) -> Result<()> {
-    let host = fleet.host(site.name)?;
-    for _ in 0..RETAKES {
-        if site.offset.is_some_and(|offset| offset.error() > CLOCK_ERROR) {
-            let both = site.offset.into_iter().chain(Offset::measure(host).await);
-            site.offset = both.min_by(|a, b| a.error().total_cmp(&b.error()));
+async fn measure_again(fleet: &Fleet, cluster: &Cluster, host: &mut SurveyedHost<'_>) -> Result<()> {
+    let remote = fleet.host(host.name)?;
+    for _ in 0..MAX_REPEATS {
+        if host.offset.is_some_and(|offset| offset.error() > MAX_CLOCK_ERROR) {
+            let both = host.offset.into_iter().chain(Offset::measure(remote).await);
+            host.offset = both.min_by(|a, b| a.error().total_cmp(&b.error()));
         }
-        if let Some(slow) = site.survey.sync_time().filter(|time| *time > SYNC_LIMIT) {
-            let mut again = site.survey.clone();
-            again.read(&Question::storage(cluster).ask(host).await?);
+        if let Some(slow) = host.survey.sync_time().filter(|time| *time > SYNC_LIMIT) {
+            let mut again = host.survey.clone();
+            again.read(&SurveyScript::storage(cluster).run(remote).await?);
             if again.sync_time().is_some_and(|time| time < slow) {
-                site.survey = again;
+                host.survey = again;
             }
         }
     }

@@ -9,7 +9,7 @@ use std::{
 use crate::preflight::survey::Survey;
 
 #[derive(Default)]
-pub struct Heard {
+pub struct Received {
     log: String,
     /// The far end of each TCP connection, by the token that came over it.
     peers: Vec<(String, SocketAddr)>,
@@ -30,7 +30,7 @@ fn socket_address(text: &str) -> Option<SocketAddr> {
     Some(SocketAddr::new(ip.to_canonical(), port.parse().ok()?))
 }
 
-impl Heard {
+impl Received {
     pub fn parse(output: &str) -> Self {
         let mut survey = Survey::default();
         survey.read(output);
@@ -89,7 +89,7 @@ mod tests {
 
     #[test]
     fn tokens_are_matched_with_their_connections_in_any_order() {
-        let heard = Heard::parse(
+        let received = Received::parse(
             "\n==> log <==\n\
              Connection from 192.0.2.12:4001 to 192.0.2.11:2380\n\
              heard 51 <13>1 - - quorate - - - n-1.\n\
@@ -101,9 +101,9 @@ mod tests {
              CLOSE-WAIT 10026 0 192.0.2.11:2380 192.0.2.12:4001\n\t cubic rtt:9/1 minrtt:0.25 snd_wnd:1\n\
              ESTAB 0 0 [2001:db8::11]:2380 [2001:db8::13]:4002\n\t cubic\n",
         );
-        assert_eq!((heard.source("n-1."), heard.bytes_after("n-1.")), ("192.0.2.12".parse().ok(), Some(10026)));
-        assert_eq!((heard.source("n-2."), heard.bytes_after("n-2.")), ("2001:db8::13".parse().ok(), Some(0)));
-        assert_eq!(heard.round_trip(|ip| ip.is_ipv4()), Some(Duration::from_micros(250)));
-        assert!(heard.has("n-3.") && !heard.has("n-4."));
+        assert_eq!((received.source("n-1."), received.bytes_after("n-1.")), ("192.0.2.12".parse().ok(), Some(10026)));
+        assert_eq!((received.source("n-2."), received.bytes_after("n-2.")), ("2001:db8::13".parse().ok(), Some(0)));
+        assert_eq!(received.round_trip(|ip| ip.is_ipv4()), Some(Duration::from_micros(250)));
+        assert!(received.has("n-3.") && !received.has("n-4."));
     }
 }

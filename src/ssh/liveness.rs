@@ -22,82 +22,82 @@ use super::Stream;
 
 /// How often a quiet server is asked for a sign of life.
 pub const KEEPALIVE: Duration = Duration::from_secs(2);
-pub const MOST_SILENCE: Duration = Duration::from_secs(10);
+pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Silence is counted in ticks, so that time for which the controller was suspended is not held against a host.
 const TICK: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct Pulse {
-    heard: AtomicBool,
-    expected: AtomicBool,
-    silent: AtomicBool,
-    cut: AtomicBool,
+pub struct Liveness {
+    received: AtomicBool,
+    keepalives_expected: AtomicBool,
+    timed_out: AtomicBool,
+    closed: AtomicBool,
 }
 
-impl Pulse {
+impl Liveness {
     /// From now on the server answers keepalives. It does not while it logs us in.
-    pub fn expect(&self) {
-        self.expected.store(true, Relaxed);
+    pub fn expect_keepalives(&self) {
+        self.keepalives_expected.store(true, Relaxed);
     }
 
-    pub fn cut(&self) {
-        self.cut.store(true, Relaxed);
+    pub fn close(&self) {
+        self.closed.store(true, Relaxed);
     }
 
-    pub fn was_heard(&self) -> bool {
-        self.heard.load(Relaxed)
+    pub fn has_received(&self) -> bool {
+        self.received.load(Relaxed)
     }
 
-    pub fn fell_silent(&self) -> bool {
-        self.silent.load(Relaxed)
+    pub fn timed_out(&self) -> bool {
+        self.timed_out.load(Relaxed)
     }
 }
 
-pub struct Watched {
+pub struct MonitoredStream {
     stream: Stream,
-    pulse: Arc<Pulse>,
+    liveness: Arc<Liveness>,
     first_byte_within: Duration,
     ticks: Interval,
     quiet: Duration,
     write_waits: bool,
 }
 
-impl Watched {
-    pub fn new(stream: Stream, pulse: Arc<Pulse>, first_byte_within: Duration) -> Self {
+impl MonitoredStream {
+    pub fn new(stream: Stream, liveness: Arc<Liveness>, first_byte_within: Duration) -> Self {
         let mut ticks = interval_at(Instant::now() + TICK, TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { stream, pulse, first_byte_within, ticks, quiet: Duration::ZERO, write_waits: false }
+        Self { stream, liveness, first_byte_within, ticks, quiet: Duration::ZERO, write_waits: false }
     }
 
     fn wait<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
         while self.ticks.poll_tick(context).is_ready() {
             self.quiet += TICK;
         }
-        if !self.pulse.was_heard() {
-            self.pulse.silent.store(self.quiet >= self.first_byte_within, Relaxed);
-        } else if self.pulse.expected.load(Relaxed) {
-            self.pulse.silent.store(self.quiet >= MOST_SILENCE, Relaxed);
+        if !self.liveness.has_received() {
+            self.liveness.timed_out.store(self.quiet >= self.first_byte_within, Relaxed);
+        } else if self.liveness.keepalives_expected.load(Relaxed) {
+            self.liveness.timed_out.store(self.quiet >= SILENCE_TIMEOUT, Relaxed);
         }
-        if self.pulse.fell_silent() || self.pulse.cut.load(Relaxed) {
+        if self.liveness.timed_out() || self.liveness.closed.load(Relaxed) {
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         }
         Poll::Pending
     }
 }
 
-impl AsyncRead for Watched {
+impl AsyncRead for MonitoredStream {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let before = buf.filled().len();
         let Poll::Ready(read) = Pin::new(&mut self.stream).poll_read(context, buf) else { return self.wait(context) };
         if buf.filled().len() > before {
             self.quiet = Duration::ZERO;
-            self.pulse.heard.store(true, Relaxed);
+            self.liveness.received.store(true, Relaxed);
         }
         Poll::Ready(read)
     }
 }
 
-impl AsyncWrite for Watched {
+impl AsyncWrite for MonitoredStream {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, buf);
         let waited = std::mem::replace(&mut self.write_waits, written.is_pending());

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Prints the listeners' log, and the kernel's figures for the connections to a port.
 # Arguments: the listeners' process group or nothing, the port or nothing, how often to look, then the tokens to await.
-group=$1 port=$2 looks=$3
+group=$1 port=$2 polls=$3
 shift 3
 
 has_all() {
@@ -15,7 +15,7 @@ if [ -n "$group" ]; then
     size=0 grace=100
     while log=$(cat "/proc/$group/fd/2") && ! has_all "$@"; do
         if [ ${#log} = "$size" ] || [ $((grace -= 1)) -lt 0 ]; then
-            [ $((looks -= 1)) -gt 0 ] || break
+            [ $((polls -= 1)) -gt 0 ] || break
         fi
         size=${#log}
         sleep 0.04

@@ -10,15 +10,15 @@ use tokio::{sync::watch, time::timeout};
 use super::connection::Connection;
 
 /// The longest round trip over which `MOST_IN_FLIGHT` still fills a link of 1 Gbit/s.
-const NEAR: Duration = Duration::from_millis(3);
+const MAX_NEAR_ROUND_TRIP: Duration = Duration::from_millis(3);
 /// A busy moment on either side can only lengthen a round trip, so the shortest of a few is the truest.
 const PINGS: usize = 4;
-const MOST_IN_FLIGHT: u32 = 384 << 10;
+const MAX_IN_FLIGHT: u32 = 384 << 10;
 /// Some servers confirm nothing before much of their window is used.
-const PATIENCE: Duration = Duration::from_millis(250);
+const WINDOW_TIMEOUT: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub struct Pace(watch::Sender<Window>);
+pub struct UploadThrottle(watch::Sender<Window>);
 
 #[derive(Default)]
 struct Window {
@@ -27,7 +27,7 @@ struct Window {
     in_flight: u32,
 }
 
-impl Pace {
+impl UploadThrottle {
     pub async fn measure(&self, connection: &Connection) {
         for _ in 0..PINGS {
             let began = Instant::now();
@@ -38,7 +38,7 @@ impl Pace {
     }
 
     fn saw_round_trip(&self, time: Duration) {
-        self.0.send_modify(|window| window.is_limited |= time < NEAR);
+        self.0.send_modify(|window| window.is_limited |= time < MAX_NEAR_ROUND_TRIP);
     }
 
     /// The server has said that it takes this many more bytes.
@@ -52,8 +52,8 @@ impl Pace {
     /// Waits until these bytes may be sent.
     pub async fn admit(&self, bytes: usize) {
         let mut window = self.0.subscribe();
-        let has_room = window.wait_for(|window| !window.is_limited || window.in_flight < MOST_IN_FLIGHT);
-        let in_time = timeout(PATIENCE, has_room).await.is_ok();
+        let has_room = window.wait_for(|window| !window.is_limited || window.in_flight < MAX_IN_FLIGHT);
+        let in_time = timeout(WINDOW_TIMEOUT, has_room).await.is_ok();
         self.0.send_modify(|window| {
             window.is_limited &= in_time;
             window.in_flight = window.in_flight.saturating_add(bytes.try_into().unwrap_or(u32::MAX));
@@ -67,12 +67,12 @@ mod tests {
 
     use super::*;
 
-    fn after_a_megabyte(round_trip: Duration) -> Pace {
-        let pace = Pace::default();
-        pace.saw_round_trip(round_trip);
-        pace.saw_window(2 << 20);
-        pace.admit(1 << 20).now_or_never().unwrap();
-        pace
+    fn after_a_megabyte(round_trip: Duration) -> UploadThrottle {
+        let throttle = UploadThrottle::default();
+        throttle.saw_round_trip(round_trip);
+        throttle.saw_window(2 << 20);
+        throttle.admit(1 << 20).now_or_never().unwrap();
+        throttle
     }
 
     #[tokio::test]
@@ -86,8 +86,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_server_that_confirms_late_is_waited_for_once() {
-        let pace = after_a_megabyte(Duration::from_millis(1));
-        pace.admit(1 << 20).await;
-        assert!(pace.admit(1).now_or_never().is_some());
+        let throttle = after_a_megabyte(Duration::from_millis(1));
+        throttle.admit(1 << 20).await;
+        assert!(throttle.admit(1).now_or_never().is_some());
     }
 }
