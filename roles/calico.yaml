@@ -1,8 +1,9 @@
-# What the control-plane and worker hosts also need, unless Calico is off. The keys are described in docs/preflight.md.
+# This file lists what control-plane and worker hosts also need unless Calico is off. See docs/preflight.md for the
+# keys.
 - modules: { ip_set: IP_SET, nf_conntrack: NF_CONNTRACK, xt_set: NETFILTER_XT_SET }
   sysctls: { net.ipv4.ip_forward: "1" }
 
-# Under Kubernetes, Calico's image brings these along.
+# Under Kubernetes these programs are not needed on the host, because Calico's image contains them.
 - when: calico-on-hosts
   tools: [iptables, ipset]
 

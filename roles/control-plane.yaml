@@ -1,4 +1,4 @@
-# What a host of Kubernetes' control plane needs. The keys are described in docs/preflight.md.
+# This file lists what a host of the Kubernetes control plane needs. See docs/preflight.md for the keys.
 - minimum: { memory_mb: 1700, cores: 2 }
   tools: [ip, systemctl]
 

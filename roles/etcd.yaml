@@ -1,4 +1,4 @@
-# What a member of etcd needs. The keys are described in docs/preflight.md.
+# This file lists what a member of etcd needs. See docs/preflight.md for the keys.
 - minimum: { memory_mb: 512, disk_mb: 500 }
   advised: { memory_mb: 2000, cores: 2 }
   tools: [chmod, chown, dd, du, id, install, ip, journalctl, ln, mktemp, mv, stat, sync, systemctl, timeout]

@@ -1,4 +1,4 @@
-# What a host that runs workloads needs. The keys are described in docs/preflight.md.
+# This file lists what a host that runs workloads needs. See docs/preflight.md for the keys.
 - minimum: { memory_mb: 1000 }
   tools: [ip, systemctl]
 

@@ -1,4 +1,5 @@
-//! The controller's own room for a run. These only ever warn; its clock is judged with the hosts'.
+//! Checks the controller's free disk space and its limit on open files. These checks only warn. The controller's clock
+//! is checked in `checks/clock.rs`.
 
 use std::path::Path;
 
@@ -7,9 +8,9 @@ use rustix::process::{Resource, getrlimit};
 use super::{CheckId, CheckResult, Finding};
 use crate::report::bytes;
 
-/// A release of etcd, unpacked, and a snapshot of modest size.
+/// The bytes needed for an unpacked release of etcd and a snapshot of modest size.
 const ADVISED_SPACE: u64 = 500_000_000;
-/// Beside one for each host and one for a file that is on its way there.
+/// The open files needed in addition to two for each host, which are its connection and a file being uploaded.
 const SPARE_FILES: u64 = 64;
 
 pub fn check(state_folder: &Path, hosts: usize) -> Vec<Finding> {

@@ -1,4 +1,4 @@
-//! All that the checks judge: plain data, gathered by the survey and the flow probes.
+//! The input of the checks: plain data that the survey and the flow probes have gathered.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,28 +21,28 @@ use crate::{
 pub struct Evidence<'a> {
     pub cluster: &'a Cluster,
     pub observed: &'a Observed,
-    /// The etcd that new hosts get.
+    /// The version of etcd that new hosts get.
     pub version: Version,
-    /// The hosts that answer, in sorted order.
+    /// The hosts that answer, sorted by name.
     pub hosts: Vec<SurveyedHost<'a>>,
-    /// Those that do not, and why.
     pub unreachable: BTreeMap<&'a HostName, UnreachableHost>,
     pub flows: Vec<Flow>,
 }
 
+/// A host on which quorate could not log in, become root or finish the survey.
 pub struct UnreachableHost {
     pub roles: BTreeSet<Role>,
     pub is_selected: bool,
     pub error: Error,
 }
 
-/// A host that answers.
+/// A host that answers, with everything that is known about it.
 pub struct SurveyedHost<'a> {
     pub name: &'a HostName,
-    /// A member has the role etcd, whatever the inventory says.
+    /// The roles of the host. A member of the cluster has the role etcd, even if the inventory does not say so.
     pub roles: BTreeSet<Role>,
     pub runs_calico: bool,
-    /// Otherwise it only serves as the far end of a flow or of a comparison.
+    /// Whether the host is to be checked. An unselected host serves only as the far end of a flow, or for comparison.
     pub is_selected: bool,
     pub needs: Needs,
     pub machine: &'a Machine,
@@ -52,7 +52,7 @@ pub struct SurveyedHost<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    /// What is known before any probe.
+    /// Collects what is known before the survey and the probes have run.
     pub fn new(
         cluster: &'a Cluster,
         observed: &'a Observed,
@@ -97,10 +97,10 @@ impl<'a> Evidence<'a> {
         self.hosts.iter().filter(|host| host.is_selected)
     }
 
-    /// Another name under which the inventory lists the same machine.
+    /// Returns another entry of the inventory that is the same machine as `host`.
     pub fn duplicate_of(&self, host: &SurveyedHost) -> Option<&SurveyedHost<'a>> {
         let boot = host.survey.boot_id()?;
-        // Containers share their kernel's boot, and copies of a running virtual machine do too.
+        // The boot id is not enough, because containers share it, and so do clones of a running virtual machine.
         let is_same = |other: &&SurveyedHost| {
             other.survey.boot_id() == Some(boot) && other.machine.facts.interfaces == host.machine.facts.interfaces
         };
@@ -113,7 +113,8 @@ impl SurveyedHost<'_> {
         self.roles.contains(&role)
     }
 
-    /// For a member that the inventory no longer lists, this comes from its config, and so does `advertise`.
+    /// Returns the IP address that the host uses. For a member that the inventory no longer lists, this address and the
+    /// advertised one come from the member's etcd config.
     pub fn ip(&self) -> Option<IpAddr> {
         self.machine.addressing.as_ref().map(|own| own.ip).or(self.settings().map(|settings| settings.ip))
     }

@@ -1,4 +1,4 @@
-//! What a check says: of one host, of one flow, or of the whole.
+//! What a check has found about one host, one flow or the whole cluster.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{CheckId, Message, fix::Fix, needs::Port};
 use crate::{host::HostName, inventory::Ignore};
 
-/// From the least grave to the gravest.
+/// The variants are ordered from the least severe to the most severe.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -20,10 +20,11 @@ pub enum Status {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Finding {
     pub id: CheckId,
-    /// For a flow, its destination. `None` for the controller and for the cluster as a whole.
+    /// The host that the finding is about, which for a flow is the destination. It is `None` for the controller and for
+    /// the cluster as a whole.
     pub host: Option<HostName>,
     pub status: Status,
-    /// Does not name `host`, so that equal findings on many hosts can be told in one line.
+    /// The message does not name `host`, so that equal findings on many hosts can be printed as one line.
     pub message: Message,
     pub help: Option<String>,
     #[serde(flatten)]
@@ -32,6 +33,7 @@ pub struct Finding {
     pub fix: Option<Fix>,
 }
 
+/// The source and the port of the flow that a finding is about.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct FlowEnd {
     pub from: HostName,
@@ -59,16 +61,18 @@ impl Finding {
         self.flow.as_ref().is_some_and(|flow| flow.blocked.is_some())
     }
 
+    /// Returns the host of the finding, and for a flow also its source.
     pub fn hosts(&self) -> impl Iterator<Item = &HostName> {
         self.host.iter().chain(self.flow.as_ref().map(|flow| &flow.from))
     }
 
-    /// A flow involves both of its ends, and a finding without a host involves any host.
+    /// Returns whether the finding concerns any of `hosts`. A flow concerns both of its ends, and a finding without a
+    /// host concerns every host.
     pub fn involves(&self, hosts: &BTreeSet<HostName>) -> bool {
         self.hosts().any(|host| hosts.contains(host)) || self.host.is_none() && !hosts.is_empty()
     }
 
-    /// What the operator has accepted is neither a failure nor ours to fix.
+    /// If `ignored` covers this finding, turns a failure into a warning and drops the fix.
     pub fn apply_ignores(&mut self, ignored: &[Ignore]) {
         let covers = |ignore: &Ignore| {
             ignore.check.parse() == Ok(self.id)

@@ -1,4 +1,4 @@
-//! Blocked flows, drawn as a grid of sources and destinations.
+//! Draws blocked flows as a grid of sources and destinations.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,8 @@ use crate::{
     report::{count, table},
 };
 
-/// For each port with blocked flows, who cannot reach whom, and what to do. Hosts that fare alike share a row or column.
+/// Returns a grid for each port that has blocked flows. The grid shows which hosts cannot reach which, and what to do.
+/// Hosts with the same results share a row or a column.
 pub fn grids<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<String> {
     let mut ports = BTreeMap::<Port, Vec<&Finding>>::new();
     for finding in findings.into_iter().filter(|finding| finding.is_blocked()) {
@@ -51,7 +52,7 @@ fn grid(port: Port, findings: &[&Finding]) -> String {
     lines.join("\n")
 }
 
-/// Some hosts, and how each of them fares with each host at the other end.
+/// Hosts with the same results, and how their flow to each host at the other end is blocked.
 type HostGroup<'a> = (Vec<&'a HostName>, BTreeMap<&'a HostName, Blockage>);
 
 fn group_hosts<'a>(cells: impl Iterator<Item = (&'a HostName, &'a HostName, Blockage)>) -> Vec<HostGroup<'a>> {

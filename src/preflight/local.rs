@@ -1,4 +1,4 @@
-//! The checks of a single host, for the machine that quorate runs on: without SSH, an inventory or root.
+//! Runs the single-host checks on the machine that quorate runs on, without SSH, an inventory or root.
 
 use std::{collections::BTreeSet, path::Path, process::Stdio};
 
@@ -19,7 +19,7 @@ use crate::{
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// `cluster` has this machine as its one host.
+/// Checks this machine, which must be the only host of `cluster`.
 pub async fn examine(cluster: &Cluster) -> Result<Vec<Finding>> {
     let names: BTreeSet<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
     let etcd = if cluster.hosts_with(Role::Etcd).count() > 0 { installation(cluster) } else { Installation::default() };
@@ -50,7 +50,7 @@ fn applies_locally(id: CheckId) -> bool {
     }
 }
 
-/// What cannot be asked here stays unanswered, and its check says so.
+/// Runs a survey script on this machine. If the script cannot run, its output is empty and the checks report a skip.
 async fn run_script(script: SurveyScript) -> String {
     let mut shell = tokio::process::Command::new("/bin/sh");
     shell.args(["-uc", script.text, "quorate"]).args(script.arguments);
@@ -71,6 +71,7 @@ fn facts() -> Facts {
     Facts { machine: System::cpu_arch(), interfaces, ..Facts::default() }
 }
 
+/// Looks for an installation of etcd on this machine, in ways that need no root.
 fn installation(cluster: &Cluster) -> Installation {
     let marker = std::fs::read_to_string(layout::MARKER).ok().and_then(|text| Marker::parse(&text).ok());
     let mut etcd = Installation { marker, ..Installation::default() };

@@ -1,4 +1,8 @@
-//! Probes, and pure checks over their results.
+//! Checks whether hosts are fit for their roles, before anything is installed on them.
+//!
+//! `run` gathers `evidence` with `survey` (facts about each host) and `flows` (traffic between hosts). The pure
+//! functions in `checks` and `calico` compare that evidence with the `needs` of each role, and return findings.
+//! `wording` and `grid` print the findings, and `fix` repairs what `--fix` can repair.
 
 mod calico;
 mod check_result;
@@ -37,17 +41,18 @@ use crate::{
     report::Report,
 };
 
-/// What a plan asks of preflight.
+/// The hosts that a plan wants checked, and the options of the run.
 pub struct Scope {
-    /// The hosts being installed or changed. A failure elsewhere does not stop the plan.
+    /// The hosts that the plan installs or changes. A failure on any other host does not stop the plan.
     pub blocking: BTreeSet<HostName>,
-    /// The etcd that they get.
+    /// The version of etcd that the plan installs.
     pub version: Version,
     pub fix: bool,
     pub dry_run: bool,
 }
 
-/// Fails with every problem of the blocking hosts at once. What it fixes is added to `fixed`, even if it fails.
+/// Runs the checks for a plan, and fails with every problem of the blocking hosts at once. The fixes are recorded in
+/// `fixed`, even when this function fails.
 pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fixed: &mut Fixed) -> Result<()> {
     let mut judged = scope.blocking.clone();
     judged.extend(observer.cluster.hosts.iter().filter(|_| scope.fix).map(|host| host.name.clone()));
@@ -75,7 +80,8 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
     verdict(&findings)
 }
 
-/// A member that is cut off may be the very thing that the plan mends, so no flow of its may stop the plan.
+/// Turns a failed flow to or from a member that is down into a skip. The plan may be about to repair that very member,
+/// so its flows must not stop the plan.
 fn skip_flow_of_down_member(finding: &mut Finding, observed: &Observed) {
     let is_down = |host| observed.member_on(host).is_some_and(|member| member.started && !member.is_up());
     if finding.flow.is_some()
@@ -88,13 +94,13 @@ fn skip_flow_of_down_member(finding: &mut Finding, observed: &Observed) {
     }
 }
 
-/// The error that names every failure, if there is one.
+/// Fails with an error that names every failed check, if any check failed.
 pub fn verdict(findings: &[Finding]) -> Result<()> {
     let failures: Vec<&Finding> = findings.iter().filter(|finding| finding.status == Status::Fail).collect();
     if failures.is_empty() { Ok(()) } else { Err(wording::error(&failures)) }
 }
 
-/// A slip in `--ignore` or `preflight.ignore` must not pass for a check that is accepted.
+/// Rejects an unknown check or host in `--ignore` or `preflight.ignore`, so that a typo does not go unnoticed.
 pub fn require_known_ignores(cluster: &Cluster) -> Result<()> {
     let ids: Vec<String> = checks::ids().map(|id| id.to_string()).collect();
     let ids: Vec<&str> = ids.iter().map(String::as_str).collect();

@@ -1,4 +1,4 @@
-//! What a host needs for its roles: the files of `roles/`, applied to one inventory.
+//! Works out what a host needs for its roles, by applying the files in `roles/` to the inventory.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -47,7 +47,7 @@ impl Resources {
     }
 }
 
-/// The sum over a host's roles.
+/// The combined needs of all the roles of one host.
 #[derive(Debug, Clone, Default)]
 pub struct Needs {
     pub minimum: Resources,
@@ -56,13 +56,13 @@ pub struct Needs {
     /// Each kernel module, with its option in the kernel's config.
     pub modules: BTreeMap<String, String>,
     pub sysctls: BTreeMap<String, String>,
-    /// The ports that nothing else may hold.
+    /// The ports that no other program may hold.
     pub binds: BTreeSet<Port>,
-    /// Who must reach which of its ports.
+    /// Each port of the host, with a role whose hosts must be able to reach that port.
     pub flows: BTreeSet<(Role, Port)>,
 }
 
-/// A role's file is a list of these.
+/// One entry of a role's file. The entry applies only if its `when` condition holds.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Block {
@@ -133,6 +133,7 @@ impl PortRule {
     }
 }
 
+/// The parsed files of `roles/`.
 pub struct Roles {
     roles: BTreeMap<Role, Vec<Block>>,
     calico: Vec<Block>,
@@ -140,8 +141,10 @@ pub struct Roles {
 
 impl Roles {
     pub fn load() -> Result<Self> {
-        let parse =
-            |text| serde_yaml::from_str(text).map_err(|e| Error::failed(ErrorId::Bug, format!("a role's file: {e}")));
+        let parse = |text| {
+            serde_yaml::from_str(text)
+                .map_err(|e| Error::failed(ErrorId::Bug, format!("a built-in file of roles/ is invalid: {e}")))
+        };
         let roles = [
             (Role::Etcd, parse(include_str!("../../roles/etcd.yaml"))?),
             (Role::ControlPlane, parse(include_str!("../../roles/control-plane.yaml"))?),

@@ -1,4 +1,5 @@
-//! The course of a preflight: survey, probe and judge; and to fix, show, do and check again.
+//! Runs preflight: surveys the hosts, probes the flows and evaluates the checks. With `--fix` it then shows the fixes,
+//! applies them and checks again.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,22 +17,22 @@ use crate::{
     report::{Event, Report, table},
 };
 
-/// How often a wrong clock is looked at again after its time service was started, and the pause before each look.
+/// How many times a wrong clock is checked again after its time service was started, and the pause before each check.
 const CLOCK_RECHECKS: (usize, Duration) = (5, Duration::from_secs(3));
 
 pub struct Run<'a> {
     pub observer: &'a Observer<'a>,
     pub report: &'a Report,
-    /// The hosts to check and to fix. The others only serve as the far ends of flows.
+    /// The hosts to check and to fix. The other hosts serve only as the far ends of flows.
     pub judged: BTreeSet<HostName>,
     pub version: Version,
     pub dry_run: bool,
 }
 
-/// The fixes of a run.
+/// The fixes that a run has planned.
 #[derive(Default)]
 pub struct Fixed {
-    /// Each with its host and the id of its check.
+    /// Each fix, with its host and the check that asked for it.
     planned: Vec<(HostName, CheckId, Fix)>,
 }
 
@@ -40,6 +41,7 @@ impl Fixed {
         self.planned.iter().map(|(host, _, fix)| (Some(host.as_str()), fix.to_string()))
     }
 
+    /// Returns whether a fix is planned for the host and the check of `finding`.
     pub(super) fn covers(&self, finding: &Finding) -> bool {
         self.planned.iter().any(|(host, id, _)| Some(host) == finding.host.as_ref() && *id == finding.id)
     }
@@ -53,7 +55,7 @@ impl Fixed {
 }
 
 impl Run<'_> {
-    /// Leaves no trace on any host.
+    /// Runs every check. No file or process stays behind on any host.
     pub async fn examine(&self) -> Result<Vec<Finding>> {
         self.report.phase("check the hosts");
         let Observer { cluster, fleet, keyring, .. } = self.observer;
@@ -67,7 +69,7 @@ impl Run<'_> {
         Ok(findings)
     }
 
-    /// Returns what is found after the fixes. A dry run only shows them.
+    /// Applies the fixes, and returns the findings of a second round of checks. A dry run only shows the fixes.
     pub async fn fix(&self, fixed: &mut Fixed) -> Result<Vec<Finding>> {
         let findings = self.examine().await?;
         let planned = findings.iter().filter_map(|it| Some((it.host.clone()?, it.id, it.fix.clone()?)));
@@ -98,7 +100,7 @@ impl Run<'_> {
                 findings = self.examine().await?;
             }
         }
-        // Whether what is left still matters is for the checks to say.
+        // A failed fix is only a warning. If the problem remains, its check has just reported it again.
         let failure = |(host, id, error): (&HostName, _, Error)| {
             let help = "remove the cause of this error on the host, then run `quorate preflight --fix` again";
             CheckResult::warn(format!("--fix {}", error.message), help).on(host).into_finding(id)
@@ -107,7 +109,7 @@ impl Run<'_> {
         Ok(findings)
     }
 
-    /// One fix that fails does not keep the others from being tried.
+    /// Applies the fixes of one host, and returns those that failed. A failure does not stop the remaining fixes.
     async fn apply<'h>(&self, name: &'h HostName, fixed: &Fixed) -> Vec<(&'h HostName, CheckId, Error)> {
         let mut failed = Vec::new();
         for (_, id, fix) in fixed.planned.iter().filter(|(host, ..)| host == name) {

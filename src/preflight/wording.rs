@@ -1,4 +1,4 @@
-//! Findings as text: equal ones in one line.
+//! Formats findings as text. Equal findings on several hosts share one line.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,10 +11,10 @@ use crate::{
     report::{count, list, printable},
 };
 
-/// Beyond this many, the report counts hosts instead of naming them.
+/// The report names at most this many hosts in a line, and counts the rest.
 pub const MAX_NAMES: usize = 12;
 
-/// Findings that differ only in their host, or in the source of their flow.
+/// A set of findings that differ only in their host, or in the source of their flow.
 struct Group<'a> {
     first: &'a Finding,
     hosts: BTreeSet<&'a HostName>,
@@ -28,10 +28,12 @@ fn groups<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Group<'a>>
         sources: first.flow.iter().map(|flow| &flow.from).collect(),
     };
     let by_message = merge(findings.into_iter().map(single), |group| group.first.message.clone());
-    // Sources are merged only where they fail to reach the very same hosts, so that a line implies no other pair.
+    // Sources are merged only if their destinations are exactly the same. Otherwise the line would imply a blocked flow
+    // between two hosts that can reach each other.
     merge(by_message, |group| (group.first.message.text_for(""), group.hosts.clone()))
 }
 
+/// Merges the groups that have the same id, status, help and `key`, and keeps their order.
 fn merge<'a, K: Ord>(all: impl IntoIterator<Item = Group<'a>>, key: impl Fn(&Group<'a>) -> K) -> Vec<Group<'a>> {
     let (mut merged, mut places) = (Vec::<Group>::new(), BTreeMap::new());
     for group in all {
@@ -55,6 +57,7 @@ impl Group<'_> {
     }
 }
 
+/// Lists up to `max_names` hosts by name, and counts the rest.
 pub fn names(hosts: &[&HostName], max_names: usize) -> String {
     let shown = hosts.iter().take(max_names).map(ToString::to_string);
     list(shown.chain((hosts.len() > max_names).then(|| format!("{} more", hosts.len() - max_names))))
@@ -64,7 +67,7 @@ pub fn hosts(hosts: &[&HostName]) -> String {
     names(hosts, MAX_NAMES)
 }
 
-/// The whole report, the gravest last, where a terminal leaves it in sight. `in_full` spells out every pass.
+/// Returns the whole report. Failures come last, so that they stay visible in a terminal. `verbose` lists every pass.
 pub fn report(findings: &[Finding], verbose: bool) -> String {
     let max_names = if verbose { usize::MAX } else { MAX_NAMES };
     let with = |status| findings.iter().filter(move |finding| finding.status == status);
@@ -79,7 +82,7 @@ pub fn report(findings: &[Finding], verbose: bool) -> String {
     };
     let mut lines = Vec::new();
     for passes in groups(with(Status::Pass)).chunk_by(|a, b| a.first.id == b.first.id) {
-        // Which address each host uses is what the operator must look at, even where nothing is wrong.
+        // Every host's address is shown, because the operator should confirm it even when nothing is wrong.
         let line_limit = |group: &Group| if verbose || group.first.id == CheckId::Address { max_names } else { 1 };
         let shown = passes.first().map_or(0, line_limit).min(passes.len());
         for (index, group) in passes.iter().take(shown).enumerate() {
@@ -104,7 +107,7 @@ pub fn report(findings: &[Finding], verbose: bool) -> String {
     lines.join("\n")
 }
 
-/// One line for each group of warnings.
+/// Returns one line for each group of warnings.
 pub fn warnings(findings: &[Finding]) -> Vec<String> {
     let line = |group: &Group| {
         format!("[{}] {}; {}", group.first.id, group.text(MAX_NAMES), group.first.help.as_deref().unwrap_or_default())
@@ -112,7 +115,7 @@ pub fn warnings(findings: &[Finding]) -> Vec<String> {
     groups(findings.iter().filter(|finding| finding.status == Status::Warn)).iter().map(line).collect()
 }
 
-/// Names every host and problem of `failures`.
+/// Returns an error that names every host and every problem in `failures`.
 pub fn error(failures: &[&Finding]) -> Error {
     let groups = groups(failures.iter().copied());
     let hosts: BTreeSet<&HostName> = failures.iter().filter_map(|finding| finding.host.as_ref()).collect();
@@ -126,7 +129,7 @@ pub fn error(failures: &[&Finding]) -> Error {
             None => error,
         }
     });
-    error.help("fix these and run it again, or accept one with --ignore CHECK[:HOST]")
+    error.help("fix these problems and run the command again, or accept a failed check with --ignore CHECK[:HOST]")
 }
 
 #[cfg(test)]

@@ -36,7 +36,8 @@ impl CalicoFix {
             Self::ConfigureNetworkManager => {
                 let devices = ["cali*", "tunl*", "vxlan.calico", "vxlan-v6.calico", "wireguard.cali", "wg-v6.cali"];
                 let devices = devices.map(|name| format!("interface-name:{name}")).join(";");
-                // `+=` keeps what other files leave unmanaged, and a reload, unlike a restart, touches no connection.
+                // `+=` keeps the devices that other files mark as unmanaged. A reload, unlike a restart, interrupts no
+                // connection.
                 write(host, UNMANAGED_FILE, format!("[keyfile]\nunmanaged-devices+={devices}\n")).await?;
                 run(host, Script::new("reload NetworkManager", "systemctl reload NetworkManager.service")).await
             }

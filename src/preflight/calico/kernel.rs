@@ -1,4 +1,5 @@
-//! `kernel`: it has what Calico uses. A feature fails only where it is proven to be neither built in nor loadable.
+//! The `kernel` check: the kernel has the modules and sysctls that Calico needs. A module fails the check only if there
+//! is proof that it is neither built in nor loadable.
 
 use super::{CalicoFix, sysctl_path};
 use crate::{
@@ -6,7 +7,7 @@ use crate::{
     report::list,
 };
 
-/// The oldest that Calico supports.
+/// The oldest version of Linux that Calico supports.
 const OLDEST_KERNEL: (u32, u32) = (5, 10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,10 +30,10 @@ pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
         let message = format!("Linux {release} has {} neither built in nor loadable", list(missing));
         CheckResult::fail(
             message,
-            "install the kernel's extra modules and reboot, and see that /etc/modprobe.d allows them",
+            "install the kernel's extra modules and reboot, and check that /etc/modprobe.d does not block them",
         )
     } else if !unknown.is_empty() {
-        CheckResult::skip(format!("Linux {release} has no list of modules that tells of {}", list(unknown)))
+        CheckResult::skip(format!("Linux {release} has no list of modules, so {} could not be checked", list(unknown)))
     } else {
         CheckResult::pass(format!("Linux {release} has {}", list(needs.modules.keys())))
     };
@@ -61,14 +62,14 @@ fn feature(survey: &Survey, module: &str, option: &str) -> Feature {
         |line: &&str| line.starts_with("install ") && (line.ends_with("/false") || line.ends_with("/true"));
     let is_locked = survey.lists("/proc/sys/kernel/modules_disabled", "1");
     match output.as_slice() {
-        // modprobe has nothing to do for what is built in.
+        // modprobe prints no steps for a module that is built in.
         ["loaded" | "found"] => Feature::Present,
         [steps @ .., "found"] if !is_locked && !steps.iter().any(is_blocked) => Feature::Loadable,
         [.., "found" | "absent"] => Feature::Missing,
         _ => match survey.lines("kernel-config").find_map(|line| line.strip_prefix(&format!("CONFIG_{option}="))) {
             Some("y") => Feature::Present,
             None if survey.text("kernel-config").contains("CONFIG_NET=") => Feature::Missing,
-            // A container has no modules of its own, and its host may load them.
+            // A container has no modules of its own, but the machine that it runs on may load them.
             _ => Feature::Unknown,
         },
     }

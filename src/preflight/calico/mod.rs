@@ -14,11 +14,11 @@ use crate::inventory::Cluster;
 pub fn survey_script(cluster: &Cluster, host: &SurveyedHost) -> SurveyScript {
     let family = if cluster.calico.pod_cidr.addr().is_ipv4() { "-4" } else { "-6" };
     let sysctls = host.needs.sysctls.keys().map(|key| sysctl_path(key));
-    // Every kernel has NET, so that line shows that the config could be read.
+    // Every kernel has CONFIG_NET, so finding that option proves that the kernel's config could be read.
     let options = host.needs.modules.values().fold("NET".to_owned(), |all, option| format!("{all}|{option}"));
     let modules = host.needs.modules.keys().cloned();
     let arguments = [family.into(), options].into_iter().chain(modules).chain(sysctls).collect();
-    SurveyScript { name: "read its kernel's settings", text: include_str!("survey.sh"), arguments }
+    SurveyScript { name: "read the kernel's settings", text: include_str!("survey.sh"), arguments }
 }
 
 fn sysctl_path(key: &str) -> String {

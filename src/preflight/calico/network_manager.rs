@@ -1,11 +1,11 @@
-//! `network-manager`: neither NetworkManager nor systemd-networkd would take over Calico's devices.
+//! The `network-manager` check: neither NetworkManager nor systemd-networkd would take over Calico's devices.
 
 use std::collections::BTreeMap;
 
 use super::CalicoFix;
 use crate::preflight::{CheckResult, Evidence, SurveyedHost, fix::Fix, or_pass, survey::Survey};
 
-/// A name such as Calico gives to a workload's device.
+/// An example of the names that Calico gives to the devices of workloads.
 const DEVICE: &str = "cali0123456789a";
 
 pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
@@ -17,14 +17,15 @@ fn network_manager(survey: &Survey) -> Option<CheckResult> {
     let mut lines =
         survey.sections().filter(|(path, _)| path.contains("/NetworkManager/")).flat_map(|(_, text)| text.lines());
     let is_configured = lines.any(|line| !line.trim_start().starts_with('#') && line.contains("interface-name:cali*"));
-    let help = "list interface-name:cali* and Calico's tunnels as unmanaged-devices in its conf.d; --fix does that";
+    let help = "list interface-name:cali* and Calico's tunnels as unmanaged-devices in /etc/NetworkManager/conf.d; --fix does that";
     (survey.runs("NetworkManager") && !is_configured).then(|| {
         CheckResult::warn("NetworkManager would take over Calico's devices", help)
             .fixed_by(Fix::Calico(CalicoFix::ConfigureNetworkManager))
     })
 }
 
-/// The first file by name that matches a device decides, and one in /etc hides its namesakes elsewhere.
+/// networkd applies the first file, in order of name, that matches a device. A file in /etc hides the files of the same
+/// name in other folders.
 fn networkd(survey: &Survey) -> Option<CheckResult> {
     let mut files = BTreeMap::new();
     for (path, text) in survey.sections().filter(|(path, _)| path.ends_with(".network")) {
@@ -35,11 +36,13 @@ fn networkd(survey: &Survey) -> Option<CheckResult> {
         !conditions.is_empty() && conditions.iter().all(|(key, values)| matches(key, values))
     })?;
     let is_left_alone = settings(text, "[Link]").get("Unmanaged").is_some_and(|it| matches!(it[..], ["yes" | "true"]));
-    let help = "narrow its [Match], or put a file before it that has Name=cali* and Unmanaged=yes";
+    let help =
+        "narrow the [Match] section of that file, or add a file that sorts before it with Name=cali* and Unmanaged=yes";
     (!is_left_alone)
         .then(|| CheckResult::warn(format!("systemd-networkd would take over Calico's devices by {path}"), help))
 }
 
+/// Returns the values of each key in one section of a `.network` file.
 fn settings<'a>(text: &'a str, section: &str) -> BTreeMap<&'a str, Vec<&'a str>> {
     let lines = text.lines().map(str::trim).skip_while(|line| *line != section).skip(1);
     let lines = lines.take_while(|line| !line.starts_with('[')).filter(|line| !line.starts_with(['#', ';']));
@@ -50,6 +53,7 @@ fn settings<'a>(text: &'a str, section: &str) -> BTreeMap<&'a str, Vec<&'a str>>
     settings
 }
 
+/// Returns whether a condition of a `[Match]` section holds for a Calico device.
 fn matches(key: &str, patterns: &[&str]) -> bool {
     let value = match key {
         "Name" => DEVICE,

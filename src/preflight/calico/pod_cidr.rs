@@ -1,4 +1,4 @@
-//! `pod-cidr`: Calico's pool overlaps none of the host's networks.
+//! The `pod-cidr` check: Calico's address pool overlaps none of the host's networks.
 
 use std::net::IpAddr;
 
@@ -15,7 +15,7 @@ pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
 
 fn evaluate(pool: IpNet, interfaces: &[Interface], survey: &Survey) -> CheckResult {
     if survey.lacks("ip") {
-        return CheckResult::skip("there is no ip to ask");
+        return CheckResult::skip("the `ip` program is not installed");
     }
     let help = "set `calico.pod_cidr` to a range that none of your networks uses";
     let overlaps = |net: &IpNet| pool.contains(&net.trunc()) || net.trunc().contains(&pool);
@@ -27,7 +27,7 @@ fn evaluate(pool: IpNet, interfaces: &[Interface], survey: &Survey) -> CheckResu
         Some(route) if pool.contains(&route) => {
             CheckResult::fail(format!("the pool {pool} covers its route to {route}"), help)
         }
-        // A wide route says little about what is in use behind it.
+        // This is only a warning, because a wide route does not show which of its addresses are in use.
         Some(route) => CheckResult::warn(format!("the pool {pool} hides a part of its route to {route}"), help),
         None => CheckResult::pass(format!("{pool} overlaps none of its networks")),
     }
@@ -37,7 +37,8 @@ fn is_calico_device(device: &str) -> bool {
     device.contains("cali") || device == "tunl0"
 }
 
-/// Where a line of `ip route` leads, unless it is Calico's own, leads nowhere, or is a default route or half of one.
+/// Returns the destination of a line of `ip route`. Returns `None` for Calico's own routes, for routes that lead
+/// nowhere, and for a default route or one half of it (a /1).
 fn foreign_route(line: &str) -> Option<IpNet> {
     let after = |key| line.split_whitespace().skip_while(|word| *word != key).nth(1).unwrap_or_default();
     let first = line.split_whitespace().next()?;

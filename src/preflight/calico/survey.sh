@@ -1,6 +1,6 @@
 #!/bin/sh
-# Prints what bears on Calico: routes, kernel modules, sysctls, and the rules of the interface managers.
-# Arguments: -4 or -6, the kernel's options of interest with | between them, the names of modules and the paths of sysctls.
+# Prints the facts for Calico's checks: routes, kernel modules, sysctls, and the config of NetworkManager and networkd.
+# Arguments: -4 or -6, kernel config options joined by |, then the names of modules and the paths of sysctls.
 section() { printf '\n==> %s <==\n' "$1"; }
 
 section routes

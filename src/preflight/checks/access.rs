@@ -1,4 +1,4 @@
-//! `ssh` and `sudo`: quorate can log in, and become root.
+//! The `ssh` and `sudo` checks: quorate can log in, and can become root.
 
 use crate::{
     error::{Error, ErrorId},

@@ -1,4 +1,5 @@
-//! `address`: the host has the address that it is to use, and its peers see one that its certificate holds.
+//! The `address` check: the host has the address that it is meant to use, and its peers see a source address that its
+//! certificate holds.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,19 +13,19 @@ use crate::{
     report::list,
 };
 
-/// How the names of interfaces start that lead to containers and guests, and so to no peer.
+/// The name prefixes of interfaces that lead to containers and virtual machines, and therefore not to a peer.
 const VIRTUAL_INTERFACES: [&str; 11] =
     ["docker", "br-", "virbr", "lxc", "lxd", "podman", "cni", "flannel", "kube-", "tunl", "nodelocaldns"];
 
 pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     let facts = &host.machine.facts;
     if host.survey.lacks("ip") {
-        return vec![CheckResult::skip("there is no ip to ask")];
+        return vec![CheckResult::skip("the `ip` program is not installed")];
     }
     let Some(own) = &host.machine.addressing else {
         return vec![CheckResult::fail(
             "it has no address but loopback",
-            "give it one, or set `ip` for it in the inventory",
+            "give the host an address, or set its `ip` in the inventory",
         )];
     };
     let is_virtual =
@@ -33,7 +34,8 @@ pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     let named = |interface: &&Interface| format!("{} on {}", interface.net.addr(), interface.name);
     if !facts.has(own.ip) {
         let has = if candidates.is_empty() { "none".into() } else { list(candidates.iter().map(named)) };
-        let help = "set `ip` to an address of the host; one that NAT forwards to it belongs in `advertise`";
+        let help =
+            "set `ip` to an address of the host; an address that NAT forwards to the host belongs in `advertise`";
         return vec![CheckResult::fail(format!("its ip {} is on no interface: it has {has}", own.ip), help)];
     }
     let chosen = format!("uses {}, {}", own.ip, own.origin);
@@ -42,17 +44,21 @@ pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
         |other: &&Interface| other.net.addr().is_ipv4() == own.ip.is_ipv4() && Some(&other.name) != interface;
     let alternatives: Vec<String> = candidates.into_iter().filter(is_alternative).map(|other| named(&other)).collect();
     let doubt = (!alternatives.is_empty() && !matches!(own.origin, Origin::Given | Origin::InUse)).then(|| {
-        CheckResult::warn(format!("{chosen}, but also has {}", list(alternatives)), "choose with `ip` in the inventory")
+        CheckResult::warn(
+            format!("{chosen}, but also has {}", list(alternatives)),
+            "set the host's `ip` in the inventory to choose one",
+        )
     });
     or_pass(sources_outside_certificate(evidence, host).into_iter().chain(doubt), chosen)
 }
 
-/// What its peer certificate will hold.
+/// Returns the names and addresses that the host's peer certificate will hold.
 pub fn certificate_addresses(evidence: &Evidence, host: &SurveyedHost) -> BTreeSet<Address> {
     let ips = host.ip().into_iter().chain(host.machine.facts.sources.values().copied()).map(Address::from);
     ips.chain(host.advertise().cloned()).chain(evidence.cluster.pki.sans.iter().cloned()).collect()
 }
 
+/// Reports each source address that a peer saw but that the host's certificate would not hold.
 fn sources_outside_certificate(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     let certificate_addresses = certificate_addresses(evidence, host);
     let mut seen_by = BTreeMap::<IpAddr, Vec<_>>::new();
@@ -63,7 +69,8 @@ fn sources_outside_certificate(evidence: &Evidence, host: &SurveyedHost) -> Vec<
             seen_by.entry(source).or_default().push(&flow.to);
         }
     }
-    // etcd matches a wildcard against the reverse lookup of the source, which only it can do at that moment.
+    // etcd matches a wildcard against a reverse lookup of the source address. The result of that lookup cannot be
+    // predicted here, so a wildcard turns the failure into a warning.
     let may_match = certificate_addresses.iter().any(|name| name.to_string().starts_with("*."));
     let result = |(source, peers)| {
         let message = format!("its packets reach {} from {source}, which its certificate would not hold", list(peers));

@@ -1,4 +1,4 @@
-//! `clock`: the hosts agree on the time. Only a difference beyond the error of measuring counts.
+//! The `clock` check: the hosts agree on the time. Only a difference that exceeds the measurement error counts.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use crate::{
     report::duration,
 };
 
-/// In seconds. etcd itself complains from here on.
+/// The largest difference allowed, in seconds. etcd itself logs warnings above it.
 const LIMIT: f64 = 1.0;
 
 pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
@@ -22,7 +22,7 @@ pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
 
 fn evaluate(mut clocks: Vec<(&HostName, Offset)>) -> Vec<CheckResult> {
     clocks.sort_by(|a, b| a.1.middle().total_cmp(&b.1.middle()));
-    // The median stands for the right time. Between two, the controller decides.
+    // The median clock is taken to be right. If there are two medians, the one nearer to the controller's clock wins.
     let middles = [clocks.len().saturating_sub(1) / 2, clocks.len() / 2].into_iter().filter_map(|n| clocks.get(n));
     let Some(median) = middles.min_by(|a, b| a.1.middle().abs().total_cmp(&b.1.middle().abs())) else { return vec![] };
     let slowest = clocks.iter().min_by(|a, b| a.1.max.total_cmp(&b.1.max));
@@ -39,16 +39,20 @@ fn evaluate(mut clocks: Vec<(&HostName, Offset)>) -> Vec<CheckResult> {
                 "start its time service, or step its clock with `chronyc makestep` while etcd is stopped there",
             ),
             None if clocks.len() == 1 => CheckResult::skip("there is no other host to compare it with"),
-            None if own.error() > LIMIT => {
-                CheckResult::skip(format!("it answers too slowly to tell: the error is {}", span(own.error())))
-            }
+            None if own.error() > LIMIT => CheckResult::skip(format!(
+                "it answers too slowly for its clock to be compared: the measurement error is {}",
+                span(own.error())
+            )),
             None => CheckResult::pass(format!("within {LIMIT} s of the others")),
         };
         result.on(name)
     };
     let controller = (Offset::CONTROLLER.gap(median.1) > LIMIT).then(|| {
         let message = format!("this machine's clock is {} that of the hosts", difference(Offset::CONTROLLER, median.1));
-        CheckResult::warn(message, "set it right with `timedatectl set-ntp true`, or else the hosts' clocks")
+        CheckResult::warn(
+            message,
+            "run `timedatectl set-ntp true` on this machine; if its clock is right, correct the hosts' clocks",
+        )
     });
     let mut by_name = clocks.clone();
     by_name.sort_by_key(|(name, _)| *name);
@@ -69,7 +73,7 @@ mod tests {
     use super::*;
     use crate::preflight::Status::{self, *};
 
-    /// One status a host, then the controller's if it has one.
+    /// Returns one status for each host, followed by the controller's status if it has a finding.
     fn statuses(clocks: &[(f64, f64)]) -> Vec<Status> {
         let names: Vec<HostName> = (0..clocks.len() as u64).map(HostName::hex).collect();
         let offsets = clocks.iter().map(|(ahead, error)| Offset { min: ahead - error, max: ahead + error });

@@ -1,4 +1,4 @@
-//! `disk`: the data folder outlasts a reboot, can be written to, and has room.
+//! The `disk` check: the data folder survives a reboot, is writable, and has enough free space.
 
 use crate::{
     preflight::{CheckResult, Evidence, SurveyedHost, or_pass, survey::Survey},

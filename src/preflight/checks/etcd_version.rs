@@ -1,4 +1,4 @@
-//! `etcd-version`: the release has no known fault.
+//! The `etcd-version` check: the release of etcd has no known fault.
 
 use crate::{
     etcd::{Fault, Version},

@@ -1,4 +1,4 @@
-//! `existing`: no etcd is there that is not this cluster's.
+//! The `existing` check: the host has no etcd other than this cluster's.
 
 use crate::{
     etcd::layout,
@@ -11,7 +11,7 @@ pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     vec![if let Some(foreign) = &etcd.foreign {
         CheckResult::fail(
             format!("it has an etcd that quorate did not install: {foreign}"),
-            format!("if it is no longer needed: systemctl disable --now {unit}, and move these away"),
+            format!("if it is no longer needed: systemctl disable --now {unit}, and move those files away"),
         )
     } else if etcd.unit.masked {
         CheckResult::fail(format!("{unit} is masked"), format!("systemctl unmask {unit}"))
@@ -21,9 +21,9 @@ pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
                 "it holds the etcd of another cluster: {}, generation {}",
                 marker.cluster, marker.generation.number
             ),
-            "take it out of that cluster, and run `quorate reset` for it there",
+            "remove the host from that cluster, then run `quorate reset` for the host with that cluster's inventory",
         )
     } else {
-        CheckResult::pass(if is_ours { "its etcd is this cluster's" } else { "no etcd is there" })
+        CheckResult::pass(if is_ours { "its etcd is this cluster's" } else { "no etcd is installed" })
     }]
 }

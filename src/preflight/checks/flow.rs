@@ -1,4 +1,5 @@
-//! `flow`: every host reaches the ports that its role must.
+//! The `flow` check: every host reaches the ports that its roles need. A flow is the traffic from one host to one port
+//! of another host.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +19,7 @@ pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let sampled: BTreeSet<Port> = blocked().filter(|flow| is_sampled(evidence, flow)).map(|flow| flow.port).collect();
     let mut closed = BTreeMap::<&HostName, BTreeSet<Port>>::new();
     blocked().for_each(|flow| closed.entry(&flow.to).or_default().extend([flow.port]));
-    // A port that a sample of the workers finds closed is likely closed between the other pairs as well.
+    // Only some pairs of workers are probed. A port that is closed for one pair is probably closed for the others too.
     for worker in evidence.hosts.iter().filter(|host| flows::is_only_worker(host) && !sampled.is_empty()) {
         closed.entry(worker.name).or_default().extend(&sampled);
     }
@@ -50,9 +51,11 @@ fn evaluate(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> Che
     let Port { number, protocol } = port;
     let open = match firewall {
         Some(Firewall::Firewalld) => {
-            format!("firewall-cmd --add-port={port}, and again with --permanent; --fix opens it to the inventory alone")
+            format!(
+                "firewall-cmd --add-port={port}, and again with --permanent; --fix opens it only to the inventory's hosts"
+            )
         }
-        Some(Firewall::Ufw) => format!("ufw allow {port}; --fix opens it to the inventory alone"),
+        Some(Firewall::Ufw) => format!("ufw allow {port}; --fix opens it only to the inventory's hosts"),
         None => format!(
             "let {protocol} port {number} through on the destination (see `nft list ruleset`), and in any firewall on the way"
         ),
@@ -70,9 +73,10 @@ fn evaluate(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> Che
         Outcome::Dropped => blocked(Blockage::Dropped, "dropped: no answer to two tries", open),
         Outcome::Refused => blocked(Blockage::Refused, "refused: a firewall rejects it, or there is no route", open),
         Outcome::WrongHost => {
-            let help =
-                format!("see that {address} leads to {to}: look for a proxy, a NAT rule or a second owner of it");
-            blocked(Blockage::WrongHost, "answered by something else than this host", help)
+            let help = format!(
+                "check that {address} leads to {to}: look for a proxy, a NAT rule or another machine with that address"
+            );
+            blocked(Blockage::WrongHost, "answered by something other than this host", help)
         }
         Outcome::Unresolved => {
             let help = format!("add {address} to the DNS or to /etc/hosts, or advertise an IP address");
@@ -84,6 +88,7 @@ fn evaluate(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> Che
     CheckResult { flow: Some(FlowEnd { from: from.clone(), port: *port, blocked }), ..result }
 }
 
+/// Reports what could not be probed: the flows of unreachable hosts, and IP-in-IP.
 fn unprobed(evidence: &Evidence) -> Vec<CheckResult> {
     let matters = |roles: &BTreeSet<Role>| roles.iter().any(|role| *role != Role::Worker);
     let unreachable =
@@ -92,11 +97,11 @@ fn unprobed(evidence: &Evidence) -> Vec<CheckResult> {
         unreachable.map(|(name, _)| CheckResult::skip("it does not answer, so its flows were not tried").on(name));
     let tunnels = evidence.cluster.calico.encapsulation == Encapsulation::Ipip
         && evidence.selected_hosts().any(|it| it.runs_calico);
-    let ipip = CheckResult::skip("IP-in-IP cannot be probed: see that IP protocol 4 passes between Calico's hosts");
+    let ipip = CheckResult::skip("IP-in-IP cannot be probed: check that IP protocol 4 passes between Calico's hosts");
     unreachable.chain(tunnels.then_some(ipip)).collect()
 }
 
-/// What to tell the firewall that runs on `site`, so that all who need `ports` reach them, and nobody else.
+/// Returns the rules for the firewall of `host` that open `ports` to the hosts that need them, and to nobody else.
 fn firewall_rules(evidence: &Evidence, host: &SurveyedHost, ports: &BTreeSet<Port>) -> Option<FirewallRules> {
     let has_ufw = host.survey.lists("/etc/ufw/ufw.conf", "ENABLED=yes");
     let firewall = host.survey.runs("firewalld").then_some(Firewall::Firewalld).or(has_ufw.then_some(Firewall::Ufw))?;

@@ -1,4 +1,4 @@
-//! `fsync`: the disk under the data folder syncs fast enough for etcd's log.
+//! The `fsync` check: the disk under the data folder syncs fast enough for etcd's write-ahead log.
 
 use crate::preflight::{CheckResult, Evidence, SurveyedHost, survey::SYNC_LIMIT};
 

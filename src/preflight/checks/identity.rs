@@ -1,10 +1,10 @@
-//! `identity`: each host is a machine of its own, with its own name and id.
+//! The `identity` check: each host is a separate machine, with its own host name and machine-id.
 
 use crate::preflight::{CheckResult, Evidence, SurveyedHost, or_pass};
 
 pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     if let Some(other) = evidence.duplicate_of(host) {
-        let help = "list it once, with all its roles, or correct the address of one of the two";
+        let help = "list the machine once in the inventory, with all its roles, or correct the address of one of the two hosts";
         return vec![CheckResult::fail(format!("it is the same machine as {}", other.name), help)];
     }
     let sharing = |file: &'static str| {

@@ -1,10 +1,10 @@
-//! `latency`: a round trip between two members fits into etcd's heartbeat.
+//! The `latency` check: a round trip between two members is shorter than etcd's heartbeat interval.
 
 use std::time::Duration;
 
 use crate::preflight::{CheckResult, Evidence, FlowEnd, Message, flows::Flow};
 
-/// etcd's default, in milliseconds.
+/// etcd's default heartbeat interval, in milliseconds.
 const HEARTBEAT: u64 = 100;
 
 pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
@@ -12,7 +12,7 @@ pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let heartbeat = given.unwrap_or(HEARTBEAT);
     let peers = || evidence.flows.iter().filter(|flow| flow.is_peer);
     let evaluate = |flow: &Flow| {
-        // A round trip is the same from either end, so the shorter measure is the truer.
+        // A round trip is the same from either end, and load only lengthens it, so the shorter measurement is used.
         let back = peers().find(|back| back.from == flow.to && back.to == flow.from).and_then(|back| back.round_trip);
         let result = match flow.round_trip.into_iter().chain(back).min() {
             None => CheckResult::skip("no connection to measure"),

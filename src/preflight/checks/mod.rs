@@ -1,4 +1,4 @@
-//! The checks: pure functions from evidence to findings, one file each.
+//! The checks, which are pure functions from evidence to results. Each has its own file. Calico's are in `calico/`.
 
 mod access;
 pub mod address;
@@ -37,7 +37,7 @@ enum Check {
     WholeCluster(fn(&Evidence) -> Vec<CheckResult>),
 }
 
-/// Each check with its stable id, in the order of the report.
+/// Every check with its id, in the order of the report.
 const CHECKS: &[(CheckId, Check)] = &[
     (CheckId::Ssh, WholeCluster(access::ssh)),
     (CheckId::Sudo, WholeCluster(access::sudo)),

@@ -1,4 +1,4 @@
-//! `mtu`: full-size packets pass between members, as small ones do.
+//! The `mtu` check: full-size packets pass between members, and not only small packets.
 
 use crate::preflight::{
     CheckResult, Evidence, FlowEnd, Message,
@@ -22,7 +22,7 @@ fn evaluate(flow: &Flow) -> CheckResult {
         ),
         None if flow.outcome != Outcome::Open => CheckResult::skip("the peer port was not reached"),
         None if flow.has_listener => {
-            CheckResult::skip("the peer port is in use, and what listens there is left in peace")
+            CheckResult::skip("the peer port is in use, and no test data is sent to a running program")
         }
         None => CheckResult::skip("ss does not show the connection"),
     };

@@ -1,4 +1,4 @@
-//! `os`: Linux with systemd, on a processor that etcd is built for.
+//! The `os` check: the host runs Linux with systemd, on a processor for which etcd is built.
 
 use crate::preflight::{CheckResult, Evidence, SurveyedHost, or_pass};
 

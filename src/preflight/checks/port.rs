@@ -1,4 +1,4 @@
-//! `port`: nothing else holds a port that etcd or Calico must bind.
+//! The `port` check: no other program holds a port that etcd or Calico must bind.
 
 use std::net::Ipv4Addr;
 
@@ -13,7 +13,9 @@ pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     if host.needs.binds.is_empty() {
         return vec![];
     }
-    let Some(mut sockets) = host.survey.sockets() else { return vec![CheckResult::skip("there is no ss to ask")] };
+    let Some(mut sockets) = host.survey.sockets() else {
+        return vec![CheckResult::skip("the `ss` program is not installed")];
+    };
     let client = Port::tcp(evidence.cluster.etcd.client_port);
     sockets.retain(|socket| {
         // etcd also serves its clients on loopback.
@@ -28,6 +30,7 @@ pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     or_pass(taken.map(failure), format!("{}: {state}", list(&host.needs.binds)))
 }
 
+/// Returns whether the socket belongs to the etcd that quorate installed, or to Calico.
 fn is_ours(host: &SurveyedHost, socket: &Socket) -> bool {
     let (etcd, has) = (&host.machine.etcd, |path| host.survey.lists("paths", path));
     let is_etcd = etcd.marker.is_some() && etcd.unit.is_running();
@@ -37,7 +40,7 @@ fn is_ours(host: &SurveyedHost, socket: &Socket) -> bool {
         None if socket.port.protocol == Protocol::Udp => {
             has("/sys/class/net/vxlan.calico") || has("/sys/class/net/vxlan-v6.calico")
         }
-        // The owner is hidden from a run without root.
+        // Without root, `ss` does not show which process owns a socket.
         None => is_etcd,
     }
 }
@@ -47,11 +50,11 @@ fn failure(socket: &Socket) -> CheckResult {
     match (&socket.process, &socket.unit) {
         (Some((name, pid)), Some(unit)) if unit.ends_with(".service") => CheckResult::fail(
             format!("{port} is taken by {name} (process {pid}, {unit})"),
-            format!("systemctl disable --now {unit}, or move one of the two to another port"),
+            format!("systemctl disable --now {unit}, or configure one of the two programs to use another port"),
         ),
         (Some((name, pid)), unit) => CheckResult::fail(
             format!("{port} is taken by {name} (process {pid}, {})", unit.as_deref().unwrap_or("in no unit")),
-            format!("kill {pid}, or move one of the two to another port"),
+            format!("kill {pid}, or configure one of the two programs to use another port"),
         ),
         (None, _) if port.protocol == Protocol::Udp => CheckResult::fail(
             format!("{port} is taken by a device of the kernel"),

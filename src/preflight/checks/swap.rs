@@ -1,4 +1,4 @@
-//! `swap`: it is off, and stays off at the next boot.
+//! The `swap` check: swap is off, and stays off at the next boot.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +23,7 @@ fn evaluate(survey: &Survey, figures: &Figures) -> CheckResult {
     let (fstab, swap_units) = (survey.text("/etc/fstab"), swap_units(survey));
     let is_in_fstab = fstab.lines().any(|line| swap_device(line).is_some());
     let commented = |line: &str| format!("{}{line}\n", if swap_device(line).is_some() { "# " } else { "" });
-    // Bytes that are not UTF-8 would not survive being written back.
+    // A file that is not UTF-8 is left alone, because writing it back would corrupt those bytes.
     let can_rewrite = is_in_fstab && !fstab.contains(char::REPLACEMENT_CHARACTER);
     let fstab_off = can_rewrite.then(|| fstab.trim_end_matches('\n').lines().map(commented).collect());
     let fix = Fix::Swap(Swap { is_on, fstab: fstab_off, units: swap_units.clone() });
@@ -48,7 +48,7 @@ fn evaluate(survey: &Survey, figures: &Figures) -> CheckResult {
     CheckResult::warn(format!("swap is off, but comes back at boot through {}", list(causes)), HELP).fixed_by(fix)
 }
 
-/// The device of a line of fstab that turns swap on at boot.
+/// Returns the device of a line of fstab, if that line turns swap on at boot.
 fn swap_device(line: &str) -> Option<&str> {
     let mut fields = line.split_whitespace();
     let (swap_device, kind) = (fields.next()?, fields.nth(1)?);
@@ -56,7 +56,7 @@ fn swap_device(line: &str) -> Option<&str> {
     (!swap_device.starts_with('#') && kind == "swap" && !is_manual).then_some(swap_device)
 }
 
-/// The name that systemd gives the unit of a device in fstab.
+/// Returns the name of the swap unit that systemd generates for a device in fstab.
 fn unit_of(swap_device: &str) -> String {
     let path = match swap_device.split_once('=') {
         Some((tag, value)) => format!("dev/disk/by-{}/{}", tag.to_lowercase(), value.trim_matches('"')),
@@ -65,7 +65,8 @@ fn unit_of(swap_device: &str) -> String {
     path.replace('-', "\\x2d").replace('/', "-") + ".swap"
 }
 
-/// What turns swap on at boot apart from fstab: swap units, found partitions, zram, and swap-file services.
+/// Returns the units that turn swap on at boot without fstab: swap units, partitions that systemd discovered, zram, and
+/// swap-file services.
 fn swap_units(survey: &Survey) -> BTreeSet<String> {
     let names = survey.lines("paths").filter(|path| path.contains(".wants/") || path.contains(".requires/"));
     let is_from_fstab =

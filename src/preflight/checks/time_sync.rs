@@ -1,8 +1,8 @@
-//! `time-sync`: a time service keeps the clock right.
+//! The `time-sync` check: a time service keeps the clock right.
 
 use crate::preflight::{CheckResult, Evidence, SurveyedHost, fix::Fix, survey::Survey};
 
-/// Best first. Debian's names come before the aliases that it has for Red Hat's.
+/// The time services in order of preference. Debian's names come before Red Hat's, which are only aliases on Debian.
 const SERVICES: [&str; 6] = ["chrony", "chronyd", "ntpsec", "ntp", "ntpd", "systemd-timesyncd"];
 
 pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
@@ -23,14 +23,16 @@ fn evaluate(survey: &Survey, runs_etcd: bool) -> CheckResult {
         return CheckResult::pass(format!("synchronised by {name}"));
     }
     if let Some((name, _, command)) = services.iter().find(|(_, synchronised, _)| synchronised.is_some()) {
-        let help = format!("see with `{command}` that it reaches a server; just after its start, give it a minute");
+        let help = format!(
+            "run `{command}` to check that the service reaches a server; if it has just started, wait a minute"
+        );
         return CheckResult::warn(format!("{name} runs, but the clock is not synchronised"), help);
     }
     let is_usable =
         |unit: &String| survey.lists("paths", &format!("/lib/systemd/system/{unit}")) && !survey.lists("masked", unit);
     let warn = |help: String| CheckResult::warn("no time service runs", help);
     match SERVICES.iter().map(|name| format!("{name}.service")).find(is_usable) {
-        // A service may step the clock when it starts, and that would expire a running member's leases.
+        // A time service may step the clock when it starts, which would expire the leases of a running member.
         Some(unit) if runs_etcd => {
             warn(format!("systemctl enable --now {unit}, one member at a time: it may step the clock"))
         }
@@ -41,7 +43,7 @@ fn evaluate(survey: &Survey, runs_etcd: bool) -> CheckResult {
     }
 }
 
-/// chrony calls its state normal long after its last server has gone, so a source must be selected as well.
+/// chrony still reports a normal state long after its last server has gone, so a source must also be selected.
 fn chrony_is_synchronised(output: &str) -> bool {
     !output.contains("Not synchronised") && output.lines().any(|source| source.split(',').nth(1) == Some("*"))
 }

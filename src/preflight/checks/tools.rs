@@ -1,4 +1,4 @@
-//! `tools`: the programs that the host's roles need are there.
+//! The `tools` check: the programs that the host's roles need are installed.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,5 @@
-//! Opens ports in firewalld or ufw to single addresses. It only ever adds rules, so it cannot cut our own SSH.
+//! Opens ports in firewalld or ufw to single addresses. Rules are only ever added, so a fix cannot cut off quorate's
+//! own SSH connection.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,13 +22,13 @@ pub enum Firewall {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FirewallRules {
     pub firewall: Firewall,
-    /// Where the flows arrive, which decides firewalld's zone.
+    /// The interface on which the flows arrive. The interface decides which zone of firewalld gets the rules.
     pub interface: String,
-    /// Each source with a port that it may reach.
+    /// Each source address, with a port that the address may reach.
     pub rules: BTreeSet<(IpAddr, Port)>,
 }
 
-/// ufw takes no more in one rule.
+/// ufw accepts at most this many ports in one rule.
 const MAX_PORTS_PER_RULE: usize = 15;
 
 impl FirewallRules {

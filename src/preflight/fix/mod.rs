@@ -1,4 +1,5 @@
-//! All that `--fix` does. Each fix can be repeated, so a run that is cut short is finished by the next.
+//! What `--fix` does on a host. Calico's fixes are in `calico/fix.rs`. Every fix is safe to repeat, so the next run
+//! finishes one that was interrupted.
 
 mod firewall;
 
@@ -17,14 +18,14 @@ use crate::{
 const FSTAB: &str = "/etc/fstab";
 const FSTAB_COPY: &str = "/etc/fstab.before-quorate";
 
-/// Reading swap back into memory is slow, and so is ufw with hundreds of rules.
+/// The limit is long because `swapoff` is slow, and so is ufw with hundreds of rules.
 const TIME_LIMIT: Duration = Duration::from_secs(900);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Fix {
     Swap(Swap),
     OpenPorts(FirewallRules),
-    /// Enables and starts this unit.
+    /// Enables and starts the systemd unit with this name.
     StartTimeService(String),
     Calico(CalicoFix),
 }
@@ -32,9 +33,9 @@ pub enum Fix {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Swap {
     pub is_on: bool,
-    /// With its swap commented out, if it has any.
+    /// The new text of /etc/fstab, with its swap lines commented out. It is `None` if the file is to stay as it is.
     pub fstab: Option<String>,
-    /// What else would turn it on at boot.
+    /// The systemd units that would also turn swap on at boot.
     pub units: BTreeSet<String>,
 }
 

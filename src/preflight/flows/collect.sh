@@ -1,6 +1,7 @@
 #!/bin/sh
-# Prints the listeners' log, and the kernel's figures for the connections to a port.
-# Arguments: the listeners' process group or nothing, the port or nothing, how often to look, then the tokens to await.
+# Prints the listeners' log, and the kernel's statistics for the connections to a port.
+# Arguments: the listeners' process group, the port, how many times to poll the log, then the tokens to wait for. The
+# process group and the port may be empty.
 group=$1 port=$2 polls=$3
 shift 3
 
@@ -11,7 +12,7 @@ has_all() {
 }
 
 if [ -n "$group" ]; then
-    # A look is not counted while the listeners are still catching up, within reason.
+    # A poll is not counted if the log has grown since the last poll, up to a limit of `grace` polls.
     size=0 grace=100
     while log=$(cat "/proc/$group/fd/2") && ! has_all "$@"; do
         if [ ${#log} = "$size" ] || [ $((grace -= 1)) -lt 0 ]; then

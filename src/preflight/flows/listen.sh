@@ -1,14 +1,15 @@
 #!/bin/sh
-# Starts listeners that note what reaches them, and prints the id of their process group once they are bound.
-# They end with the SSH session, or after a minute. Their log has no name: collect.sh reads it through /proc.
+# Starts listeners that log what reaches them, and prints the id of their process group once all are bound.
+# The listeners end with the SSH session, or after a minute. Their log is unlinked, so collect.sh reads it through
+# /proc.
 # Arguments: the run's nonce, then pairs of a protocol and ADDRESS:PORT.
 exec 3>>"/run/quorate-probe.$1"
 rm -f -- "/run/quorate-probe.$1"
 
-# A reader that stops itself keeps its connection open for `ss` to measure, and needs no further program for that.
+# The reader stops itself with SIGSTOP. That keeps its connection open for `ss` to measure, without a further program.
 # shellcheck disable=SC2016 # The inner shells expand these.
 reader='read -r line; case $line in *"$0"*) printf "heard %s %s\n" $$ "$line" >&2; kill -STOP $$ ;; esac'
-# timeout leads the group.
+# `timeout` is the leader of the process group.
 # shellcheck disable=SC2016
 SYSTEMD_LOG_TARGET=console SYSTEMD_LOG_LEVEL=info SYSTEMD_LOG_COLOR=0 timeout -s KILL 60 sh -c '
     session=$1 reader=$2 nonce=$3 streams=
@@ -26,7 +27,7 @@ SYSTEMD_LOG_TARGET=console SYSTEMD_LOG_LEVEL=info SYSTEMD_LOG_COLOR=0 timeout -s
     kill -KILL "-$PPID"' quorate-probe "$PPID" "$reader" "$@" </dev/null >&3 2>&3 3>&- &
 group=$!
 
-# Ever more gently, since looking takes from a busy host the very time that it lacks.
+# The pauses grow, because polling takes processor time from a host that is already busy.
 for pause in 0.01 0.01 0.02 0.04 0.08 0.15 0.3 0.5 0.5 0.5 1 1 1 1 2 2 2 4 4; do
     sleep $pause
     waiting=$(($# / 2))

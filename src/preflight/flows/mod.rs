@@ -1,4 +1,5 @@
-//! Which flows must pass, and trying them for real: from the source host to a listener on the destination.
+//! Decides which flows must pass, and probes them. A flow is the traffic from one host to one port of another host. A
+//! probe sends a random token from the source to a temporary listener on the destination.
 
 mod probe;
 mod received;
@@ -17,10 +18,10 @@ use crate::{
     inventory::{Hosts, Protocol, Role},
 };
 
-/// The programs of the probes. They come with systemd, util-linux and iproute2.
+/// The programs that the probes use. They come with systemd, util-linux and iproute2.
 pub const TOOLS: [&str; 3] = ["logger", "ss", "systemd-socket-activate"];
 
-/// How many other workers a worker is tried against.
+/// The number of other workers against which each worker is probed.
 const NEIGHBOURS: usize = 2;
 
 #[derive(Debug, Clone)]
@@ -28,14 +29,15 @@ pub struct Flow {
     pub from: HostName,
     pub to: HostName,
     pub port: Port,
-    /// Whether this is the link between two members, on which more is measured.
+    /// Whether this is the peer link between two members, on which the MTU and the latency are also measured.
     pub is_peer: bool,
-    /// Whether something listens there already. It is then only connected to, and sent nothing.
+    /// Whether a program already listens on the port. The probe then only connects, and sends nothing.
     pub has_listener: bool,
     pub outcome: Outcome,
     /// The source address that the destination saw.
     pub source: Option<IpAddr>,
-    /// What the destination resolves the names of the source's certificate to. Asked only where that matters.
+    /// The addresses to which the destination resolves the names in the source's certificate. They are looked up only
+    /// if the certificate does not hold the source address itself.
     pub resolved: BTreeSet<IpAddr>,
     /// Whether full-size packets arrived as well.
     pub large_packets_arrive: Option<bool>,
@@ -54,7 +56,7 @@ pub enum Outcome {
     Skipped(String),
 }
 
-/// Who must reach which of `site`'s ports.
+/// Returns each port of `host` that must be reachable, with the hosts that must reach it.
 pub fn required_ports(evidence: &Evidence, host: &SurveyedHost) -> Vec<(Hosts, Port)> {
     let own = evidence.cluster.preflight.flows.iter().filter(|flow| includes(&flow.to, host.name, &host.roles));
     let own = own.map(|flow| (flow.from.clone(), Port { number: flow.port, protocol: flow.protocol }));
@@ -72,8 +74,8 @@ pub fn is_only_worker(host: &SurveyedHost) -> bool {
     host.roles.iter().eq([&Role::Worker])
 }
 
-/// Every flow between two hosts that answer, if one of them is judged. Among workers it is a sample, so that the
-/// number grows in step with that of the hosts.
+/// Returns the flows to probe: those between two reachable hosts of which at least one is selected. Only a sample of
+/// the flows between workers is included, so that the number of flows grows linearly with the number of hosts.
 pub fn plan(evidence: &Evidence) -> Vec<Flow> {
     let (workers, core): (Vec<&SurveyedHost>, Vec<&SurveyedHost>) =
         evidence.hosts.iter().partition(|host| is_only_worker(host));
@@ -122,7 +124,7 @@ pub fn plan(evidence: &Evidence) -> Vec<Flow> {
     flows.into_values().collect()
 }
 
-/// Why no flow to or from this host can be tried.
+/// Returns the reason why no flow to or from this host can be probed, if there is one.
 fn host_skip_reason(evidence: &Evidence, host: &SurveyedHost) -> Option<String> {
     let (name, observed) = (host.name, evidence.observed);
     let is_member = observed.is_bootstrapped() && observed.member_on(name).is_some_and(|member| member.started);
@@ -136,13 +138,15 @@ fn host_skip_reason(evidence: &Evidence, host: &SurveyedHost) -> Option<String> 
         evidence
             .duplicate_of(host)
             .filter(|other| other.name < name)
-            .map(|other| format!("{name} is {} again", other.name))
+            .map(|other| format!("{name} is the same machine as {}", other.name))
     }
 }
 
+/// Returns the reason why this port of the destination cannot be probed, if there is one.
 fn port_skip_reason(evidence: &Evidence, to: &SurveyedHost, port: Port, has_listener: bool) -> Option<String> {
     let (etcd, settings) = (&to.machine.etcd, &evidence.cluster.etcd);
-    // Its etcd may bind or release the port at any moment, and must never find a probe in its way.
+    // An etcd that is starting or failing may bind the port at any moment, and must never find a probe's listener
+    // there.
     let waits_for_quorum = has_listener && evidence.observed.is_bootstrapped() && etcd.unit.restarts == 0;
     let is_unsteady = etcd.marker.is_some()
         && !waits_for_quorum
@@ -164,7 +168,7 @@ mod tests {
         observe::{Machine, Observed},
     };
 
-    /// For three hosts with etcd and the control plane, and so many workers.
+    /// Plans the flows for three hosts that have etcd and the control plane, plus the given number of workers.
     fn flows(workers: u64) -> Vec<Flow> {
         let mut cluster = Cluster::of_one_host(HostName::hex(0), [].into());
         let blank = cluster.hosts.remove(0);

@@ -1,4 +1,4 @@
-//! Tries all flows at once, in four round trips: listen, send, hear, stop.
+//! Probes all flows at once, in four round trips: start the listeners, send, collect what arrived, stop the listeners.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,28 +18,29 @@ use crate::{
     ssh::Script,
 };
 
-/// The bytes that follow the token between members: more than a jumbo frame holds, and no more than TCP sends at once.
+/// The number of bytes that follow the token between members. It is more than a jumbo frame holds, and no more than TCP
+/// sends without waiting for an acknowledgement.
 pub const PADDING: usize = 10_000;
 
-/// Counting looks and not time lets a busy host take longer.
+/// The limits of one attempt. They count polls and not seconds, so that a busy host gets more time.
 struct Attempt {
     pause: Duration,
-    /// How often the source looks whether it has connected, 50 ms apart.
+    /// How many times the source checks whether it has connected. The checks are 50 ms apart.
     connect_polls: u32,
-    /// How often the destination looks for the tokens.
+    /// How many times the destination checks whether the tokens have arrived.
     token_polls: u32,
 }
 
-/// The second is for what the first left in doubt, and is long enough for TCP to repeat a lost SYN.
+/// The second attempt repeats the flows that did not pass the first. It is long enough for TCP to resend a lost SYN.
 const ATTEMPTS: [Attempt; 2] = [
     Attempt { pause: Duration::ZERO, connect_polls: 7, token_polls: 2 },
     Attempt { pause: Duration::from_millis(200), connect_polls: 27, token_polls: 8 },
 ];
 
-/// The status of a sender that was killed when the time was up.
+/// The exit status of a sender that was killed because its time was up.
 const TIMED_OUT: &str = "137";
 
-/// Each flow with the token that it carries.
+/// Each flow, with the token that is sent over it.
 type FlowsWithTokens = Vec<(String, Flow)>;
 
 struct Probe<'a> {
@@ -73,6 +74,7 @@ fn needs_attempt(flow: &Flow) -> bool {
 
 type Batch<'a> = Vec<&'a mut (String, Flow)>;
 
+/// Groups the flows that still need an attempt by their source or their destination, whichever `host` returns.
 fn batches<'a>(
     flows: impl IntoIterator<Item = &'a mut (String, Flow)>,
     host: fn(&Flow) -> &HostName,
@@ -85,7 +87,7 @@ fn batches<'a>(
 }
 
 impl Probe<'_> {
-    /// Where the script fails, nothing is known of these flows.
+    /// Runs a script on `host`. If the script fails, every flow of the batch is marked as skipped.
     async fn run(&self, host: &HostName, script: Script, batch: &mut Batch<'_>) -> Option<String> {
         let output = async { self.fleet.host(host)?.run(script).await }.await;
         if let Err(error) = &output {
@@ -115,7 +117,7 @@ impl Probe<'_> {
         let sources = batches(flows.iter_mut().map(|entry| &mut **entry), |flow| &flow.from);
         let sends = sources.into_iter().map(async |(host, mut batch)| {
             let mut script =
-                Script::new("try its flows", include_str!("send.sh")).arg(attempt.connect_polls).arg(PADDING);
+                Script::new("probe the flows", include_str!("send.sh")).arg(attempt.connect_polls).arg(PADDING);
             for (token, flow) in batch.iter().map(|entry| &**entry) {
                 let content = match (flow.has_listener, flow.is_peer) {
                     (true, _) => "nothing",
@@ -152,7 +154,7 @@ impl Probe<'_> {
             let awaited = batch.iter().filter(|(_, flow)| {
                 !flow.has_listener && (flow.outcome == Outcome::WrongHost || flow.port.protocol == Protocol::Udp)
             });
-            let script = Script::new("read its listener", include_str!("collect.sh"))
+            let script = Script::new("read the listeners' log", include_str!("collect.sh"))
                 .args([group.unwrap_or_default(), port.unwrap_or_default()])
                 .arg(attempt.token_polls)
                 .args(awaited.map(|(token, _)| token));
@@ -176,16 +178,17 @@ impl Probe<'_> {
         }
     }
 
-    /// A listener that this misses ends with the session.
+    /// Stops the listeners. Errors are ignored, because a listener also ends with its SSH session.
     async fn stop(&self) {
         const STOP: &str = r#"[ ! -d "/proc/$1" ] || kill -KILL "-$1""#;
         let stops = self.groups.iter().map(async |(host, group)| {
-            self.fleet.host(host)?.run(Script::new("stop its listener", STOP).arg(group)).await
+            self.fleet.host(host)?.run(Script::new("stop the listeners", STOP).arg(group)).await
         });
         join_all(stops).await;
     }
 
-    /// etcd also admits a peer whose source address is what a name in its certificate resolves to.
+    /// Resolves the names in the source's certificate on the destination. etcd also accepts a peer whose source address
+    /// is one that such a name resolves to.
     async fn resolve(&self, flow: &mut Flow) {
         const RESOLVE: &str = r#"for name; do timeout 2 getent ahosts "$name" || :; done"#;
         let (Some(from), Some(source), true) = (self.evidence.host(&flow.from), flow.source, flow.is_peer) else {
@@ -202,7 +205,8 @@ impl Probe<'_> {
     }
 }
 
-/// The outcome as far as the source can tell, from what send.sh printed. Only the destination can tell more.
+/// Returns the outcome as far as the source can tell from the output of `send.sh`. `record_arrival` changes the outcome
+/// to `Open` if the destination has received the token.
 fn outcome_at_source(flow: &Flow, address: &Address, status: &str, errors: &str) -> Outcome {
     let failed_to = |what| errors.contains(&format!("failed to {what} {address} port {}", flow.port.number));
     match status {

@@ -1,4 +1,4 @@
-//! What the listeners on a host have heard, and what its kernel knows of their connections.
+//! Parses the output of `collect.sh`: what a host's listeners received, and what its kernel knows of their connections.
 
 use std::{
     collections::BTreeMap,
@@ -11,7 +11,7 @@ use crate::preflight::survey::Survey;
 #[derive(Default)]
 pub struct Received {
     log: String,
-    /// The far end of each TCP connection, by the token that came over it.
+    /// Each token, with the remote address of the TCP connection over which the token arrived.
     peers: Vec<(String, SocketAddr)>,
     connections: BTreeMap<SocketAddr, Connection>,
 }
@@ -19,11 +19,11 @@ pub struct Received {
 #[derive(Default)]
 struct Connection {
     unread: usize,
-    /// The shortest that the kernel has seen, which no load on either host's programs can lengthen.
+    /// The shortest round trip that the kernel has measured. Busy programs on either host cannot lengthen this figure.
     round_trip: Option<Duration>,
 }
 
-/// As ss and systemd print it: IPv6 with or without brackets, and IPv4 perhaps mapped into it.
+/// Parses an address as ss and systemd print it. IPv6 comes with or without brackets, and IPv4 may be mapped into IPv6.
 fn socket_address(text: &str) -> Option<SocketAddr> {
     let (ip, port) = text.rsplit_once(':')?;
     let ip: IpAddr = ip.split('%').next()?.trim_matches(['[', ']']).parse().ok()?;
@@ -37,7 +37,8 @@ impl Received {
         let word_after = |line: &'_ str, key: &str| {
             line.split_once(key).and_then(|(_, rest)| rest.split(' ').next()).map(str::to_owned)
         };
-        // The listener names a connection and then the process that it starts for it, which names the token.
+        // The listener logs a connection and then the process that it starts for that connection. The process logs the
+        // token.
         let (mut latest, mut by_process, mut tokens) = (None, BTreeMap::new(), Vec::new());
         for line in survey.lines("log") {
             if let Some(peer) = word_after(line, "Connection from ") {
@@ -73,7 +74,7 @@ impl Received {
         self.peers(token).next().map(SocketAddr::ip)
     }
 
-    /// The most bytes that followed the token on one connection.
+    /// Returns the largest number of bytes that followed the token on any one connection.
     pub fn bytes_after(&self, token: &str) -> Option<usize> {
         self.peers(token).filter_map(|peer| self.connections.get(peer)).map(|connection| connection.unread).max()
     }

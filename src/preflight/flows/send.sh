@@ -1,7 +1,7 @@
 #!/bin/sh
-# Tries flows, all at once. Prints what logger complains of, and for each flow its token and the status of the attempt.
-# Arguments: how many polls of 50 ms to allow, the bytes of padding, then for each flow: token, what to send, protocol,
-# address and port.
+# Tries all flows at once. Prints logger's errors, and then the token and the exit status of each flow.
+# Arguments: how many polls of 50 ms to allow, the bytes of padding, then five for each flow: its token, what to send,
+# the protocol, the address and the port.
 polls=$1 padding=$(printf "%0$2d" 0)
 shift 2
 
@@ -25,7 +25,7 @@ LINES
     shift 5
 done
 
-# While a sender waits for the processor and not for the network, polls are not counted, and become rarer.
+# While a sender waits for the processor and not for the network, polls are not counted, and the pauses grow.
 set -- 0.01 0.02 0.04 0.08 0.15 0.3 0.5 0.5 0.5 1 1 1 1 2 2 2 4 4
 unfinished=$senders pause=0.01
 while [ -n "$unfinished" ] && [ "$polls" -ge 0 ]; do

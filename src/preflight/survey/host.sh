@@ -1,5 +1,5 @@
 #!/bin/sh
-# Prints, in sections, what every host is asked.
+# Prints, in named sections, the facts that preflight needs about every host.
 # Arguments: a filter for ss that picks the ports of interest, then the programs to look for.
 section() { printf '\n==> %s <==\n' "$1"; }
 ports=$1
@@ -10,7 +10,7 @@ for tool; do command -v "$tool" >/dev/null || echo "$tool"; done
 
 section sockets
 if sockets=$(ss -Hlntu "$ports" 2>/dev/null) && [ -n "$sockets" ]; then
-    # Finding the owners reads every process's descriptors, so it waits until a port is in use.
+    # To find the owners, ss reads the descriptors of every process, so this is done only if a port is in use.
     sockets=$(ss -Hlntup "$ports")
     printf '%s\n' "$sockets"
 fi
@@ -35,7 +35,7 @@ for unit in /etc/systemd/system/*.*; do
     if [ -c "$unit" ]; then printf '%s\n' "${unit##*/}"; fi
 done
 
-# Asking systemctl would cost more than all the rest together.
+# Asking systemctl would take longer than the rest of this script together.
 section running
 for unit in /run/systemd/units/invocation:*.service; do printf '%s\n' "${unit#*:}"; done
 

@@ -1,4 +1,4 @@
-//! What a host says of itself: asked in one round trip, and kept as named sections of text for the checks to read.
+//! Gathers facts about each host in one round trip, and keeps them as named sections of text for the checks to read.
 
 mod figures;
 mod offset;
@@ -28,23 +28,24 @@ use crate::{
     ssh::Script,
 };
 
-/// A clock is read again while the error of measuring is above this many seconds.
+/// A clock is read again if the measurement error is above this many seconds.
 const MAX_CLOCK_ERROR: f64 = 0.15;
-/// How often a doubtful measure is taken again. Load can only make one worse, so the best is the truest.
+/// How many times a poor measurement is repeated. Load can only make a measurement worse, so the best one is kept.
 const MAX_REPEATS: usize = 2;
-/// That is done after all surveys, and on so few hosts at once that our own work is not that load.
+/// Measurements are repeated after all surveys, on this many hosts at once, so that quorate's own work does not distort
+/// them.
 const REPEATS_AT_ONCE: usize = 32;
-/// How long another preflight's listeners are given to end, and how often they are looked at meanwhile.
+/// How many times to check whether the listeners of another preflight have ended, and the pause before each check.
 const PROBE_WAIT: (usize, Duration) = (25, Duration::from_millis(200));
 
 #[derive(Debug, Clone, Default)]
 pub struct Survey {
-    /// By a word, or by the path of a file.
+    /// The text of each section. The key is a word such as `sockets`, or the path of a file.
     sections: BTreeMap<String, String>,
 }
 
 impl Survey {
-    /// Takes in what a script printed. A section replaces an earlier one of its name.
+    /// Adds the sections that a script printed. A section replaces an earlier section of the same name.
     pub fn read(&mut self, output: &str) {
         for (name, text) in output.split("\n==> ").filter_map(|section| section.split_once(" <==\n")) {
             self.sections.insert(name.into(), text.into());
@@ -63,6 +64,7 @@ impl Survey {
         self.text(name).lines().map(str::trim).filter(|line| !line.is_empty())
     }
 
+    /// Returns whether the section `name` has a line that equals `entry`.
     pub fn lists(&self, name: &str, entry: &str) -> bool {
         self.lines(name).any(|line| line == entry)
     }
@@ -89,7 +91,7 @@ impl Survey {
     }
 }
 
-/// A script with its arguments, for a host or for this machine.
+/// A script that gathers facts, with its arguments. It runs on a host, or on this machine for `--local`.
 pub struct SurveyScript {
     pub name: &'static str,
     pub text: &'static str,
@@ -98,7 +100,7 @@ pub struct SurveyScript {
 
 impl SurveyScript {
     pub fn all(cluster: &Cluster, host: &SurveyedHost) -> Vec<Self> {
-        let time = Self { name: "ask its time service", text: include_str!("time.sh"), arguments: vec![] };
+        let time = Self { name: "query the time service", text: include_str!("time.sh"), arguments: vec![] };
         let mut scripts = vec![Self::general(cluster, host)];
         if host.is_selected {
             scripts.push(time);
@@ -120,7 +122,7 @@ impl SurveyScript {
 
     fn storage(cluster: &Cluster) -> Self {
         let arguments = vec![cluster.etcd.data_dir.clone()];
-        Self { name: "try its disk", text: include_str!("storage.sh"), arguments }
+        Self { name: "test the disk", text: include_str!("storage.sh"), arguments }
     }
 
     async fn run(self, remote: &Host) -> Result<String> {
@@ -128,7 +130,7 @@ impl SurveyScript {
     }
 }
 
-/// Surveys every host at once. One that drops out meanwhile joins the absent.
+/// Surveys every host at once. A host whose survey fails is moved to `evidence.unreachable`.
 pub async fn survey_all(fleet: &Fleet, evidence: &mut Evidence<'_>) {
     let cluster = evidence.cluster;
     let surveys = std::mem::take(&mut evidence.hosts).into_iter().map(async |mut host| {
@@ -170,6 +172,7 @@ async fn survey_host(fleet: &Fleet, cluster: &Cluster, host: &mut SurveyedHost<'
     Ok(())
 }
 
+/// Measures the clock and the disk again if their first measurements were poor.
 async fn measure_again(fleet: &Fleet, cluster: &Cluster, host: &mut SurveyedHost<'_>) -> Result<()> {
     let remote = fleet.host(host.name)?;
     for _ in 0..MAX_REPEATS {

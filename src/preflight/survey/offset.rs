@@ -1,10 +1,11 @@
-//! How far a host's clock is from the controller's.
+//! Measures how far a host's clock is from the controller's clock.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::{host::Host, ssh::Script};
 
-/// The seconds by which a clock is ahead lie between these two, however slow the host or the network was.
+/// The bounds, in seconds, on how far a clock is ahead of the controller's. The true offset lies between them, however
+/// slow the host or the network was.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Offset {
     pub min: f64,
@@ -17,7 +18,7 @@ impl Offset {
     pub async fn measure(host: &Host) -> Option<Self> {
         let now = || Some(SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs_f64());
         let before = now()?;
-        let output = host.run(Script::new("read its clock", "exec date +%s.%N")).await.ok()?;
+        let output = host.run(Script::new("read the clock", "exec date +%s.%N")).await.ok()?;
         let time = output.trim().parse::<f64>().ok().filter(|time| time.is_finite())?;
         Some(Self { min: time - now()?, max: time - before })
     }
@@ -30,7 +31,7 @@ impl Offset {
         (self.max - self.min) / 2.0
     }
 
-    /// By how much the two clocks certainly differ.
+    /// Returns the smallest possible difference between the two clocks, in seconds.
     pub fn gap(self, other: Self) -> f64 {
         (self.min - other.max).max(other.min - self.max).max(0.0)
     }

@@ -1,37 +1,37 @@
-//! Who listens on a host's ports.
+//! Parses the output of `ss`, which shows the programs that listen on a host's ports.
 
 use std::net::IpAddr;
 
 use super::Survey;
 use crate::preflight::needs::Port;
 
-/// The name, cut to the kernel's 15 characters, of the program behind a probe's TCP listener.
+/// The name of the program behind a probe's TCP listener. The kernel cuts process names to 15 characters.
 const PROBE: &str = "systemd-socket-";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Socket {
     pub port: Port,
-    /// `None` for all addresses of both families.
+    /// The bound address, or `None` for all addresses of both families.
     address: Option<IpAddr>,
-    /// The name and id of its process. The kernel's own sockets have none.
+    /// The name and id of the process that owns the socket. The kernel's own sockets have no process.
     pub process: Option<(String, u32)>,
     pub unit: Option<String>,
 }
 
 impl Socket {
-    /// Whether it is in the way of a listener on `ip`.
+    /// Returns whether this socket keeps another program from listening on `ip`.
     pub fn covers(&self, ip: IpAddr) -> bool {
         self.address.is_none_or(|own| own == ip || own.is_unspecified() && own.is_ipv4() == ip.is_ipv4())
     }
 
-    /// Whether it is another preflight's listener, which is about to end.
+    /// Returns whether this socket is a listener of another preflight, which will end soon.
     pub fn is_probe(&self) -> bool {
         self.process.as_ref().is_some_and(|(name, _)| name == PROBE || name == "dd")
     }
 }
 
 impl Survey {
-    /// `None` without `ss`.
+    /// Returns the listening sockets, or `None` if the host has no `ss`.
     pub fn sockets(&self) -> Option<Vec<Socket>> {
         (!self.lacks("ss")).then(|| self.lines("sockets").filter_map(|line| self.socket(line)).collect())
     }

@@ -1,10 +1,10 @@
-//! What lies under a host's data folder.
+//! Parses the output of `storage.sh`: the mounts under the data folder, its free space, and the time of a synced write.
 
 use std::{path::Path, time::Duration};
 
 use super::Survey;
 
-/// etcd's advice for a sync of its log.
+/// The longest time that etcd recommends for a sync of its write-ahead log.
 pub const SYNC_LIMIT: Duration = Duration::from_millis(10);
 
 pub struct Mount {
@@ -12,7 +12,7 @@ pub struct Mount {
     pub kind: String,
     pub source: String,
     pub read_only: bool,
-    /// Where an overlay keeps what is written.
+    /// The folder in which an overlay file system stores writes.
     upper: Option<String>,
 }
 
@@ -34,7 +34,8 @@ impl Mount {
 }
 
 impl Survey {
-    /// The mount that holds the data folder, then those under it, through overlays and loop devices.
+    /// Returns the mount that holds the data folder, followed by the mounts that back it through overlays and loop
+    /// devices.
     pub fn mounts_under_data(&self) -> Vec<Mount> {
         let mut mounts: Vec<Mount> = self.lines("/proc/self/mountinfo").filter_map(Mount::parse).collect();
         let mut chain = Vec::new();
@@ -57,7 +58,7 @@ impl Survey {
         Some(blocks.parse::<u64>().ok()?.saturating_mul(size.parse().ok()?))
     }
 
-    /// The mean time of a synced write, from the summary of `dd`.
+    /// Returns the mean time of a synced write, taken from the summary that `dd` prints.
     pub fn sync_time(&self) -> Option<Duration> {
         let writes = self.lines("syncs").find_map(|line| line.strip_suffix(" records out"))?;
         let writes: u32 = writes.split('+').next()?.parse().ok().filter(|writes| *writes > 0)?;

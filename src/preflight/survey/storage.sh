@@ -1,10 +1,11 @@
 #!/bin/sh
-# Prints where a data folder is or would be, the room there, and how long synced writes take. Argument: the folder.
+# Prints where the data folder is or would be, the free space there, and how long synced writes take.
+# Argument: the data folder.
 section() { printf '\n==> %s <==\n' "$1"; }
 
 folder=$1
 while [ ! -e "$folder/." ] && [ ! -e "$folder" ] && [ ! -L "$folder" ]; do folder=${folder%/*}; done
-# Without root, the data folder of a member is closed, and the one above it has to do.
+# Without root, a member's data folder cannot be entered, so its parent folder is used.
 if [ -d "$folder" ] && [ ! -x "$folder" ]; then folder=${folder%/*}; fi
 if ! cd -P -- "$folder/" 2>/dev/null; then
     section not-a-folder
@@ -18,7 +19,7 @@ stat -f -c '%a %S' . || :
 echo
 tail -vn+1 -- /proc/self/mountinfo /sys/block/loop*/loop/backing_file 2>/dev/null || :
 
-# The file loses its name before it is written to, so nothing stays behind however this ends.
+# The file is unlinked before it is written to, so nothing stays behind even if the script is killed.
 section syncs
 if { command exec 3>".quorate-probe.$$"; } 2>&1; then
     rm -f -- ".quorate-probe.$$"

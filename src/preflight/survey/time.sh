@@ -1,5 +1,6 @@
 #!/bin/sh
-# Prints what a running time service says of the clock. timesyncd says it with a file, which host.sh looks for.
+# Prints whether a running time service has synchronised the clock. timesyncd shows this with a file, which host.sh
+# reads.
 running() {
     for unit; do
         if [ -L "/run/systemd/units/invocation:$unit.service" ]; then return 0; fi
