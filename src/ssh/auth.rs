@@ -1,4 +1,4 @@
-//! Logs in: with keys, keyboard-interactive and a password, as far as the server and the ssh config allow them.
+//! Authenticates with keys, keyboard-interactive or a password, as far as the server and the ssh config allow.
 
 use std::collections::VecDeque;
 
@@ -33,11 +33,13 @@ impl Authentication<'_> {
         let mut identities = VecDeque::from(keys.identities(self.settings, binding.as_ref()).await);
         let mut tried: Vec<String> = Vec::new();
         let mut untried = self.settings.methods.clone();
-        // Asking what the server takes costs a round trip, and it nearly always takes keys.
+        // Asking the server for its methods costs a round trip, so keys are tried first. Nearly every server accepts
+        // keys.
         let mut offered = vec![MethodKind::PublicKey];
         let mut asked = false;
         loop {
-            // A prompt for a password would hide what is wrong with the key.
+            // If a key could not be used, the operator is not prompted for a password. The prompt would hide the key's
+            // problem.
             let has_password = if keys.problems.is_empty() {
                 self.has_password()
             } else {
@@ -75,7 +77,7 @@ impl Authentication<'_> {
             match result {
                 AuthResult::Success => return Ok(()),
                 AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty() => {
-                    // The server's reason arrives as russh's task ends.
+                    // The server's disconnect message is available only after russh's task has ended.
                     let _ = (&mut self.connection.handle).await;
                     return Err(self.disconnected_error());
                 }
@@ -101,7 +103,7 @@ impl Authentication<'_> {
         let signer = &mut Signer { keys, identity: &identity };
         match (identity.certificate.clone(), &identity.source) {
             (Some(certificate), _) => handle.authenticate_certificate_with(user, certificate, hash, signer).await,
-            // Signing at once saves a round trip.
+            // Signing without first asking whether the server accepts the key saves a round trip.
             (None, KeySource::Memory(key)) if !on_a_token => handle
                 .authenticate_publickey_direct(user, PrivateKeyWithHashAlg::new(key.clone(), hash))
                 .await
@@ -148,7 +150,8 @@ impl Authentication<'_> {
         }
     }
 
-    /// With nobody to ask, the first hidden prompt is taken for the password's, whatever its language.
+    /// Returns whether a keyboard-interactive prompt asks for the password. Without a terminal, the first hidden prompt
+    /// is assumed to do so, whatever its language.
     fn is_for_password(&self, prompt: &Prompt) -> bool {
         let text = prompt.prompt.to_lowercase();
         !prompt.echo && (text.contains("passw") && !text.contains("one-time") || !self.passwords.can_ask())
@@ -167,6 +170,7 @@ impl Authentication<'_> {
         }
     }
 
+    /// Explains why no method of authentication succeeded.
     fn denied(&self, offered: &[MethodKind], tried: &[String], problems: &[String]) -> Failure {
         let takes_password =
             offered.iter().any(|kind| matches!(kind, MethodKind::Password | MethodKind::KeyboardInteractive));
@@ -208,7 +212,8 @@ impl DisconnectCause {
     }
 }
 
-/// A password that was refused ends the login: another method would only count as another failure.
+/// Records whether the server accepted the password. A refused password ends the login, because sending it by another
+/// method would only count as a second failure.
 fn record_password_outcome(attempt: Option<Attempt>, result: AuthResult) -> Result<AuthResult, LoginError> {
     match (attempt, &result) {
         (None, _) => {}

@@ -1,4 +1,4 @@
-//! Logs in to many hosts at once, over shared bastions, with one question for all the keys that are new.
+//! Logs in to many hosts at once. Hosts share their bastions, and the operator is asked once about all new host keys.
 
 use std::{
     collections::HashMap,
@@ -37,7 +37,7 @@ use crate::{
     report::{self, Report},
 };
 
-/// More than this in a row is a loop in the ssh config.
+/// A longer chain of bastions is taken to be a loop in the ssh config.
 const MAX_BASTIONS: usize = 8;
 
 #[derive(Clone, Default)]
@@ -50,13 +50,14 @@ pub struct Options {
     pub accept_new_host_keys: bool,
     /// How many logins may be under way at once.
     pub parallel: usize,
-    /// For the TCP connection, and again for the server's greeting. The login that follows may take longer.
+    /// The time limit for the TCP connection, and again for the server's greeting. The login that follows may take
+    /// longer.
     pub connect_timeout: Duration,
 }
 
 pub struct Client(Arc<Shared>);
 
-/// A bastion, and how it was reached.
+/// The connection to a bastion, and the settings with which it was made.
 #[derive(Clone)]
 struct Bastion {
     connection: Arc<Connection>,
@@ -73,7 +74,7 @@ struct Shared {
     keyring: Keyring,
     known_hosts: KnownHosts,
     logins: Semaphore,
-    /// By the hops that lead to each, its own included.
+    /// The shared bastions. The key is the route to a bastion, which ends with that bastion.
     bastions: Mutex<HashMap<Vec<Destination>, BastionSlot>>,
     last_login: Mutex<Instant>,
 }
@@ -101,10 +102,10 @@ impl Client {
         })))
     }
 
-    /// The outcomes are in the order of `targets`.
+    /// Logs in to every target, and returns the outcomes in the order of `targets`.
     pub async fn connect_all(&self, targets: &[Target]) -> Vec<Result<Session, Failure>> {
         let mut outcomes = self.log_in_to_all(targets.iter()).await;
-        // Accepting a bastion's key may bring further keys to light.
+        // Once a bastion's key is accepted, the hosts behind the bastion may show further unknown keys.
         while self.0.ask_about_keys(&outcomes) {
             let undecided = |outcome: &Result<Session, LoginError>| matches!(outcome, Err(LoginError::UnknownKey(_)));
             let (again, slots): (Vec<_>, Vec<_>) =
@@ -120,7 +121,7 @@ impl Client {
         outcomes.into_iter().map(|outcome| outcome.map_err(failure)).collect()
     }
 
-    /// Writes a line for each script that has run, and from now on for each that runs.
+    /// Logs one line to `file` for each script that has already run, and for each script that runs later.
     pub fn log_to(&self, file: std::fs::File) {
         self.0.log.write_to(file);
     }
@@ -137,7 +138,7 @@ impl Client {
     }
 }
 
-/// macOS allows a process 256 open files until it asks for more.
+/// Raises the limit on open files, which is only 256 by default on macOS.
 fn allow_open_files() {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
@@ -194,7 +195,8 @@ impl Shared {
         })))
     }
 
-    /// One connection for each of `hops`, made by whichever host needs it first.
+    /// Returns a connection for each of `hops`. The first host that needs a bastion connects to it, and the others
+    /// share it.
     fn bastions<'a>(
         &'a self,
         hops: &'a [Destination],
@@ -205,7 +207,8 @@ impl Shared {
             for hop in hops {
                 route.push(hop.clone());
                 let connect = || self.bastion(hop, bastions.last(), depth);
-                // The bastions of a bastion are reached through it alone. Sharing them too could close a circle.
+                // A bastion's own bastions are not shared. If they were, a loop in the ssh config could make logins
+                // wait for each other.
                 let slot = if depth == 0 {
                     locked(&self.bastions).entry(route.clone()).or_default().clone()
                 } else {
@@ -242,7 +245,8 @@ impl Shared {
         Ok(Bastion { connection, settings })
     }
 
-    /// Tries a busy server again for as long as other logins get through, which may be what keeps it busy.
+    /// Logs in, and retries while the server is busy. The time limit restarts whenever another login succeeds, because
+    /// quorate's own logins may be what keeps the server busy.
     async fn connect(
         &self,
         settings: &Settings,
@@ -290,7 +294,8 @@ impl Shared {
         Ok(Arc::new(connection))
     }
 
-    /// Whether there were unknown keys, and the operator accepted them.
+    /// Asks the operator about all unknown host keys at once. Returns true if there were any and the operator accepted
+    /// them.
     fn ask_about_keys(&self, outcomes: &[Result<Session, LoginError>]) -> bool {
         let mut keys: Vec<&NewKey> = Vec::new();
         for outcome in outcomes {
@@ -306,7 +311,7 @@ impl Shared {
         agreed && keys.into_iter().filter(|key| self.accept(key)).count() > 0
     }
 
-    /// Whether the key was new to this run.
+    /// Trusts a host key, and returns false if this run had already accepted it.
     fn accept(&self, key: &NewKey) -> bool {
         self.known_hosts.accept(key).unwrap_or_else(|error| {
             self.report.warn(format!("cannot add the key of {} to known_hosts: {}", key.name, reason(&error)));

@@ -1,4 +1,4 @@
-//! The OpenSSH command with which the operator can reach a host as quorate did.
+//! Builds the OpenSSH command with which the operator can reach a host in the same way as quorate did.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use super::{
 };
 
 pub struct CommandLine {
-    /// `ssh` and its arguments; none where the host is the controller.
+    /// The words of the `ssh` command. The list is empty if the host is the controller.
     ssh: Vec<String>,
     sudo: bool,
 }
@@ -18,7 +18,8 @@ impl CommandLine {
         Self { ssh: Vec::new(), sudo }
     }
 
-    /// `bastions` are those that the inventory names, outermost first: OpenSSH finds any others as quorate did.
+    /// `bastions` lists the bastions that the inventory names, outermost first. OpenSSH finds any others in the ssh
+    /// config.
     pub fn remote(host: &Destination, bastions: &[(Destination, &Settings)], sudo: bool, terminal: bool) -> Self {
         let mut ssh = ssh(host, host.key.as_deref());
         ssh.extend(host.arguments.iter().cloned());
@@ -33,13 +34,13 @@ impl CommandLine {
         if self.ssh.is_empty() {
             return quote_all(command);
         }
-        // Quoted once for the operator's shell and once for the host's.
+        // Each word is quoted twice: once for the operator's shell and once for the host's shell.
         let words: Vec<String> = command.map(|word| readable(&super::quote(word))).collect();
         format!("{} {}", quote_all(&self.ssh), words.join(" "))
     }
 }
 
-/// Double quotes where they are as safe, since single quotes within single quotes are hard to read.
+/// Quotes a word with double quotes where that is safe, because single quotes within single quotes are hard to read.
 fn readable(word: &str) -> String {
     if word.contains('\'') && !word.contains(['"', '$', '`', '\\', '!']) {
         format!("\"{word}\"")
@@ -58,7 +59,8 @@ fn ssh(destination: &Destination, key: Option<&Path>) -> Vec<String> {
     std::iter::once("ssh".into()).chain(options).collect()
 }
 
-/// `-J` does not pass `-i` on, so a bastion that may need the host's key takes a ProxyCommand.
+/// Returns the options that route `ssh` through the bastions. `-J` does not pass `-i` on, so a bastion that may need
+/// the host's key is reached with a ProxyCommand.
 fn jump(bastions: &[(Destination, &Settings)]) -> Vec<String> {
     let Some(((last, settings), before)) = bastions.split_last() else { return Vec::new() };
     if bastions.iter().all(|(_, settings)| settings.inherited_key.is_none()) {

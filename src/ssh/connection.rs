@@ -1,4 +1,4 @@
-//! One SSH connection, to a host or a bastion: the key exchange, and its channels.
+//! One SSH connection to a host or a bastion, with its key exchange and its channels.
 
 use std::{
     io,
@@ -27,13 +27,13 @@ use super::{
 };
 use crate::{mutex::locked, report};
 
-/// Why an attempt to log in gave no connection.
+/// The reason why an attempt to log in gave no connection.
 #[derive(Clone)]
 pub enum LoginError {
     Failed(Failure),
-    /// The server turned us away in a manner that may pass, as sshd does past MaxStartups.
+    /// The server refused the login for a reason that may be temporary, as sshd does when it exceeds MaxStartups.
     Busy(Failure),
-    /// The operator may yet accept it.
+    /// The host key is unknown, and the operator may still accept it.
     UnknownKey(Box<NewKey>),
 }
 
@@ -43,7 +43,7 @@ impl From<Failure> for LoginError {
     }
 }
 
-/// What the server has told russh's task.
+/// What the server has sent during the login. russh's task writes these fields.
 #[derive(Default)]
 struct ServerMessages {
     verdict: Option<HostKeyVerdict>,
@@ -51,7 +51,7 @@ struct ServerMessages {
     disconnect_message: Option<String>,
 }
 
-/// The server's words for a channel that it did not open, and a receipt for them.
+/// The server's reason for refusing a channel, and a receipt that is dropped once the reason has been read.
 type ChannelRefusal = (String, oneshot::Sender<()>);
 
 pub struct Handler {
@@ -75,8 +75,8 @@ impl client::Handler for Handler {
         Ok(())
     }
 
-    /// russh tells the opener of a channel neither these words nor the channel's id. Waiting for the receipt keeps
-    /// the refusals to one at a time, so that each opener gets its own.
+    /// russh passes neither the server's reason nor the channel's id to the caller that opens a channel. This handler
+    /// waits for the receipt, so only one refusal is pending at a time and each caller reads its own.
     async fn channel_open_failure(
         &mut self,
         _: ChannelId,
@@ -99,7 +99,7 @@ impl client::Handler for Handler {
     }
 }
 
-/// Ends russh's task even where that is stuck in a key exchange or a write.
+/// Ends russh's task when dropped, even if the task is stuck in a key exchange or a write.
 struct CloseOnDrop(Arc<Liveness>);
 
 impl Drop for CloseOnDrop {
@@ -120,7 +120,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Exchanges keys, and checks the server's. The key comes back if it is new, and was accepted unasked.
+    /// Does the key exchange, and verifies the host key. Also returns the host key if it is new and was accepted
+    /// without asking the operator.
     pub async fn handshake(
         dialled: Dialled,
         settings: &Settings,
@@ -169,7 +170,7 @@ impl Connection {
         self.bastion.as_ref()
     }
 
-    /// The last thing that the server had to say during the login.
+    /// Returns the server's disconnect message, or else its login banner.
     pub fn last_message(&self) -> String {
         let messages = locked(&self.messages);
         messages.disconnect_message.clone().unwrap_or_else(|| messages.banner.clone())
@@ -183,7 +184,8 @@ impl Connection {
         self.liveness.0.close();
     }
 
-    /// Why the connection has ended, where more is known than that it has.
+    /// Returns a failure if this connection, or the connection to one of its bastions, ended because the server fell
+    /// silent.
     pub fn timeout_failure(&self) -> Option<Failure> {
         if self.liveness.0.timed_out() {
             let message = format!("{} fell silent: no answer in {}", self.host, report::duration(SILENCE_TIMEOUT));
@@ -195,7 +197,7 @@ impl Connection {
     /// Starts `command` in the user's login shell.
     pub async fn exec(self: &Arc<Self>, command: &str, terminal: bool, stderr: Stderr) -> io::Result<Stream> {
         let mut channel = self.opened(self.handle.channel_open_session().await).await;
-        // Under MaxSessions 1, the server may not yet have cleared away the attempt without a terminal.
+        // With MaxSessions 1, the server may not yet have closed the channel of the earlier attempt without a terminal.
         for pause in [20, 100, 500, 2000] {
             if channel.is_ok() || !terminal {
                 break;
@@ -211,12 +213,12 @@ impl Connection {
         Ok(stream::from_channel(self.clone(), channel, Reader::Reliable, stderr))
     }
 
-    /// A stream for the SSH connection to a host behind this bastion.
+    /// Opens a stream that carries the SSH connection to a host behind this bastion.
     pub async fn jump(self: &Arc<Self>, host: &str, port: u16) -> io::Result<Stream> {
         self.forward(host, port, Reader::Reliable).await
     }
 
-    /// Fails with `Unsupported` where the server forbids forwarding.
+    /// Opens a TCP stream from the server to `host`. Fails with `Unsupported` if the server forbids forwarding.
     pub async fn tunnel(self: &Arc<Self>, host: &str, port: u16) -> io::Result<Stream> {
         if self.forbids_forwarding.load(Relaxed) {
             return Err(forbidden());
@@ -228,7 +230,8 @@ impl Connection {
         stream
     }
 
-    /// In a task of its own, so that a channel that opens after its caller gave up is closed again.
+    /// Opens the channel in a separate task, so that a channel that opens after the caller has given up is closed
+    /// again.
     async fn forward(self: &Arc<Self>, host: &str, port: u16, reader: Reader) -> io::Result<Stream> {
         let (connection, host) = (self.clone(), host.to_owned());
         let opening = tokio::spawn(async move {
@@ -239,6 +242,7 @@ impl Connection {
         opening.await?
     }
 
+    /// Returns the channel, or turns the server's reason for refusing it into an `io::ErrorKind`.
     async fn opened(&self, channel: Result<Channel<Msg>, russh::Error>) -> io::Result<Channel<Msg>> {
         let refusal = match channel {
             Ok(channel) => return Ok(channel),
@@ -256,7 +260,7 @@ impl Connection {
             ("unreachable", io::ErrorKind::NetworkUnreachable),
         ];
         let kind = kinds.iter().find(|(word, _)| text.contains(word)).map_or(io::ErrorKind::Other, |(_, kind)| *kind);
-        // Dropbear gives no words.
+        // Dropbear sends no reason.
         Err(io::Error::new(kind, if text.is_empty() { "the connection failed".into() } else { text }))
     }
 }
@@ -302,7 +306,7 @@ fn config(expected: &ExpectedHostKeys) -> client::Config {
             ..Preferred::DEFAULT
         },
         keepalive_interval: Some(KEEPALIVE),
-        // `Watched` judges the silence.
+        // `MonitoredStream` decides when a silent server has timed out, so russh's own limit is turned off.
         keepalive_max: 0,
         ..client::Config::default()
     }
@@ -327,17 +331,17 @@ async fn explain_handshake_error(
         (_, Some(proxy)) if closed => {
             let text = proxy.final_stderr().await;
             let failure = failure("the ProxyCommand ended".into()).quoting(&text);
-            // What OpenSSH says when its own server turns it away; under -q it says nothing.
+            // OpenSSH prints this when a busy server closes the connection. With -q it prints nothing.
             let busy = text.is_empty() || String::from_utf8_lossy(&text).contains("_exchange_identification");
             if busy { LoginError::Busy(failure) } else { failure.into() }
         }
         _ if closed => LoginError::Busy(
             failure(format!("{place} closes each connection before the login"))
-                .help("see sshd's log there: MaxStartups, PerSourcePenalties and hosts.deny do this"),
+                .help("see sshd's log on the host; MaxStartups, PerSourcePenalties or hosts.deny may be the cause"),
         ),
         (russh::Error::NoCommonAlgo { theirs, .. }, _) => {
             failure(format!("{place} offers only algorithms that quorate lacks: {}", theirs.join(", ")))
-                .help("allow a current one in its sshd_config")
+                .help("allow a current algorithm in the host's sshd_config")
                 .into()
         }
         (russh::Error::Version, _) => failure(format!("{place} does not speak SSH")).help("check the port").into(),

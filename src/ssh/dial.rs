@@ -14,14 +14,14 @@ use super::{
 };
 use crate::report;
 
-/// A ProxyCommand has a login of its own to do first.
+/// A ProxyCommand gets at least this long, because it may have to do a login of its own first.
 const PROXY_COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
-/// The head start of each of a name's addresses over the next.
+/// The delay between the attempts to connect to each of the addresses of one name.
 const STAGGER: Duration = Duration::from_millis(250);
 
 pub struct Dialled {
     pub stream: Stream,
-    /// How long the server may take to say its first word.
+    /// How long the server may take to send the first byte of its greeting.
     pub greeting_timeout: Duration,
     pub proxy: Option<ProxyProcess>,
 }
@@ -32,6 +32,7 @@ pub struct ProxyProcess {
 }
 
 impl ProxyProcess {
+    /// Waits briefly for the process to end, and returns what it wrote to stderr.
     pub async fn final_stderr(&mut self) -> Vec<u8> {
         let _ = timeout(Duration::from_millis(200), &mut self.ended).await;
         self.stderr.bytes()
@@ -66,7 +67,9 @@ pub async fn dial(settings: &Settings, bastion: Option<&Arc<Connection>>, limit:
             reason(&error),
             match error.kind() {
                 io::ErrorKind::ConnectionRefused => "check that sshd runs there, and on this port",
-                io::ErrorKind::Unsupported => "allow it in the bastion's sshd_config: AllowTcpForwarding, PermitOpen",
+                io::ErrorKind::Unsupported => {
+                    "allow forwarding in the bastion's sshd_config: AllowTcpForwarding, PermitOpen"
+                }
                 _ => "check the address, and that the host is up",
             },
         ),
@@ -76,7 +79,7 @@ pub async fn dial(settings: &Settings, bastion: Option<&Arc<Connection>>, limit:
         .help(help))
 }
 
-/// Takes whichever address answers first, so that a dead IPv6 route does not hide a working IPv4 one.
+/// Connects to whichever address answers first, so that a dead IPv6 route does not hide a working IPv4 route.
 async fn tcp(host: &str, port: u16) -> io::Result<Stream> {
     let unknown = || io::Error::new(io::ErrorKind::NotFound, "the name does not resolve");
     let addresses = tokio::net::lookup_host((host, port)).await.map_err(|_| unknown())?;

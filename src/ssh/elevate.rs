@@ -15,7 +15,7 @@ use super::{
 };
 use crate::random;
 
-/// Of what login scripts print.
+/// At most this many bytes of the output of login scripts are kept.
 const MAX_LOGIN_OUTPUT: usize = 1 << 20;
 
 /// A root `sh` that is about to evaluate one line.
@@ -28,7 +28,7 @@ pub struct RootShell {
 }
 
 pub struct Elevation<'a> {
-    /// `None` for the controller itself.
+    /// The connection to the host, or `None` if the host is the controller.
     pub connection: Option<&'a Arc<Connection>>,
     pub passwords: &'a Passwords,
     pub account: &'a Account,
@@ -37,7 +37,7 @@ pub struct Elevation<'a> {
 }
 
 impl Elevation<'_> {
-    /// A terminal is slow, so it is asked for only once sudo has insisted.
+    /// Starts the root shell. A terminal is slow, so one is requested only after sudo has refused to run without it.
     pub async fn run(&self) -> Result<RootShell, Failure> {
         let outcome = match self.attempt(false).await {
             Err(AttemptError::NeedsTerminal(_)) if self.connection.is_some() => self.attempt(true).await,
@@ -88,7 +88,7 @@ impl Elevation<'_> {
                 (Some(_), None) => {
                     let password = &attempt.insert(self.passwords.attempt(self.account, self.name).await?).password;
                     let line = Zeroizing::new([password.expose(), "\n"].concat());
-                    // If sudo has gone meanwhile, what it said is heard next.
+                    // If sudo has exited in the meantime, the next read returns its error message.
                     let _ = reader.stream.write_all(line.as_bytes()).await;
                 }
                 (None, sent) => return Err(self.refusal(&reader.unread, sent)),
@@ -146,13 +146,14 @@ impl From<Failure> for AttemptError {
     }
 }
 
-/// The command for the login shell, which may be fish or tcsh. They agree with `sh` on single quotes only where
-/// those hold no backslash, newline or `!`. Each step prints a cue, `TOKEN<...>`, that the command itself does not
-/// spell out, since sudo repeats the command when it refuses it.
+/// Returns the command for the login shell, which may be fish or tcsh. Those shells treat single quotes as `sh` does
+/// only if the quoted text has no backslash, newline or `!`.
+/// Each step prints a marker, `TOKEN<...>`. The command never contains a marker literally, because sudo repeats the
+/// command when it refuses to run it.
 fn command(token: &str, has_password: bool) -> String {
-    // Even a prompt that is left unanswered can count as a failed login.
+    // Without a password sudo must not prompt, because even an unanswered prompt can count as a failed login.
     let asking = if has_password { r#"-S -p "$0<password>""# } else { "-n" };
-    // A terminal would echo the password and garble data. sudo may put a second one in between.
+    // A terminal would echo the password and garble data. sudo may add a second terminal, so raw mode is set twice.
     let raw = "[ -t 0 ] && stty raw -echo -iexten";
     let as_user = [
         r#"exec 2>&1; export LC_ALL=C PATH="$PATH:/usr/bin:/bin""#,
@@ -169,7 +170,7 @@ fn command(token: &str, has_password: bool) -> String {
 fn local(line: &str) -> io::Result<Stream> {
     let mut command = stream::command("/bin/sh");
     let stream = stream::from_command(&mut command)?;
-    // In a process group of its own, sudo leaves the operator's terminal alone and Ctrl-C does not reach it.
+    // In its own process group, sudo does not use the operator's terminal and does not receive Ctrl-C.
     command.args(["-c", line]).env_remove("SSH_CONNECTION").stderr(Stdio::null()).process_group(0).spawn()?;
     Ok(stream)
 }
@@ -199,16 +200,16 @@ impl Marker {
     }
 }
 
-/// Picks the cues out of whatever else the login prints.
+/// Finds the markers among everything else that the login prints.
 struct MarkerReader {
     stream: Stream,
     token: String,
-    /// What has come since the last cue.
+    /// The output that has arrived since the last marker.
     unread: Vec<u8>,
 }
 
 impl MarkerReader {
-    /// `None` once the command has ended.
+    /// Returns the next marker, or `None` once the command has ended.
     async fn next_marker(&mut self) -> Option<Marker> {
         let opening = format!("{}<", self.token);
         loop {

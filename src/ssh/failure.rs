@@ -1,4 +1,4 @@
-//! Why a host cannot be used.
+//! The error type of this module, which says why a host cannot be used.
 
 use std::{fmt, io};
 
@@ -17,7 +17,7 @@ pub enum FailureKind {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Failure {
     pub kind: FailureKind,
-    /// Without the host's name.
+    /// The message does not include the host's name.
     pub message: String,
     pub help: Option<String>,
 }
@@ -55,7 +55,7 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-/// The system's words for an error, without its number.
+/// Returns the operating system's message for an error, without the "(os error N)" at its end.
 pub fn reason(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or(&text).to_owned()

@@ -1,4 +1,4 @@
-//! The keys and certificates to log in with, from files and from the agent.
+//! Finds the keys and certificates to log in with, in files and in the SSH agent.
 
 use std::{
     collections::HashMap,
@@ -22,7 +22,7 @@ use crate::mutex::locked;
 
 type Loaded = Result<Arc<PrivateKey>, String>;
 
-/// The private keys of the run, each decrypted once.
+/// The private keys of this run. Each key is decrypted only once.
 #[derive(Default)]
 pub struct Keyring(Mutex<HashMap<PathBuf, Arc<OnceCell<Loaded>>>>);
 
@@ -43,7 +43,7 @@ impl Keyring {
 
 async fn decrypt(text: &str, path: &Path, passwords: &Passwords) -> Result<PrivateKey, String> {
     let name = path.display();
-    // Of the old encrypted PEM files, russh reads only the kind that ssh-keygen made by default.
+    // russh reads only one kind of old encrypted PEM file: the kind that ssh-keygen made by default.
     if text.contains("DEK-Info:") && !(text.contains("BEGIN RSA") && text.contains("AES-128-CBC")) {
         return Err(format!("{name} has an old format: add it to ssh-agent, or rewrite it with `ssh-keygen -p`"));
     }
@@ -66,20 +66,20 @@ fn is_encrypted(text: &str, error: &russh::keys::Error) -> bool {
     matches!(error, russh::keys::Error::KeyIsEncrypted) || text.contains("ENCRYPTED")
 }
 
-/// Who can sign with a key.
+/// Where the private half of a key is.
 #[derive(Clone)]
 pub enum KeySource {
     Agent(Box<AgentIdentity>),
     File(PathBuf),
-    /// A file that needs no passphrase.
+    /// A key that is already loaded, because its file needs no passphrase.
     Memory(Arc<PrivateKey>),
 }
 
 #[derive(Clone)]
 pub struct Identity {
-    /// For messages.
+    /// The name of the key in messages.
     pub name: String,
-    /// `None` for an encrypted PEM file, which does not show it.
+    /// The public key. It is `None` for an encrypted PEM file, which does not reveal its public key.
     pub public: Option<PublicKey>,
     pub certificate: Option<Certificate>,
     pub source: KeySource,
@@ -95,7 +95,7 @@ impl Identity {
         Self { name: "the agent's keys".into(), public, certificate, source: KeySource::Agent(identity.into()) }
     }
 
-    /// The file may be just the public half of a key that the agent holds.
+    /// Reads a key file. The file may hold only the public half of a key that the agent holds.
     fn from_file(path: &Path) -> Result<Self, String> {
         let text = read(path);
         let (public, source) = match text.as_ref().map(|text| (text, decode_secret_key(text, None))) {
@@ -127,12 +127,12 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// What one login can offer.
+/// The keys that one login can offer to the server.
 pub struct Keys<'a> {
     keyring: &'a Keyring,
     passwords: &'a Passwords,
     agent: Option<AgentClient<UnixStream>>,
-    /// Why keys could not be used.
+    /// The reasons why some keys could not be used.
     pub problems: Vec<String>,
 }
 
@@ -141,7 +141,8 @@ impl<'a> Keys<'a> {
         Self { keyring, passwords, agent: None, problems: Vec::new() }
     }
 
-    /// The likeliest first, since a server allows few tries: the named key, then OpenSSH's order.
+    /// Returns the keys to offer. A server allows few tries, so the named key comes first. The rest follow in OpenSSH's
+    /// order: configured keys that the agent holds, the agent's other keys, and then the other files.
     pub async fn identities(&mut self, settings: &Settings, binding: Option<&AgentSessionBinding>) -> Vec<Identity> {
         let in_agent = self.ask_agent(settings, binding).await;
         let paths: Vec<&PathBuf> =
@@ -190,7 +191,8 @@ impl<'a> Keys<'a> {
     async fn ask_agent(&mut self, settings: &Settings, binding: Option<&AgentSessionBinding>) -> Vec<Identity> {
         let Some(socket) = &settings.agent else { return Vec::new() };
         self.agent = AgentClient::connect_uds(socket).await.ok();
-        // Keys that are limited to certain hosts need the binding. An agent that does not know it may hang up.
+        // Keys that are restricted to certain hosts need the session binding. An agent that does not support the
+        // binding may close the connection, so the agent is then connected to again.
         if let (Some(agent), Some(binding)) = (&mut self.agent, binding)
             && agent.bind_session(binding, false).await.is_err()
         {
@@ -205,7 +207,7 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// Signs only once the server has said that it would take the key, so that no passphrase is asked for in vain.
+/// Signs only after the server has said that it would accept the key, so that no passphrase is asked for needlessly.
 pub struct Signer<'a, 'b> {
     pub keys: &'a mut Keys<'b>,
     pub identity: &'a Identity,

@@ -1,6 +1,6 @@
-//! Judges a server's key by the known_hosts files, and records the keys that the operator accepts.
+//! Verifies a server's host key against the known_hosts files, and records the keys that the operator accepts.
 //!
-//! russh's own reader knows nothing of wildcards, `@cert-authority` or `@revoked`.
+//! russh's own reader is not used, because it does not support wildcards, `@cert-authority` or `@revoked`.
 
 use std::{
     collections::HashMap,
@@ -76,7 +76,7 @@ fn hash_name(salt: &[u8], name: &str) -> String {
     BASE64.encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes()))
 }
 
-/// Matches with `*` and `?`.
+/// Returns whether `name` matches a pattern with the wildcards `*` and `?`.
 fn glob(pattern: &str, name: &str) -> bool {
     let (mut pattern, mut name) = (pattern.as_bytes(), name.as_bytes());
     let mut last_star: Option<(&[u8], &[u8])> = None;
@@ -93,10 +93,10 @@ fn glob(pattern: &str, name: &str) -> bool {
     }
 }
 
-/// A key that no file has for its host.
+/// A host key that no known_hosts file lists for its host.
 #[derive(Clone, PartialEq, Eq)]
 pub struct NewKey {
-    /// As known_hosts spells it.
+    /// The name of the host, as known_hosts spells it.
     pub name: String,
     key: PublicKey,
     file: Option<PathBuf>,
@@ -113,7 +113,7 @@ impl NewKey {
             FailureKind::HostKey,
             format!("the host key of {} is not known: {}", self.name, self.fingerprint()),
         )
-        .help("if `ssh-keygen -l` on the host shows the same, pass --accept-new-host-keys")
+        .help("if `ssh-keygen -l` on the host shows the same fingerprint, pass --accept-new-host-keys")
     }
 }
 
@@ -123,14 +123,14 @@ fn fingerprint(key: &PublicKey) -> String {
 
 pub enum HostKeyVerdict {
     Known,
-    /// New, and the options say to trust it.
+    /// The key is new, and the options say to trust new keys.
     Accepted(NewKey),
-    /// New, and for the operator to decide.
+    /// The key is new, and the operator must decide whether to trust it.
     Unknown(NewKey),
     Refused(Failure),
 }
 
-/// The files, each read once, and the keys accepted since.
+/// The known_hosts files, each of which is read once, and the keys that this run has accepted.
 #[derive(Default)]
 pub struct KnownHosts {
     files: Mutex<HashMap<PathBuf, Arc<Vec<Line>>>>,
@@ -159,7 +159,7 @@ impl KnownHosts {
         })
     }
 
-    /// A file that cannot be read may hold another key for the host, so it does not count as empty.
+    /// An unreadable file is an error and does not count as empty, because it may hold a different key for the host.
     fn read(&self, path: &Path) -> Result<Arc<Vec<Line>>, Failure> {
         let mut files = locked(&self.files);
         if let Some(lines) = files.get(path) {
@@ -178,7 +178,8 @@ impl KnownHosts {
         Ok(files.entry(path.into()).or_insert(Arc::new(lines.collect())).clone())
     }
 
-    /// Trusts the key for the rest of the run, and says whether it was new to it. An error is only about later runs.
+    /// Trusts the key for the rest of this run, and appends it to known_hosts. Returns false if this run had already
+    /// accepted the key. After an error the key is still trusted in this run, but is not saved for later runs.
     pub fn accept(&self, new: &NewKey) -> io::Result<bool> {
         let mut accepted = locked(&self.accepted);
         if accepted.iter().any(|line| line.names == new.name && line.holds(&new.key)) {
@@ -200,12 +201,12 @@ impl KnownHosts {
     }
 }
 
-/// What the files say about one server.
+/// What the known_hosts files say about one server.
 pub struct ExpectedHostKeys {
     host: String,
     name: String,
     lines: Vec<Line>,
-    /// The lines for the host without its port, which OpenSSH accepts where none names the port.
+    /// The lines that name the host without its port. OpenSSH accepts these if no line names the port.
     portless: Vec<Line>,
     new_keys: NewKeys,
     file: Option<PathBuf>,
@@ -221,7 +222,8 @@ impl ExpectedHostKeys {
         self.all(Kind::Authority).next().is_some()
     }
 
-    /// The kinds of key that are on record come first, so that the server shows one of those.
+    /// Returns the host key algorithms to ask for. Those of the known keys come first, so that the server presents a
+    /// known key.
     pub fn algorithms(&self) -> Vec<Algorithm> {
         let known = self.all(Kind::Host).filter_map(|line| PublicKey::from_bytes(&line.key).ok());
         let known: Vec<Algorithm> = known.map(|key| key.algorithm()).collect();
@@ -259,13 +261,15 @@ impl ExpectedHostKeys {
             let remove = quote_all(["ssh-keygen", "-f", &line.file.to_string_lossy(), "-R", name]);
             return refuse(
                 format!("the host key of {name} has changed: {} is not the one in {}", fingerprint(&key), line.place()),
-                format!("someone may be in between; if the host was reinstalled, forget its old key with `{remove}`"),
+                format!(
+                    "someone may be intercepting the connection; if the host was reinstalled, forget its old key with `{remove}`"
+                ),
             );
         }
         if let Some(Some(certificate_problem)) = certificate_problem {
             return refuse(
                 format!("the host certificate of {name} {certificate_problem}"),
-                "have its key signed again".into(),
+                "have the host's key signed again".into(),
             );
         }
         let new = NewKey { name: name.clone(), key, file: self.file.clone(), hashed: self.hashed };
@@ -276,7 +280,7 @@ impl ExpectedHostKeys {
         }
     }
 
-    /// What is wrong with a certificate that names a trusted authority.
+    /// Returns what is wrong with a certificate that names a trusted authority, or `None` if the certificate is valid.
     fn certificate_problem(&self, certificate: &Certificate) -> Option<&'static str> {
         if certificate.cert_type() != CertType::Host || !certificate.critical_options().is_empty() {
             Some("is not a plain host certificate")

@@ -1,6 +1,6 @@
-//! Ends a connection whose other side has fallen silent.
+//! Ends a connection whose server has fallen silent.
 //!
-//! This sits under russh, whose own keepalive check does not run while it waits to write.
+//! This wraps the stream below russh, because russh's own keepalive check does not run while russh waits to write.
 
 use std::{
     io,
@@ -20,12 +20,13 @@ use tokio::{
 
 use super::Stream;
 
-/// How often a quiet server is asked for a sign of life.
+/// The interval at which keepalives are sent to a quiet server.
 pub const KEEPALIVE: Duration = Duration::from_secs(2);
 pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Silence is counted in ticks, so that time for which the controller was suspended is not held against a host.
+/// Silence is counted in ticks, so that time during which the controller was suspended does not count as silence.
 const TICK: Duration = Duration::from_millis(500);
 
+/// The state that a `Connection` shares with its `MonitoredStream`.
 #[derive(Default)]
 pub struct Liveness {
     received: AtomicBool,
@@ -35,7 +36,8 @@ pub struct Liveness {
 }
 
 impl Liveness {
-    /// From now on the server answers keepalives. It does not while it logs us in.
+    /// Starts to enforce `SILENCE_TIMEOUT`. Call this after the login, because a server answers no keepalives before
+    /// then.
     pub fn expect_keepalives(&self) {
         self.keepalives_expected.store(true, Relaxed);
     }
@@ -53,6 +55,7 @@ impl Liveness {
     }
 }
 
+/// A stream that fails with `TimedOut` once the server has been silent for too long, or the connection has been closed.
 pub struct MonitoredStream {
     stream: Stream,
     liveness: Arc<Liveness>,
@@ -104,7 +107,8 @@ impl AsyncWrite for MonitoredStream {
         if written.is_pending() {
             return self.wait(context);
         }
-        // A full buffer that has room again is a sign of life, on a link so slow that keepalives queue up.
+        // If a full send buffer has room again, the server is alive. This matters on a link so slow that keepalives
+        // queue up.
         if waited {
             self.quiet = Duration::ZERO;
         }

@@ -1,4 +1,4 @@
-//! The record of what was run on which host. It holds no input and no output, which is where secrets travel.
+//! Logs which script ran on which host. Input and output are never logged, because they may hold secrets.
 
 use std::{
     fs::File,
@@ -14,7 +14,7 @@ use crate::{
 };
 
 enum Destination {
-    /// Until it is known whether the run has a state folder.
+    /// Lines are kept in memory until it is known whether the run has a state folder.
     Memory(String),
     File(File),
 }
@@ -45,7 +45,7 @@ impl Log {
     }
 }
 
-/// Written when it is dropped, so that a script whose reply never came is recorded too.
+/// One line of the log. The line is written on drop, so that a script whose reply never came is logged too.
 pub struct Entry {
     log: Log,
     command: String,

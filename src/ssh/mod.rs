@@ -1,10 +1,12 @@
-//! One connection to each host, and a root shell on it.
+//! Keeps one SSH connection to each host, and runs scripts in a root shell over that connection.
+//!
+//! The four main modules are listed in the order in which a login uses them, each with its helpers.
 //!
 //! ```text
-//! client       logs in to many hosts      settings, tokens, known_hosts, passwords
-//! connection   one SSH connection         dial, pulse, auth, keys, stream, pace
-//! elevate      starts the root shell
-//! session      runs scripts in it         script, shell, log, command_line
+//! client       logs in to many hosts      settings, without_openssh, tokens, known_hosts, passwords
+//! connection   is one SSH connection      dial, liveness, auth, keys, stream, throttle
+//! elevate      starts the root shell      sudo_error
+//! session      runs scripts in the shell  script, shell, log, command_line
 //! ```
 
 mod auth;

@@ -1,4 +1,4 @@
-//! Passwords: where they come from, asking for each once, and keeping a wrong one from locking an account.
+//! Supplies SSH and sudo passwords. Each is asked for only once, and a wrong one is kept from locking the account.
 
 use std::{
     collections::HashMap,
@@ -18,9 +18,9 @@ use crate::{
 
 pub const SSH_VARIABLE: &str = "QUORATE_SSH_PASSWORD";
 pub const SUDO_VARIABLE: &str = "QUORATE_SUDO_PASSWORD";
-/// Long enough for PAM with a name server or D-Bus that times out.
+/// The time limit for one step of a login. It is long enough for PAM to wait for a name server or D-Bus that times out.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(45);
-/// How long the others wait for the host that tries a password first.
+/// How long the other hosts wait for the host that tries a password first.
 const TRIAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -29,7 +29,7 @@ pub enum Purpose {
     Sudo,
 }
 
-/// One user's password, on all hosts or on one bastion.
+/// A user who needs a password, either on all hosts or on one bastion.
 #[derive(Clone)]
 pub struct Account {
     pub purpose: Purpose,
@@ -55,7 +55,7 @@ impl Account {
 
     fn how_to_give(&self) -> String {
         let (flag, variable) = if self.purpose == Purpose::Ssh { ("-k", SSH_VARIABLE) } else { ("-K", SUDO_VARIABLE) };
-        format!("give it with {flag} on a terminal, or in {variable}")
+        format!("give the password with {flag} on a terminal, or in {variable}")
     }
 
     pub fn missing(&self) -> Failure {
@@ -64,25 +64,27 @@ impl Account {
         self.failure(format!("the {} is needed{why}", self.describe())).help(self.how_to_give())
     }
 
-    /// The same words whether this host refused it or was spared it, so that a report can show them as one.
+    /// Returns the failure for a password that `host` refused. Hosts that never tried the password get the same
+    /// message, so that a report can show all of them in one line.
     fn wrong(&self, host: &str) -> Failure {
         let help = match self.from_inventory {
-            Some(Password::Given(_)) => "correct it in the inventory".into(),
-            _ => format!("check it, and {}", self.how_to_give()),
+            Some(Password::Given(_)) => "correct the password in the inventory".into(),
+            _ => format!("check for a typo, and {}", self.how_to_give()),
         };
         self.failure(format!("wrong {}: {host} refused it, so it was not tried again", self.describe())).help(help)
     }
 }
 
-/// Hosts often share a directory that counts failures, so a password goes to one host until that has taken it.
+/// The first use of a password. Hosts often share a directory service that counts failed logins, so a password is sent
+/// to only one host until that host has accepted it.
 #[derive(Default)]
 struct Trial {
     turn: Arc<tokio::sync::Mutex<()>>,
-    /// `Err` names the host that refused.
+    /// Whether the password was accepted. `Err` holds the name of the host that refused it.
     outcome: OnceLock<Result<(), String>>,
 }
 
-/// A password about to be sent. Dropped without an outcome, it lets the next host try.
+/// A password that is about to be sent. If the attempt is dropped without an outcome, the next host may try.
 pub struct Attempt {
     pub password: Secret,
     account: Account,
@@ -106,7 +108,7 @@ pub struct Passwords {
     report: Report,
     ssh: Option<Secret>,
     sudo: Option<Secret>,
-    /// By question. Locked for as long as the operator is being asked.
+    /// The passwords that the operator has typed. The mutex stays locked for as long as any prompt is open.
     answers: tokio::sync::Mutex<HashMap<AccountId, Option<Secret>>>,
     trials: Mutex<Vec<(AccountId, Secret, Arc<Trial>)>>,
 }
@@ -129,6 +131,7 @@ impl Passwords {
         Ok(Self { report, ssh, sudo, answers: Default::default(), trials: Mutex::default() })
     }
 
+    /// Returns the password from the inventory, the environment, `-k` or `-K`, without prompting.
     pub fn given(&self, account: &Account) -> Option<Secret> {
         match (&account.from_inventory, account.purpose) {
             (Some(Password::Given(password)), _) => Some(password.clone()),
@@ -145,7 +148,7 @@ impl Passwords {
         self.can_ask() || self.given(account).is_some()
     }
 
-    /// For an answer that is good only once, such as a one-time code.
+    /// Prompts for a secret and does not remember the answer, which may be a one-time code.
     pub async fn ask(&self, prompt: &str) -> Option<Secret> {
         let _asking = self.answers.lock().await;
         self.report.ask_secret(prompt)
@@ -163,7 +166,7 @@ impl Passwords {
             Some(password) => password,
             None => self.ask_once(account).await.ok_or_else(|| account.missing())?,
         };
-        // sudo would take each line as a guess, and hand what is left to the shell.
+        // sudo would take each line as a separate guess, and would pass the remaining lines to the shell.
         if account.purpose == Purpose::Sudo && password.expose().contains(['\n', '\r', '\0']) {
             return Err(account.failure(format!("the {what} holds a line break or NUL, which sudo cannot read")));
         }
@@ -187,7 +190,7 @@ impl Passwords {
         trial
     }
 
-    /// Ends when a step of a login has taken too long. Time that the operator spends at a prompt does not count.
+    /// Completes when a step of a login has taken too long. Time that the operator spends at a prompt does not count.
     pub async fn login_timeout(&self, kind: FailureKind, step: &str) -> Failure {
         for _ in 0..LOGIN_TIMEOUT.as_secs() {
             tokio::time::sleep(Duration::from_secs(1)).await;

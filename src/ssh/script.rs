@@ -1,14 +1,15 @@
-//! A script for a host, with its arguments and input, and what came of it.
+//! A script for a host, with its arguments, its input and its output.
 
 use std::{borrow::Cow, path::PathBuf, time::Duration};
 
 pub(super) type Progress = Box<dyn Fn(u64, u64) + Send + Sync>;
 
-/// Runs as root under `sh` with `set -eu`, in `/`, with umask 022 and only `PATH`, `HOME` and `LC_ALL=C` set.
+/// A script runs as root under `sh` with `set -eu`, in `/`, with umask 022 and only `PATH`, `HOME` and `LC_ALL=C` set.
 ///
-/// It starts once its text and arguments have arrived whole, and then runs to its end whatever becomes of the
-/// connection: its stdin may end early, and it ignores SIGHUP and SIGTERM. So do its children, unless they set a
-/// handler, as `timeout` does. It may leave a process in the background, with stdout and stderr redirected.
+/// The script starts once its text and arguments have arrived completely. It then runs to its end even if the connection
+/// breaks: its stdin may end early, and it ignores SIGHUP and SIGTERM. Its children ignore those signals too, unless
+/// they set a handler, as `timeout` does. A script may leave a process in the background if it redirects that process's
+/// stdout and stderr.
 pub struct Script {
     pub(super) name: &'static str,
     pub(super) text: Cow<'static, str>,
@@ -20,7 +21,7 @@ pub struct Script {
 
 pub enum Input {
     Bytes(Vec<u8>),
-    /// Streamed from the controller's disk.
+    /// A file that is streamed from the controller's disk.
     File(PathBuf),
 }
 
@@ -41,7 +42,7 @@ impl Script {
         self.name
     }
 
-    /// Arguments are logged, and show in the host's process list. A secret goes in `input`.
+    /// Adds an argument. Arguments are logged and appear in the host's process list, so pass a secret with `input`.
     #[must_use]
     pub fn arg(self, argument: impl ToString) -> Self {
         self.args([argument])
@@ -60,14 +61,15 @@ impl Script {
         self
     }
 
-    /// Called with the bytes of input sent so far, and their total.
+    /// Sets a function that is called with the bytes of input sent so far, and with the total.
     #[must_use]
     pub fn on_progress(mut self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
         self.progress = Some(Box::new(progress));
         self
     }
 
-    /// How long it may run after the last of its input, or of a download, has moved. Past that the session is lost.
+    /// Sets how long the script may run after the last byte of its input or of a download was transferred. If the
+    /// script runs longer, the session is lost.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
@@ -75,7 +77,7 @@ impl Script {
     }
 }
 
-/// Makes any text but NUL one word of a POSIX shell.
+/// Quotes any text without a NUL as one word for a POSIX shell.
 pub fn quote(text: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-+.,/:@=".contains(c);
     // zsh expands a leading `=`.
@@ -86,7 +88,7 @@ pub fn quote(text: &str) -> String {
     }
 }
 
-/// The words, quoted, with spaces between them.
+/// Quotes each word, and joins the words with spaces.
 pub(super) fn quote_all(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }

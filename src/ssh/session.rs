@@ -1,4 +1,4 @@
-//! What can be done on a host once its root shell is up: scripts, tunnels and the lock.
+//! The operations on a host whose root shell is running: scripts, tunnels and the lock.
 
 use std::{io, net::IpAddr, sync::Arc, time::Duration};
 
@@ -13,17 +13,18 @@ use super::{
     shell::{Request, Shell},
 };
 
-/// The status with which `shell.sh` says that another holds the lock.
+/// The status with which `shell.sh` reports that another process holds the lock.
 const LOCK_HELD: i32 = 75;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Lock {
     Taken,
-    /// What the holder says of itself.
+    /// Another process holds the lock, and this is how that process describes itself.
     HeldBy(String),
 }
 
-/// Scripts run one after another, in the order of the calls. The connection ends with the last clone.
+/// A root shell on one host. Scripts run one after another, in the order of the calls. The connection is closed when
+/// the last clone of the session is dropped.
 #[derive(Clone)]
 pub struct Session(pub(super) Arc<SessionState>);
 
@@ -32,39 +33,41 @@ pub(super) struct SessionState {
     pub address: String,
     pub arrived_on: Option<IpAddr>,
     pub command_line: CommandLine,
-    /// `None` where the host is the controller.
+    /// The connection to the host, or `None` if the host is the controller.
     pub connection: Option<Arc<Connection>>,
     pub shell: Shell,
     pub log: Log,
 }
 
 impl Session {
-    /// The name or address that SSH dialled, after the ssh config.
+    /// Returns the name or address that SSH connected to, after the ssh config was applied.
     pub fn address(&self) -> &str {
         &self.0.address
     }
 
-    /// The host's own end of the SSH connection.
+    /// Returns the host's own address in the SSH connection.
     pub fn arrived_on(&self) -> Option<IpAddr> {
         self.0.arrived_on
     }
 
-    /// How the operator can run `remote_command` as root on this host. Plain words may be appended.
+    /// Returns the command with which the operator can run `remote_command` as root on this host. Words that need no
+    /// quoting may be appended to the command.
     pub fn command_line(&self, remote_command: &[&str]) -> String {
         self.0.command_line.running(remote_command)
     }
 
-    /// The script runs even if this future is dropped.
+    /// Runs a script. The script runs to its end even if this future is dropped.
     pub async fn run(&self, script: Script) -> Result<Output, Failure> {
         self.0.shell.call(self.script_request(script)?).await
     }
 
-    /// As `run`, with stdout streamed to `sink`.
+    /// Runs a script like `run`, and streams its stdout to `sink`.
     pub async fn download(&self, script: Script, sink: std::fs::File) -> Result<Output, Failure> {
         self.0.shell.call(Request { sink: Some(sink.into()), ..self.script_request(script)? }).await
     }
 
-    /// Takes the host's lock, until `unlock` or the end of the session. A rival is shown `holder`.
+    /// Takes the host's lock, and holds it until `unlock` or the end of the session. Another run that finds the lock
+    /// taken is shown `holder`.
     pub async fn lock(&self, holder: &str, wait: Duration) -> Result<Lock, Failure> {
         let mut request = self.request("lock", vec![format!("{:.3}", wait.as_secs_f64()), holder.into()]);
         request.timeout = request.timeout.saturating_add(wait);
@@ -85,7 +88,7 @@ impl Session {
         self.0.shell.call(self.request("unlock", Vec::new())).await.map(drop)
     }
 
-    /// A TCP stream from this very host. Fails with `Unsupported` where its server forbids forwarding.
+    /// Opens a TCP stream that starts from this host. Fails with `Unsupported` if its SSH server forbids forwarding.
     pub async fn forward(&self, host: &str, port: u16) -> io::Result<Stream> {
         self.require_shell()?;
         match &self.0.connection {
@@ -94,8 +97,8 @@ impl Session {
         }
     }
 
-    /// A TCP stream to `host` as this host sees it. Where its server forbids forwarding, the stream starts from the
-    /// nearest bastion that allows it, or else from the controller.
+    /// Opens a TCP stream from this session's host to `host`. If the SSH server forbids forwarding, the stream starts
+    /// from the nearest bastion that allows forwarding, or else from the controller.
     pub async fn tunnel(&self, host: &str, port: u16) -> io::Result<Stream> {
         self.require_shell()?;
         let failed = |error: io::Error, way: &str| io::Error::new(error.kind(), format!("{} ({way})", reason(&error)));
@@ -103,7 +106,8 @@ impl Session {
         let mut why = "";
         for connection in std::iter::successors(self.0.connection.as_ref(), |connection| connection.bastion()) {
             match connection.tunnel(host, port).await {
-                // Seen from anywhere else, a loopback address is another machine.
+                // A loopback address gets no fallback, because from a bastion or the controller it would be another
+                // machine.
                 Err(error) if error.kind() == io::ErrorKind::Unsupported && !loopback => {}
                 Err(error) => return Err(failed(error, &format!("through SSH to {}{why}", connection.host()))),
                 Ok(stream) => return Ok(stream),
@@ -113,12 +117,12 @@ impl Session {
         direct(host, port).await.map_err(|error| failed(error, &format!("directly from this machine{why}")))
     }
 
-    /// Without the shell there is no lock, so nothing more may be done.
+    /// Fails if the shell is lost. The lock is lost with the shell, so nothing more may be done on the host.
     fn require_shell(&self) -> io::Result<()> {
         self.0.shell.lost().map_or(Ok(()), |failure| Err(io::Error::new(io::ErrorKind::NotConnected, failure)))
     }
 
-    /// A call of the function `name` in `shell.sh`.
+    /// Makes a request that calls the function `name` in `shell.sh`.
     fn request(&self, name: &'static str, arguments: Vec<String>) -> Request {
         Request {
             name,

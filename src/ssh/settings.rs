@@ -1,4 +1,5 @@
-//! How OpenSSH would reach a host. `ssh -G` works that out, so that Include, Match and the rest mean what they do there.
+//! Finds out how OpenSSH would reach a host. `ssh -G` reads the ssh config, so Include, Match and every other keyword
+//! mean the same as in OpenSSH.
 
 use std::{
     fmt, io,
@@ -15,10 +16,10 @@ use super::{
     without_openssh,
 };
 
-/// `Match exec` may run anything.
+/// `ssh -G` needs a time limit, because `Match exec` may run any program.
 const CONFIG_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What one would tell `ssh` on its command line.
+/// A host, with the options that `ssh` would be given on its command line.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Destination {
     pub host: String,
@@ -27,12 +28,12 @@ pub struct Destination {
     pub key: Option<PathBuf>,
     pub config: Option<PathBuf>,
     pub arguments: Vec<String>,
-    /// A bastion is offered the key of the host behind it, after its own.
+    /// Whether the host is a bastion. A bastion is offered its own keys first, and then the key of the host behind it.
     pub is_bastion: bool,
 }
 
 impl Destination {
-    /// The hops of a ProxyJump that leads here, outermost first.
+    /// Parses the ProxyJump value `jumps` into the bastions that lead to this host, outermost first.
     pub fn bastions(&self, jumps: &str) -> Result<Vec<Self>, Failure> {
         let bastion = |hop: &str| {
             let hop = hop.trim().trim_start_matches("ssh://");
@@ -88,7 +89,7 @@ impl Destination {
     }
 }
 
-/// As ProxyJump takes it.
+/// Formats the destination as ProxyJump takes it.
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.user.iter().try_for_each(|user| write!(f, "{user}@"))?;
@@ -97,7 +98,8 @@ impl fmt::Display for Destination {
     }
 }
 
-/// A host's name goes into `ssh`'s arguments, the user's ProxyCommand and known_hosts.
+/// Refuses a host name with special characters, because the name goes into the arguments of `ssh`, into the user's
+/// ProxyCommand and into known_hosts.
 fn check_host(host: &str) -> Result<(), Failure> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-:%+/".contains(c);
     if host.is_empty() || host.starts_with('-') || !host.chars().all(allowed) {
@@ -106,7 +108,7 @@ fn check_host(host: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Lower-case names with their values. The first value of a name counts.
+/// The options that `ssh -G` printed, with their names in lower case. If a name repeats, its first value counts.
 struct Options(Vec<(String, String)>);
 
 impl Options {
@@ -139,7 +141,7 @@ impl Options {
 pub enum Proxy {
     None,
     Jump(String),
-    /// A line for `sh`.
+    /// A ProxyCommand, which `sh` runs.
     Command(String),
 }
 
@@ -165,18 +167,18 @@ pub struct Settings {
     pub user: String,
     pub proxy: Proxy,
     pub connect_timeout: Option<Duration>,
-    /// In the order in which to try them.
+    /// The methods of authentication, in the order in which to try them.
     pub methods: Vec<Method>,
-    /// The key that the inventory or the command line names. Unlike the others it has to exist.
+    /// The key that the inventory or the command line names. Unlike the other keys, this key must exist.
     pub named_key: Option<PathBuf>,
-    /// For a bastion: the named key of the host behind it, where its own settings lack that.
+    /// For a bastion, the named key of the host behind it, unless the bastion's own settings already list that key.
     pub inherited_key: Option<PathBuf>,
     pub keys: Vec<PathBuf>,
     pub certificates: Vec<PathBuf>,
     pub identities_only: bool,
     pub agent: Option<PathBuf>,
     pub host_key_alias: Option<String>,
-    /// New keys go into the first.
+    /// The user's known_hosts files. New keys are added to the first file.
     pub user_known_hosts: Vec<PathBuf>,
     pub global_known_hosts: Vec<PathBuf>,
     pub hash_known_hosts: bool,
@@ -245,7 +247,7 @@ impl Settings {
         })
     }
 
-    /// For messages.
+    /// Returns the host and the port as messages show them.
     pub fn host_and_port(&self) -> String {
         format!("{} port {}", self.host, self.port)
     }

@@ -23,13 +23,14 @@ use super::{
 };
 use crate::{mutex::locked, random, report};
 
-/// The host's watchdog allows six of these to go missing.
+/// The watchdog on the host ends the shell after six missed heartbeats.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const CHUNK: usize = 256 << 10;
-/// Of output that is kept in memory.
+/// The most bytes of a script's output that are kept in memory.
 const MAX_OUTPUT: usize = 64 << 20;
 
-/// Leaves the site's environment behind, and the process group that sudo kills when its terminal hangs up.
+/// The first line for the root shell. It clears the host's environment, and leaves the process group that sudo kills
+/// when its terminal hangs up.
 const DETACH: &str = concat!(
     "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; ",
     r#"env -i PATH="$PATH" HOME=/root LC_ALL=C setsid sh -c 'nl=${IFS#??}; read -r line && eval "$line"' quorate; "#,
@@ -40,11 +41,11 @@ pub struct Request {
     pub name: &'static str,
     /// A function of `shell.sh` and its arguments.
     pub words: Vec<String>,
-    /// Each with its size.
+    /// Each input, with its size in bytes.
     pub inputs: Vec<(Input, u64)>,
     pub progress: Option<Progress>,
     pub timeout: Duration,
-    /// Takes stdout.
+    /// The file to which stdout is streamed. Without a file, stdout is kept in memory.
     pub sink: Option<File>,
     pub entry: Entry,
 }
@@ -55,7 +56,7 @@ type Reply = oneshot::Sender<Result<Output, Failure>>;
 struct Pending {
     request: Request,
     reply: Reply,
-    /// When its data last moved.
+    /// The time at which input or output of the request was last transferred.
     last_progress: Arc<Mutex<Instant>>,
 }
 
@@ -65,7 +66,7 @@ pub struct Shell {
 }
 
 impl Shell {
-    /// `stream` leads to a root `sh` that is about to evaluate one line.
+    /// Starts the protocol. `stream` must lead to a root `sh` that is about to evaluate one line.
     pub fn start(stream: Stream, connection: Option<Arc<Connection>>) -> Result<Self, Failure> {
         let mark = random::hex::<16>()?;
         let (requests, mut queued) = mpsc::unbounded_channel();
@@ -76,11 +77,11 @@ impl Shell {
             let (sent, mut pending) = mpsc::unbounded_channel();
             let mut replies = Replies { from_host, mark: mark.clone(), buffer: BytesMut::new(), current: None };
             let done = tokio::try_join!(send_all(to_host, &mark, &mut queued, sent), replies.read_all(&mut pending));
-            // Callers wake when the queues are dropped, so the reason is set first.
+            // Callers wake up when the queues are dropped, so the failure must be stored before that.
             if let Err(failure) = done {
                 let _ = lost
                     .set(connection.as_ref().and_then(|connection| connection.timeout_failure()).unwrap_or(failure));
-                // The lock is gone with the shell, so nothing may go on through a tunnel.
+                // The lock is lost with the shell, so the tunnels over this connection must end too.
                 connection.inspect(|connection| connection.close());
             }
         });
@@ -97,7 +98,7 @@ impl Shell {
         replied.await.unwrap_or_else(|_| Err(self.lost().unwrap_or_else(closed)))
     }
 
-    /// Every later call fails in the same way.
+    /// Marks the session as lost, so that every later call fails with the same failure.
     pub fn mark_lost(&self, failure: Failure) -> Failure {
         self.lost.get_or_init(|| failure).clone()
     }
@@ -111,7 +112,8 @@ fn closed() -> Failure {
     Failure::new(FailureKind::Lost, "the connection was closed")
 }
 
-/// A newline is always inside single quotes, where the shell's `$nl` can stand in for it.
+/// Quotes the words as one line. After quoting, any newline is inside single quotes, where it is replaced by the
+/// shell's `$nl`.
 fn line(words: &[impl AsRef<str>]) -> String {
     quote_all(words).replace('\n', r#"'"$nl"'"#) + "\n"
 }
@@ -157,7 +159,7 @@ async fn send(to_host: &mut WriteHalf<Stream>, bytes: &[u8]) -> Result<(), Failu
     to_host.write_all(bytes).await.map_err(|_| closed())
 }
 
-/// The host counts on exactly `size` bytes, so a file that has fewer ends the session.
+/// Sends one input. The host expects exactly `size` bytes, so a file that has become shorter ends the session.
 async fn send_input(
     to_host: &mut WriteHalf<Stream>,
     input: Input,
@@ -187,7 +189,8 @@ struct Replies {
     from_host: ReadHalf<Stream>,
     mark: String,
     buffer: BytesMut,
-    /// Kept here, so that a failure does not wake its caller before the reason is set.
+    /// The reply channel of the current request. It is kept here so that an error does not drop it, which would wake
+    /// the caller before the failure is stored.
     current: Option<Reply>,
 }
 
@@ -197,7 +200,7 @@ impl Replies {
             let next = tokio::select! {
                 biased;
                 next = pending.recv() => next,
-                // Between requests there is only the end of the connection to hear, or a login script's noise.
+                // Between requests, only the end of the connection or the output of a login script can arrive.
                 filled = self.fill() => {
                     filled?;
                     self.buffer.clear();
@@ -211,7 +214,8 @@ impl Replies {
         }
     }
 
-    /// The inner failure is this request's alone; the outer one ends the session.
+    /// Reads the reply to one request. The inner failure affects only this request, and the outer failure ends the
+    /// session.
     async fn read_one(
         &mut self,
         mut request: Request,
@@ -242,7 +246,7 @@ impl Replies {
             .map_err(|error| Failure::new(FailureKind::Lost, format!("cannot save the download: {}", reason(&error)))))
     }
 
-    /// All that comes before the next mark.
+    /// Returns all the bytes before the next mark, and consumes the mark.
     async fn read_to_mark(&mut self, request: &Request, last_progress: &Mutex<Instant>) -> Result<Vec<u8>, Failure> {
         let mut bytes = Vec::new();
         while let Some(chunk) = self.next_chunk(request, last_progress).await? {
@@ -255,7 +259,7 @@ impl Replies {
         Ok(bytes)
     }
 
-    /// Some of what comes before the next mark; `None` takes the mark itself.
+    /// Returns some of the bytes before the next mark. At the mark, consumes it and returns `None`.
     async fn next_chunk(
         &mut self,
         request: &Request,

@@ -44,7 +44,8 @@ run() {
     fi
 }
 
-# lock SECONDS HOLDER: status 75 says that another has it, and stdout who.
+# lock SECONDS HOLDER
+# Replies with status 75 if another process holds the lock. stdout then describes that process.
 lock() {
     if [ -z "$held" ]; then
         if ! errors=$(umask 077 && exec 2>&1 && : >>"$lock_file"); then
@@ -80,7 +81,8 @@ serve() {
     done
 }
 
-# Kills both relays once the inward one has slept for 30 s, unless it is only waiting for a busy script.
+# This is the watchdog. It kills both relays once the inward relay has received nothing for 30 s, unless that relay is
+# only waiting for a busy script to read.
 watch() {
     trap 'kill -KILL "$!"; exit' USR1
     quiet=0 before=
@@ -100,7 +102,7 @@ watch() {
     kill -KILL "$inward" "$outward"
 }
 
-# The inward relay's process id goes down the pipeline first, for the watchdog.
+# The inward relay first sends its process id down the pipeline, because the watchdog needs that id.
 {
     read -r inward _ </proc/self/stat
     echo "$inward"

@@ -1,4 +1,4 @@
-//! An SSH channel, or a local process, as a stream of bytes.
+//! Turns an SSH channel or a local process into a stream of bytes.
 
 use std::{
     ffi::OsStr,
@@ -19,7 +19,7 @@ use tokio::{
 use super::{connection::Connection, passwords, throttle::UploadThrottle};
 use crate::mutex::locked;
 
-/// The most that is held for a reader who lags. It is taken only as needed.
+/// The most bytes that are buffered for a slow reader. The memory is allocated only as needed.
 const MAX_UNREAD: usize = 8 << 20;
 const MAX_UNSENT: usize = 128 << 10;
 
@@ -28,16 +28,17 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 
 pub type Stream = Box<dyn Duplex>;
 
-/// russh cannot slow one channel down: a channel that is not read stops its whole connection.
+/// Whether the reader of a stream can be trusted to keep reading. russh cannot slow down a single channel, so a channel
+/// that is not read stalls its whole connection.
 #[derive(Clone, Copy)]
 pub enum Reader {
-    /// Always comes back for more, so the connection may wait for it.
+    /// The reader always reads again, so the connection may wait for it.
     Reliable,
-    /// Loses its stream when it falls too far behind.
+    /// The reader may stop reading, so its stream is closed if it falls too far behind.
     Unreliable,
 }
 
-/// The end of what a program wrote to stderr, for the message if it fails.
+/// The last bytes that a program wrote to stderr, kept for the error message if the program fails.
 #[derive(Clone, Default)]
 pub struct Stderr(Arc<Mutex<Vec<u8>>>);
 
@@ -54,7 +55,7 @@ impl Stderr {
     }
 }
 
-/// The stream keeps `connection` open, and closes the channel when it is dropped.
+/// Wraps a channel in a stream. The stream keeps `connection` open, and dropping the stream closes the channel.
 pub fn from_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: Reader, stderr: Stderr) -> Stream {
     let (incoming, receiving) = duplex(MAX_UNREAD);
     let (outgoing, mut sending) = duplex(MAX_UNSENT);
@@ -93,11 +94,11 @@ pub fn from_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: 
                 to_host.data_bytes(buffer.split()).await.map_err(io::Error::other)?;
             }
             to_host.eof().await.map_err(io::Error::other)?;
-            // Nothing is ever written this way, so the read ends when the stream is dropped.
+            // Nothing is ever written in this direction, so the read ends only when the stream is dropped.
             dropped.read_u8().await
         };
         let measure = async {
-            // Only these carry uploads.
+            // Only streams with a reliable reader carry uploads, so only they need the throttle.
             if matches!(reader, Reader::Reliable) {
                 throttle.measure(&connection).await;
             }
@@ -115,14 +116,15 @@ pub fn from_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: 
     Box::new(tokio::io::join(incoming, outgoing))
 }
 
-/// A program on the controller, which does not get to see the passwords in the environment.
+/// Makes a command for the controller, with quorate's password variables removed from its environment.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_remove(passwords::SSH_VARIABLE).env_remove(passwords::SUDO_VARIABLE);
     command
 }
 
-/// Makes the stream the stdin and stdout of `command`. It ends once `command` is dropped and its process is gone.
+/// Returns a stream that is connected to the stdin and stdout of `command`. The stream ends once `command` has been
+/// dropped and its process has exited.
 pub fn from_command(command: &mut Command) -> io::Result<Stream> {
     let (ours, theirs) = UnixStream::pair()?;
     command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));

@@ -1,16 +1,17 @@
-//! How to log in to one host, as far as the inventory says.
+//! What the inventory says about how to log in to one host.
 
 use std::path::PathBuf;
 
 use crate::secret::Secret;
 
-/// What is `None` here comes from the command line, then the user's ssh config, then OpenSSH's defaults.
+/// A field that is `None` is taken from the command line, then from the user's ssh config, then from OpenSSH's
+/// defaults.
 #[derive(Clone, Default)]
 pub struct Login {
     pub user: Option<String>,
     pub port: Option<u16>,
     pub key: Option<PathBuf>,
-    /// `[user@]host[:port]`, or several joined by commas, as ProxyJump takes them.
+    /// The bastion as `[user@]host[:port]`, or several bastions joined by commas, as ProxyJump takes them.
     pub bastion: Option<String>,
     /// Further arguments of OpenSSH's client, from `ansible_ssh_common_args`.
     pub arguments: Vec<String>,
@@ -23,7 +24,7 @@ pub struct Login {
 #[derive(Clone)]
 pub enum Password {
     Given(Secret),
-    /// The inventory holds it encrypted, so it is asked for if it turns out to be needed.
+    /// The inventory holds the password encrypted, so the operator is asked for the password if it is needed.
     Vaulted,
 }
 

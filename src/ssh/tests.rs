@@ -1,4 +1,5 @@
-//! The protocol against a real shell on this machine. Logins, sudo and the lock need hosts: see `tests/ssh`.
+//! Tests the protocol against a real shell on this machine. Logins, sudo and the lock need hosts, and are tested in
+//! `tests/ssh`.
 
 use std::{path::Path, sync::Arc, time::Duration};
 

@@ -1,7 +1,7 @@
-//! Keeps an upload to a near server from piling up there.
+//! Limits how much of an upload is in flight to a nearby server.
 //!
-//! OpenSSH reads all that its 2 MB window allows, and grows its buffer by copying it for every packet. That costs it a
-//! quarter of a second, and gains nothing where a part of that window already keeps the link busy.
+//! OpenSSH reads everything that its 2 MB window allows, and grows its buffer by copying it for every packet. That
+//! costs a quarter of a second, and gains nothing on a link that a fraction of the window already keeps busy.
 
 use std::time::{Duration, Instant};
 
@@ -9,12 +9,13 @@ use tokio::{sync::watch, time::timeout};
 
 use super::connection::Connection;
 
-/// The longest round trip over which `MOST_IN_FLIGHT` still fills a link of 1 Gbit/s.
+/// The longest round trip at which `MAX_IN_FLIGHT` still fills a link of 1 Gbit/s.
 const MAX_NEAR_ROUND_TRIP: Duration = Duration::from_millis(3);
-/// A busy moment on either side can only lengthen a round trip, so the shortest of a few is the truest.
+/// Load on either side can only lengthen a round trip, so the shortest of this many pings is used.
 const PINGS: usize = 4;
 const MAX_IN_FLIGHT: u32 = 384 << 10;
-/// Some servers confirm nothing before much of their window is used.
+/// Some servers adjust their window only after much of it is used. If no adjustment comes in this time, the limit is
+/// lifted.
 const WINDOW_TIMEOUT: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -41,7 +42,7 @@ impl UploadThrottle {
         self.0.send_modify(|window| window.is_limited |= time < MAX_NEAR_ROUND_TRIP);
     }
 
-    /// The server has said that it takes this many more bytes.
+    /// Records that the server will accept `size` more bytes.
     pub fn saw_window(&self, size: u32) {
         self.0.send_modify(|window| {
             window.largest = window.largest.max(size);

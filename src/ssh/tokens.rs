@@ -1,4 +1,4 @@
-//! The `%` tokens, variables and `~` that `ssh -G` leaves in paths and commands.
+//! Expands the `%` tokens, environment variables and `~` that `ssh -G` leaves in paths and commands.
 
 use std::path::{Path, PathBuf};
 
@@ -19,7 +19,8 @@ pub fn expand(text: &str, tokens: &[(char, &str)]) -> String {
     expanded
 }
 
-/// A token may stand inside any kind of quotes, so a value that needs quoting cannot be made safe.
+/// Expands a ProxyCommand. A token may stand inside any kind of quotes, so a value that needs quoting cannot be made
+/// safe and is refused.
 pub fn expand_command(command: &str, tokens: &[(char, &str)]) -> Result<String, Failure> {
     let needs_quotes = |value: &str| quote(&value.replace('%', "_")).starts_with('\'');
     match tokens.iter().find(|(token, value)| command.contains(&format!("%{token}")) && needs_quotes(value)) {
