@@ -81,9 +81,9 @@ impl<'a> Evidence<'a> {
                         offset: None,
                     });
                 }
-                Err(error) => drop(
-                    evidence.unreachable.insert(name, UnreachableHost { roles, is_selected, error: error.clone() }),
-                ),
+                Err(error) => {
+                    evidence.unreachable.insert(name, UnreachableHost { roles, is_selected, error: error.clone() });
+                }
             }
         }
         Ok(evidence)

@@ -92,8 +92,8 @@ impl client::Handler for Handler {
     }
 
     async fn disconnected(&mut self, why: DisconnectReason<Self::Error>) -> Result<(), Self::Error> {
-        if let DisconnectReason::ReceivedDisconnect(disconnect_message) = why {
-            locked(&self.messages).disconnect_message = Some(disconnect_message.message);
+        if let DisconnectReason::ReceivedDisconnect(disconnect) = why {
+            locked(&self.messages).disconnect_message = Some(disconnect.message);
         }
         Ok(())
     }

@@ -23,7 +23,7 @@ pub struct RootShell {
     pub stream: Stream,
     pub arrived_on: Option<IpAddr>,
     pub sudo: bool,
-    /// Whether the operator would need a terminal to do the same.
+    /// Whether the operator would need `ssh -t` to run sudo on this host.
     pub terminal: bool,
 }
 

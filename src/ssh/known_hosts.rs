@@ -247,14 +247,14 @@ impl ExpectedHostKeys {
             return refuse(message, "give the host a new key".into());
         }
         let certificate = shown.certificate().filter(|_| self.all(Kind::Authority).any(signed_by));
-        let certificate_problem = certificate.map(|certificate| self.certificate_problem(certificate));
+        let problem = certificate.map(|certificate| self.certificate_problem(certificate));
         let recorded: Vec<&Line> = self.lines.iter().filter(|line| line.kind == Kind::Host).collect();
         let known = if recorded.is_empty() {
             self.all(Kind::Host).any(|line| line.holds(&key))
         } else {
             recorded.iter().any(|line| line.holds(&key))
         };
-        if known || certificate_problem == Some(None) {
+        if known || problem == Some(None) {
             return HostKeyVerdict::Known;
         }
         if let Some(line) = recorded.first() {
@@ -266,9 +266,9 @@ impl ExpectedHostKeys {
                 ),
             );
         }
-        if let Some(Some(certificate_problem)) = certificate_problem {
+        if let Some(Some(problem)) = problem {
             return refuse(
-                format!("the host certificate of {name} {certificate_problem}"),
+                format!("the host certificate of {name} {problem}"),
                 "have the host's key signed again".into(),
             );
         }

@@ -6,10 +6,10 @@ pub(super) type Progress = Box<dyn Fn(u64, u64) + Send + Sync>;
 
 /// A script runs as root under `sh` with `set -eu`, in `/`, with umask 022 and only `PATH`, `HOME` and `LC_ALL=C` set.
 ///
-/// The script starts once its text and arguments have arrived completely. It then runs to its end even if the connection
-/// breaks: its stdin may end early, and it ignores SIGHUP and SIGTERM. Its children ignore those signals too, unless
-/// they set a handler, as `timeout` does. A script may leave a process in the background if it redirects that process's
-/// stdout and stderr.
+/// The script starts once its text and arguments have arrived completely. It then runs to its end even if the
+/// connection breaks: its stdin may end early, and it ignores SIGHUP and SIGTERM. Its children ignore those signals
+/// too, unless they set a handler, as `timeout` does. A script may leave a process in the background if it redirects
+/// that process's stdout and stderr.
 pub struct Script {
     pub(super) name: &'static str,
     pub(super) text: Cow<'static, str>,

@@ -8,15 +8,9 @@ use crate::{
 
 pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let Evidence { cluster, observed, version, .. } = evidence;
-    let unreachable_roles = evidence
-        .unreachable
-        .values()
-        .filter(|unreachable| unreachable.is_selected)
-        .map(|unreachable| &unreachable.roles);
-    if !unreachable_roles
-        .chain(evidence.selected_hosts().map(|host| &host.roles))
-        .any(|roles| roles.contains(&Role::Etcd))
-    {
+    let unreachable_roles = evidence.unreachable.values().filter(|host| host.is_selected).map(|host| &host.roles);
+    let mut selected_roles = unreachable_roles.chain(evidence.selected_hosts().map(|host| &host.roles));
+    if !selected_roles.any(|roles| roles.contains(&Role::Etcd)) {
         return vec![];
     }
     let in_cluster = observed.auth.as_ref().filter(|_| observed.is_bootstrapped()).map(|auth| auth.enabled);

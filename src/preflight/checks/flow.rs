@@ -23,19 +23,15 @@ pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     for worker in evidence.hosts.iter().filter(|host| flows::is_only_worker(host) && !sampled.is_empty()) {
         closed.entry(worker.name).or_default().extend(&sampled);
     }
-    let firewall_rules = |(name, ports)| Some((name, firewall_rules(evidence, evidence.host(name)?, &ports)?));
-    let rules_by_host: BTreeMap<&HostName, FirewallRules> = closed.into_iter().filter_map(firewall_rules).collect();
+    let rules_for = |(name, ports)| Some((name, firewall_rules(evidence, evidence.host(name)?, &ports)?));
+    let rules_by_host: BTreeMap<&HostName, FirewallRules> = closed.into_iter().filter_map(rules_for).collect();
 
     let mut offered = BTreeSet::new();
     let mut results = Vec::new();
     for flow in &evidence.flows {
-        let firewall_rules = rules_by_host.get(&flow.to);
-        let fix = firewall_rules.filter(|_| offered.insert(&flow.to)).cloned().map(Fix::OpenPorts);
-        results.push(
-            evaluate(evidence, flow, firewall_rules.map(|firewall_rules| firewall_rules.firewall))
-                .on(&flow.to)
-                .fixed_by(fix),
-        );
+        let rules = rules_by_host.get(&flow.to);
+        let fix = rules.filter(|_| offered.insert(&flow.to)).cloned().map(Fix::OpenPorts);
+        results.push(evaluate(evidence, flow, rules.map(|rules| rules.firewall)).on(&flow.to).fixed_by(fix));
     }
     results.extend(unprobed(evidence));
     results
@@ -91,8 +87,7 @@ fn evaluate(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> Che
 /// Reports what could not be probed: the flows of unreachable hosts, and IP-in-IP.
 fn unprobed(evidence: &Evidence) -> Vec<CheckResult> {
     let matters = |roles: &BTreeSet<Role>| roles.iter().any(|role| *role != Role::Worker);
-    let unreachable =
-        evidence.unreachable.iter().filter(|(_, unreachable)| unreachable.is_selected || matters(&unreachable.roles));
+    let unreachable = evidence.unreachable.iter().filter(|(_, host)| host.is_selected || matters(&host.roles));
     let unreachable =
         unreachable.map(|(name, _)| CheckResult::skip("it does not answer, so its flows were not tried").on(name));
     let tunnels = evidence.cluster.calico.encapsulation == Encapsulation::Ipip
@@ -109,15 +104,15 @@ fn firewall_rules(evidence: &Evidence, host: &SurveyedHost, ports: &BTreeSet<Por
     let mut rules = BTreeSet::new();
     for (sources, port) in flows::required_ports(evidence, host).into_iter().filter(|(_, port)| ports.contains(port)) {
         let is_source = |name, roles| name != host.name && flows::includes(&sources, name, roles);
-        let present = evidence.hosts.iter().filter(|from| is_source(from.name, &from.roles)).flat_map(|from| {
+        let reachable = evidence.hosts.iter().filter(|from| is_source(from.name, &from.roles)).flat_map(|from| {
             let leaves_by = host.advertise().and_then(|to| from.machine.facts.sources.get(to)).copied();
             [from.ip(), from.advertise().and_then(Address::ip), leaves_by]
         });
-        let unreachable = evidence.unreachable.iter().filter(|(name, unreachable)| is_source(name, &unreachable.roles));
+        let unreachable = evidence.unreachable.iter().filter(|(name, from)| is_source(name, &from.roles));
         let unreachable = unreachable.filter_map(|(name, _)| evidence.cluster.host(name));
         let unreachable = unreachable.map(|host| host.ip.or(host.target().address.parse().ok()));
         let addresses =
-            present.chain(unreachable).flatten().filter(|from| from.is_ipv4() == ip.is_ipv4() && !from.is_loopback());
+            reachable.chain(unreachable).flatten().filter(|from| from.is_ipv4() == ip.is_ipv4() && !from.is_loopback());
         rules.extend(addresses.map(|from| (from, port)));
     }
     let interface = host.machine.facts.interfaces.iter().find(|interface| interface.net.addr() == ip)?.name.clone();

@@ -39,7 +39,8 @@ pub struct Flow {
     /// The addresses to which the destination resolves the names in the source's certificate. They are looked up only
     /// if the certificate does not hold the source address itself.
     pub resolved: BTreeSet<IpAddr>,
-    /// Whether full-size packets arrived as well.
+    /// Whether the padding after the token arrived, which takes full-size packets. It is `None` if this was not
+    /// measured.
     pub large_packets_arrive: Option<bool>,
     pub round_trip: Option<Duration>,
 }

@@ -145,9 +145,8 @@ pub async fn survey_all(fleet: &Fleet, evidence: &mut Evidence<'_>) {
         match outcome {
             Ok(()) => evidence.hosts.push(host),
             Err(error) => {
-                evidence
-                    .unreachable
-                    .insert(host.name, UnreachableHost { roles: host.roles, is_selected: host.is_selected, error });
+                let SurveyedHost { name, roles, is_selected, .. } = host;
+                evidence.unreachable.insert(name, UnreachableHost { roles, is_selected, error });
             }
         }
     }
