@@ -6,6 +6,8 @@ LAB := scripts/as-root.sh tests/lab/lab.sh
 # Tests on hosts spend about half of their time waiting.
 THREADS ?= $(shell echo $$((2 * $$(nproc))))
 FILTER ?=
+# Calico's manifests are not part of this project. A copy beside the checkout is used where there is one.
+export QUORATE_TEST_CALICO_MANIFESTS ?= $(realpath ../shared/calico)
 
 BUILD_PACKAGES := ca-certificates curl gcc libc6-dev libprotobuf-dev protobuf-compiler
 LAB_PACKAGES := debian-archive-keyring gpg iproute2 mmdebstrap mount nftables openssh-client openssl systemd-container time
@@ -29,10 +31,8 @@ demo-shell: ## Open a shell on the demo's controller
 demo-down: ## Remove the demo
 	@$(LAB) down demo
 
-test: packages image ## Run every test, or those that match FILTER=text
-	$(CARGO) test --locked --bins -- $(FILTER)
-	$(CARGO) test --locked --test hosts --config 'target."cfg(unix)".runner="scripts/as-root.sh"' \
-		-- --test-threads=$(THREADS) $(FILTER)
+test: packages image ## Run every test, or those that match FILTER=text, and list those that cannot run
+	@scripts/test.sh "$(THREADS)" $(FILTER)
 
 test-vm: build ## Test --fix on real swap, modules and a clock, in an emulated guest (minutes; not in CI)
 	@scripts/as-root.sh tests/vm/run.sh "$(TARGET)/debug/quorate"

@@ -2,7 +2,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::print_stderr, clippy::print_stdout, clippy::unwrap_used)]
 
 mod delay;
-#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use all of the lab, and this a part")]
+#[allow(dead_code, unused_imports, reason = "the tests use all of the lab, and this a part")]
 #[path = "../tests/lab/mod.rs"]
 mod lab;
 

@@ -1,13 +1,8 @@
 //! Mode host, with Calico's real programs from the folder that `QUORATE_TEST_CALICO` names.
 
-use crate::lab::{Lab, eventually};
+use crate::lab::{Lab, eventually, required_path};
 
 const NODES: [&str; 3] = ["node1", "node2", "node3"];
-
-fn source() -> Option<String> {
-    let folder = std::env::var("QUORATE_TEST_CALICO").ok().filter(|folder| !folder.is_empty())?;
-    Some(std::fs::canonicalize(folder).expect("QUORATE_TEST_CALICO names a folder").display().to_string())
-}
 
 /// Starts a workload as a container runtime would, from the installed config list, and returns its address.
 fn start_workload(lab: &Lab, host: &str, name: &str) -> String {
@@ -41,8 +36,9 @@ fn assert_no_trace_of_calico(lab: &Lab, host: &str) {
 }
 
 #[test]
+#[ignore = "needs QUORATE_TEST_CALICO, a folder with calico-node, calico and calicoctl"]
 fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
-    let Some(source) = source() else { skip!("QUORATE_TEST_CALICO names no folder with Calico's programs") };
+    let source = required_path("QUORATE_TEST_CALICO").display().to_string();
     let lab = Lab::new(4);
     let inventory = |members: &[&str], calico: &str| {
         let roles = |host: &str| if members.contains(&host) { "etcd, worker" } else { "worker" };
@@ -109,8 +105,9 @@ fn workloads_reach_each_other_through_a_reboot_and_a_replacement() {
 }
 
 #[test]
+#[ignore = "needs QUORATE_TEST_CALICO, a folder with calico-node, calico and calicoctl"]
 fn an_ipv6_network_works_after_a_restore_and_is_gone_after_a_reset() {
-    let Some(source) = source() else { skip!("QUORATE_TEST_CALICO names no folder with Calico's programs") };
+    let source = required_path("QUORATE_TEST_CALICO").display().to_string();
     let lab = Lab::builder().ipv6_nodes(2).boot();
     let hosts = "hosts: { node1: { roles: [etcd, worker] }, node2: { address: '2001:db8::12', roles: [worker] } }";
     lab.inventory(

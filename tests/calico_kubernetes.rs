@@ -1,19 +1,16 @@
 //! The hand-off's files, judged by real kubeadm, kubectl and kube-apiserver.
 
-use std::path::Path;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, QUORATE, Run, kubernetes};
+use crate::lab::{Lab, QUORATE, Run, required_path};
 
-/// Upstream's manifests, which are not part of this project.
-const MANIFESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/calico");
 const KUSTOMIZATION: &str = ".quorate/lab/handoff/calico";
 
 #[test]
+#[ignore = "needs QUORATE_TEST_KUBERNETES, which `make test` sets where there is micromamba"]
 fn an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced() {
-    let Some(programs) = kubernetes::programs() else { skip!("{}", kubernetes::ABSENT) };
+    let programs = required_path("QUORATE_TEST_KUBERNETES");
     let lab = Lab::new(4);
     let roles = "hosts: { node1: { roles: [etcd, control-plane] } }";
     lab.inventory(&["node1", "node2", "node3"], roles);
@@ -23,7 +20,7 @@ fn an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced() {
         lab.read(".quorate/lab/handoff/kubeadm.yaml").trim_end()
     );
 
-    lab.install_kubernetes("node1", programs);
+    lab.install_kubernetes("node1", &programs);
     lab.kubeadm("node1", "config validate").success();
     // The host has no kubelet, so some checks fail. Those of etcd's files and version must not.
     let checks =
@@ -65,20 +62,20 @@ fn an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced() {
 }
 
 #[test]
+#[ignore = "needs QUORATE_TEST_CALICO_MANIFESTS, a folder with Calico's calico-etcd.yaml and calico-vxlan.yaml, and \
+            QUORATE_TEST_KUBERNETES, which `make test` sets where there is micromamba"]
 fn kubernetes_accepts_every_variant_and_a_stuck_rollout_is_explained() {
-    let Some(programs) = kubernetes::programs() else { skip!("{}", kubernetes::ABSENT) };
-    if !Path::new(MANIFESTS).is_dir() {
-        skip!("upstream's manifests are not in {MANIFESTS}");
-    }
+    let programs = required_path("QUORATE_TEST_KUBERNETES");
+    let manifests = required_path("QUORATE_TEST_CALICO_MANIFESTS").display().to_string();
     let lab = Lab::new(1);
     lab.sh("node1", "ip link set eth0 mtu 1400; ip address add 2001:db8::11/64 dev eth0 nodad");
     let inventory = |calico: &str| {
         let roles = "hosts: { node1: { roles: [etcd, control-plane] } }";
-        lab.inventory(&["node1"], &format!("{roles}\ncalico: {{ source: {MANIFESTS}, {calico} }}"));
+        lab.inventory(&["node1"], &format!("{roles}\ncalico: {{ source: {manifests}, {calico} }}"));
     };
     inventory("");
     lab.quorate(&["up"]).success();
-    lab.install_kubernetes("node1", programs);
+    lab.install_kubernetes("node1", &programs);
     lab.start_api_server("node1");
 
     for datastore in ["etcd", "kubernetes"] {

@@ -54,6 +54,7 @@ fn inventories_as_people_write_them_give_what_ansible_and_kubespray_make_of_them
         let (actual, case) = (run.json(), case.display());
         let Some(hosts) = expected["hosts"].as_object() else {
             let message = actual["error"]["message"].to_string();
+            assert!(words("error_names").count() > 0, "{case} expects neither hosts nor an error");
             assert!(run.code == 2 && words("error_names").all(|word| message.contains(word)), "{case}: {message}");
             continue;
         };

@@ -5,25 +5,17 @@ use crate::lab::{Etcd, Lab, Run, Writer};
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
 
 /// Runs a test once without etcd's auth and once with it. It gets that as YAML for its inventory.
-/// One that takes minutes names the way that runs only on request.
 macro_rules! both_ways {
-    ($test:ident $(, on request: $auth:literal)?) => {
+    ($test:ident) => {
         mod $test {
-            fn run(auth: bool) {
-                $(if auth == $auth && std::env::var_os("QUORATE_TEST_LONG").is_none() {
-                    skip!("it takes minutes, and runs both ways only with QUORATE_TEST_LONG=1");
-                })?
-                super::$test(&format!("etcd: {{ auth: {auth} }}"));
-            }
-
             #[test]
             fn without_auth() {
-                run(false);
+                super::$test("etcd: { auth: false }");
             }
 
             #[test]
             fn with_auth() {
-                run(true);
+                super::$test("etcd: { auth: true }");
             }
         }
     };
@@ -187,6 +179,7 @@ fn kill_at_each_step(lab: &Lab, command: &[&str], after: &[&str], back: &[&str])
     let command = [command, &["--yes"]].concat();
     for step in 0.. {
         let plan = lab.planned(&command);
+        assert!(!plan.is_empty(), "{command:?} has no step to be killed at");
         // Of the steps that begin together, one stands for all.
         let mut actions: Vec<&String> = plan.iter().collect();
         actions.dedup_by_key(|action| {
@@ -208,7 +201,7 @@ fn kill_at_each_step(lab: &Lab, command: &[&str], after: &[&str], back: &[&str])
     }
 }
 
-both_ways!(add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return, on request: false);
+both_ways!(add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return);
 fn add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return(auth: &str) {
     let lab = Lab::new(2);
     lab.inventory(&["node1"], auth);
@@ -222,7 +215,7 @@ fn add_and_remove_killed_at_each_step_finish_and_a_removed_host_can_return(auth:
     writer.stop().assert_kept(&lab, &["node1", "node2"]);
 }
 
-both_ways!(replace_killed_at_each_step_finishes, on request: true);
+both_ways!(replace_killed_at_each_step_finishes);
 fn replace_killed_at_each_step_finishes(auth: &str) {
     let lab = Lab::new(3);
     lab.inventory(&THREE, auth);
@@ -232,7 +225,7 @@ fn replace_killed_at_each_step_finishes(auth: &str) {
     writer.stop().assert_kept(&lab, &THREE);
 }
 
-both_ways!(a_learner_catches_up_on_500_mb_for_longer_than_the_timeout, on request: true);
+both_ways!(a_learner_catches_up_on_500_mb_for_longer_than_the_timeout);
 fn a_learner_catches_up_on_500_mb_for_longer_than_the_timeout(auth: &str) {
     let lab = Lab::new(2);
     let settings = auth.replace(" }", ", config: { snapshot-count: 100, max-request-bytes: 2000000 } }");

@@ -64,7 +64,7 @@ fn a_lost_cluster_comes_back_on_new_hosts_and_a_stale_member_stays_out() {
     lab.assert_unchanged(&before);
 
     let restore = lab.quorate(&["restore", "etcd.db", "--yes", "--lost", "node1,node2,node3"]).success();
-    let restore = restore.warns(&["node1, node2 and node3", " 2 ", "quorate reset"]);
+    restore.warns(&["node1, node2 and node3", " 2 ", "quorate reset"]);
     new.iter().for_each(|host| assert_eq!(keys(&lab, host), saved));
     assert_no_working_files(&lab, &new);
     if auth {
@@ -72,8 +72,6 @@ fn a_lost_cluster_comes_back_on_new_hosts_and_a_stale_member_stays_out() {
         assert_eq!(users, "member:node4\nmember:node5\nmember:node6\nroot\n");
         lab.etcdctl(&new, &["auth", "status"]).success().says("true");
         lab.etcdctl(&new, &["get", "/keys/0", "--rev=1000"]).failure().says("has been compacted");
-    } else {
-        restore.warns(&["revision", "3.5.10"]);
     }
     lab.sh("node5", ". /etc/etcd/etcdctl.env; etcdctl put from-a-member 1");
 
@@ -170,6 +168,18 @@ fn a_killed_restore_keeps_other_commands_out_and_goes_on_with_the_same_token() {
     lab.sh("node3", "test ! -e /var/lib/etcd/member");
     assert_ne!(first, Some(token("quorate.json")));
     lab.etcdctl(&["node1"], &["get", "during"]).success().never_says("the restore");
+}
+
+#[test]
+fn a_restore_onto_etcd_3_4_warns_that_the_revision_does_not_move_forward() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], &format!("etcd: {{ source: {} }}", Etcd::Bookworm.folder().display()));
+    lab.quorate(&["up"]).success();
+    let saved = fill(&lab, "node1");
+    lab.quorate(&["backup", "etcd.db"]).success();
+    lab.etcdctl(&["node1"], &["put", "/keys/later", "written after the backup"]).success();
+    lab.quorate(&["restore", "etcd.db", "--yes"]).success().warns(&["revision", "3.4.23", "3.4.27"]);
+    assert_eq!(keys(&lab, "node1"), saved);
 }
 
 /// Three members, of which only node1 is left.

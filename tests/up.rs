@@ -100,7 +100,9 @@ fn a_second_up_changes_nothing_and_the_cluster_survives_a_power_cut() {
 fn up_killed_at_each_step_ends_in_one_healthy_cluster() {
     let lab = Lab::new(3);
     lab.inventory(&THREE, "etcd: { auth: true }");
-    for action in lab.planned(&["up"]) {
+    let plan = lab.planned(&["up"]);
+    assert!(!plan.is_empty());
+    for action in plan {
         assert!(lab.quorate_killed_when(&["up"], |line| line == action) || action.contains("sealed"), "{action}");
         lab.quorate(&["up"]).success();
         lab.assert_replicates(&THREE);

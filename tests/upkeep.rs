@@ -1,10 +1,10 @@
 //! `upgrade`, `defrag` and `restart`, under a client that writes all the time.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
-use crate::lab::{Etcd, Lab, Run, Writer, states};
+use crate::lab::{Etcd, Lab, Run, Writer, required_path, states};
 
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
 
@@ -61,10 +61,9 @@ fn from_3_4_to_3_5_with_a_member_that_first_fails_and_a_kill() {
 }
 
 #[test]
+#[ignore = "needs QUORATE_TEST_ETCD_RELEASES, a folder with etcd-3.5.33, etcd-3.6.14 and etcd-3.7.1"]
 fn a_cluster_born_on_3_5_reaches_3_7() {
-    let Some(releases) = std::env::var_os("QUORATE_TEST_ETCD_RELEASES").map(PathBuf::from) else {
-        skip!("QUORATE_TEST_ETCD_RELEASES does not name a folder with etcd-3.5.33, etcd-3.6.14 and etcd-3.7.1");
-    };
+    let releases = required_path("QUORATE_TEST_ETCD_RELEASES");
     let lab = Lab::new(3);
     use_etcd(&lab, &releases.join("etcd-3.5.33"), "auth: true");
     lab.quorate(&["up"]).success();

@@ -28,12 +28,11 @@ fn the_log_gives_the_same_users_however_it_is_batched() {
 
 #[test]
 fn a_member_that_misses_a_user_is_named_and_a_learner_that_does_is_not_promoted() {
-    if !Etcd::Default.version().starts_with("3.5.") {
-        skip!("only etcd 3.5 can be made to miss a user");
-    }
+    // Only etcd 3.5 can be made to miss a user, so this test ignores QUORATE_TEST_ETCD.
+    let source = Etcd::Forky.folder();
+    let with = |config| format!("etcd: {{ auth: true, source: {}, config: {{ {config} }} }}", source.display());
     // One member commits after every request, and the other only when a request forces it to.
-    let eager = "etcd: { auth: true, config: { backend-batch-limit: 1 } }";
-    let lazy = "etcd: { auth: true, config: { backend-batch-interval: 3600000000000 } }";
+    let (eager, lazy) = (&with("backend-batch-limit: 1"), &with("backend-batch-interval: 3600000000000"));
     let (lab, both) = (Lab::new(2), ["node1", "node2"]);
     lab.inventory(&["node1"], eager);
     lab.quorate(&["up"]).success();

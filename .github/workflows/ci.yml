@@ -15,7 +15,7 @@ concurrency:
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 45
     env:
       # The oldest supported Rust. A newer clippy would also bring new lints unannounced.
       RUSTUP_TOOLCHAIN: 1.95.0

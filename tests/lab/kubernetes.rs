@@ -1,27 +1,10 @@
 //! A real API server on a lab host, set up by real kubeadm. There is no kubelet, so systemd runs it.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::path::Path;
 
 use serde_json::Value;
 
 use super::{Lab, Run, eventually};
-
-/// What a test says when `programs` has none.
-pub const ABSENT: &str = "micromamba is not installed, so there is no kubeadm, kubectl or kube-apiserver";
-
-/// The folder with kubeadm, kubectl and kube-apiserver, which the first call installs.
-pub fn programs() -> Option<&'static Path> {
-    static FOLDER: OnceLock<Option<PathBuf>> = OnceLock::new();
-    let folder = FOLDER.get_or_init(|| {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/prepare.sh");
-        let output = Command::new(script).arg("kubernetes").stderr(Stdio::inherit()).output().unwrap();
-        assert!(output.status.success(), "micromamba did not install Kubernetes: the reason is printed above");
-        String::from_utf8(output.stdout).unwrap().lines().next().map(PathBuf::from)
-    });
-    folder.as_deref()
-}
 
 impl Lab {
     /// Puts kubeadm and kube-apiserver on the host, and kubectl on the controller's PATH.

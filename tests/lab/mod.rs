@@ -7,12 +7,12 @@ mod controller;
 pub mod etcd;
 pub mod fingerprint;
 mod host;
-pub mod kubernetes;
+mod kubernetes;
 mod release;
 mod run;
 pub mod writer;
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -31,18 +31,17 @@ pub const PASSWORD: &str = "s3cret pw";
 /// The command line of the lab.
 pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/lab.sh");
 
-/// Ends the test here, and says why in cargo's output.
-macro_rules! skip {
-    ($($why:tt)+) => {{
-        $crate::lab::announce_skip(&format!($($why)+));
-        return;
-    }};
-}
-
-pub fn announce_skip(why: &str) {
-    let line = format!("SKIPPED {}: {why}\n", thread::current().name().unwrap_or("a test"));
-    // The harness captures `eprintln!` and shows it only on failure.
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
+/// The path in an environment variable that an ignored test needs. A test that is forced to run without the variable
+/// fails here. `scripts/test.sh` runs an ignored test when every variable in the reason of its `#[ignore]` is set.
+#[track_caller]
+pub fn required_path(variable: &str) -> PathBuf {
+    let Some(path) = std::env::var_os(variable).filter(|path| !path.is_empty()) else {
+        panic!("this test needs {variable}: see CONTRIBUTING.md");
+    };
+    match std::fs::canonicalize(&path) {
+        Ok(path) => path,
+        Err(error) => panic!("cannot use {variable}={}: {error}", path.display()),
+    }
 }
 
 /// Waits until `check` holds, and fails the test if it has not within 90 s.
