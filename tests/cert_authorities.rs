@@ -1,6 +1,6 @@
 //! Changes of CA: rotation, taking a cluster over without its state folder, and the user's own CA.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
@@ -47,7 +47,7 @@ fn a_rotation_survives_kills_loses_no_write_and_ends_the_old_certificates() {
     let issuer = |host, port| shown(&lab, host, port, "-issuer").success().stdout;
     let (old_issuer, old_key) = (issuer("node1", 2380), shown(&lab, "node1", 2379, "-pubkey").success().stdout);
     lab.sh("node1", "cp -a /etc/calico/pki /root/old-calico; cp -a /etc/etcd/pki /root/old-etcd");
-    let writer = Writer::start(&lab, &THREE);
+    let (writer, since) = (Writer::start(&lab, &THREE), SystemTime::now());
 
     lab.quorate_json(&["certs", "rotate-ca"]).fails_with(4, "not-confirmed", &["--yes"]);
     assert_eq!(cas_in(&lab.read(format!("{PKI}/ca.crt"))), 1);
@@ -74,12 +74,15 @@ fn a_rotation_survives_kills_loses_no_write_and_ends_the_old_certificates() {
         }
     }
     assert!(lets_in(&lab, "node1", "old/vault") && lets_peer_in(&lab, "/root/old-etcd"));
+    lab.assert_restarted_one_at_a_time(&THREE, since);
 
+    let since = SystemTime::now();
     assert!(lab.quorate_killed_when(&FINISH, |line| line.starts_with("node") && line.contains("restart etcd")));
     lab.quorate(&FINISH).success();
     writer.wait_for_a_write();
     let written = writer.stop();
     written.assert_kept(&lab, &THREE);
+    lab.assert_restarted_one_at_a_time(&THREE, since);
     assert!(written.longest_gap < Duration::from_secs(5), "no write for {:?}", written.longest_gap);
     for host in THREE {
         as_client(&lab, host, "new", "vault", &["put", "/vault/a", "c"]).success();
@@ -120,10 +123,12 @@ fn a_take_over_regains_control_without_the_state_folder() {
     };
 
     lab.controller_sh("rm -r .quorate");
+    let since = SystemTime::now();
     lab.sh("node3", "systemctl stop etcd");
     lab.quorate_json(&["up"]).fails_with(4, "other-ca", &["--take-over"]);
     lab.quorate_json(&ROTATE).fails_with(4, "other-ca", &["--take-over"]);
     lab.quorate(&TAKE_OVER).success().never_warns(&["at once"]);
+    lab.assert_restarted_one_at_a_time(&THREE, since);
     assert_in_control();
 
     // Again, in the middle of that rotation, and with nothing left that a member or a client could connect with.
@@ -183,12 +188,16 @@ fn your_own_intermediate_may_come_late_and_is_changed_only_by_a_rotation() {
     let up = lab.quorate(&["up", "--json"]).success().says("quorate certs rotate-ca");
     assert_eq!(up.json()["changed"], false);
     lab.quorate_json(&["certs", "renew"]).fails_with(4, "ca-changed", &["quorate certs rotate-ca"]);
+    // A lone member serves nobody while it restarts.
+    let writer = Writer::start(&lab, &["node1"]);
     assert!(lab.quorate_killed_when(&ROTATE, |line| line.starts_with("node1") && line.contains("restart etcd")));
     lab.quorate_json(&["certs", "renew"]).fails_with(4, "ca-changed", &["quorate certs rotate-ca"]);
     lab.quorate(&ROTATE).success();
     assert!(!verifies());
     lab.quorate(&FINISH).success();
     assert!(verifies());
+    writer.wait_for_a_write();
+    writer.stop().assert_kept_despite_outage(&lab, &["node1"]);
     lab.etcdctl(&["node1"], &["get", "kept"]).success().says("all along");
     let line = lab.read("second.key").lines().nth(5).unwrap().to_owned();
     lab.try_controller_sh(&format!("grep -rF -- '{line}' .quorate")).exits(1);

@@ -5,10 +5,11 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::lab::writer::LONGEST_PAUSE;
 use crate::lab::{Etcd, Lab, PASSWORD, Run, Running, SCRIPT, Writer, eventually};
 
 #[test]
@@ -110,8 +111,38 @@ fn the_writer_sees_a_pause_and_a_lost_write() {
     written.assert_kept(&lab, &["node1"]);
 
     lab.etcdctl(&["node1"], &["del", &written.keys[0]]).success();
-    let check = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| written.assert_kept(&lab, &["node1"])));
-    assert!(check.unwrap_err().downcast_ref::<String>().unwrap().contains("node1 lost 1 of"));
+    assert!(panic_of(|| written.assert_kept(&lab, &["node1"])).contains("node1 lost 1 of"));
+
+    let (writer, seconds) = (Writer::start(&lab, &["node1"]), LONGEST_PAUSE.as_secs() + 1);
+    lab.sh("node1", &format!("systemctl kill --signal=STOP etcd; sleep {seconds}; systemctl kill --signal=CONT etcd"));
+    writer.wait_for_a_write();
+    let written = writer.stop();
+    written.assert_kept_despite_outage(&lab, &["node1"]);
+    assert!(panic_of(|| written.assert_kept(&lab, &["node1"])).contains("the quorum was lost"));
+}
+
+#[test]
+fn members_that_are_down_together_are_noticed() {
+    let (lab, both) = (Lab::new(2), ["node1", "node2"]);
+    for host in both {
+        lab.put(host, "/etc/systemd/system/etcd.service", "[Service]\nExecStart=/bin/sleep infinity\n");
+        lab.sh(host, "systemctl daemon-reload; systemctl start etcd");
+    }
+    let since = SystemTime::now();
+    lab.sh("node1", "systemctl restart etcd");
+    assert!(panic_of(|| lab.assert_restarted_one_at_a_time(&both, since)).contains("node2 was not restarted"));
+    lab.sh("node2", "systemctl restart etcd");
+    lab.assert_restarted_one_at_a_time(&both, since);
+
+    lab.sh("node1", "systemctl kill --signal=KILL etcd");
+    eventually("the unit has failed", || lab.try_sh("node1", "systemctl is-failed etcd").ok());
+    lab.sh("node2", "systemctl restart etcd");
+    assert!(panic_of(|| lab.assert_restarted_one_at_a_time(&both, since)).contains("were down together"));
+}
+
+/// The message of the assertion that `check` fails.
+fn panic_of(check: impl FnOnce()) -> String {
+    *std::panic::catch_unwind(std::panic::AssertUnwindSafe(check)).unwrap_err().downcast().unwrap()
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `quorate up` with a changed inventory on a running cluster.
 
+use std::time::SystemTime;
+
 use crate::lab::{Lab, Writer};
 
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
@@ -13,26 +15,17 @@ fn quota(lab: &Lab, host: &str) -> String {
     )
 }
 
-/// When etcd last stopped and when it was ready again, in microseconds of the kernel that all hosts share.
-fn downtime(lab: &Lab, host: &str) -> (u64, u64) {
-    let time =
-        |name| lab.sh(host, &format!("systemctl show --value -p {name}TimestampMonotonic etcd")).parse().unwrap();
-    (time("ActiveExit"), time("ActiveEnter"))
-}
-
 #[test]
 fn a_changed_config_rolls_through_the_members_and_a_bad_one_stops_at_the_first() {
     let lab = Lab::new(3);
     lab.inventory(&THREE, "");
     lab.quorate(&["up"]).success();
-    let writer = Writer::start(&lab, &THREE);
+    let (writer, since) = (Writer::start(&lab, &THREE), SystemTime::now());
 
     let good = "etcd: { config: { quota-backend-bytes: 4000000000 } }";
     lab.inventory(&THREE, good);
     lab.quorate(&["up"]).success();
-    let mut downtimes = THREE.map(|host| downtime(&lab, host));
-    downtimes.sort();
-    assert!(downtimes[0].0 > 0 && downtimes.windows(2).all(|pair| pair[0].1 < pair[1].0), "{downtimes:?}");
+    lab.assert_restarted_one_at_a_time(&THREE, since);
     assert_eq!(THREE.map(|host| quota(&lab, host)), ["4e+09"; 3]);
 
     lab.inventory(&THREE, "etcd: { config: { heartbeat-interval: 1000 } }");
@@ -56,6 +49,7 @@ fn a_changed_config_rolls_through_the_members_and_a_bad_one_stops_at_the_first()
     lab.inventory(&THREE, good);
     assert_eq!(lab.quorate(&["up", "--json"]).success().json()["changed"], false);
     writer.stop().assert_kept(&lab, &THREE);
+    lab.assert_restarted_one_at_a_time(&THREE, since);
 }
 
 #[test]
@@ -84,10 +78,11 @@ fn new_names_reach_every_certificate_through_the_gate_without_a_restart() {
 
     lab.power_on("node3");
     lab.assert_replicates(&THREE);
-    let processes = lab.etcd_processes(&THREE);
+    let (writer, processes) = (Writer::start(&lab, &THREE), lab.etcd_processes(&THREE));
     lab.quorate(&["up"]).success();
     assert_eq!(THREE.map(has_name), [true; 3]);
     assert_eq!(lab.etcd_processes(&THREE), processes);
+    writer.stop().assert_kept(&lab, &THREE);
 }
 
 #[test]

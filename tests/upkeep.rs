@@ -1,6 +1,7 @@
 //! `upgrade`, `defrag` and `restart`, under a client that writes all the time.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use serde_json::Value;
 
@@ -32,7 +33,7 @@ fn from_3_4_to_3_5_with_a_member_that_first_fails_and_a_kill() {
     use_etcd(&lab, &Etcd::Bookworm.folder(), "auth: false");
     lab.quorate(&["up"]).success();
 
-    let writer = Writer::start(&lab, &THREE);
+    let (writer, since) = (Writer::start(&lab, &THREE), SystemTime::now());
     use_etcd(&lab, &Etcd::Trixie.folder(), "");
     lab.quorate_json(&["upgrade"]).fails_with(4, "not-confirmed", &["--yes"]);
     let plan = lab.planned(&["upgrade"]);
@@ -53,6 +54,7 @@ fn from_3_4_to_3_5_with_a_member_that_first_fails_and_a_kill() {
     assert_runs(&lab, &Etcd::Trixie.version());
     assert_eq!(lab.quorate(&["upgrade", "--json"]).success().json()["changed"], false);
     writer.stop().assert_kept(&lab, &THREE);
+    lab.assert_restarted_one_at_a_time(&THREE, since);
 
     for (version, help) in [("3.4.45", "quorate restore"), ("3.6.14", "3.5.32")] {
         use_etcd(&lab, &Etcd::Trixie.folder(), &format!("version: {version}"));
@@ -67,12 +69,13 @@ fn a_cluster_born_on_3_5_reaches_3_7() {
     let lab = Lab::new(3);
     use_etcd(&lab, &releases.join("etcd-3.5.33"), "auth: true");
     lab.quorate(&["up"]).success();
-    let writer = Writer::start(&lab, &THREE);
+    let (writer, since) = (Writer::start(&lab, &THREE), SystemTime::now());
     for version in ["3.6.14", "3.7.1"] {
         use_etcd(&lab, &releases.join(format!("etcd-{version}")), "");
         lab.quorate(&["upgrade", "--yes"]).success();
         assert_runs(&lab, version);
     }
+    lab.assert_restarted_one_at_a_time(&THREE, since);
     assert_eq!(lab.quorate(&["up", "--json"]).success().json()["changed"], false);
     lab.quorate(&["member", "replace", "node2", "--yes"]).success();
     writer.stop().assert_kept(&lab, &THREE);
@@ -93,7 +96,7 @@ fn defrag_and_restart_keep_every_write_and_a_full_cluster_takes_writes_again() {
     put().success();
     lab.quorate(&["status"]).success();
 
-    let writer = Writer::start(&lab, &THREE);
+    let (writer, since) = (Writer::start(&lab, &THREE), SystemTime::now());
     let before = lab.etcd_processes(&THREE);
     lab.quorate(&["defrag"]).success();
     lab.quorate(&["restart", "node2"]).success();
@@ -102,6 +105,7 @@ fn defrag_and_restart_keep_every_write_and_a_full_cluster_takes_writes_again() {
     lab.quorate(&["restart"]).success();
     assert!(lab.etcd_processes(&THREE).iter().all(|process| !after.contains(process)));
     writer.stop().assert_kept(&lab, &THREE);
+    lab.assert_restarted_one_at_a_time(&THREE, since);
 
     lab.sh("node3", "systemctl stop etcd");
     lab.assert_replicates(&THREE[..2]);

@@ -4,6 +4,7 @@
 
 mod capacity;
 mod controller;
+mod downtime;
 pub mod etcd;
 pub mod fingerprint;
 mod host;

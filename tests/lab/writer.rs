@@ -20,6 +20,10 @@ use super::{Lab, eventually};
 const PERIOD: Duration = Duration::from_millis(10);
 /// A write that a dying leader swallows must not look like a pause of the whole cluster.
 const REQUEST_TIMEOUT: Duration = Duration::from_millis(250);
+/// A pause this long means that the quorum was lost. Two shorter pauses are normal. An election takes one to two
+/// seconds. When a leader removes a member whose host is off, etcd can stall for up to ten seconds, until its writes to
+/// that host time out. The rest is room for a machine that runs several tests on each core.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 /// Writes a new key every 10 ms through whichever of its hosts answers.
 pub struct Writer {
@@ -78,9 +82,18 @@ impl Drop for Writer {
 }
 
 impl Written {
-    /// Asserts, with etcdctl, that each of these members has every acknowledged key, and that their hashes agree.
+    /// Asserts that the cluster never stopped taking writes, and that none of these members has lost one.
     #[track_caller]
     pub fn assert_kept(&self, lab: &Lab, members: &[&str]) {
+        eprintln!("{} writes, with a longest pause of {:.2?}", self.keys.len(), self.longest_gap);
+        self.assert_kept_despite_outage(lab, members);
+        assert!(self.longest_gap < LONGEST_PAUSE, "the quorum was lost: no write for {:.1?}", self.longest_gap);
+    }
+
+    /// For a test that causes or accepts an outage on purpose. Asserts, with etcdctl, that each of these members has
+    /// every acknowledged key, and that their hashes agree.
+    #[track_caller]
+    pub fn assert_kept_despite_outage(&self, lab: &Lab, members: &[&str]) {
         for member in members {
             let listed = lab.etcdctl(&[member], &["get", "--prefix", "--keys-only", &self.prefix]).success();
             let present: HashSet<_> = listed.stdout.lines().collect();
