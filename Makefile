@@ -9,12 +9,12 @@ FILTER ?=
 # Calico's manifests are not part of this project. A copy beside the checkout is used where there is one.
 export QUORATE_TEST_CALICO_MANIFESTS ?= $(realpath ../shared/calico)
 
-BUILD_PACKAGES := ca-certificates curl gcc libc6-dev libprotobuf-dev protobuf-compiler
+BUILD_PACKAGES := ca-certificates curl gcc git libc6-dev libprotobuf-dev protobuf-compiler
 LAB_PACKAGES := debian-archive-keyring gpg iproute2 mmdebstrap mount nftables openssh-client openssl systemd-container time
 LINT_PACKAGES := shellcheck
 VM_PACKAGES := e2fsprogs qemu-system-x86
 
-.PHONY: help build demo demo-shell demo-down test test-vm bench dist lint image packages
+.PHONY: help build demo demo-shell demo-down test test-released test-vm bench dist lint image packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
@@ -34,6 +34,10 @@ demo-down: ## Remove the demo
 test: packages image ## Run every test, or those that match FILTER=text, and list those that cannot run
 	@scripts/test.sh "$(THREADS)" $(FILTER)
 
+test-released: packages image ## Build the released commit, make a cluster with it, and carry on with today's build
+	@scripts/build-released.sh "$(TARGET)/released"
+	@QUORATE_TEST_RELEASED="$(TARGET)/released/debug/quorate" scripts/test.sh "$(THREADS)" released::binary::
+
 test-vm: build ## Test --fix on real swap, modules and a clock, in an emulated guest (minutes; not in CI)
 	@scripts/as-root.sh tests/vm/run.sh "$(TARGET)/debug/quorate"
 
@@ -44,10 +48,11 @@ dist: packages ## Build a release archive in target/dist
 	$(CARGO) build --locked --release
 	@scripts/dist.sh "$(TARGET)/release/quorate" "$(TARGET)/dist"
 
-lint: packages ## Run rustfmt, clippy and shellcheck
+lint: packages ## Run rustfmt, clippy and shellcheck, and check that the released lists only grew
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- --deny warnings
 	scripts/shellcheck.sh
+	scripts/check-released-lists.sh
 
 image: packages ## Build the disk image of the lab's hosts, and fetch Debian's etcd
 	@scripts/as-root.sh tests/lab/prepare.sh >/dev/null

@@ -16,6 +16,7 @@ mod preflight;
 mod preflight_fix;
 mod reconfigure;
 mod refusals;
+mod released;
 mod reset;
 mod restore;
 mod ssh;

@@ -23,4 +23,6 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # `make lint` reads the history of the lists in tests/released.
+          fetch-depth: 0
       - run: .ci/run
