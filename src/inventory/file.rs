@@ -62,13 +62,11 @@ pub fn absolute(path: &Path) -> PathBuf {
 /// Decodes UTF-8, or UTF-16 with a byte order mark. Invalid bytes become U+FFFD, which is harmless in a comment and is
 /// refused in a value.
 fn decode(bytes: &[u8]) -> String {
-    // The decoder reports an incomplete last character only when told that the input ends. A cut-off character must be
-    // reported. An ASCII byte left over after UTF-16, such as a newline that a tool appended, must not be.
-    let report_incomplete_end = bytes.last().is_some_and(|byte| !byte.is_ascii());
-    let mut decoder = encoding_rs::UTF_8.new_decoder();
-    let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
-    let _ = decoder.decode_to_string(bytes, &mut text, report_incomplete_end);
-    text
+    // A stray last byte after UTF-16, such as a newline that a tool appended, is ignored. UTF-8 text has no zero bytes,
+    // so it never loses its last byte.
+    let pairs = bytes.as_chunks::<2>().0.as_flattened();
+    let whole = if pairs.contains(&0) { pairs } else { bytes };
+    encoding_rs::UTF_8.decode(whole).0.into_owned()
 }
 
 /// A line of a file, or a whole file.
@@ -155,7 +153,7 @@ mod tests {
     #[test]
     fn a_stray_byte_after_utf16_is_dropped() {
         for bytes in utf16("a: b") {
-            for stray in [b'\n', b'\0', 0x1a] {
+            for stray in [b'\n', b'\0', 0x1a, 0xe9] {
                 assert_eq!(read(&[&bytes[..], &[stray]].concat()), "a: b");
             }
         }
@@ -170,6 +168,9 @@ mod tests {
     fn a_cut_off_last_character_is_marked_and_not_dropped() {
         for bytes in [&b"key: caf\xc3"[..], b"key: caf\xe9", b"key: caf\xf0\x9f\x94"] {
             assert_eq!(read(bytes), "key: caf\u{fffd}");
+        }
+        for bytes in utf16("key: caf🔑") {
+            assert_eq!(read(&bytes[..bytes.len() - 2]), "key: caf\u{fffd}");
         }
     }
 
