@@ -209,7 +209,7 @@ fn refuses_another_plugin(lab: &Lab) {
 
 /// No kubelet and no controller runs here, so the test writes the statuses that they would.
 fn explains_the_rollout(lab: &Lab) {
-    apply(lab).fails_with(1, "calico-rollout", &["kubelet", "--timeout"]);
+    apply(lab).fails_with(1, "calico-rollout", &["in 3", "kubelet", "--timeout"]);
     lab.kubectl(&["get", "ippools.crd.projectcalico.org"]).success();
 
     let metadata = json!({"name": "calico-node-x7", "labels": {"k8s-app": "calico-node"}});

@@ -222,7 +222,7 @@ fn many_faults_on_five_hosts_are_all_named_in_one_run() {
         .has("fail", "disk node3", "read-only")
         .has("fail", "tools node3", "coreutils")
         .has("fail", "resources node3", "419 MB")
-        .has("skip", "flow node5", "")
+        .has("skip", "flow node5", "answer")
         .has("pass", "clock node1", "");
 }
 

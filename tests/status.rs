@@ -135,6 +135,7 @@ fn data_that_is_not_this_members_is_named() {
     let add = ["member", "add", "stray", "--learner", "--peer-urls=https://192.0.2.99:2380"];
     crate::lab::eventually("etcd takes a learner", || lab.etcdctl(&["node1"], &add).ok());
     let id = lab.members().into_iter().find(|member| member.is_learner).unwrap().id;
+    reports(&lab, "learner", &id, "never started", &format!("quorate member remove {id}"));
     reports(&lab, "learner", &id, "https://192.0.2.99:2380", &format!("quorate member remove {id}"));
     mend(&lab, &["member", "remove", &id, "--yes"]);
     assert_eq!(lab.members().len(), 3);
