@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Apply;
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{Api, ApiResult, Url, within},
+    etcd::{Api, ApiError, ApiErrorKind, ApiResult, Url, within},
     host::HostName,
     observe::{Member, Observed},
     plan::{Step, gate},
@@ -77,7 +77,7 @@ impl Apply<'_> {
         request: impl AsyncFn(&Api, &Observed) -> ApiResult<()>,
     ) -> Result<()> {
         let (began, mut observed, mut last) =
-            (Instant::now(), self.observer.last(), Err("there is no leader".to_owned()));
+            (Instant::now(), self.observer.last(), Err(ApiError::other("there is no leader")));
         loop {
             if is_done(&observed, false) {
                 return Ok(());
@@ -87,23 +87,23 @@ impl Apply<'_> {
             if let Some(api) = asked.and_then(|member| self.observer.api(member).ok()) {
                 match within(REQUEST_TIME, request(&api, &observed)).await {
                     Ok(()) if is_done(&observed, true) => return Ok(()),
-                    Err(error) if error.is_final() => {
+                    Err(error) if error.is_permanent() => {
                         return Err(Error::failed(ErrorId::Etcd, format!("etcd refuses: {error}")));
                     }
-                    reply => last = reply.map_err(|error| error.0),
+                    reply => last = reply,
                 }
             }
             if began.elapsed() > self.patience.max(LEAST_PATIENCE) {
-                let why = last.err().unwrap_or("it agrees, but nothing changes".into());
+                let why = last.err().map_or("it agrees, but nothing changes".into(), |error| error.message);
                 return Err(self
                     .explained(Error::failed(ErrorId::Etcd, format!("etcd refuses: {why}")), observed)
                     .await);
             }
             if let Err(why) = &last {
-                let why = if why.contains("unhealthy cluster") {
+                let why = if why.kind == ApiErrorKind::Unhealthy {
                     "etcd wants all members connected for 5 s first"
                 } else {
-                    why
+                    &why.message
                 };
                 self.progress(step.and_then(Step::host), why);
                 tokio::time::sleep(RETRY).await;

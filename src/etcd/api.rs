@@ -1,23 +1,14 @@
 //! The gRPC API of one member: its health and the cluster's membership.
 
-use std::time::Duration;
-
 use etcd_client::{Client, GetOptions, MemberAddOptions};
 use hyper_util::rt::TokioIo;
 
-use super::{ClusterId, Dial, MemberId, Url, Version};
+use super::{ApiError, ApiErrorKind, ApiResult, ClusterId, Dial, MemberId, Url, Version, error::tolerate};
 
 #[derive(Clone)]
 pub struct Api {
     pub(super) client: Client,
 }
-
-/// What etcd, or the way to it, said.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ApiError(pub String);
-
-pub type ApiResult<T> = Result<T, ApiError>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Status {
@@ -36,9 +27,17 @@ pub struct Status {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Alarm {
-    /// `NOSPACE` or `CORRUPT`.
-    pub kind: String,
+    pub kind: AlarmKind,
     pub member: Option<MemberId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum AlarmKind {
+    Corrupt,
+    NoSpace,
+    #[strum(default)]
+    Other(String),
 }
 
 /// An entry of the member list.
@@ -64,20 +63,20 @@ impl Api {
             .initial_connection_window_size(4 << 20)
             .connect_with_connector(connector)
             .await
-            .map_err(|error| ApiError(root_cause(&error)))?;
+            .map_err(|error| ApiError::from_root_cause(&error))?;
         Ok(Self { client: Client::from_channel(etcd_client::Channel::Tonic(channel), None).await? })
     }
 
     pub async fn status(&self) -> ApiResult<Status> {
         let status = self.client.maintenance_client().status().await?;
-        let header = status.header().ok_or_else(|| ApiError("its status has no header".into()))?;
+        let header = status.header().ok_or_else(|| ApiError::other("its status has no header"))?;
         Ok(Status {
             cluster_id: ClusterId(header.cluster_id()),
             id: MemberId(header.member_id()),
             leader: Some(status.leader()).filter(|&id| id != 0).map(MemberId),
             learner: status.is_learner(),
             // A pre-release such as 3.7.0-rc.1 counts as its release.
-            version: status.version().split(['-', '+']).next().unwrap_or_default().parse().map_err(ApiError)?,
+            version: status.version().split(['-', '+']).next().unwrap_or_default().parse().map_err(ApiError::other)?,
             term: status.raft_term(),
             applied: status.raft_applied_index(),
             revision: header.revision(),
@@ -90,7 +89,7 @@ impl Api {
     pub async fn linearizable_read(&self) -> ApiResult<()> {
         let read = self.client.kv_client().get("health", Some(GetOptions::new().with_count_only())).await;
         // etcd checks permissions after it has had the quorum's answer.
-        already(read.map(drop), &["permission denied"])
+        tolerate(ApiErrorKind::PermissionDenied, read)
     }
 
     /// Those of all keys under `prefix`.
@@ -115,19 +114,16 @@ impl Api {
     pub async fn add_learner(&self, peer_url: &Url) -> ApiResult<()> {
         let options = Some(MemberAddOptions::new().with_is_learner());
         let added = self.client.cluster_client().member_add([peer_url.to_string()], options).await;
-        already(added.map(drop), &["Peer URLs already exists"])
+        tolerate(ApiErrorKind::PeerUrlExists, added)
     }
 
     /// Ask the leader: with auth on, a follower cannot pass this on.
     pub async fn promote(&self, id: MemberId) -> ApiResult<()> {
-        already(
-            self.client.cluster_client().member_promote(id.0).await.map(drop),
-            &["can only promote a learner member"],
-        )
+        tolerate(ApiErrorKind::MemberNotLearner, self.client.cluster_client().member_promote(id.0).await)
     }
 
     pub async fn remove(&self, id: MemberId) -> ApiResult<()> {
-        already(self.client.cluster_client().member_remove(id.0).await.map(drop), &["member not found"])
+        tolerate(ApiErrorKind::MemberNotFound, self.client.cluster_client().member_remove(id.0).await)
     }
 
     /// Ask the leader.
@@ -136,77 +132,13 @@ impl Api {
     }
 }
 
-/// Takes the errors that mean "already done" for success, so that a request whose reply was lost can be repeated.
-/// They are matched by their end, since one of etcd's messages is the beginning of another.
-pub(super) fn already(result: Result<(), etcd_client::Error>, done: &[&str]) -> ApiResult<()> {
-    match result.map_err(ApiError::from) {
-        Err(error) if done.iter().any(|text| error.0.ends_with(text)) => Ok(()),
-        other => other,
-    }
-}
-
-/// Gives up on a request that has no answer in time.
-pub async fn within<T>(limit: Duration, request: impl Future<Output = ApiResult<T>>) -> ApiResult<T> {
-    let late = |_| Err(ApiError(format!("no answer in {}", crate::report::duration(limit))));
-    tokio::time::timeout(limit, request).await.unwrap_or_else(late)
-}
-
-impl ApiError {
-    /// Whether asking again cannot help.
-    pub fn is_final(&self) -> bool {
-        [
-            "too many learner members",
-            "permission denied",
-            "user name not found",
-            "database space exceeded",
-            "corrupt cluster",
-        ]
-        .iter()
-        .any(|text| self.0.contains(text))
-    }
-}
-
-impl From<etcd_client::Error> for ApiError {
-    fn from(error: etcd_client::Error) -> Self {
-        Self(match &error {
-            etcd_client::Error::GRpcStatus(status) if std::error::Error::source(status).is_some() => root_cause(status),
-            etcd_client::Error::GRpcStatus(status) => status.message().into(),
-            etcd_client::Error::TransportError(error) => root_cause(error),
-            other => other.to_string(),
-        })
-    }
-}
-
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
-}
-
 impl Alarm {
     /// From `memberID:123 alarm:NOSPACE`.
     fn parse(text: &str) -> Option<Self> {
         let field = |name: &str| text.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next());
         Some(Self {
-            kind: field("alarm:")?.into(),
+            kind: field("alarm:")?.parse().ok()?,
             member: field("memberID:").and_then(|id| id.parse().ok()).map(MemberId),
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_learner_that_lags_is_not_taken_for_promoted() {
-        let reply = |text: &str| Err(etcd_client::Error::GRpcStatus(tonic::Status::failed_precondition(text)));
-        let done = ["can only promote a learner member"];
-        assert!(already(reply("etcdserver: can only promote a learner member"), &done).is_ok());
-        assert!(
-            already(reply("etcdserver: can only promote a learner member which is in sync with leader"), &done)
-                .is_err()
-        );
     }
 }

@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use etcd_client::{LeaseGrantResponse, Permission, RoleRevokePermissionOptions, UserAddOptions};
 use futures::future::try_join_all;
 
-use super::{
-    Api, ApiError,
-    api::{ApiResult, already},
-};
+use super::{Api, ApiError, ApiErrorKind, ApiResult, error::tolerate};
 use crate::host::HostName;
 
 /// The user of the admin certificate, and the role that may do anything. etcd needs both to turn auth on.
 pub const ROOT: &str = "root";
+
+const MEMBER_PREFIX: &str = "member:";
 
 /// Longer than any request takes.
 const LEASE_SECONDS: i64 = 60;
@@ -37,7 +36,12 @@ impl User {
     }
 
     pub fn member(host: &HostName) -> Self {
-        Self::root(format!("member:{host}"))
+        Self::root(format!("{MEMBER_PREFIX}{host}"))
+    }
+
+    /// Returns true if `name` is one that `User::member` makes.
+    pub fn is_member_name(name: &str) -> bool {
+        name.starts_with(MEMBER_PREFIX)
     }
 
     pub fn role(&self) -> &str {
@@ -75,8 +79,8 @@ impl Api {
     async fn auth_is_enabled(&self) -> ApiResult<bool> {
         let login = self.client.auth_client().authenticate(String::new(), String::new()).await;
         match login.map_err(ApiError::from) {
-            Err(error) if error.0.contains("authentication is not enabled") => Ok(false),
-            Err(error) if !error.0.contains("authentication failed") => Err(error),
+            Err(error) if error.kind == ApiErrorKind::AuthNotEnabled => Ok(false),
+            Err(error) if error.kind != ApiErrorKind::AuthFailed => Err(error),
             _ => Ok(true),
         }
     }
@@ -92,7 +96,7 @@ impl Api {
 
     async fn add_role(&self, role: &str, prefix: Option<&str>) -> ApiResult<()> {
         let mut auth = self.client.auth_client();
-        already(auth.role_add(role).await.map(drop), &["role name already exists"])?;
+        tolerate(ApiErrorKind::RoleExists, auth.role_add(role).await)?;
         let Some(prefix) = prefix else { return Ok(()) };
         auth.role_grant_permission(role, Permission::read_write(prefix).with_prefix()).await?;
         // The role may have been made for another prefix.
@@ -114,7 +118,7 @@ impl Api {
         let add = async |user: &User| {
             let options = Some(UserAddOptions::new().with_no_pwd());
             let added = self.client.auth_client().user_add(&user.name, "", options).await;
-            already(added.map(drop), &["user name already exists"])
+            tolerate(ApiErrorKind::UserExists, added)
         };
         let lease = async || self.client.lease_client().grant(LEASE_SECONDS, None).await;
         let (added, leases) = futures::join!(try_join_all(users.iter().map(add)), try_join_all([lease(), lease()]));
@@ -122,11 +126,11 @@ impl Api {
         let revoke = async |lease: LeaseGrantResponse| self.client.lease_client().revoke(lease.id()).await;
         // A full database grants no lease, and that must not stand in the way of a repair.
         let revoked = async { try_join_all(leases?.into_iter().map(revoke)).await.map(drop) };
-        already(revoked.await, &["database space exceeded"])
+        tolerate(ApiErrorKind::NoSpace, revoked.await)
     }
 
     pub async fn revoke(&self, name: &str) -> ApiResult<()> {
-        already(self.client.auth_client().user_delete(name).await.map(drop), &["user name not found"])
+        tolerate(ApiErrorKind::UserNotFound, self.client.auth_client().user_delete(name).await)
     }
 
     pub async fn set_auth(&self, on: bool) -> ApiResult<()> {

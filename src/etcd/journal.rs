@@ -61,8 +61,50 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Why etcd last exited, in its own words.
-pub fn exit_reason(journal: &[JournalLine]) -> Option<String> {
+/// Why etcd last exited.
+pub struct ExitReason {
+    pub cause: ExitCause,
+    /// The line of the journal that says so.
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ExitCause {
+    /// The cluster has removed this member.
+    Removed,
+    PortInUse,
+    PermissionDenied,
+    NoSpace,
+    /// The member started without the raft log that its peers know it to have.
+    LostLog,
+    DamagedData,
+    Unknown,
+}
+
+/// The words by which each cause shows in the journal. The first match counts.
+const CAUSES: &[(ExitCause, &[&str])] = &[
+    (ExitCause::Removed, &["permanently removed"]),
+    (ExitCause::PortInUse, &["address already in use"]),
+    (ExitCause::PermissionDenied, &["permission denied"]),
+    (ExitCause::NoSpace, &["no space left"]),
+    (ExitCause::LostLog, &["already been bootstrapped", "tocommit("]),
+    (
+        ExitCause::DamagedData,
+        &[
+            "crc mismatch",
+            "wal:",
+            "WAL",
+            "corrupt",
+            "invalid database",
+            "checksum",
+            "snapshot",
+            "failed to open database",
+            "page",
+        ],
+    ),
+];
+
+pub fn exit_reason(journal: &[JournalLine]) -> Option<ExitReason> {
     let is_end = |line: &JournalLine| {
         ["Failed with result", "Deactivated successfully", "Succeeded."].iter().any(|end| line.text.contains(end))
     };
@@ -70,7 +112,9 @@ pub fn exit_reason(journal: &[JournalLine]) -> Option<String> {
     let last_run = journal.iter().take(end).rev().take_while(|line| !line.text.starts_with("Starting etcd"));
     let entries = last_run.filter(|line| !line.text.starts_with("Started etcd")).map(Entry::new);
     // Of equals, the earliest wins: what follows is its consequence.
-    entries.filter(|entry| entry.weight() > 0).max_by_key(Entry::weight).map(|entry| entry.summary())
+    let text = entries.filter(|entry| entry.weight() > 0).max_by_key(Entry::weight)?.summary();
+    let known = CAUSES.iter().find(|(_, words)| words.iter().any(|word| text.contains(word)));
+    Some(ExitReason { cause: known.map_or(ExitCause::Unknown, |(cause, _)| *cause), text })
 }
 
 /// Whether it has just met a peer of another cluster.
@@ -126,14 +170,14 @@ mod tests {
             "Starting etcd.service - etcd...",
             r#"{"level":"info","msg":"starting an etcd server"}"#,
         ]);
-        assert_eq!(exit_reason(&journal).unwrap(), "panic: tocommit(31) is out of range [lastIndex(0)]");
+        assert_eq!(exit_reason(&journal).unwrap().text, "panic: tocommit(31) is out of range [lastIndex(0)]");
     }
 
     #[test]
     fn a_long_reason_keeps_its_end() {
         let error = format!("error validating peerURLs {}: member count is unequal", "x".repeat(2000));
         let line = serde_json::json!({"level": "fatal", "msg": "discovery failed", "error": error}).to_string();
-        let reason = exit_reason(&journal(&[&line])).unwrap();
+        let reason = exit_reason(&journal(&[&line])).unwrap().text;
         assert!(reason.starts_with("error validating") && reason.ends_with("is unequal") && reason.len() < 400);
     }
 }

@@ -17,7 +17,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub async fn read(dial: &Dial) -> ApiResult<Self> {
-        dial.get("/metrics").await.map(|page| Self::parse(&page)).map_err(|error| ApiError(error.to_string()))
+        dial.get("/metrics").await.map(|page| Self::parse(&page)).map_err(ApiError::other)
     }
 
     fn parse(page: &str) -> Self {

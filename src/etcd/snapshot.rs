@@ -10,7 +10,7 @@ use std::{
 
 use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 
-use super::{Api, api::within};
+use super::{Api, within};
 use crate::{
     error::{Error, ErrorId, Result},
     storage::PendingFile,

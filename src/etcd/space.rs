@@ -2,14 +2,14 @@
 
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions};
 
-use super::{Api, ApiResult, api::already};
+use super::{Api, ApiErrorKind, ApiResult, error::tolerate};
 
 impl Api {
     /// Drops the history before `revision`, and rewrites this member's database without the gaps.
     pub async fn shrink(&self, revision: i64) -> ApiResult<()> {
         // Where another member has asked already, this still waits until this one has done the work.
         let compacted = self.client.kv_client().compact(revision, Some(CompactionOptions::new().with_physical())).await;
-        already(compacted.map(drop), &["required revision has been compacted"])?;
+        tolerate(ApiErrorKind::Compacted, compacted)?;
         Ok(self.client.maintenance_client().defragment().await.map(drop)?)
     }
 

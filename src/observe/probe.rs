@@ -8,6 +8,7 @@ use std::{
 };
 
 use futures::future::join_all;
+use rustls::CertificateError;
 
 use super::{Answers, LinkFault, Live, Machine, Member, Observed, Observer};
 use crate::{
@@ -90,7 +91,7 @@ impl Observer<'_> {
                     locked(&self.connections.written_off).insert(url.clone());
                 }
             }
-            let live = reply.map_err(|error| error.0).map(|(live, list)| {
+            let live = reply.map_err(|error| error.message).map(|(live, list)| {
                 answers.lists.extend(list.map(|list| (url.clone(), list)));
                 live
             });
@@ -99,7 +100,7 @@ impl Observer<'_> {
     }
 
     async fn ask(&self, peer_url: &Url, dial: Option<Dial>) -> ApiResult<(Live, Option<Vec<Listed>>)> {
-        let dial = dial.ok_or_else(|| ApiError("there is no valid certificate to ask it with".into()))?;
+        let dial = dial.ok_or_else(|| ApiError::other("there is no valid certificate to ask it with"))?;
         let deadline = tokio::time::Instant::now() + ANSWER_TIME;
         let state = async {
             let (api, status) = within(ANSWER_TIME, async {
@@ -113,7 +114,7 @@ impl Observer<'_> {
                 (true, _) => Err("it is a learner".into()),
                 (_, None) => Err("it has no leader".into()),
                 _ => match tokio::time::timeout_at(deadline, api.linearizable_read()).await {
-                    Ok(read) => read.map_err(|error| error.0),
+                    Ok(read) => read.map_err(|error| error.message),
                     Err(_) => Err("a linearizable read got no answer".into()),
                 },
             };
@@ -149,9 +150,8 @@ impl Observer<'_> {
         let dial = Dial { from: session, to: address.clone(), port, name: address, tls };
         // A member that is still loading its data accepts connections and leaves them waiting.
         let error = tokio::time::timeout(CONNECT_TIME, dial.knock(stream)).await.ok()?.err()?;
-        let by_clock = error.to_string().contains("not valid yet") || error.to_string().contains("certificate expired");
-        // That would be by the controller's clock, which is no matter between members.
-        (!by_clock).then(|| match error.kind() {
+        // The controller's clock judged the validity period here, and that clock does not matter between members.
+        (!is_outside_validity_period(&error)).then(|| match error.kind() {
             io::ErrorKind::InvalidData => LinkFault::Tls(error.to_string()),
             _ => LinkFault::Tls("it hangs up after the handshake".into()),
         })
@@ -177,4 +177,13 @@ impl Observer<'_> {
         let works = observed.keys.admin.as_ref()?.flaw(Usage::Client, &machine.etcd.trusted.client, machine.facts.time);
         works.is_none().then(|| self.keyring.admin().ok()?)?
     }
+}
+
+fn is_outside_validity_period(error: &io::Error) -> bool {
+    matches!(
+        error.get_ref().and_then(|inner| inner.downcast_ref()),
+        Some(rustls::Error::InvalidCertificate(
+            CertificateError::ExpiredContext { .. } | CertificateError::NotValidYetContext { .. }
+        ))
+    )
 }

@@ -25,7 +25,7 @@ impl Draft<'_> {
                 let leaf = self
                     .etcd(host)
                     .and_then(|etcd| etcd.leaves.client.as_ref())
-                    .filter(|leaf| leaf.name.starts_with("member:"));
+                    .filter(|leaf| User::is_member_name(&leaf.name));
                 leaf.map_or_else(|| User::member(host), |leaf| User::root(&leaf.name))
             };
             let users: Vec<User> =

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Draft, Programs, Refusal, Step, Update};
 use crate::{
     error::{Error, ErrorId},
-    etcd::{Config, Version},
+    etcd::{AlarmKind, Config, Version},
     host::HostName,
     observe::Member,
     report::list,
@@ -71,7 +71,7 @@ impl Draft<'_> {
         self.require_all_at_home()?;
         let statuses = || self.expected.members.iter().filter_map(Member::live).map(|live| &live.status);
         let revision = statuses().map(|status| status.revision).max().unwrap_or(1);
-        let is_full = statuses().flat_map(|status| &status.alarms).any(|alarm| alarm.kind == "NOSPACE");
+        let is_full = statuses().flat_map(|status| &status.alarms).any(|alarm| alarm.kind == AlarmKind::NoSpace);
         let alone = self.expected.voters().count() <= 2;
         if alone {
             self.warn("a member answers no client while it is defragmented, and this cluster has few others");

@@ -161,7 +161,7 @@ async fn read_through(dial: Dial) -> Result<bool, String> {
         Err(_) => return Err(format!("no answer in {}: a firewall drops it", duration(ANSWER_TIME))),
     }
     let read = async { Api::connect(dial).await?.values(calico::POOLS).await };
-    within(2 * ANSWER_TIME, read).await.map(|_| true).map_err(|error| error.0)
+    within(2 * ANSWER_TIME, read).await.map(|_| true).map_err(|error| error.message)
 }
 
 async fn felix_failure(host: &Host, why: &str) -> Error {

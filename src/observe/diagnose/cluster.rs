@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Problem, Severity};
 use crate::{
+    etcd::AlarmKind,
     inventory::{Cluster, Role},
     observe::{Member, Observed, ProblemId, majority},
     report::list,
@@ -30,8 +31,8 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
         observed.members.iter().filter_map(Member::live).flat_map(|live| &live.status.alarms).collect();
     for alarm in alarms {
         let host = observed.members.iter().find(|member| member.id == alarm.member).map(|member| &member.host);
-        let (message, help) = match (alarm.kind.as_str(), host) {
-            ("NOSPACE", _) => (
+        let (message, help) = match (&alarm.kind, host) {
+            (AlarmKind::NoSpace, _) => (
                 "alarm NOSPACE: the database has reached its quota, and the cluster takes no writes".into(),
                 "delete keys or raise quota-backend-bytes in etcd.config, then run `quorate defrag`".into(),
             ),

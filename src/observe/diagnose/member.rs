@@ -3,7 +3,10 @@
 use super::{Problem, Severity};
 use crate::{
     error::{Error, ErrorId},
-    etcd::journal,
+    etcd::{
+        journal,
+        journal::{ExitCause, ExitReason},
+    },
     host::{Activity, HostName},
     inventory::{Cluster, Role},
     observe::{Installation, Member, MemberState, Observed, ProblemId},
@@ -153,37 +156,29 @@ fn on_reachable_host(observed: &Observed, member: &Member, etcd: &Installation) 
 
 fn exited(member: &Member, etcd: &Installation) -> Problem {
     let host = &member.host;
-    let reason = journal::exit_reason(&etcd.journal);
-    let removed = reason.as_ref().is_some_and(|reason| reason.contains("permanently removed"));
-    if etcd.unit.activity == Activity::Stopped && !removed {
+    let unexplained = || ExitReason { cause: ExitCause::Unknown, text: "its journal does not say why".into() };
+    let ExitReason { cause, text } = journal::exit_reason(&etcd.journal).unwrap_or_else(unexplained);
+    if etcd.unit.activity == Activity::Stopped && cause != ExitCause::Removed {
         return Problem::new(Severity::Fatal, ProblemId::Stopped, Some(host), "etcd is stopped", "run `quorate up`");
     }
-    let reason = reason.unwrap_or("its journal does not say why".into());
-    let says = |texts: &[&str]| texts.iter().any(|text| reason.contains(text));
-    let (id, help) = if says(&["address already in use"]) {
-        (ProblemId::PortInUse, "end the process that `ss -ltnp` shows there on that port, then run `quorate up`".into())
-    } else if says(&["permission denied"]) {
-        (ProblemId::Permissions, "run `quorate up`, which sets owners and modes right".into())
-    } else if says(&["no space left"]) {
-        (ProblemId::Disk, format!("free some space in {}, then run `quorate up`", etcd.data_dir))
-    } else if removed || says(&["already been bootstrapped", "tocommit("]) {
-        (ProblemId::LostData, format!("run `quorate member replace {host}`"))
-    } else if says(&[
-        "crc mismatch",
-        "wal:",
-        "WAL",
-        "corrupt",
-        "invalid database",
-        "checksum",
-        "snapshot",
-        "failed to open database",
-        "page",
-    ]) {
-        (ProblemId::Corrupt, format!("run `quorate member replace {host}`"))
-    } else {
-        (ProblemId::Exited, "mend that, in the inventory if it comes from there, then run `quorate up`".into())
+    let replace = format!("run `quorate member replace {host}`");
+    let (id, help) = match cause {
+        ExitCause::PortInUse => (
+            ProblemId::PortInUse,
+            format!("end the process that `ss -ltnp` on {host} shows on that port, then run `quorate up`"),
+        ),
+        ExitCause::PermissionDenied => {
+            (ProblemId::Permissions, "run `quorate up`, which corrects owners and modes".into())
+        }
+        ExitCause::NoSpace => (ProblemId::Disk, format!("free some space in {}, then run `quorate up`", etcd.data_dir)),
+        ExitCause::Removed | ExitCause::LostLog => (ProblemId::LostData, replace),
+        ExitCause::DamagedData => (ProblemId::Corrupt, replace),
+        ExitCause::Unknown => (
+            ProblemId::Exited,
+            "fix what etcd complains of, in the inventory if it is a setting, then run `quorate up`".into(),
+        ),
     };
-    Problem::new(Severity::Fatal, id, Some(host), format!("etcd exited: {reason}"), help as String)
+    Problem::new(Severity::Fatal, id, Some(host), format!("etcd exited: {text}"), help)
 }
 
 fn certificate(member: &Member, etcd: &Installation, domain: TrustDomain, now: i64) -> Option<Problem> {

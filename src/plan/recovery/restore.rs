@@ -194,7 +194,7 @@ impl Draft<'_> {
                 User::member(&member.host).name == *name || leaf.is_some_and(|leaf| leaf.name == *name)
             })
         };
-        let former = auth.users.into_keys().filter(|name| name.starts_with("member:") && !is_current(name));
+        let former = auth.users.into_keys().filter(|name| User::is_member_name(name) && !is_current(name));
         self.stage(former.map(Step::Revoke).collect::<Vec<_>>(), [])?;
         self.sync()?;
         self.clear_stagings()
