@@ -1,32 +1,48 @@
 //! quorate takes bare-metal machines to a healthy TLS etcd cluster over SSH.
 //!
-//! Data flows one way, and a module uses only those to its left or in the row below:
-//!
-//! ```text
-//! inventory -> observe -> preflight -> plan -> apply -> cli        what to do
-//! ssh   host   etcd   pki   calico   state   report                how to do it
-//! ```
+//! The modules are listed from the bottom up, and each uses only those that are listed before it. `layers.rs` tests
+//! that. `docs/architecture.md` describes each module, and `docs/glossary.md` defines the terms.
 
-mod apply;
-mod artifact;
-mod calico;
-mod cli;
+// Small tools.
 mod error;
-mod etcd;
-mod host;
-mod inventory;
 mod mutex;
-mod observe;
-mod pki;
-mod plan;
-mod preflight;
 mod random;
-mod report;
 mod secret;
+// Output, and the way to the hosts.
+mod report;
 mod ssh;
-mod state;
-mod storage;
 mod templates;
+mod host;
+// Certificates, files and releases, and etcd itself.
+mod pki;
+mod storage;
+mod artifact;
+mod etcd;
+mod state;
+// What the operator wants, what is, and what is wrong.
+mod inventory;
+mod observe;
+mod diagnose;
+mod preflight;
+// What every change goes through.
+mod gate;
+mod apply;
+mod plan;
+// The components. Each plans and performs its own steps.
+mod ca;
+mod clients;
+mod members;
+mod kubernetes;
+mod calico;
+mod handoff;
+// The commands.
+mod operations;
+mod cli;
+
+#[cfg(test)]
+mod ids;
+#[cfg(test)]
+mod layers;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -1,20 +1,22 @@
 //! `handoff/calico/kustomization.yaml`: our patches over upstream's manifest.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::{
-    Datastore, Encapsulation, Settings, fingerprint,
-    layout::handoff,
+    Settings,
+    layout::state,
     rollout::{CONTROLLERS, DIGEST, NAMESPACE, NETWORK, NODE},
     source,
 };
 use crate::{
     error::{Error, ErrorId, Result},
     etcd::Url,
+    inventory::{Datastore, Encapsulation},
 };
 
-/// Where the manifest mounts the Secret.
+/// The manifest mounts the Secret at this path.
 const SECRETS: &str = "/calico-secrets";
 
 /// The files beside the kustomization that it reads.
@@ -27,7 +29,8 @@ pub struct Inputs {
 }
 
 impl Settings {
-    /// Differs whenever what is applied does. It is on the pods too, which read their Secret only when they start.
+    /// Returns a hash of all that is applied. The pods carry it too, so that a new Secret restarts them: they read their
+    /// Secret only when they start.
     pub fn digest(&self, inputs: &Inputs) -> String {
         let Inputs { upstream, ca, cert } = inputs;
         let etcd = (self.network.datastore == Datastore::Etcd).then_some((ca, cert, self.generation));
@@ -47,7 +50,7 @@ impl Settings {
 
     fn document(&self, inputs: &Inputs, digest: &str) -> Value {
         let manifest = match inputs.upstream {
-            Some(_) => beside(handoff::UPSTREAM).into(),
+            Some(_) => file_name(state::UPSTREAM).into(),
             None => source::url(&self.version, self.network.datastore),
         };
         let mut document = json!({
@@ -61,12 +64,12 @@ impl Settings {
             ],
         });
         if self.network.datastore == Datastore::Etcd {
-            let files = [("ca", handoff::CA), ("cert", handoff::CERT), ("key", handoff::KEY)];
+            let files = [("ca", state::CA), ("cert", state::CERT), ("key", state::KEY)];
             document["secretGenerator"] = json!([{
                 "name": "calico-etcd-secrets",
                 "namespace": NAMESPACE,
                 "behavior": "replace",
-                "files": files.map(|(key, path)| format!("etcd-{key}={}", beside(path))),
+                "files": files.map(|(key, path)| format!("etcd-{key}={}", file_name(path))),
                 "options": {"disableNameSuffixHash": true},
             }]);
         }
@@ -95,8 +98,8 @@ impl Settings {
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
     }
 
-    /// Upstream's asks for IPv4 addresses, and is one string that no patch can reach into. Each node fills in the
-    /// words between underscores.
+    /// Upstream's CNI config asks for IPv4 addresses, and is one string that no patch can reach into, so it is replaced
+    /// whole. Each node fills in the words between underscores.
     fn ipv6_cni_config(&self) -> Value {
         let mut plugin = json!({
             "type": "calico",
@@ -159,13 +162,18 @@ impl Settings {
         })
     }
 
-    /// Compaction is of the whole store, which Calico's user may not touch.
+    /// Calico's compaction is turned off, because it covers all of etcd, which Calico's user may not touch.
     fn controllers(&self) -> Value {
         json!({"name": CONTROLLERS, "env": [{"name": "COMPACTION_PERIOD", "value": "0"}]})
     }
 }
 
-fn beside(path: &str) -> &str {
+/// Returns a hash of `text` that is short enough for an annotation.
+pub fn fingerprint(text: &str) -> String {
+    digest(&SHA256, text.as_bytes()).as_ref().iter().take(12).map(|byte| hex::encode([*byte])).collect()
+}
+
+fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 

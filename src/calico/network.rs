@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::inventory::{Calico, Cluster, Datastore, Encapsulation};
 
-/// Calico's IP pools in etcd.
+/// Calico keeps its IP pools under this prefix in etcd.
 pub const POOLS: &str = "/calico/resources/v3/projectcalico.org/ippools/";
 
 /// Calico 3.32 reads `CALICO_IPV6POOL_VXLAN` only if it is also to make an IPv4 pool. So it gets one from the range
@@ -24,13 +24,13 @@ pub struct Network {
 }
 
 impl Network {
-    /// The network that the inventory asks for.
+    /// Returns the network that the inventory asks for.
     pub fn wanted(cluster: &Cluster) -> Self {
         let Calico { datastore, pod_cidr, encapsulation, .. } = cluster.calico;
         Self { datastore, pool: pod_cidr, encapsulation }
     }
 
-    /// From one of the values under `POOLS`. `None` for a pool that no node uses.
+    /// Reads one of the values under `POOLS`. Returns `None` for a pool that no node uses.
     pub fn of_pool(stored: &[u8]) -> Option<Self> {
         let pool: Value = serde_json::from_slice(stored).ok()?;
         let spec = |key: &str| pool.get("spec")?.get(key)?.as_str();
@@ -50,7 +50,7 @@ impl Network {
         self.pool.addr().is_ipv6()
     }
 
-    /// What is left for a workload of a link's MTU.
+    /// Returns the MTU that the encapsulation leaves for a workload, on a link with this MTU.
     pub fn mtu_over(&self, link: u32) -> u32 {
         link.saturating_sub(match self.encapsulation {
             Encapsulation::Vxlan if self.is_ipv6() => 70,
@@ -60,7 +60,7 @@ impl Network {
         })
     }
 
-    /// The variables of calico-node that both modes share. Those of the pool count only while there is none.
+    /// Returns the variables of calico-node that both modes share. Calico reads the pool's only while it has no pool.
     pub(super) fn variables(&self) -> Vec<(String, String)> {
         let (own, other) = if self.is_ipv6() { ("IPV6", "IPV4") } else { ("IPV4", "IPV6") };
         let mode = |kind| if self.encapsulation == kind { "Always" } else { "Never" }.to_owned();
@@ -80,7 +80,7 @@ impl Network {
         variables
     }
 
-    /// The variable that holds a node's address, and that of the other family.
+    /// Returns the name of the variable for a node's address, and the name of the one for the other address family.
     pub(super) fn address_variables(&self) -> (&'static str, &'static str) {
         if self.is_ipv6() { ("IP6", "IP") } else { ("IP", "IP6") }
     }

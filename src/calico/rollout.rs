@@ -5,15 +5,22 @@ use std::fmt;
 use serde_json::Value;
 
 use super::Network;
+use crate::{
+    error::Result,
+    kubernetes::{
+        Kubectl,
+        object::{annotation, text},
+    },
+};
 
 pub(super) const NAMESPACE: &str = "kube-system";
 pub(super) const NODE: &str = "calico-node";
 pub(super) const CONTROLLERS: &str = "calico-kube-controllers";
-/// Our annotations: what was applied, and the network that it was for.
+/// quorate's annotations record the digest of what was applied, and the network that it was for.
 pub(super) const DIGEST: &str = "quorate/digest";
 pub(super) const NETWORK: &str = "quorate/network";
 
-/// How the names of other plugins' DaemonSets begin.
+/// The names of the DaemonSets of network plugins begin with these words.
 const PLUGINS: [&str; 12] = [
     "antrea-agent",
     "aws-node",
@@ -32,44 +39,27 @@ const PLUGINS: [&str; 12] = [
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Rollout {
     /// The DaemonSet of a network that quorate did not prepare, as `namespace/name`.
-    pub rival: Option<String>,
-    /// What our Calico was applied with.
+    pub other_plugin: Option<String>,
+    /// The network with which quorate applied Calico.
     pub network: Option<Network>,
     nodes: Pods,
     controllers: Pods,
 }
 
-/// Those of one DaemonSet or Deployment.
+/// The pods of one DaemonSet or Deployment.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 struct Pods {
     digest: Option<String>,
     wanted: u64,
-    /// Those of the latest spec.
+    /// The number of pods that have the latest spec.
     updated: u64,
     available: u64,
-}
-
-fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
-    object.pointer(pointer)?.as_str()
-}
-
-fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
-    object.pointer("/metadata/annotations")?.get(name)?.as_str()
-}
-
-fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
-    let mut conditions = object.pointer("/status/conditions")?.as_array()?.iter();
-    conditions.find(|one| text(one, "/type") == Some(kind) && text(one, "/status") == Some(status))
-}
-
-pub(super) fn is_established(crd: &Value, name: &str) -> bool {
-    text(crd, "/metadata/name") == Some(name) && condition(crd, "Established", "True").is_some()
 }
 
 impl Pods {
     fn parse(object: &Value, [wanted, updated, available]: [&str; 3]) -> Self {
         let number = |pointer: &str| object.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
-        // Until its controller has seen the latest spec, the status is that of the one before.
+        // Until its controller has seen the latest spec, the status describes the spec before it.
         let is_current = number("/status/observedGeneration") >= number("/metadata/generation");
         Self {
             digest: annotation(object, DIGEST).map(str::to_owned),
@@ -89,8 +79,11 @@ impl Pods {
 }
 
 impl Rollout {
-    /// From all DaemonSets and Deployments.
-    pub(super) fn parse(objects: &[Value]) -> Self {
+    pub(super) async fn read(kubectl: &Kubectl<'_>) -> Result<Self> {
+        Ok(Self::parse(&kubectl.get(&["daemonsets,deployments", "--all-namespaces"]).await?))
+    }
+
+    fn parse(objects: &[Value]) -> Self {
         let mut rollout = Self::default();
         for object in objects {
             let [kind, namespace, name] =
@@ -106,25 +99,25 @@ impl Rollout {
                     let counts = ["/spec/replicas", "/status/updatedReplicas", "/status/availableReplicas"];
                     rollout.controllers = Pods::parse(object, counts);
                 }
-                ("DaemonSet", ..) if is_plugin(name) => rollout.rival = Some(format!("{namespace}/{name}")),
+                ("DaemonSet", ..) if is_plugin(name) => rollout.other_plugin = Some(format!("{namespace}/{name}")),
                 _ => {}
             }
         }
         rollout
     }
 
-    /// One that has finished.
-    pub fn expected(network: Network, digest: String) -> Self {
+    /// Makes the rollout that the planner predicts after an apply.
+    pub(super) fn finished(network: Network, digest: String) -> Self {
         let pods = Pods { digest: Some(digest), wanted: 1, updated: 1, available: 1 };
-        Self { rival: None, network: Some(network), nodes: pods.clone(), controllers: pods }
+        Self { other_plugin: None, network: Some(network), nodes: pods.clone(), controllers: pods }
     }
 
     pub fn is_applied(&self) -> bool {
         self.nodes.digest.is_some()
     }
 
-    /// Whether what was applied last has this digest.
-    pub fn is_of(&self, digest: &str) -> bool {
+    /// Returns true if the kustomization that was applied last has this digest.
+    pub fn has_digest(&self, digest: &str) -> bool {
         [&self.nodes, &self.controllers].iter().all(|pods| pods.digest.as_deref() == Some(digest))
     }
 
@@ -132,14 +125,14 @@ impl Rollout {
         self.nodes.is_done() && self.controllers.is_done()
     }
 
-    /// Grows as the rollout goes on.
+    /// Returns a number that grows as the rollout goes on.
     pub fn progress(&self) -> u64 {
         [&self.nodes, &self.controllers].iter().map(|pods| pods.updated + pods.ready()).sum()
     }
 }
 
 fn is_plugin(name: &str) -> bool {
-    // These share the beginning of their names with a plugin, and are none.
+    // These DaemonSets are no plugins, although their names begin like a plugin's.
     let is_namesake = ["aws-node-", "calico-node-"].iter().any(|prefix| name.starts_with(prefix));
     !is_namesake && PLUGINS.iter().any(|plugin| name.starts_with(plugin))
 }
@@ -152,32 +145,9 @@ impl fmt::Display for Rollout {
     }
 }
 
-/// For a pod that is not ready: its name, and its node with the reason.
-pub(super) fn stuck(pod: &Value) -> Option<(String, String)> {
-    let list = |pointer: &'static str| pod.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
-    if condition(pod, "Ready", "True").is_some() {
-        return None;
-    }
-    let why = |state: &Value| {
-        ["/reason", "/message"].iter().filter_map(|key| text(state, key)).collect::<Vec<_>>().join(": ")
-    };
-    let mut containers = list("/status/initContainerStatuses").chain(list("/status/containerStatuses"));
-    let container = containers.find_map(|container| {
-        let state = container.get("state")?;
-        let failed = state.get("terminated").filter(|end| end.get("exitCode") != Some(&0.into()));
-        let reason = match state.get("waiting").or(failed) {
-            Some(state) => why(state),
-            None if state.get("running").is_some() && container.get("ready") != Some(&true.into()) => {
-                "it runs, and is not ready".into()
-            }
-            None => return None,
-        };
-        Some(format!("{}: {reason}", text(container, "/name")?))
-    });
-    let reason = container.or(condition(pod, "PodScheduled", "False").map(why));
-    let reason = reason.unwrap_or_else(|| "no kubelet has started it".into());
-    let node = text(pod, "/spec/nodeName").map_or("on no node yet".into(), |node| format!("on {node}"));
-    Some((text(pod, "/metadata/name")?.into(), format!("{node}: {reason}")))
+/// Returns the name of each of Calico's pods that is not ready, and a line with its node and the reason.
+pub(super) async fn unready_pods(kubectl: &Kubectl<'_>) -> Result<Vec<(String, String)>> {
+    kubectl.unready_pods(NAMESPACE, &format!("k8s-app in ({NODE},{CONTROLLERS})")).await
 }
 
 #[cfg(test)]
@@ -202,14 +172,14 @@ mod tests {
     #[test]
     fn the_status_of_an_earlier_spec_is_no_rollout() {
         let rollout = |seen| Rollout::parse(&[object("DaemonSet", NODE, seen), object("Deployment", CONTROLLERS, 2)]);
-        assert!(!rollout(1).is_done() && rollout(2).is_done() && rollout(2).is_of("d"));
+        assert!(!rollout(1).is_done() && rollout(2).is_done() && rollout(2).has_digest("d"));
     }
 
     #[test]
-    fn a_calico_that_is_not_ours_is_a_rival_and_a_namesake_is_not() {
+    fn a_calico_that_is_not_ours_is_another_plugin_and_a_namesake_is_not() {
         let mut theirs = object("DaemonSet", NODE, 2);
         theirs["metadata"]["annotations"] = json!({});
-        assert_eq!(Rollout::parse(&[theirs]).rival.unwrap(), "kube-system/calico-node");
-        assert_eq!(Rollout::parse(&[object("DaemonSet", "aws-node-termination-handler", 2)]).rival, None);
+        assert_eq!(Rollout::parse(&[theirs]).other_plugin.unwrap(), "kube-system/calico-node");
+        assert_eq!(Rollout::parse(&[object("DaemonSet", "aws-node-termination-handler", 2)]).other_plugin, None);
     }
 }

@@ -2,10 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Datastore, layout};
-use crate::error::{Error, ErrorId, Result};
+use super::layout;
+use crate::{
+    error::{Error, ErrorId, Result},
+    inventory::Datastore,
+};
 
-/// The first is the one that comes by URL. The patches make the same of any.
+/// Returns the names of the manifests that can serve. The patches turn each into the same, and the first is the one that
+/// is fetched by URL.
 fn manifests(datastore: Datastore) -> &'static [&'static str] {
     match datastore {
         Datastore::Etcd => &["calico-etcd.yaml"],
@@ -25,12 +29,12 @@ fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
     Error::usage(ErrorId::CalicoSource, format!("cannot use {} for `calico.source`: {why}", path.display()))
 }
 
-/// The text of the manifest that `source` is or holds, if it is the one for this version and datastore.
+/// Reads the manifest that `source` is or holds, and requires that it is for this version and datastore.
 pub fn manifest(source: &Path, version: &str, datastore: Datastore) -> Result<String> {
     let within = |folder: PathBuf| manifests(datastore).iter().map(move |name| folder.join(name));
     let mut candidates =
         [source.to_owned()].into_iter().chain(within(source.into())).chain(within(source.join("manifests")));
-    let get = format!("download {} and name it there", url(version, datastore));
+    let get = format!("download {} and name that file in `calico.source`", url(version, datastore));
     let path = candidates.find(|path| path.is_file());
     let path = path.ok_or_else(|| unusable(source, format!("there is no {}", manifest_name(datastore))).help(&get))?;
     let text = std::fs::read_to_string(&path).map_err(|error| unusable(&path, error))?;
@@ -46,7 +50,7 @@ pub fn manifest(source: &Path, version: &str, datastore: Datastore) -> Result<St
     }
 }
 
-/// Each program in the folder `source`, and where it goes on a host.
+/// Returns each program in the folder `source`, with its path on a host.
 pub fn programs(source: &Path) -> Result<Vec<(PathBuf, &'static str)>> {
     let missing: Vec<&str> =
         layout::PROGRAMS.iter().map(|(name, _)| *name).filter(|name| !source.join(name).is_file()).collect();

@@ -6,10 +6,11 @@ use clap::Args;
 
 use super::Options;
 use crate::{
-    apply::Apply,
+    apply::{Apply, wait},
     error::Result,
+    gate::GateRefusal,
+    members::{self, MemberRefusal},
     observe::HostSelection,
-    plan::{GateRefusal, Refusal},
     report::{Event, Report, bytes},
     storage::{PendingFile, timestamp},
 };
@@ -24,14 +25,14 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
     report.set_unchanged();
-    let observer = options.observer(&cluster, &HostSelection::members(), None, report).await?;
+    let observer = options.context(&cluster, report).connect(&HostSelection::members(), None).await?;
     let (observed, apply) = (observer.last(), Apply::new(&observer, report, options.timeout));
     if observed.generation.is_none() && observed.hosts.values().all(Result::is_ok) {
-        return Err(Refusal::NoCluster.into());
+        return Err(MemberRefusal::NoCluster.into());
     }
     // Without a quorum, nobody can tell how old a member's data is.
     let Some(source) = observed.data_source() else {
-        return Err(apply.explained(GateRefusal::NoQuorum.into(), observed.clone()).await);
+        return Err(wait::with_diagnosis(&apply, GateRefusal::NoQuorum.into(), observed.clone()).await);
     };
 
     let place = arguments.file.clone().unwrap_or_else(|| observer.keyring.folder.path("backups"));
@@ -46,10 +47,10 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
             PendingFile::create(&folder.join(format!("{}-{}.db", timestamp(), cluster.name)))
         }
         Some(file) => PendingFile::create(&file),
-        None => apply.new_backup(&cluster.name),
+        None => members::new_backup_file(&apply, &cluster.name),
     }?;
     report.event(host, Event::Began, &action);
-    let saved = apply.save_snapshot(source, file).await;
+    let saved = members::save_snapshot(&apply, source, file).await;
     report.event(host, if saved.is_ok() { Event::Done } else { Event::Failed }, &action);
     let snapshot = saved?;
     report.set("file", snapshot.path.to_string_lossy());

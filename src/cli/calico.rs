@@ -4,12 +4,16 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use super::{Operation, Options, handoff};
+use super::{
+    Options,
+    handoff::{next_commands, summarise},
+};
 use crate::{
     error::{Error, ErrorId, Result},
+    handoff::{self, Handoff},
     inventory::CalicoMode,
-    observe::{HostSelection, Observed, ProblemId, calico_problems},
-    plan::{Intent, Step},
+    observe::Observed,
+    operations::{self, Intent},
     report::Report,
 };
 
@@ -38,27 +42,19 @@ pub async fn run(Command::Apply { kubeconfig }: Command, options: &Options, repo
     cluster.calico.kubeconfig = kubeconfig.or(cluster.calico.kubeconfig);
     if cluster.calico.mode == CalicoMode::Off {
         report.set_unchanged();
-        report.print(handoff::describe(&cluster, &Observed::default(), report));
+        report.print(summarise(&cluster, &Observed::default(), &Handoff::default(), report));
         return Ok(());
     }
-    let operation = Operation {
-        options,
-        report,
-        command: "calico apply",
-        intent: Intent::Calico,
-        selection: HostSelection::handoff(),
-        fix: false,
+    let Some(outcome) = operations::run(&options.context(&cluster, report), Intent::ApplyCalico).await? else {
+        return Ok(());
     };
-    let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
-    let (line, next) = handoff::conclude(&outcome, options, report).await?;
-    let unchanged = if outcome.steps.iter().any(Step::changes_anything) { "" } else { "Nothing to change.\n" };
-    report.print(format!("{unchanged}{line}{}", if next.is_empty() { next } else { format!("\n\nNext:\n{next}") }));
-
-    let mut problems = calico_problems(&cluster, &outcome.observer.last());
-    problems.retain(|problem| {
-        [ProblemId::CalicoUnknown, ProblemId::CalicoMissing, ProblemId::CalicoOutdated].contains(&problem.id)
-    });
-    let mut error = Error::failed(ErrorId::CalicoIncomplete, "the hand-off has not reached every host");
-    error.details.extend(problems.into_iter().filter_map(|problem| Some((problem.host?.to_string(), problem.message))));
-    if error.details.is_empty() { Ok(()) } else { Err(error.help("mend that, and run this again")) }
+    let handoff = outcome.handoff().await?;
+    let (observed, next) = (outcome.observer.last(), next_commands(&outcome.observer, &handoff, options, report));
+    let mut lines = Vec::from_iter((!outcome.changed).then(|| "Nothing to change.".to_owned()));
+    lines.push(summarise(&cluster, &observed, &handoff, report));
+    if !next.is_empty() {
+        lines.push(format!("\nNext:\n{}", next.join("\n")));
+    }
+    report.print(lines.join("\n"));
+    handoff::require_complete(&cluster, &observed, &handoff)
 }

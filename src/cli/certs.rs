@@ -6,16 +6,15 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Subcommand};
 
-use super::{Operation, Options, Outcome, summary};
+use super::{Options, summary};
 use crate::{
+    clients::{ClientFiles, ClientName},
     error::Result,
     etcd::{Url, User},
     inventory::Cluster,
-    observe::HostSelection,
-    pki::{ClientName, TrustDomain},
-    plan::{CertIntent, Intent, Step},
+    operations::{self, Intent, Outcome, Rotation},
+    pki::TrustDomain,
     report::Report,
-    state::ClientFiles,
 };
 
 #[derive(Subcommand)]
@@ -77,34 +76,24 @@ struct Certs<'a> {
 }
 
 impl<'a> Certs<'a> {
-    async fn operate(
-        &self,
-        command: &'static str,
-        intent: CertIntent,
-        selection: HostSelection,
-    ) -> Result<Option<Outcome<'a>>> {
-        let Self { cluster, options, report } = *self;
-        Operation { options, report, command, intent: Intent::Certs(intent), selection, fix: false }.run(cluster).await
+    async fn operate(&self, intent: Intent) -> Result<Option<Outcome<'a>>> {
+        operations::run(&self.options.context(self.cluster, self.report), intent).await
     }
 
     async fn renew(&self) -> Result<()> {
-        if let Some(Outcome { observer, .. }) =
-            self.operate("certs renew", CertIntent::Renew, HostSelection::everyone()).await?
-        {
+        if let Some(Outcome { observer, .. }) = self.operate(Intent::RenewCertificates).await? {
             self.report.print(format!("Renewed: {}", summary(&observer.last())));
         }
         Ok(())
     }
 
     async fn rotate(&self, take_over: bool, finish: bool) -> Result<()> {
-        let outcome = self
-            .operate("certs rotate-ca", CertIntent::Rotate { take_over, finish }, HostSelection::everyone())
-            .await?;
-        let Some(Outcome { observer, steps, .. }) = outcome else { return Ok(()) };
+        let outcome = self.operate(Intent::RotateCa(Rotation { take_over, finish })).await?;
+        let Some(Outcome { observer, steps, changed, .. }) = outcome else { return Ok(()) };
         let (observed, folder, program) = (observer.last(), &observer.keyring.folder, self.options.program());
         let keys = observer.keyring.keys()?;
         self.report.set("finished", finish);
-        let verdict = match (steps.iter().any(Step::changes_anything), finish) {
+        let verdict = match (changed, finish) {
             (false, true) => "No rotation is open",
             (false, false) => "Nothing to change",
             (true, true) => "Only the new CAs are trusted",
@@ -135,9 +124,8 @@ impl<'a> Certs<'a> {
         let files = ClientFiles { name: user.name.clone(), folder: std::path::absolute(&folder).unwrap_or(folder) };
         files.inspect(&self.options.keyring(self.cluster))?;
         let access = user.prefix.as_ref().map_or("do anything".into(), |prefix| format!("use the keys under {prefix}"));
-        let intent = CertIntent::Issue { user, files: files.clone() };
-        let Some(Outcome { observer, .. }) = self.operate("certs issue", intent, HostSelection::handoff()).await?
-        else {
+        let intent = Intent::IssueClient { user, files: files.clone() };
+        let Some(Outcome { observer, .. }) = self.operate(intent).await? else {
             return Ok(());
         };
         let endpoints = observer.last().endpoints();
@@ -153,7 +141,7 @@ impl<'a> Certs<'a> {
     }
 
     async fn revoke(&self, name: String) -> Result<()> {
-        match self.operate("certs revoke", CertIntent::Revoke(name.clone()), HostSelection::handoff()).await? {
+        match self.operate(Intent::RevokeClient(name.clone())).await? {
             Some(outcome) if outcome.steps.is_empty() => {
                 self.report.print(format!("Nothing to change: etcd has no user {name}."));
             }

@@ -2,8 +2,14 @@
 
 use clap::Subcommand;
 
-use super::{Operation, Options, summary};
-use crate::{error::Result, etcd::Url, host::HostName, observe::HostSelection, plan::Intent, report::Report};
+use super::{Options, summary};
+use crate::{
+    error::Result,
+    etcd::Url,
+    host::HostName,
+    operations::{self, Intent},
+    report::Report,
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -33,14 +39,12 @@ pub enum Command {
 
 pub async fn run(command: Command, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
-    let (command, named, intent) = match command {
-        Command::Add { hosts } => ("member add", vec![], Intent::Add(hosts)),
-        Command::Remove { hosts } => ("member remove", hosts.clone(), Intent::Remove(hosts)),
-        Command::Replace { host, with } => ("member replace", vec![host.clone()], Intent::Replace { old: host, with }),
+    let intent = match command {
+        Command::Add { hosts } => Intent::AddMembers(hosts),
+        Command::Remove { hosts } => Intent::RemoveMembers(hosts),
+        Command::Replace { host, with } => Intent::ReplaceMember { old: host, with },
     };
-    let operation =
-        Operation { options, report, command, intent, selection: HostSelection::handoff().and(named), fix: false };
-    let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
+    let Some(outcome) = operations::run(&options.context(&cluster, report), intent).await? else { return Ok(()) };
     let observed = outcome.observer.last();
     report.set("endpoints", observed.endpoints());
     let verdict = outcome.verdict();

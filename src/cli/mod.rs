@@ -9,28 +9,25 @@ mod handoff;
 mod init;
 mod inventory;
 mod member;
-mod operation;
 mod options;
 mod preflight;
 mod reset;
 mod restore;
+mod rolling;
 mod status;
 mod summary;
 mod up;
-mod upkeep;
-mod version;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use operation::{Operation, Outcome};
 use options::Options;
 use summary::summary;
 
 use crate::{
     error::{Error, ErrorId, Result},
     host::HostName,
-    plan::Intent,
+    operations::Intent,
     report::Report,
 };
 
@@ -107,9 +104,9 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Status => status::run(options, report).await,
         Command::Member(command) => member::run(command, options, report).await,
         Command::Certs(command) => certs::run(command, options, report).await,
-        Command::Upgrade => upkeep::run("upgrade", Intent::Upgrade, options, report).await,
-        Command::Defrag => upkeep::run("defrag", Intent::Defrag, options, report).await,
-        Command::Restart { hosts } => upkeep::run("restart", Intent::Restart(hosts), options, report).await,
+        Command::Upgrade => rolling::run(Intent::Upgrade, options, report).await,
+        Command::Defrag => rolling::run(Intent::Defrag, options, report).await,
+        Command::Restart { hosts } => rolling::run(Intent::Restart(hosts), options, report).await,
         Command::Backup(arguments) => backup::run(arguments, options, report).await,
         Command::Restore(arguments) => restore::run(arguments, options, report).await,
         Command::Reset(arguments) => reset::run(arguments, options, report).await,

@@ -7,13 +7,11 @@ use clap::Args;
 use crate::{
     error::Result,
     etcd::Source,
-    host::{Fleet, HostName},
     inventory::{self, Cluster, Ignore},
-    observe::{HostSelection, Observer},
-    random,
+    operations::Context,
     report::Report,
     ssh,
-    state::{Folder, Keyring, OwnCa, Record},
+    state::{Folder, Keyring, OwnCa},
 };
 
 /// A host that has not answered by then is dead or cut off.
@@ -59,7 +57,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     pub parallel: u16,
     /// How long a wait may see no progress
-    #[arg(long, global = true, value_name = "DURATION", default_value = "60s", value_parser = patience)]
+    #[arg(long, global = true, value_name = "DURATION", default_value = "60s", value_parser = parse_timeout)]
     pub timeout: Duration,
     /// Print the plan, and change nothing
     #[arg(long, global = true)]
@@ -75,7 +73,7 @@ pub struct Options {
     pub verbose: u8,
 }
 
-fn patience(text: &str) -> Result<Duration, String> {
+fn parse_timeout(text: &str) -> Result<Duration, String> {
     let span = humantime::parse_duration(text).map_err(|error| format!("{error}; write it as 90s or 5m"))?;
     let sensible = (Duration::from_secs(1)..=Duration::from_secs(7 * 86_400)).contains(&span);
     if sensible { Ok(span) } else { Err("it must be between 1s and 7d".into()) }
@@ -99,22 +97,8 @@ impl Options {
         Keyring { folder: Folder::new(self.state_dir.clone().unwrap_or_else(default)), own_ca }
     }
 
-    /// The members that a restore or reset has had to leave behind.
-    pub fn lost_hosts(&self, cluster: &Cluster) -> Result<Vec<HostName>> {
-        let record = Record::load(&self.keyring(cluster).folder)?;
-        Ok(record.into_iter().flat_map(|record| record.lost).map(|lost| lost.member.host).collect())
-    }
-
-    /// Connects and takes a first look. With a `holder`, the hosts are locked under that name.
-    pub async fn observer<'a>(
-        &self,
-        cluster: &'a Cluster,
-        selection: &HostSelection,
-        holder: Option<&str>,
-        report: &Report,
-    ) -> Result<Observer<'a>> {
-        random::warm_up();
-        let options = ssh::Options {
+    pub fn context<'a>(&self, cluster: &'a Cluster, report: &'a Report) -> Context<'a> {
+        let ssh = ssh::Options {
             user: self.user.clone(),
             private_key: self.private_key.clone(),
             config: self.ssh_config.clone(),
@@ -124,9 +108,8 @@ impl Options {
             parallel: self.parallel.into(),
             connect_timeout: CONNECT_TIMEOUT,
         };
-        let fleet = Fleet::new(ssh::Client::new(options, report.clone())?);
-        report.phase("connect and look at the hosts");
-        Observer::start(cluster, fleet, self.keyring(cluster), selection, holder).await
+        let Self { timeout: stall_timeout, dry_run, yes, .. } = *self;
+        Context { cluster, report, keyring: self.keyring(cluster), ssh, stall_timeout, dry_run, yes, fix: false }
     }
 
     /// `quorate`, with the options that say which cluster is meant.

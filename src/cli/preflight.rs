@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use clap::Args;
 
-use super::{Options, operation, version};
+use super::Options;
 use crate::{
     error::{Error, ErrorId, Result},
     host::HostName,
     inventory::{Cluster, Role, advice},
     observe::HostSelection,
+    operations::{LockHolder, version},
     preflight::{self, Finding, Fixed, Run, Status},
     report::{Report, count},
 };
@@ -61,13 +62,13 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
     let is_judged = |name: &HostName| arguments.limit.is_empty() || arguments.limit.contains(name);
     let judged: BTreeSet<HostName> = cluster.hosts.iter().map(|host| host.name.clone()).filter(is_judged).collect();
     let control_plane = cluster.hosts_with(Role::ControlPlane).map(|host| &host.name);
-    let selection = HostSelection::handoff().and(judged.iter().chain(control_plane).cloned().collect());
+    let selection = HostSelection::with_handoff().and(judged.iter().chain(control_plane).cloned().collect());
 
     if arguments.fix {
         report.set_unchanged();
     }
-    let holder = (arguments.fix && !options.dry_run).then(|| operation::holder("preflight --fix")).transpose()?;
-    let observer = options.observer(&cluster, &selection, holder.as_deref(), report).await?;
+    let holder = (arguments.fix && !options.dry_run).then(|| LockHolder::new("preflight --fix")).transpose()?;
+    let observer = options.context(&cluster, report).connect(&selection, holder.as_ref()).await?;
     let version = version::to_install(&cluster, &observer.last()).await?;
     let run = Run { observer: &observer, report, judged, version, dry_run: options.dry_run };
     if !arguments.fix {

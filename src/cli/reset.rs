@@ -2,12 +2,11 @@
 
 use clap::Args;
 
-use super::{Operation, Options};
+use super::Options;
 use crate::{
     error::Result,
     host::HostName,
-    observe::HostSelection,
-    plan::{Intent, RecoveryIntent},
+    operations::{self, Intent},
     report::Report,
 };
 
@@ -26,15 +25,8 @@ pub async fn run(Arguments { mut hosts, lost }: Arguments, options: &Options, re
     let cluster = options.cluster(report)?;
     hosts.sort();
     hosts.dedup();
-    let (named, intent) = if hosts.is_empty() {
-        let listed = cluster.hosts.iter().map(|host| host.name.clone());
-        (listed.chain(options.lost_hosts(&cluster)?).collect(), RecoveryIntent::ResetAll { lost })
-    } else {
-        (hosts.clone(), RecoveryIntent::Reset(hosts))
-    };
-    let (intent, selection) = (Intent::Recovery(intent), HostSelection::handoff().and_leftovers_on(named));
-    let operation = Operation { options, report, command: "reset", intent, selection, fix: false };
-    let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
+    let intent = if hosts.is_empty() { Intent::ResetAll { lost } } else { Intent::ResetHosts(hosts) };
+    let Some(outcome) = operations::run(&options.context(&cluster, report), intent).await? else { return Ok(()) };
     let rest = if outcome.steps.is_empty() {
         ""
     } else {

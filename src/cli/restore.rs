@@ -4,13 +4,12 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 
-use super::{Operation, Options, summary};
+use super::{Options, summary};
 use crate::{
     error::Result,
     etcd::{Snapshot, Url},
     host::HostName,
-    observe::HostSelection,
-    plan::{Data, Intent, RecoveryIntent, Restore},
+    operations::{self, Intent, Restore, RestoreSource},
     report::Report,
 };
 
@@ -40,20 +39,16 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
     let Arguments { file, from_member, lost, again, abandon } = arguments;
-    let selection = HostSelection::handoff().and(from_member.iter().cloned().collect());
-    let data = match file {
+    let source = match file {
         Some(file) => {
             report.set_unchanged();
             report.phase(format!("verify {}", file.display()));
-            Some(Data::File(Snapshot::verify(&file)?))
+            Some(RestoreSource::File(Snapshot::verify(&file)?))
         }
-        None => from_member.map(Data::Member),
+        None => from_member.map(RestoreSource::Member),
     };
-    let intent =
-        data.map_or(RecoveryIntent::AbandonRestore, |data| RecoveryIntent::Restore(Restore { data, lost, again }));
-    let operation =
-        Operation { options, report, command: "restore", intent: Intent::Recovery(intent), selection, fix: false };
-    let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
+    let intent = source.map_or(Intent::AbandonRestore, |source| Intent::Restore(Restore { source, lost, again }));
+    let Some(outcome) = operations::run(&options.context(&cluster, report), intent).await? else { return Ok(()) };
     if abandon {
         report.print(format!("{}: no restore is under way", outcome.verdict()));
         return Ok(());

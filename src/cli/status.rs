@@ -3,24 +3,26 @@
 use console::style;
 use serde_json::json;
 
-use super::{Options, handoff, summary};
+use super::{Options, handoff::summarise, summary};
 use crate::{
+    diagnose::{Problem, diagnose},
     error::{Error, ErrorId, Result},
+    handoff,
     inventory::Cluster,
-    observe::{HostSelection, Machine, Member, MemberState, Observed, Problem, calico_problems, diagnose},
+    observe::{HostSelection, Machine, Member, MemberState, Observed},
     report::{Report, bytes, count, duration, printable, table},
 };
 
 pub async fn run(options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
-    let observer = options
-        .observer(&cluster, &HostSelection::handoff().and_leftovers_on(options.lost_hosts(&cluster)?), None, report)
-        .await?;
-    let mut observed = observer.last();
+    let context = options.context(&cluster, report);
+    let observer =
+        context.connect(&HostSelection::with_handoff().and_leftovers_on(context.lost_hosts()?), None).await?;
+    let (handoff, mut observed) = (handoff::observe(&observer).await?, observer.last());
     if !diagnose(&cluster, &observed).iter().all(Problem::is_warning) {
         observer.read_journals(&mut observed).await;
     }
-    let problems = [diagnose(&cluster, &observed), calico_problems(&cluster, &observed)].concat();
+    let problems = [diagnose(&cluster, &observed), handoff::problems(&cluster, &observed, &handoff)].concat();
     let is_healthy = |member: &Member| {
         member.is_up() && problems.iter().all(|p| p.is_warning() || p.host.as_ref() != Some(&member.host))
     };
@@ -32,7 +34,7 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
         .set("members", observed.members.iter().map(|m| member_json(&observed, m, is_healthy(m))).collect::<Vec<_>>());
     report.set("problems", &problems);
 
-    let calico = handoff::describe(&cluster, &observed, report);
+    let calico = summarise(&cluster, &observed, &handoff, report);
 
     let mut sections = Vec::new();
     if !observed.members.is_empty() {

@@ -2,12 +2,11 @@
 
 use clap::Args;
 
-use super::{Operation, Options, Outcome, handoff, summary};
+use super::{Options, handoff, summary};
 use crate::{
     error::Result,
     etcd::{Url, layout},
-    observe::HostSelection,
-    plan::Intent,
+    operations::{self, Context, Intent, Outcome},
     report::Report,
 };
 
@@ -21,25 +20,20 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
-    let operation = Operation {
-        options,
-        report,
-        command: "up",
-        intent: Intent::Up,
-        selection: HostSelection::everyone(),
-        fix: arguments.fix,
-    };
-    let Some(outcome) = operation.run(&cluster).await? else { return Ok(()) };
-    let (calico, calico_next) = handoff::conclude(&outcome, options, report).await?;
+    let context = Context { fix: arguments.fix, ..options.context(&cluster, report) };
+    let Some(outcome) = operations::run(&context, Intent::Up).await? else { return Ok(()) };
+    let handoff = outcome.handoff().await?;
     let Outcome { observer, changed, is_new, .. } = outcome;
     let observed = observer.last();
+    let next_commands = handoff::next_commands(&observer, &handoff, options, report);
+    let calico = handoff::summarise(&cluster, &observed, &handoff, report);
     report.set("cluster_id", observed.cluster_id);
     report.set("endpoints", observed.endpoints());
 
     let verdict = if changed { "is up" } else { "is up, with nothing to change" };
     let mut lines = vec![format!("{} {verdict}: {}", cluster.name, summary(&observed))];
     lines.push(format!("Endpoints: {}\n{calico}\n\nNext:", Url::join(&observed.endpoints())));
-    lines.extend(Some(calico_next).filter(|next| !next.is_empty()));
+    lines.extend(next_commands);
     lines.push(format!("  # the members and their health\n  {} status", options.program()));
     if let Some(host) = observed.voters().find_map(|voter| observer.fleet.host(&voter.host).ok()) {
         let script = format!(". {} && {}/etcdctl member list -w table", layout::ENV, layout::BIN);

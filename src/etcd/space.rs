@@ -6,7 +6,7 @@ use super::{Api, ApiErrorKind, ApiResult, error::tolerate};
 
 impl Api {
     /// Drops the history before `revision`, and rewrites this member's database without the gaps.
-    pub async fn shrink(&self, revision: i64) -> ApiResult<()> {
+    pub async fn compact_and_defragment(&self, revision: i64) -> ApiResult<()> {
         // Where another member has asked already, this still waits until this one has done the work.
         let compacted = self.client.kv_client().compact(revision, Some(CompactionOptions::new().with_physical())).await;
         tolerate(ApiErrorKind::Compacted, compacted)?;

@@ -50,6 +50,20 @@ impl Cluster {
         self.hosts.iter().filter(move |host| host.has(role))
     }
 
+    /// Returns the host, if the inventory lists it with the role etcd.
+    pub fn etcd_host(&self, name: &HostName) -> Option<&Host> {
+        self.host(name).filter(|host| host.has(Role::Etcd))
+    }
+
+    pub fn etcd_host_names(&self) -> Vec<HostName> {
+        self.hosts_with(Role::Etcd).map(|host| host.name.clone()).collect()
+    }
+
+    /// Returns the control-plane hosts on which kubeadm is to run an API server against this etcd.
+    pub fn api_server_hosts(&self) -> impl Iterator<Item = &Host> {
+        self.hosts_with(Role::ControlPlane).filter(|_| self.calico.mode == CalicoMode::Kubernetes)
+    }
+
     /// Returns the control-plane and worker hosts, or no hosts if Calico is off.
     pub fn calico_hosts(&self) -> impl Iterator<Item = &Host> {
         let on = self.calico.mode != CalicoMode::Off;

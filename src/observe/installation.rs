@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Backups, Staging};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{self, ClusterGeneration, Config, Marker, Url, Version, layout},
+    etcd::{self, ClusterGeneration, Config, Marker, Settings, Url, Version, layout},
     host::{Arch, File, Files, Host, JournalLine, Unit, previous},
     pki::{CaId, Certificate, Identity, Leaf, PerTrustDomain, TrustDomain, Usage},
     secret::Secret,
@@ -22,7 +22,7 @@ pub struct Installation {
     /// Whether the config and unit are just what quorate writes for `config`.
     pub intact: bool,
     /// Whether its files and folders have the owners and modes that quorate gives them.
-    pub accessible: bool,
+    pub permissions_ok: bool,
     /// Those of `etcdctl.env`, if that file is as quorate writes it.
     pub endpoints: Option<Vec<Url>>,
     /// That of the programs, if they are all there and run.
@@ -67,8 +67,12 @@ impl Installation {
         self.marker.as_ref().filter(|_| in_use).map(|marker| &marker.generation)
     }
 
+    pub fn settings(&self) -> Option<&Settings> {
+        self.config.as_ref().map(|config| &config.settings)
+    }
+
     pub fn peer_url(&self) -> Option<Url> {
-        self.config.as_ref().map(|config| config.settings.peer_url())
+        self.settings().map(Settings::peer_url)
     }
 
     /// Whether it has anything left of a membership: a process, a start at boot, data or keys.
@@ -159,7 +163,7 @@ impl Installation {
         }
         let is =
             |path: &str, owner: &str, mode| files.get(path).is_none_or(|file| file.owner == owner && file.mode == mode);
-        self.accessible = [layout::FOLDER, layout::PKI].iter().all(|folder| is(folder, "root", 0o755))
+        self.permissions_ok = [layout::FOLDER, layout::PKI].iter().all(|folder| is(folder, "root", 0o755))
             && is(layout::CONFIG, "root", 0o644)
             && is(&self.data_dir, layout::USER, 0o700)
             && is(&layout::data(&self.data_dir), layout::USER, 0o700)

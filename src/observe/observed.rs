@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Addressing, Handoff, Installation};
+use super::{Addressing, Installation};
 use crate::{
     error::Error,
     etcd::{Auth, ClusterGeneration, ClusterId, MemberId, Metrics, Removed, Status, Url, Version},
@@ -27,7 +27,6 @@ pub struct Observed {
     pub members: Vec<Member>,
     /// `None` without a quorum.
     pub auth: Option<Auth>,
-    pub handoff: Handoff,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -151,6 +150,19 @@ impl Observed {
         self.hosts.iter().filter_map(|(name, machine)| Some((name, machine.as_ref().ok()?)))
     }
 
+    /// Returns the etcd on a host that answers.
+    pub fn installation(&self, host: &HostName) -> Option<&Installation> {
+        self.machine(host).map(|machine| &machine.etcd)
+    }
+
+    pub fn installation_mut(&mut self, host: &HostName) -> Option<&mut Installation> {
+        self.hosts.get_mut(host)?.as_mut().ok().map(|machine| &mut machine.etcd)
+    }
+
+    pub fn has_certificate_flaw(&self, host: &HostName) -> bool {
+        self.machine(host).is_some_and(Machine::has_certificate_flaw)
+    }
+
     /// Whether quorate installed etcd there for this life of this cluster.
     pub fn is_ours(&self, machine: &Machine) -> bool {
         self.generation.is_some() && machine.etcd.generation() == self.generation.as_ref()
@@ -175,6 +187,36 @@ impl Observed {
 
     pub fn voters(&self) -> impl Iterator<Item = &Member> {
         self.members.iter().filter(|member| !member.learner)
+    }
+
+    pub fn learner(&self) -> Option<&Member> {
+        self.members.iter().find(|member| member.learner)
+    }
+
+    /// Returns the hosts of the voters that answer and have their data. Those that do not serve come first, because
+    /// restarting them costs nothing. The leader comes last, so that the leadership moves only once.
+    pub fn voters_in_restart_order(&self) -> Vec<HostName> {
+        let has_data = |voter: &&Member| {
+            self.machine_of(voter).is_some_and(|machine| self.is_ours(machine) && machine.etcd.has_data)
+        };
+        let mut voters: Vec<&Member> = self.voters().filter(has_data).collect();
+        let leader = self.leader().map(|leader| &leader.host);
+        voters.sort_by_key(|voter| (voter.serves(), Some(&voter.host) == leader));
+        voters.into_iter().map(|voter| voter.host.clone()).collect()
+    }
+
+    /// Returns the hosts of the members that cannot be reached over SSH.
+    pub fn unreachable_members(&self) -> Vec<HostName> {
+        self.members.iter().filter(|member| !member.host_reachable).map(|member| member.host.clone()).collect()
+    }
+
+    /// Returns true if the host runs a voter that serves.
+    pub fn is_serving(&self, host: &HostName) -> bool {
+        self.member_on(host).is_some_and(Member::serves)
+    }
+
+    pub fn is_auth_enabled(&self) -> bool {
+        self.auth.as_ref().is_some_and(|auth| auth.enabled)
     }
 
     pub fn has_quorum(&self) -> bool {

@@ -30,13 +30,13 @@ pub struct Observer<'a> {
     pub cluster: &'a Cluster,
     pub fleet: Fleet,
     pub keyring: Keyring,
-    pub(super) selection: HostSelection,
+    pub selection: HostSelection,
     pub(super) connections: Connections,
     credentials: Mutex<BTreeMap<HostName, PerTrustDomain<Credentials>>>,
     /// The hosts whose files have been changed since they were read.
     touched: Mutex<BTreeSet<HostName>>,
     /// The last look, and when it was taken.
-    pub(super) last: Mutex<(Observed, Instant)>,
+    last: Mutex<(Observed, Instant)>,
 }
 
 impl<'a> Observer<'a> {
@@ -85,12 +85,12 @@ impl<'a> Observer<'a> {
     }
 
     /// Notes that a host's files, and with them perhaps its process and certificates, have been changed.
-    pub fn touched(&self, host: &HostName) {
+    pub fn mark_changed(&self, host: &HostName) {
         locked(&self.touched).insert(host.clone());
     }
 
     /// Ends our connection to the etcd on a host: it is about to stop, or to show another certificate.
-    pub fn hang_up(&self, host: &HostName) {
+    pub fn disconnect_etcd(&self, host: &HostName) {
         if let Some(url) = locked(&self.last).0.machine(host).and_then(|machine| machine.etcd.peer_url()) {
             self.connections.forget(&url);
         }
@@ -105,8 +105,7 @@ impl<'a> Observer<'a> {
         let mut observed =
             Observed { record: Record::load(&self.keyring.folder)?, keys: self.keyring.keys()?, ..Observed::default() };
         let since = Duration::from_secs(then.elapsed().as_secs());
-        (observed.hosts, observed.handoff) =
-            futures::try_join!(self.read_hosts(&last, since), self.read_handoff(&last.handoff))?;
+        observed.hosts = self.read_hosts(&last, since).await?;
         observed.resolve_generation();
         let member_clocks = observed.machines().filter(|(_, m)| !m.etcd.data_dir.is_empty()).map(|(_, m)| m.facts.time);
         observed.now = member_clocks.chain([unix_time()]).min().unwrap_or(0);
@@ -135,7 +134,6 @@ impl<'a> Observer<'a> {
         if let Some(api) = observed.data_source().and_then(|member| self.api(member).ok()) {
             observed.auth = within(Duration::from_secs(3), api.auth()).await.ok();
         }
-        self.complete_handoff(&mut observed).await;
         *locked(&self.last) = (observed.clone(), read_at);
         Ok(observed)
     }
@@ -178,7 +176,7 @@ impl<'a> Observer<'a> {
     fn may_hold_etcd(&self, name: &HostName, last: &Observed) -> bool {
         self.cluster.host(name).is_none_or(|host| host.has(Role::Etcd))
             || self.selection.seeks_leftovers_on(name)
-            || last.record.iter().flat_map(|record| &record.lost).any(|lost| lost.member.host == *name)
+            || last.is_recorded_as_lost(name)
             || last.member_on(name).is_some()
             || last.removed().iter().any(|gone| gone.host == *name)
             || last.record.iter().flat_map(|record| &record.members).any(|known| known.host == *name)

@@ -4,7 +4,7 @@ use super::{Machine, Observed};
 use crate::{
     error::Result,
     etcd::{ClusterGeneration, Restoring, layout},
-    host::{Files, Host},
+    host::{Files, Host, HostName},
     ssh::Script,
     state::{KnownMember, Lost},
 };
@@ -35,6 +35,11 @@ impl Machine {
     /// Whether its files are those of this life of the cluster. A restore writes them once the old data is set aside.
     pub fn is_marked(&self, generation: &ClusterGeneration) -> bool {
         self.etcd.marker.as_ref().is_some_and(|marker| marker.generation == *generation)
+    }
+
+    /// Returns true if the data for this generation lies ready on the host.
+    pub fn has_staged(&self, generation: &ClusterGeneration) -> bool {
+        self.staging(generation).is_some_and(|staging| staging.ready.is_some())
     }
 
     pub fn staging(&self, generation: &ClusterGeneration) -> Option<&Staging> {
@@ -68,6 +73,10 @@ impl Observed {
     /// Whether it holds a life of this cluster that ended while it did not answer. It may be under CAs that are gone.
     pub fn was_left_behind(&self, machine: &Machine) -> bool {
         self.record.iter().flat_map(|record| &record.lost).any(|lost| machine.is_marked(&lost.generation))
+    }
+
+    pub fn is_recorded_as_lost(&self, host: &HostName) -> bool {
+        self.record.iter().flat_map(|record| &record.lost).any(|lost| lost.member.host == *host)
     }
 
     /// The members of earlier generations that nobody has seen retired, and whose place no member has taken.

@@ -187,7 +187,7 @@ impl Observed {
 }
 
 /// What the state folder keeps of how to reach a host: no password.
-pub fn known_login(host: &Host) -> KnownLogin {
+fn known_login(host: &Host) -> KnownLogin {
     let Target { address, login, .. } = host.target();
     KnownLogin { address, user: login.user, port: login.port, key: login.key, bastion: login.bastion }
 }

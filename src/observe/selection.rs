@@ -14,8 +14,8 @@ use crate::{
 /// The members are always reached, listed in the inventory or not.
 #[derive(Debug, Clone, Default)]
 pub struct HostSelection {
-    /// Calico's hosts, and what Kubernetes says of Calico.
-    pub(super) handoff: bool,
+    /// True if the hosts of the hand-off are included.
+    pub handoff: bool,
     everyone: bool,
     /// Hosts named on the command line, which may be in no list any more.
     named: Vec<HostName>,
@@ -29,12 +29,12 @@ impl HostSelection {
     }
 
     /// For all that the hand-off must follow or report.
-    pub fn handoff() -> Self {
+    pub fn with_handoff() -> Self {
         Self { handoff: true, ..Self::default() }
     }
 
     pub fn everyone() -> Self {
-        Self { everyone: true, ..Self::handoff() }
+        Self { everyone: true, ..Self::with_handoff() }
     }
 
     pub fn and(self, named: Vec<HostName>) -> Self {

@@ -2,7 +2,6 @@
 
 mod authority;
 mod certificate;
-mod client_name;
 mod issuer_name;
 mod key;
 mod leaf;
@@ -13,7 +12,6 @@ mod trust_domain;
 
 pub use authority::{Authority, Request, Usage, date};
 pub use certificate::Certificate;
-pub use client_name::ClientName;
 pub use leaf::{CaId, Leaf};
 pub use tls::client_config;
 pub use trust_domain::{PerTrustDomain, TrustDomain};

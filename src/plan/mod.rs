@@ -1,91 +1,48 @@
-//! Pure: what the user wants, what is and an intent, to a plan or a refusal. No I/O and no clock.
+//! Plans, and the draft in which the components write them. Planning does no I/O and reads no clock.
 
-mod access;
-mod calico;
-mod certs;
-mod checks;
-mod converge;
-mod create;
+mod action;
 mod draft;
-pub mod gate;
-mod membership;
-mod recovery;
 mod refusal;
-#[cfg(test)]
-mod simulation;
-mod step;
-mod sync;
-mod timer;
-mod update;
-mod upkeep;
-mod wanted;
+mod stage;
 
-pub use calico::{Install, Obstacle, Prepare, Start, Task};
-pub use certs::{CertIntent, CertRefusal, CertStep};
-use draft::Draft;
-pub use gate::GateRefusal;
-pub use recovery::{Data, RecoveryIntent, RecoveryRefusal, RecoveryStep, Restore};
-pub use refusal::Refusal;
-pub use step::{Plan, Stage, Step};
-pub use timer::TimerChange;
-pub use update::{Programs, Update};
+use std::collections::BTreeSet;
 
-use crate::{etcd::Version, host::HostName, inventory::Cluster, observe::Observed};
+pub use action::{Action, Step};
+pub use draft::Draft;
+pub use refusal::{Refusal, Unfitness};
+pub use stage::Stage;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Intent {
-    /// Converge on the inventory.
-    Up,
-    Certs(CertIntent),
-    /// The hand-off alone.
-    Calico,
-    Recovery(RecoveryIntent),
-    Add(Vec<HostName>),
-    Remove(Vec<HostName>),
-    /// These members, or all.
-    Restart(Vec<HostName>),
-    Defrag,
-    /// To the given version.
-    Upgrade,
-    Replace {
-        old: HostName,
-        with: Option<HostName>,
-    },
+use crate::host::HostName;
+
+/// The value that is shown, approved and carried out.
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    /// The stages run one after another. A stage that fails ends the plan.
+    pub stages: Vec<Stage>,
+    pub warnings: Vec<String>,
+    /// True if the operator must agree before the plan runs.
+    pub needs_consent: bool,
+    /// True if the plan only brings members up, and the rest can be planned once they answer.
+    pub continues: bool,
+    /// The hosts that must pass preflight, because the plan installs or reconfigures them.
+    pub preflight_hosts: BTreeSet<HostName>,
 }
 
-/// What planning cannot work out without I/O.
-#[derive(Debug, Clone)]
-pub struct Given {
-    /// The etcd that a new host gets: the cluster's, or for a new cluster the inventory's or the source's.
-    pub version: Version,
-    /// Random, and used only if a new life of the cluster begins.
-    pub fresh_token: String,
-}
+impl Plan {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.stages.iter().flat_map(|stage| &stage.steps)
+    }
 
-pub fn make(cluster: &Cluster, observed: &Observed, intent: &Intent, given: &Given) -> Result<Plan, Refusal> {
-    recovery::require_no_restore(observed, intent)?;
-    let mut draft = Draft::new(cluster, observed, given.version);
-    // These are the ways back from a disaster, and must work with whichever hosts are left.
-    if !matches!(intent, Intent::Certs(_) | Intent::Recovery(_)) {
-        draft.require_lock_majority()?;
+    /// Returns the steps of one component.
+    pub fn steps_of<A: Action>(&self) -> impl Iterator<Item = &A> {
+        self.steps().filter_map(|step| step.downcast_ref())
     }
-    draft.leads_handoff = matches!(intent, Intent::Up | Intent::Calico);
-    let mut planned = match intent {
-        Intent::Up if observed.is_bootstrapped() => draft.converge(),
-        Intent::Up => draft.create(&given.fresh_token),
-        Intent::Certs(intent) => draft.certs(intent),
-        Intent::Restart(hosts) => draft.restart_members(hosts),
-        Intent::Defrag => draft.defrag(),
-        Intent::Upgrade => draft.upgrade(),
-        Intent::Calico => draft.apply_calico(),
-        Intent::Recovery(intent) => draft.recover(intent, &given.fresh_token),
-        Intent::Add(hosts) => draft.add(hosts),
-        Intent::Remove(hosts) => draft.remove(hosts),
-        Intent::Replace { old, with } => draft.replace(old, with.as_ref()),
-    };
-    if let Err(Refusal::Unfit { installed, .. }) = &mut planned {
-        installed.extend(draft.calico_newcomers());
+
+    pub fn is_empty(&self) -> bool {
+        self.stages.is_empty()
     }
-    draft.review_signing(planned)?;
-    Ok(draft.plan)
+
+    pub fn changes_anything(&self) -> bool {
+        self.steps().any(|step| step.changes_anything())
+    }
 }

@@ -12,7 +12,7 @@ use std::{
 
 use console::style;
 use serde_json::{Map, Value, json};
-pub use text::{bytes, count, duration, list, printable, table};
+pub use text::{bytes, count, duration, list, list_is_or_are, printable, table};
 
 use crate::{error::Error, mutex::locked};
 

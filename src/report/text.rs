@@ -26,6 +26,11 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// Makes the start of a sentence: `a is`, or `a and b are`.
+pub fn list_is_or_are(items: Vec<impl Display>) -> String {
+    format!("{} {}", list(&items), if items.len() == 1 { "is" } else { "are" })
+}
+
 /// Returns a number with its noun in singular or plural, such as `1 host` or `3 hosts`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -1,13 +1,11 @@
 //! The state folder on the controller: a cluster's keys, its last known members, and its backups and logs.
 
-mod client_files;
 mod folder;
 mod keyring;
 mod own_ca;
 mod record;
 mod rotation;
 
-pub use client_files::ClientFiles;
 pub use folder::Folder;
 pub use keyring::{Keyring, Keys};
 pub use own_ca::{OwnCa, Unready};

@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::{
     cli::Options,
     error::{Error, ErrorId, Result},
+    handoff,
     host::HostName,
     inventory::Cluster,
     observe::{HostSelection, Observed},
@@ -31,7 +32,7 @@ struct Entry {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Result<()> {
-    let observer = options.observer(cluster, &HostSelection::everyone(), None, report).await?;
+    let observer = options.context(cluster, report).connect(&HostSelection::everyone(), None).await?;
     let observed = observer.last();
     let (mut entries, mut cas) = (Vec::new(), Vec::new());
     for domain in TrustDomain::BOTH {
@@ -56,9 +57,9 @@ pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Resul
             list.leaf(Some(&member.host), domain.leaf_name(), domain, leaf, flaw)
         }));
     }
-    for (host, name, leaf) in observed.handoff.leaves() {
+    for (host, role, leaf) in handoff::observe(&observer).await?.certificates() {
         let flaw = leaf.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
-        entries.push(list.leaf(host, name, TrustDomain::Client, Some(leaf), flaw));
+        entries.push(list.leaf(host, role.name(), TrustDomain::Client, Some(leaf), flaw));
     }
     report.set("certificates", &entries);
     if entries.is_empty() {

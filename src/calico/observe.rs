@@ -1,0 +1,139 @@
+//! What the hosts, the state folder, etcd and Kubernetes show of Calico.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{
+    Network, POOLS, Sites,
+    kustomization::{Inputs, fingerprint},
+    layout,
+    rollout::Rollout,
+    source,
+};
+use crate::{
+    clients::ClientCertificate,
+    error::Result,
+    etcd::within,
+    host::{Host, Unit},
+    inventory::{CalicoMode, Cluster},
+    kubernetes::Kubectl,
+    observe::{Member, Observer},
+    pki::Certificate,
+    ssh::Script,
+    state::Folder,
+};
+
+const POOLS_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// What is known of Calico apart from its hosts.
+#[derive(Debug, Clone, Default)]
+pub struct Observation {
+    /// The hosts that have had the hand-off, by the state folder.
+    pub sites: Sites,
+    /// The text of the kustomization in the state folder.
+    pub kustomization: Option<String>,
+    pub inputs: Inputs,
+    /// The certificate in the state folder, which goes into Calico's Secret.
+    pub certificate: ClientCertificate,
+    /// The fingerprint of the manifest in `calico.source`, if it has one, or why that source cannot be used.
+    pub source: Option<Result<Option<String>>>,
+    /// The IP pools in etcd. They are `None` without a quorum.
+    pub pools: Option<Vec<Network>>,
+    /// True if a kubeconfig is named, and exists.
+    pub has_kubeconfig: bool,
+    /// What Kubernetes says. It is `None` without a kubeconfig or a quorum.
+    pub rollout: Option<Result<Rollout>>,
+}
+
+impl Observation {
+    /// `our_cas` are the state folder's CAs for clients.
+    pub async fn read(observer: &Observer<'_>, sites: Sites, our_cas: &[Certificate]) -> Result<Self> {
+        let (cluster, folder) = (observer.cluster, &observer.keyring.folder);
+        let (inputs, key) = (read_inputs(folder)?, folder.read(layout::state::KEY)?);
+        let kubeconfig = cluster.calico.kubeconfig.as_ref().filter(|path| path.is_file());
+        // Without a quorum, an API server on this etcd would only keep us waiting.
+        let serving = observer.peek(|last| last.members.iter().find(|member| member.serves()).cloned());
+        let pools = async { read_pools(observer, serving.as_ref().filter(|_| cluster.calico_uses_etcd())?).await };
+        let rollout = async {
+            let kubeconfig =
+                kubeconfig.filter(|_| serving.is_some() && cluster.calico.mode == CalicoMode::Kubernetes)?;
+            Some(async { Rollout::read(&Kubectl::open(kubeconfig).await?).await }.await)
+        };
+        let (pools, rollout) = futures::join!(pools, rollout);
+        Ok(Self {
+            sites,
+            kustomization: folder.read(layout::state::KUSTOMIZATION)?,
+            certificate: ClientCertificate::parse(&inputs.ca, &inputs.cert, key.as_deref(), our_cas),
+            inputs,
+            source: read_source(cluster),
+            pools,
+            has_kubeconfig: kubeconfig.is_some(),
+            rollout,
+        })
+    }
+}
+
+pub(super) fn read_inputs(folder: &Folder) -> Result<Inputs> {
+    Ok(Inputs {
+        upstream: folder.read(layout::state::UPSTREAM)?.map(|text| fingerprint(&text)),
+        ca: folder.read(layout::state::CA)?.unwrap_or_default(),
+        cert: folder.read(layout::state::CERT)?.unwrap_or_default(),
+    })
+}
+
+async fn read_pools(observer: &Observer<'_>, member: &Member) -> Option<Vec<Network>> {
+    let stored = within(POOLS_TIMEOUT, observer.api(member).ok()?.values(POOLS)).await.ok()?;
+    Some(stored.iter().filter_map(|pool| Network::of_pool(pool)).collect())
+}
+
+fn read_source(cluster: &Cluster) -> Option<Result<Option<String>>> {
+    let (calico, path) = (&cluster.calico, cluster.calico.source.as_ref()?);
+    match calico.mode {
+        CalicoMode::Kubernetes => {
+            Some(source::manifest(path, &calico.version, calico.datastore).map(|text| Some(fingerprint(&text))))
+        }
+        CalicoMode::Host => Some(source::programs(path).map(|_| None)),
+        CalicoMode::Off => None,
+    }
+}
+
+/// What one host shows of Calico.
+#[derive(Debug, Clone, Default)]
+pub struct CalicoHost {
+    /// The MTU of each link, by the link's name.
+    pub mtus: BTreeMap<String, u32>,
+    pub unit: Unit,
+    /// True if `calico-node` exists, whoever installed it.
+    pub has_program: bool,
+    /// The version of `calico-node`, if quorate installed it and all of Calico's programs are there.
+    pub version: Option<String>,
+    /// True if Felix runs and says that it is ready.
+    pub is_ready: bool,
+}
+
+impl CalicoHost {
+    /// Returns the path of a program or unit of Calico that the host has, whoever installed it.
+    pub fn installed_path(&self) -> Option<&str> {
+        self.has_program.then_some(layout::NODE).or(self.unit.path.as_deref())
+    }
+
+    /// Calico's programs are run only where the file `marker` shows that quorate installed them.
+    pub async fn read(host: &Host, marker: &str) -> Result<Self> {
+        let script = Script::new("look at Calico", include_str!("observe.sh"));
+        let script = script.args([marker, layout::NODE, layout::CNI, layout::IPAM, layout::CALICOCTL]);
+        let (unit, output) = futures::try_join!(host.unit(layout::UNIT), host.run(script))?;
+        let mut calico = Self { unit, ..Self::default() };
+        for line in output.lines() {
+            match line.split_whitespace().collect::<Vec<_>>().as_slice() {
+                [_, link, _, "mtu", mtu, ..] => {
+                    let name = link.trim_end_matches(':').split('@').next().unwrap_or_default();
+                    calico.mtus.extend(mtu.parse().ok().map(|mtu| (name.to_owned(), mtu)));
+                }
+                ["present"] => calico.has_program = true,
+                ["Version:", version] => calico.version = Some(version.trim_start_matches('v').into()),
+                ["ready"] => calico.is_ready = calico.unit.is_running(),
+                _ => {}
+            }
+        }
+        Ok(calico)
+    }
+}

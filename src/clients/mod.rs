@@ -1,0 +1,20 @@
+//! The clients of etcd, with their certificates and users: the admin, the API server, Calico, and outside clients.
+
+mod apply;
+mod files;
+mod name;
+mod observe;
+mod plan;
+mod refusal;
+mod role;
+mod step;
+mod verify;
+
+pub use apply::{add_ca_to_change, add_certificate_to_change, issue_certificate};
+pub use files::ClientFiles;
+pub use name::ClientName;
+pub use observe::ClientCertificate;
+pub use plan::*;
+pub use role::ClientRole;
+pub use step::ClientStep;
+pub use verify::verify_access;

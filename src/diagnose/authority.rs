@@ -1,0 +1,55 @@
+//! The state folder's side of the certificates: a rotation that is open or called for, and the admin certificate.
+
+use super::{Problem, ProblemId};
+use crate::{
+    observe::Observed,
+    pki::{TrustDomain, Usage},
+};
+
+pub fn problems(observed: &Observed) -> Vec<Problem> {
+    if !observed.is_bootstrapped() {
+        return Vec::new();
+    }
+    let problems = [rotation(observed), admin(observed)].into_iter().flatten();
+    problems.map(|(id, message, help)| Problem::warning(id, None, message, help)).collect()
+}
+
+type Finding = (ProblemId, String, &'static str);
+
+fn rotation(observed: &Observed) -> Option<Finding> {
+    let keys = &observed.keys;
+    let any = |holds: &dyn Fn(TrustDomain) -> bool| TrustDomain::BOTH.into_iter().any(holds);
+    let member_trusts_more = |domain: TrustDomain| {
+        let machines = observed.members.iter().filter_map(|member| observed.machine_of(member));
+        let (ours, mut theirs) = (keys.trusted.get(domain), machines.map(|machine| machine.etcd.trusted.get(domain)));
+        !ours.is_empty() && theirs.any(|theirs| theirs.len() > ours.len() && theirs.is_superset(ours))
+    };
+    let (id, message, help) = if any(&|domain| keys.next.get(domain).is_some()) {
+        (ProblemId::Rotation, "a rotation of the CAs was cut short", "run `quorate certs rotate-ca`")
+    } else if keys.is_superseded(TrustDomain::Client) && !keys.trusted.client.is_empty() {
+        (
+            ProblemId::CaChanged,
+            "pki.ca_cert is not the CA that the cluster is under",
+            "run `quorate certs rotate-ca` to move to it",
+        )
+    } else if any(&|domain| *keys.expired.get(domain)) {
+        (ProblemId::CaExpired, "a CA of the cluster has expired", "run `quorate certs rotate-ca`")
+    } else if any(&|domain| keys.is_rotating(domain) || member_trusts_more(domain)) {
+        let help = "once every client has the new CA and a certificate from it, run `quorate certs rotate-ca --finish`";
+        (ProblemId::Rotation, "a rotation is open, and the old CA is still trusted", help)
+    } else {
+        return None;
+    };
+    Some((id, message.into(), help))
+}
+
+/// Its expiry is told of along with the members'.
+fn admin(observed: &Observed) -> Option<Finding> {
+    let keys = &observed.keys;
+    let flaw = match &keys.admin {
+        Some(admin) if admin.not_after < observed.now => None,
+        Some(admin) => admin.flaw(Usage::Client, &keys.trusted.client, observed.now),
+        None => keys.signer.client.as_ref().map(|_| "is missing, or does not match its key"),
+    };
+    Some((ProblemId::Certificate, format!("the admin certificate {}", flaw?), "run `quorate certs renew`"))
+}

@@ -1,0 +1,63 @@
+//! Links between members that are down, in either direction. A cluster can look healthy with half of them gone.
+
+use super::{Problem, ProblemId, Severity};
+use crate::{
+    etcd::journal,
+    observe::{LinkFault, Member, MemberState, Observed},
+    pki::TrustDomain,
+};
+
+pub fn problems(observed: &Observed) -> Vec<Problem> {
+    // A link to a member that does not run, or has a bad certificate, is down for a cause that is named already.
+    let is_sound = |member: &&Member| {
+        let flawed = observed
+            .machine_of(member)
+            .is_some_and(|machine| machine.etcd.flaw(TrustDomain::Peer, machine.facts.time).is_some());
+        matches!(member.state, MemberState::Responding(_) | MemberState::Starting) && !flawed
+    };
+    let sound: Vec<&Member> = observed.members.iter().filter(is_sound).collect();
+    let pairs = sound.iter().flat_map(|from| sound.iter().map(move |to| (*from, *to)));
+    let problem = |(from, to): (&Member, &Member)| {
+        Some(Problem { peer: Some(to.host.clone()), ..link(observed, from, to, from.link_faults.get(&to.peer_url)?)? })
+    };
+    pairs.filter_map(problem).collect()
+}
+
+fn link(observed: &Observed, from: &Member, to: &Member, fault: &LinkFault) -> Option<Problem> {
+    let (address, port) = to.peer_url.address_and_port()?;
+    let journal_of = |member: &Member| observed.machine_of(member).map_or(&[][..], |machine| &machine.etcd.journal);
+    if matches!(fault, LinkFault::Tls(_) | LinkFault::Inactive)
+        && let Some(problem) = wrong_source(observed, from, to)
+    {
+        return Some(problem);
+    }
+    let (severity, why) = match fault {
+        LinkFault::Dropped => (Severity::Persistent, "no answer in 2 s: a firewall drops it".into()),
+        LinkFault::Refused(why) | LinkFault::Tls(why) => (Severity::Persistent, why.clone()),
+        LinkFault::Inactive => match journal::dial_error(journal_of(from), &address.with_port(port)) {
+            Some(why) => (Severity::Persistent, why),
+            None if to.live().is_none() => return None,
+            None => (Severity::Transient, "etcd has no connection".into()),
+        },
+    };
+    let message = format!("cannot reach {} on {port}/tcp ({why})", to.host);
+    let help = match fault {
+        LinkFault::Tls(_) => "run `quorate certs renew`".into(),
+        _ => format!(
+            "open {port}/tcp from {} to {}; for firewalld and ufw, run `quorate preflight --fix`",
+            from.host, to.host
+        ),
+    };
+    Some(Problem::new(severity, ProblemId::Link, Some(&from.host), message, help as String))
+}
+
+/// etcd checks a peer's source address against its certificate, so NAT or a second interface locks it out.
+fn wrong_source(observed: &Observed, from: &Member, to: &Member) -> Option<Problem> {
+    let sans = &observed.machine_of(from)?.etcd.leaves.peer.as_ref()?.sans;
+    let names_us = |why: &str| sans.iter().any(|san| why.split([' ', ',', '"']).any(|word| word == san.to_string()));
+    let (source, _) = journal::rejections(&observed.machine_of(to)?.etcd.journal)
+        .find(|(source, why)| !sans.contains(&(*source).into()) && names_us(why))?;
+    let message = format!("{} sees its connections come from {source}, which its certificate does not hold", to.host);
+    let help = format!("stop the address translation, or add {source} to pki.sans and run `quorate up`");
+    Some(Problem::new(Severity::Persistent, ProblemId::SourceAddress, Some(&from.host), message, help))
+}

@@ -1,0 +1,94 @@
+//! From what was observed to what is wrong, why, and the command that mends it. Pure.
+
+mod authority;
+mod backups;
+mod cluster;
+mod id;
+mod links;
+mod member;
+mod restore;
+mod upkeep;
+
+pub use id::ProblemId;
+use serde::Serialize;
+pub use upkeep::expiry_warning;
+
+use crate::{error::Error, host::HostName, inventory::Cluster, observe::Observed};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub id: ProblemId,
+    pub host: Option<HostName>,
+    /// For a link, its other end.
+    #[serde(skip)]
+    pub peer: Option<HostName>,
+    pub message: String,
+    pub help: String,
+    #[serde(serialize_with = "as_warning_or_error")]
+    pub severity: Severity,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// The cluster is healthy in spite of it.
+    Warning,
+    /// The cluster is not healthy, but may be in a moment.
+    Transient,
+    /// It will not pass by itself, if it is still there after a few seconds.
+    Persistent,
+    /// It will not pass by itself.
+    Fatal,
+}
+
+fn as_warning_or_error<S: serde::Serializer>(severity: &Severity, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(if *severity == Severity::Warning { "warning" } else { "error" })
+}
+
+impl Problem {
+    fn new(
+        severity: Severity,
+        id: ProblemId,
+        host: Option<&HostName>,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self { id, host: host.cloned(), peer: None, message: message.into(), help: help.into(), severity }
+    }
+
+    pub fn warning(
+        id: ProblemId,
+        host: Option<&HostName>,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self::new(Severity::Warning, id, host, message, help)
+    }
+
+    pub fn is_warning(&self) -> bool {
+        self.severity == Severity::Warning
+    }
+
+    /// `error`, with these problems as its details and the help of the most telling one.
+    pub fn explain<'a>(error: Error, problems: impl IntoIterator<Item = &'a Self>) -> Error {
+        let problems: Vec<&Self> = problems.into_iter().filter(|problem| !problem.is_warning()).collect();
+        let help = problems.iter().rev().max_by_key(|problem| problem.severity).map(|problem| problem.help.clone());
+        let error = problems.iter().fold(error, |error, problem| {
+            error.detail(problem.host.as_ref().map_or("cluster", HostName::as_str), &problem.message)
+        });
+        Error { help: error.help.clone().or(help), ..error }
+    }
+}
+
+/// No problem beyond warnings means healthy: one cluster id, one leader and the same users on all members, no alarm,
+/// every link up in both directions, and a linearizable read through each voter.
+pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
+    let mut problems = cluster::problems(cluster, observed);
+    problems.extend(observed.members.iter().flat_map(|m| member::problems(cluster, observed, m)));
+    problems.extend(links::problems(observed));
+    problems.extend(upkeep::problems(cluster, observed));
+    problems.extend(authority::problems(observed));
+    problems.extend(backups::problems(cluster, observed));
+    restore::revise(observed, &mut problems);
+    problems.sort_by_key(Problem::is_warning);
+    problems
+}

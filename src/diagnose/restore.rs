@@ -1,0 +1,36 @@
+//! A restore that is half done, and the members that an earlier one had to leave behind.
+
+use super::{Problem, ProblemId, Severity};
+use crate::observe::Observed;
+
+/// Also corrects those of `problems` that are only symptoms, and whose own remedy would be refused or do harm.
+pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
+    if let Some(restoring) = observed.restoring() {
+        problems.retain(|problem| {
+            ![ProblemId::NoCluster, ProblemId::NotAMember, ProblemId::OldGeneration, ProblemId::Unlisted]
+                .contains(&problem.id)
+        });
+        for problem in problems
+            .iter_mut()
+            .filter(|p| [ProblemId::NoQuorum, ProblemId::LostData, ProblemId::Stopped].contains(&p.id))
+        {
+            problem.help = restoring.help();
+        }
+        let message = format!("the restore to generation {} is not finished", restoring.generation.number);
+        // Transient, because the restore itself sees this while it waits for its members.
+        problems.insert(0, Problem::new(Severity::Transient, ProblemId::Restoring, None, message, restoring.help()));
+        return;
+    }
+    for lost in observed.lost() {
+        let host = &lost.member.host;
+        if observed.hosts.get(host).is_some_and(Result::is_err) {
+            problems.retain(|problem| problem.id != ProblemId::NotAMember || problem.host.as_ref() != Some(host));
+            let message = format!(
+                "it was a member of generation {} and does not answer, so its etcd may come back",
+                lost.generation.number
+            );
+            let help = format!("when it is back, or gone for good, run `quorate reset {host}`");
+            problems.push(Problem::warning(ProblemId::Lost, Some(host), message, help));
+        }
+    }
+}

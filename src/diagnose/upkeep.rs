@@ -1,0 +1,123 @@
+//! What does not hurt yet: little room, certificates near their end, and hosts that differ from the inventory.
+
+use std::time::Duration;
+
+use super::{Problem, ProblemId};
+use crate::{
+    host::HostName,
+    inventory::Cluster,
+    observe::{Machine, Member, Observed},
+    pki::{Leaf, TrustDomain},
+    report::{bytes, duration},
+};
+
+const LITTLE_SPACE: u64 = 1 << 30;
+
+pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for member in &observed.members {
+        problems.extend(quota(member));
+        if let Some(machine) = observed.machine_of(member).filter(|machine| observed.is_ours(machine)) {
+            problems.extend(disk(&member.host, machine));
+            let leaves = TrustDomain::BOTH.into_iter().filter_map(|domain| machine.etcd.leaves.get(domain).as_ref());
+            let soonest = leaves.min_by_key(|leaf| leaf.not_after).filter(|leaf| leaf.not_after >= observed.now);
+            problems.extend(
+                soonest.and_then(|leaf| expiry_warning(Some(&member.host), "its certificate", leaf, observed.now)),
+            );
+            if !machine.etcd.permissions_ok && member.is_up() {
+                let message = "etcd's files or data folder have another owner or mode than they should";
+                problems.push(Problem::warning(
+                    ProblemId::Permissions,
+                    Some(&member.host),
+                    message,
+                    "run `quorate up`",
+                ));
+            }
+        }
+    }
+    problems.extend(
+        observed
+            .keys
+            .admin
+            .as_ref()
+            .and_then(|admin| expiry_warning(None, "the admin certificate", admin, observed.now)),
+    );
+    if !observed.members.is_empty() {
+        problems.extend(strays(cluster, observed));
+    }
+    problems
+}
+
+fn quota(member: &Member) -> Option<Problem> {
+    let live = member.live().filter(|live| live.status.alarms.is_empty())?;
+    let quota = live.metrics.quota_bytes.filter(|quota| *quota > 0 && live.status.db_bytes > quota / 5 * 4)?;
+    let message = format!("the database takes {} of its quota of {}", bytes(live.status.db_bytes), bytes(quota));
+    Some(Problem::warning(ProblemId::Quota, Some(&member.host), message, "run `quorate defrag`"))
+}
+
+fn disk(host: &HostName, machine: &Machine) -> Option<Problem> {
+    let (free, total) =
+        machine.etcd.space.filter(|(free, total)| *free < LITTLE_SPACE.min(total / 2) || *free < total / 50)?;
+    let message = format!("only {} of {} are free in {}", bytes(free), bytes(total), machine.etcd.data_dir);
+    Some(Problem::warning(
+        ProblemId::Disk,
+        Some(host),
+        message,
+        "free some space there, or shrink the database with `quorate defrag`",
+    ))
+}
+
+pub fn expiry_warning(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64) -> Option<Problem> {
+    let message = match u64::try_from(leaf.not_after - now) {
+        Ok(left) => format!("{what} expires in {}", duration(Duration::from_secs(left))),
+        Err(_) => format!("{what} has expired"),
+    };
+    let help =
+        if leaf.extendable { "run `quorate certs renew`" } else { "its CA ends too: run `quorate certs rotate-ca`" };
+    leaf.ends_soon(now).then(|| Problem::warning(ProblemId::CertificateExpiry, host, message, help))
+}
+
+/// Members that the inventory does not list, and hosts that are no members.
+fn strays(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
+    let is_listed = |host: &HostName| cluster.etcd_host(host).is_some();
+    let mut problems = Vec::new();
+    for voter in observed.voters().filter(|voter| !is_listed(&voter.host)) {
+        let help = format!("list it again, or run `quorate member remove {}`", voter.host);
+        problems.push(Problem::warning(
+            ProblemId::Unlisted,
+            Some(&voter.host),
+            "it is a member, but the inventory does not list it as etcd",
+            help,
+        ));
+    }
+    let removed = observed.removed();
+    for (host, machine) in observed.hosts.iter().filter(|(host, _)| observed.member_on(host).is_none()) {
+        let other = machine
+            .as_ref()
+            .ok()
+            .and_then(|m| m.etcd.generation())
+            .filter(|other| Some(*other) != observed.generation.as_ref());
+        problems.extend(if let Some(other) = other {
+            let message = format!("it holds generation {} of a cluster, which is not this one", other.number);
+            Some(Problem::warning(ProblemId::OldGeneration, Some(host), message, format!("run `quorate reset {host}`")))
+        } else if !is_listed(host) {
+            None
+        } else if removed.iter().any(|gone| gone.host == *host) {
+            let help = format!("take it out of the inventory, or let it in again with `quorate member add {host}`");
+            Some(Problem::warning(
+                ProblemId::Removed,
+                Some(host),
+                "it was removed, and is left out although the inventory lists it as etcd",
+                help,
+            ))
+        } else {
+            Some(Problem::warning(
+                ProblemId::NotAMember,
+                Some(host),
+                "the inventory lists it as etcd, but it is not a member yet",
+                "run `quorate up`",
+            ))
+        });
+    }
+    problems
+}

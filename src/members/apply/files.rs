@@ -1,0 +1,152 @@
+//! Turns an update into files on a host.
+
+use crate::{
+    apply::Apply,
+    error::Result,
+    etcd::{self, layout},
+    host::{Change, File, HostName},
+    members::{Programs, TimerChange, Update},
+    pki::TrustDomain,
+};
+
+/// What becomes of the files that an update replaces.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OldFiles {
+    Discard,
+    /// The files that could break the member are kept until it has been seen to work with the new ones.
+    KeepForRollback,
+}
+
+pub(super) async fn write(apply: &Apply<'_>, host: &HostName, update: &Update) -> Result<()> {
+    let mut change = Change::default();
+    add_files_to_change(apply, &mut change, host, update, OldFiles::Discard).await?;
+    apply.send(host, change).await
+}
+
+pub(super) async fn add_files_to_change(
+    apply: &Apply<'_>,
+    change: &mut Change,
+    host: &HostName,
+    update: &Update,
+    old_files: OldFiles,
+) -> Result<()> {
+    let machine = apply.machine(host)?;
+    // The marker goes first, so that after a kill all that follows it is known to be quorate's.
+    if let Some(marker) = &update.marker {
+        change.file(marker.file()?);
+    }
+    if update.fix_permissions {
+        fix_permissions(
+            change,
+            update.config.as_ref().map_or(&machine.etcd.data_dir, |config| &config.settings.data_dir),
+        );
+    }
+    if let Some(endpoints) = &update.endpoints {
+        change.file(etcd::env_file(endpoints)?);
+    }
+    if let Some(timer) = &update.timer {
+        change_timer(change, timer)?;
+    }
+    if update.drop_previous {
+        drop_previous_files(change);
+    }
+    if old_files == OldFiles::KeepForRollback {
+        change.keep_previous();
+    }
+    if let Some(programs) = update.programs {
+        add_programs(apply, change, host, programs).await?;
+    }
+    if let Some(config) = &update.config {
+        change.file(config.file()?);
+    }
+    add_certificates(apply, change, host, update)?;
+    if let Some(config) = update.config.as_ref().filter(|_| update.settings_differ) {
+        change.file(config.settings.unit_file(machine.facts.arch())?);
+        // systemd finds a new unit by itself, and needs a reload only for one that it knows.
+        if machine.etcd.unit.path.is_some() {
+            change.reload_units();
+        }
+    }
+    if update.enable {
+        change.enable(layout::UNIT);
+    }
+    Ok(())
+}
+
+/// A host counts as having a version once it has both etcd and etcdctl, so the later of those two goes last.
+async fn add_programs(apply: &Apply<'_>, change: &mut Change, host: &HostName, programs: Programs) -> Result<()> {
+    let release = apply.etcd_release(host, programs.version()).await?;
+    let [etcd, etcdctl, etcdutl] = layout::PROGRAMS;
+    let paths: &[&str] = match programs {
+        Programs::All(_) => &[etcdutl, etcdctl, etcd],
+        Programs::Tools(_) => &[etcdutl, etcdctl],
+        Programs::Server(_) => {
+            change.remove(etcdctl);
+            &[etcd]
+        }
+    };
+    for to in paths {
+        if let Some(from) = to.rsplit('/').next().and_then(|name| release.program(name)) {
+            change.upload(from, to, "root", 0o755)?;
+        }
+    }
+    if paths.contains(&etcd) {
+        change.require_version(etcd, &programs.version().to_string());
+    }
+    Ok(())
+}
+
+fn add_certificates(apply: &Apply<'_>, change: &mut Change, host: &HostName, update: &Update) -> Result<()> {
+    let (keyring, now) = (&apply.observer.keyring, apply.now());
+    for &domain in &update.trust {
+        change.file(File::public(layout::ca(domain), keyring.bundle(domain)?));
+    }
+    let own = apply.observer.credentials(host).unwrap_or_default();
+    for &(domain, ref request) in &update.leaves {
+        let current = own.get(domain).identity.as_ref();
+        let issued = keyring.signer(domain, now)?.renew(request, current, now)?;
+        if current.is_none_or(|current| current.key.expose() != issued.key.expose()) {
+            change.file(File::private(layout::key(domain), layout::USER, issued.key.expose()));
+        }
+        change.file(File::public(layout::cert(domain), issued.cert));
+    }
+    Ok(())
+}
+
+fn fix_permissions(change: &mut Change, data_dir: &str) {
+    change.user(layout::USER).folder(layout::FOLDER, "root", 0o755).folder(layout::PKI, "root", 0o755);
+    change.folder(data_dir, layout::USER, 0o700).own(&layout::data(data_dir), layout::USER, 0o700);
+    change.own(layout::CONFIG, "root", 0o644);
+    for domain in TrustDomain::BOTH {
+        change.own(layout::key(domain), layout::USER, 0o600);
+        change.own(layout::cert(domain), "root", 0o644).own(layout::ca(domain), "root", 0o644);
+    }
+}
+
+/// The timer's script is written first and removed last, because the script marks the units as quorate's.
+pub(super) fn change_timer(change: &mut Change, timer: &TimerChange) -> Result<()> {
+    change.stop(layout::BACKUP_TIMER);
+    match timer {
+        TimerChange::Install(timer) => {
+            for file in timer.files()? {
+                change.file(file);
+            }
+            change.reload_units().enable(layout::BACKUP_TIMER).start(layout::BACKUP_TIMER);
+        }
+        TimerChange::Remove => {
+            change.disable(layout::BACKUP_TIMER).stop(layout::BACKUP_SERVICE);
+            for path in layout::BACKUP_FILES.iter().rev() {
+                change.remove(path);
+            }
+            change.reload_units();
+        }
+    }
+    Ok(())
+}
+
+/// Has `change` delete the files that were kept for a rollback.
+pub(super) fn drop_previous_files(change: &mut Change) {
+    for path in layout::revertible() {
+        change.drop_previous(path);
+    }
+}

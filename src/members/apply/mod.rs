@@ -1,0 +1,55 @@
+//! Performs the steps on members.
+
+mod files;
+mod maintenance;
+mod membership;
+mod process;
+pub mod retire;
+pub mod snapshot;
+mod wait;
+
+use async_trait::async_trait;
+
+use super::MemberStep;
+use crate::{
+    apply::{Apply, Perform},
+    error::Result,
+    plan::Action,
+};
+
+#[async_trait(?Send)]
+impl Perform for MemberStep {
+    async fn prepare(&self, apply: &Apply<'_>) -> Result<()> {
+        if let Some((host, programs)) = self.host().zip(self.update().and_then(|update| update.programs)) {
+            apply.etcd_release(host, programs.version()).await?;
+        }
+        Ok(())
+    }
+
+    async fn perform(&self, apply: &Apply<'_>) -> Result<()> {
+        match self {
+            Self::SaveSnapshot { label } => snapshot::save_in_state_folder(apply, label).await,
+            Self::Record => membership::record(apply),
+            Self::Write { host, update } => files::write(apply, host, update).await,
+            Self::Bootstrap { host, update, without_data, tools } => {
+                process::bootstrap(apply, host, update, *without_data, *tools).await
+            }
+            Self::Start { host, update, without_data } => process::start(apply, host, update, *without_data).await,
+            Self::Restart { host, update, .. } => process::restart(apply, host, update, self.risk()).await,
+            Self::Reissue { host, update, .. } => process::reissue(apply, host, update).await,
+            Self::RollBack { host, .. } => process::roll_back(apply, host).await,
+            Self::RollBackReissue { host } => process::roll_back_reissue(apply, host).await,
+            Self::StopStranded { host } => process::stop(apply, host).await,
+            Self::AwaitMembers(peers) => wait::await_members(apply, None, peers).await,
+            Self::AddLearner { host, peer_url } => membership::add_learner(apply, host, peer_url).await,
+            Self::Promote { host, peer_url } => membership::promote(apply, host, peer_url, self.risk()).await,
+            Self::RemoveLearner { host, peer_url } | Self::Remove { host, peer_url, .. } => {
+                membership::remove(apply, host, peer_url, self.risk()).await
+            }
+            Self::Retire { host } => retire::retire(apply, host).await,
+            Self::Defrag { host, revision, .. } => maintenance::defrag(apply, host, *revision).await,
+            Self::ClearNoSpace => maintenance::clear_no_space(apply).await,
+            Self::AwaitVersion(version) => wait::await_version(apply, *version).await,
+        }
+    }
+}

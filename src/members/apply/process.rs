@@ -1,0 +1,134 @@
+//! Starts, restarts and stops the etcd on a host, and rolls back a change that it does not survive.
+
+use tokio::sync::Mutex;
+
+use super::{
+    files::{self, OldFiles, add_files_to_change, drop_previous_files},
+    wait::await_members,
+};
+use crate::{
+    apply::{Apply, gate},
+    error::Result,
+    etcd::{Url, Version, layout},
+    gate::Risk,
+    host::{Activity, Change, File, HostName},
+    members::Update,
+    observe::Member,
+};
+
+/// Starts an initial member of a new cluster, and then uploads its tools.
+///
+/// An initial member first asks each peer whether it is known already, and a peer that is itself still asking leaves it
+/// waiting for a second. So each one starts when the one before it has a raft log, and is past that point.
+pub async fn bootstrap(
+    apply: &Apply<'_>,
+    host: &HostName,
+    update: &Update,
+    without_data: bool,
+    tools: Option<Version>,
+) -> Result<()> {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let mut change = prepare_start(apply, host, update, without_data).await?;
+    change.start(layout::UNIT).linger_for(&format!("{}/wal", layout::data(&apply.observer.cluster.etcd.data_dir)));
+    let turn = TURN.lock().await;
+    apply.send(host, change).await?;
+    drop(turn);
+    match tools {
+        Some(version) => files::write(apply, host, &Update::tools(version)).await,
+        None => Ok(()),
+    }
+}
+
+pub async fn start(apply: &Apply<'_>, host: &HostName, update: &Update, without_data: bool) -> Result<()> {
+    let mut change = prepare_start(apply, host, update, without_data).await?;
+    change.start_and_linger(layout::UNIT);
+    apply.send(host, change).await
+}
+
+/// Returns the change that stops any etcd that still runs, and writes what the next one starts with.
+async fn prepare_start(apply: &Apply<'_>, host: &HostName, update: &Update, without_data: bool) -> Result<Change> {
+    let mut change = Change::default();
+    if apply.machine(host)?.etcd.unit.activity != Activity::Stopped {
+        change.stop(layout::UNIT);
+    }
+    if without_data {
+        // The last observation may be older than the config, and a member without data uses the inventory's folder.
+        change.file(File::private(layout::permit(&apply.observer.cluster.etcd.data_dir), "root", ""));
+    }
+    let old_files = if !without_data && update.settings_differ { OldFiles::KeepForRollback } else { OldFiles::Discard };
+    add_files_to_change(apply, &mut change, host, update, old_files).await?;
+    Ok(change)
+}
+
+pub async fn restart(apply: &Apply<'_>, host: &HostName, update: &Update, risk: Risk) -> Result<()> {
+    let mut change = revertible_change(apply, host, update).await?;
+    // An upload can take minutes, so the gate is asked again after it.
+    if update.programs.is_some() {
+        apply.send(host, change.take_uploads()).await?;
+        gate::admit(apply, &[risk]).await?;
+    }
+    change.stop(layout::UNIT).start_and_linger(layout::UNIT);
+    change_and_confirm(apply, host, change).await
+}
+
+pub async fn reissue(apply: &Apply<'_>, host: &HostName, update: &Update) -> Result<()> {
+    let change = revertible_change(apply, host, update).await?;
+    change_and_confirm(apply, host, change).await
+}
+
+pub async fn roll_back(apply: &Apply<'_>, host: &HostName) -> Result<()> {
+    let Some(mut change) = previous_files(apply, host)? else { return Ok(()) };
+    change.reload_units().stop(layout::UNIT).start_and_linger(layout::UNIT);
+    change_and_await(apply, host, change).await
+}
+
+pub async fn roll_back_reissue(apply: &Apply<'_>, host: &HostName) -> Result<()> {
+    let Some(change) = previous_files(apply, host)? else { return Ok(()) };
+    change_and_await(apply, host, change).await
+}
+
+pub async fn stop(apply: &Apply<'_>, host: &HostName) -> Result<()> {
+    let mut change = Change::default();
+    change.stop(layout::UNIT);
+    apply.observer.disconnect_etcd(host);
+    apply.send(host, change).await
+}
+
+async fn revertible_change(apply: &Apply<'_>, host: &HostName, update: &Update) -> Result<Change> {
+    let mut change = Change::default();
+    // The files that a working member has now are better to return to than those that a killed run has kept.
+    if apply.observer.peek(|last| last.is_serving(host)) {
+        drop_previous_files(&mut change);
+    }
+    add_files_to_change(apply, &mut change, host, update, OldFiles::KeepForRollback).await?;
+    Ok(change)
+}
+
+/// Returns the change that puts the kept files back, if the host has any.
+fn previous_files(apply: &Apply<'_>, host: &HostName) -> Result<Option<Change>> {
+    let mut change = Change::default();
+    for path in layout::revertible() {
+        change.put_back(path);
+    }
+    Ok(apply.machine(host)?.etcd.has_previous.then_some(change))
+}
+
+/// Makes the change, waits for the member, and then deletes the files that were kept for a rollback.
+async fn change_and_confirm(apply: &Apply<'_>, host: &HostName, change: Change) -> Result<()> {
+    change_and_await(apply, host, change).await?;
+    let mut change = Change::default();
+    drop_previous_files(&mut change);
+    apply.send(host, change).await
+}
+
+/// Makes the change, and waits until the member is back with every link that it had before.
+async fn change_and_await(apply: &Apply<'_>, host: &HostName, change: Change) -> Result<()> {
+    let before = apply.observer.last();
+    let own = before.member_on(host);
+    let is_awaited =
+        |other: &&Member| other.host == *host || other.serves() && own.is_some_and(|own| own.is_linked_with(other));
+    let peers: Vec<Url> = before.members.iter().filter(is_awaited).map(|member| member.peer_url.clone()).collect();
+    apply.observer.disconnect_etcd(host);
+    apply.send(host, change).await?;
+    await_members(apply, Some(host), &peers).await
+}

@@ -1,0 +1,18 @@
+//! etcd's members: how they are created, repaired, added, removed, restarted and upgraded.
+
+mod apply;
+mod plan;
+mod predict;
+mod refusal;
+mod step;
+mod update;
+
+pub use apply::{
+    retire::{clear_restore_files, discard_staged_data, retire, retirement, stop_and_set_data_aside},
+    snapshot::{new_backup_file, note_saved, save_snapshot},
+};
+pub use plan::*;
+pub use predict::{predict_data_set_aside, predict_member, predict_retired};
+pub use refusal::MemberRefusal;
+pub use step::MemberStep;
+pub use update::{Programs, TimerChange, Update};

@@ -1,0 +1,68 @@
+//! The members of a new cluster, or of one whose creation was interrupted.
+
+use std::collections::BTreeSet;
+
+use super::{require_same_data_dir, require_unique, wanted};
+use crate::{
+    etcd::{ClusterGeneration, Url},
+    host::HostName,
+    members::{MemberRefusal, MemberStep, Programs, Update, predict_member},
+    observe::{Member, majority},
+    plan::{Draft, Refusal},
+};
+
+/// Makes `hosts` the members of a new generation. An interrupted creation keeps its token, and must keep its members.
+pub fn choose_initial_members(draft: &mut Draft, hosts: &[HostName], fresh_token: &str) -> Result<(), Refusal> {
+    let earlier = std::mem::take(&mut draft.predicted.members);
+    for host in hosts {
+        let settings = wanted::settings_of_fit_host(draft, host)?;
+        require_unique(draft, host, &settings)?;
+        predict_member(&mut draft.predicted, host, &settings.name, settings.peer_url(), settings.client_url());
+    }
+    let identities = |members: &[Member]| -> BTreeSet<(String, Url)> {
+        members.iter().map(|member| (member.name.clone(), member.peer_url.clone())).collect()
+    };
+    if draft.predicted.generation.is_some() && identities(&earlier) != identities(&draft.predicted.members) {
+        let members = identities(&earlier).iter().map(|(name, url)| format!("{name} at {url}")).collect();
+        return Err(MemberRefusal::OtherInitialMembers(members).into());
+    }
+    let number = draft.predicted.record.as_ref().map_or(0, |record| record.generation.number) + 1;
+    let fresh = ClusterGeneration { number, token: fresh_token.into(), restored_from: None };
+    draft.predicted.generation.get_or_insert(fresh);
+    Ok(())
+}
+
+/// Installs etcd on the initial members, starts them, and waits for their quorum.
+pub fn bootstrap(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
+    let (mut installs, mut starts) = (Vec::new(), Vec::new());
+    for (position, host) in hosts.iter().enumerate() {
+        require_same_data_dir(draft, host)?;
+        let update = wanted::initial_update(draft, host)?;
+        let Some(etcd) = draft.predicted.installation(host) else { continue };
+        let start = |update, tools| MemberStep::Bootstrap {
+            host: host.clone(),
+            update: Update { enable: true, ..update },
+            without_data: !etcd.has_data,
+            tools,
+        };
+        if !etcd.unit.is_running() {
+            // The tools are most of the upload, so they are sent while the members elect their first leader.
+            let version = update.programs.map(Programs::version);
+            installs.extend(MemberStep::write(host, Update { programs: version.map(Programs::Server), ..update }));
+            if position < majority(hosts.len()) {
+                starts.push(start(Update::default(), version));
+            } else {
+                // Members start in turn. One that the election does not need gets its tools while it waits.
+                starts.extend(version.and_then(|version| MemberStep::write(host, Update::tools(version))));
+                starts.push(start(Update::default(), None));
+            }
+        } else if update.needs_restart() || update.programs.is_some() || etcd.unit.restarts > 0 {
+            starts.push(start(update, None));
+        } else {
+            installs.extend(MemberStep::write(host, update));
+        }
+    }
+    draft.push_together(installs)?;
+    draft.push_together(starts)?;
+    draft.push(MemberStep::AwaitMembers(draft.predicted.members.iter().map(|member| member.peer_url.clone()).collect()))
+}

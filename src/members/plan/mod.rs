@@ -1,0 +1,24 @@
+//! Plans the steps on members. Each file is one part of which the operations are composed.
+
+mod checks;
+mod create;
+mod defrag;
+mod join;
+mod leave;
+mod reconfigure;
+mod record;
+mod reissue;
+mod repair;
+mod upgrade;
+pub mod wanted;
+
+pub use checks::*;
+pub use create::*;
+pub use defrag::*;
+pub use join::*;
+pub use leave::*;
+pub use reconfigure::*;
+pub use record::*;
+pub use reissue::*;
+pub use repair::*;
+pub use upgrade::*;

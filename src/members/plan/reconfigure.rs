@@ -1,0 +1,60 @@
+//! Brings running voters in line with the inventory, and restarts them.
+
+use super::wanted;
+use crate::{
+    host::HostName,
+    members::{MemberStep, Update},
+    observe::Observed,
+    pki::{Request, TrustDomain},
+    plan::{Draft, Refusal, Stage},
+};
+
+/// Changes one member at a time, so that a change that breaks one member never reaches the next.
+pub fn reconfigure_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
+    for host in draft.predicted.voters_in_restart_order() {
+        let update = wanted::update(draft, &host)?;
+        if update.needs_restart() {
+            draft.require_preflight([host.clone()]);
+            restart(draft, &host, update)?;
+        } else if !update.leaves.is_empty() {
+            // A plain renewal only puts off an expiry, so the gate never refuses it. New names could lock the member out.
+            let has_new_names = |(domain, request): &(TrustDomain, Request)| {
+                let leaf = draft.predicted.installation(&host).and_then(|etcd| etcd.leaves.get(*domain).as_ref());
+                leaf.is_none_or(|leaf| leaf.sans != request.sans)
+            };
+            let may_lock_out = can_spare_a_voter(&draft.predicted) && update.leaves.iter().any(has_new_names);
+            let undo = MemberStep::RollBackReissue { host: host.clone() };
+            draft.push_stage(Stage::new([MemberStep::Reissue { host, update, may_lock_out }]).with_undo([undo]))?;
+        } else if update.programs.is_some() || update.fix_permissions || update.timer.is_some() {
+            draft.push_together(MemberStep::write(&host, update))?;
+        }
+    }
+    Ok(())
+}
+
+/// Restarts a voter with `update`. If the voter does not come back, it gets its old files again.
+pub fn restart(draft: &mut Draft, host: &HostName, update: Update) -> Result<(), Refusal> {
+    let outage = !can_spare_a_voter(&draft.predicted);
+    if outage {
+        let voters = draft.predicted.voters().count();
+        draft.warn(format!(
+            "a cluster of {voters} has no quorum while a member restarts, so clients must wait until it is back"
+        ));
+    }
+    let undo = (!update.is_empty()).then(|| MemberStep::RollBack { host: host.clone(), outage });
+    draft.push_stage(Stage::new([MemberStep::Restart { host: host.clone(), update, outage }]).with_undo(undo))
+}
+
+/// Starts `hosts` together and waits for them. Without a quorum, no member can come back alone.
+pub fn start_together(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
+    let start =
+        |host: &HostName| MemberStep::Start { host: host.clone(), update: Update::default(), without_data: false };
+    draft.push_together(hosts.iter().map(start))?;
+    let peers = hosts.iter().filter_map(|host| Some(draft.predicted.member_on(host)?.peer_url.clone()));
+    draft.push(MemberStep::AwaitMembers(peers.collect()))
+}
+
+/// Returns false for a cluster of one or two voters, which has no majority without any one of them.
+pub(super) fn can_spare_a_voter(cluster: &Observed) -> bool {
+    cluster.voters().count() > 2
+}

@@ -1,0 +1,48 @@
+//! Ends every plan that may have changed the membership: all that lists the members gets the new list.
+
+use super::wanted;
+use crate::{
+    clients,
+    etcd::User,
+    host::HostName,
+    members::{MemberStep, Update},
+    plan::{Draft, Refusal},
+};
+
+/// Brings etcd's users, the state folder and the members' own files in line with the membership.
+pub fn record_membership(draft: &mut Draft) -> Result<(), Refusal> {
+    let members = &draft.predicted.members;
+    draft
+        .removed
+        .retain(|gone| members.iter().all(|member| member.host != gone.host && member.peer_url != gone.peer_url));
+    let users: Vec<String> = draft.removed.iter().map(|gone| User::member(&gone.host).name).collect();
+    clients::revoke(draft, users)?;
+
+    let record = draft.predicted.to_record();
+    if record.is_none() || record != draft.predicted.record {
+        draft.push(MemberStep::Record)?;
+    }
+
+    let mut hosts = draft.predicted.voters_in_restart_order();
+    hosts.sort();
+    draft.push_together(hosts.iter().filter_map(|host| write_member_lists(draft, host)).collect::<Vec<_>>())
+}
+
+/// A member that works is also enabled at boot, and loses the files that an interrupted run has kept for a rollback.
+fn write_member_lists(draft: &Draft, host: &HostName) -> Option<MemberStep> {
+    let working = draft.predicted.installation(host).filter(|_| draft.predicted.is_serving(host));
+    let enable = working.is_some_and(|etcd| !etcd.unit.enabled);
+    let drop_previous = working.is_some_and(|etcd| etcd.has_previous);
+    MemberStep::write(host, Update { enable, drop_previous, ..wanted::member_lists(draft, host) })
+}
+
+/// Warns if the plan leaves an even number of voters. The inventory already warns of an even number that it lists.
+pub fn warn_of_even_size(draft: &mut Draft) {
+    let voters = draft.predicted.voters().count();
+    if voters.is_multiple_of(2) && !draft.plan.is_empty() && voters != draft.cluster.etcd_host_names().len() {
+        draft.warn(format!(
+            "{voters} members survive no more failures than {}: that is fine for a while, but aim for an odd number",
+            voters - 1
+        ));
+    }
+}

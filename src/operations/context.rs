@@ -1,0 +1,74 @@
+//! What every command that talks to hosts starts from.
+
+use std::{fmt, time::Duration};
+
+use crate::{
+    error::Result,
+    host::{Fleet, HostName},
+    inventory::Cluster,
+    observe::{HostSelection, Observer},
+    random,
+    report::Report,
+    ssh,
+    state::{Keyring, Record},
+};
+
+pub struct Context<'a> {
+    pub cluster: &'a Cluster,
+    pub report: &'a Report,
+    pub keyring: Keyring,
+    pub ssh: ssh::Options,
+    /// How long a wait may see no progress.
+    pub stall_timeout: Duration,
+    pub dry_run: bool,
+    /// True if the operator has agreed to any plan in advance.
+    pub yes: bool,
+    /// True if preflight fixes what it can.
+    pub fix: bool,
+}
+
+impl<'a> Context<'a> {
+    /// Connects to the hosts and observes them. With a `holder`, each host is locked before it is read.
+    pub async fn connect(&self, hosts: &HostSelection, holder: Option<&LockHolder>) -> Result<Observer<'a>> {
+        random::warm_up();
+        let fleet = Fleet::new(ssh::Client::new(self.ssh.clone(), self.report.clone())?);
+        self.report.phase("connect and look at the hosts");
+        let holder = holder.map(ToString::to_string);
+        Observer::start(self.cluster, fleet, self.keyring.clone(), hosts, holder.as_deref()).await
+    }
+
+    /// Returns the members that a restore or a reset has had to leave behind.
+    pub fn lost_hosts(&self) -> Result<Vec<HostName>> {
+        let record = Record::load(&self.keyring.folder)?;
+        Ok(record.into_iter().flat_map(|record| record.lost).map(|lost| lost.member.host).collect())
+    }
+}
+
+/// Who holds the lock on the hosts. A second operator is shown this.
+pub struct LockHolder {
+    user: String,
+    machine: String,
+    command: &'static str,
+    process: u32,
+    /// A random word that tells this run from any other.
+    run: String,
+}
+
+impl LockHolder {
+    pub fn new(command: &'static str) -> Result<Self> {
+        Ok(Self {
+            user: std::env::var("USER").unwrap_or_else(|_| "somebody".into()),
+            machine: sysinfo::System::host_name().unwrap_or_default(),
+            command,
+            process: std::process::id(),
+            run: random::hex::<3>()?,
+        })
+    }
+}
+
+impl fmt::Display for LockHolder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { user, machine, command, process, run } = self;
+        write!(f, "{user}@{machine}, `quorate {command}` (process {process}, run {run})")
+    }
+}

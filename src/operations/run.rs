@@ -1,0 +1,213 @@
+//! The course of every command that changes a cluster: lock, observe, plan, preflight, ask, apply, verify.
+
+use super::{Context, Intent, LockHolder, PlanInputs, execute::Executor, version};
+use crate::{
+    apply::{Apply, wait},
+    ca,
+    diagnose::{Problem, diagnose},
+    error::{Error, ErrorId, Exit, Result},
+    handoff::{self, Handoff},
+    host::HostName,
+    observe::{Observed, Observer},
+    plan::{Plan, Refusal, Step},
+    preflight, random,
+    report::table,
+};
+
+/// A run makes at most this many plans. Members that were brought back can fail again, but not for ever.
+pub(super) const MAX_ROUNDS: usize = 3;
+
+pub struct Outcome<'a> {
+    pub observer: Observer<'a>,
+    /// The steps of all of the run's plans.
+    pub steps: Vec<Step>,
+    /// True if a step or `--fix` has changed anything.
+    pub changed: bool,
+    /// True if the state folder knew no cluster before this run.
+    pub is_new: bool,
+    /// The hand-off as it was before the last plan.
+    handoff: Handoff,
+}
+
+impl Outcome<'_> {
+    pub fn verdict(&self) -> &'static str {
+        if self.changed { "Done" } else { "Nothing to change" }
+    }
+
+    /// Returns the hand-off as the run has left it. The hosts are read again only if it can have changed.
+    pub async fn handoff(&self) -> Result<Handoff> {
+        if self.steps.is_empty() || self.observer.cluster.calico_hosts().next().is_none() {
+            return Ok(self.handoff.clone());
+        }
+        self.observer.observe().await?;
+        handoff::observe(&self.observer).await
+    }
+}
+
+/// Carries out `intent`. Returns `None` after a dry run.
+pub async fn run<'a>(context: &Context<'a>, intent: Intent) -> Result<Option<Outcome<'a>>> {
+    context.report.set_unchanged();
+    preflight::require_known_ignores(context.cluster)?;
+    let holder = (!context.dry_run).then(|| LockHolder::new(intent.command())).transpose()?;
+    let observer = context.connect(&intent.hosts(context)?, holder.as_ref()).await?;
+    let is_new = observer.peek(|last| last.record.as_ref().is_none_or(|record| record.cluster_id.is_none()));
+
+    let apply = Apply::new(&observer, context.report, context.stall_timeout);
+    let (steps, fixed, handoff) = Default::default();
+    let mut run = Run { context, apply: &apply, executor: Executor::new(&apply), steps, fixed, handoff };
+    let result = run.plan_and_apply(intent).await;
+    let Run { executor, steps, fixed, handoff, .. } = run;
+    let has_changed = executor.has_changed();
+    if has_changed {
+        context.report.set_changed();
+    }
+    // The other exit codes promise that nothing has changed.
+    result.map_err(|error| if has_changed { Error { exit: Exit::Failed, ..error } } else { error })?;
+    let changed = has_changed || fixed.steps().next().is_some();
+    Ok((!context.dry_run).then_some(Outcome { observer, steps, changed, is_new, handoff }))
+}
+
+struct Run<'a> {
+    context: &'a Context<'a>,
+    apply: &'a Apply<'a>,
+    executor: Executor<'a>,
+    steps: Vec<Step>,
+    fixed: preflight::Fixed,
+    handoff: Handoff,
+}
+
+impl Run<'_> {
+    async fn plan_and_apply(&mut self, mut intent: Intent) -> Result<()> {
+        let observer = self.apply.observer;
+        for round in 0..MAX_ROUNDS {
+            let plan = self.checked_plan(&intent, self.context.fix && round == 0).await?;
+            self.announce(&plan);
+            if self.context.dry_run {
+                self.context.report.print(describe(&plan));
+                return Ok(());
+            }
+            self.ask_for_consent(&plan)?;
+            self.executor.prepare(&plan).await?;
+            if !self.executor.has_changed() && plan.changes_anything() {
+                observer.fleet.log_to(observer.keyring.folder.new_log(intent.command())?);
+            }
+            self.executor.execute(&plan).await?;
+            if !plan.continues {
+                return self.verify(&intent).await;
+            }
+            intent = intent.next_round();
+            observer.observe().await?;
+        }
+        let error = Error::failed(ErrorId::Unhealthy, "members keep failing after they are started");
+        Err(wait::with_diagnosis(self.apply, error, observer.last()).await)
+    }
+
+    /// Makes a plan, and has its hosts pass preflight.
+    async fn checked_plan(&mut self, intent: &Intent, fix: bool) -> Result<Plan> {
+        let Context { cluster, report, dry_run, .. } = *self.context;
+        let observer = self.apply.observer;
+        let version = version::for_intent(cluster, &observer.last(), intent).await?;
+        let inputs = PlanInputs { version, fresh_token: random::hex::<16>()? };
+        let mut plan = self.plan(intent, &inputs).await?;
+        if let (Err(Refusal::OwnCaNotReady(unready)), false) = (&plan, dry_run) {
+            ca::await_own_ca(self.apply, unready.clone()).await?;
+            plan = self.plan(intent, &inputs).await?;
+        }
+        let blocking = match &plan {
+            Ok(plan) => plan.preflight_hosts.clone(),
+            // Preflight finds the same fault, and all others that these hosts have.
+            Err(Refusal::Unfit { to_install, .. }) => to_install.clone(),
+            Err(refusal) if refusal.is_about_health() => {
+                return Err(wait::with_diagnosis(self.apply, refusal.clone().into(), observer.last()).await);
+            }
+            Err(refusal) => return Err(refusal.clone().into()),
+        };
+        if !blocking.is_empty() || fix {
+            preflight::require(
+                observer,
+                &preflight::Scope { blocking, version, fix, dry_run },
+                report,
+                &mut self.fixed,
+            )
+            .await?;
+        }
+        Ok(plan?)
+    }
+
+    /// The outer error is a failure to observe the hand-off.
+    async fn plan(&mut self, intent: &Intent, inputs: &PlanInputs) -> Result<Result<Plan, Refusal>> {
+        let observer = self.apply.observer;
+        self.handoff = handoff::observe(observer).await?;
+        Ok(observer.peek(|observed| super::plan(observer.cluster, observed, &self.handoff, intent, inputs)))
+    }
+
+    /// Puts the steps in the JSON result, and shows the warnings.
+    fn announce(&mut self, plan: &Plan) {
+        self.steps.extend(plan.steps().cloned());
+        let planned = self.steps.iter().map(|step| (step.host().map(HostName::as_str), step.to_string()));
+        self.context.report.set_steps(self.fixed.steps().chain(planned));
+        plan.warnings.iter().for_each(|warning| self.context.report.warn(warning));
+    }
+
+    fn ask_for_consent(&self, plan: &Plan) -> Result<()> {
+        if !plan.needs_consent {
+            return Ok(());
+        }
+        let report = self.context.report;
+        report.note(describe(plan));
+        let message = match self.context.yes.then_some(true).or_else(|| report.confirm("Go ahead?")) {
+            Some(true) => return Ok(()),
+            Some(false) => "the plan was declined",
+            None => "this plan needs your consent, and there is no terminal to ask on",
+        };
+        Err(Error::refused(ErrorId::NotConfirmed, message)
+            .help("run the command again with --yes to agree to this plan"))
+    }
+
+    /// `up` succeeds only if the whole cluster is healthy. The other commands have waited for what they changed, and
+    /// only warn of the problems that are left.
+    async fn verify(&self, intent: &Intent) -> Result<()> {
+        // After a reset there may be no cluster to report on.
+        if matches!(intent, Intent::ResetAll { .. } | Intent::ResetHosts(_)) {
+            return Ok(());
+        }
+        if *intent == Intent::Up {
+            self.await_health().await?;
+        }
+        let observed = self.observe_again_if(|problems| !problems.is_empty()).await?;
+        for problem in diagnose(self.context.cluster, &observed) {
+            let place = problem.host.map(|host| format!("{host}: ")).unwrap_or_default();
+            self.context.report.warn(format!("{place}{}; {}", problem.message, problem.help));
+        }
+        Ok(())
+    }
+
+    async fn await_health(&self) -> Result<()> {
+        let are_warnings = |problems: &[Problem]| problems.iter().all(Problem::is_warning);
+        let observed = self.observe_again_if(|problems| !are_warnings(problems)).await?;
+        let failure = Error::failed(ErrorId::Unhealthy, "the cluster is not healthy");
+        // Waiting is of no use, because nobody is going to promote a learner that the plan has left alone.
+        if observed.learner().is_some() {
+            return Err(wait::with_diagnosis(self.apply, failure, observed).await);
+        }
+        let is_healthy = |observed: &Observed| are_warnings(&diagnose(self.context.cluster, observed));
+        wait::until(self.apply, None, failure, observed, is_healthy, |_, _| true).await
+    }
+
+    /// Returns the last observation, or a new one if the last shows problems that the steps since may have cured.
+    async fn observe_again_if(&self, are_serious: impl Fn(&[Problem]) -> bool) -> Result<Observed> {
+        let last = self.apply.observer.last();
+        let is_in_doubt = self.executor.has_changed() && are_serious(&diagnose(self.context.cluster, &last));
+        if is_in_doubt { self.apply.observer.observe().await } else { Ok(last) }
+    }
+}
+
+fn describe(plan: &Plan) -> String {
+    if plan.is_empty() {
+        return "Nothing to change.".into();
+    }
+    let row =
+        |step: &Step| vec![String::new(), step.host().map_or("cluster".into(), HostName::to_string), step.to_string()];
+    let more = if plan.continues { "\nThe rest is planned once these steps are done." } else { "" };
+    format!("Plan:\n{}{more}", table(&plan.steps().map(row).collect::<Vec<_>>()))
+}

@@ -1,0 +1,52 @@
+//! `quorate up`.
+
+use crate::{
+    ca, clients,
+    handoff::{self, Handoff},
+    members::{self, Repair},
+    plan::{Draft, Refusal},
+};
+
+/// Plans a new cluster, or the rest of one whose creation was interrupted.
+pub fn create(draft: &mut Draft, handoff: &mut Handoff, fresh_token: &str) -> Result<(), Refusal> {
+    let hosts = draft.cluster.etcd_host_names();
+    ca::require_our_ca(draft, &[])?;
+    members::require_fit(draft, &hosts)?;
+    members::choose_initial_members(draft, &hosts, fresh_token)?;
+    ca::create_for_new_cluster(draft)?;
+    clients::renew_admin_certificate(draft)?;
+    members::bootstrap(draft, &hosts)?;
+    clients::set_initial_auth(draft)?;
+    members::record_membership(draft)?;
+    handoff::install(draft, handoff)
+}
+
+/// Brings a cluster that exists in line with the inventory.
+pub fn reconcile(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
+    ca::require_our_ca(draft, &[])?;
+    members::require_some_data(draft)?;
+    members::require_same_identities(draft)?;
+    clients::renew_admin_certificate(draft)?;
+    if members::repair(draft)? == Repair::Planned {
+        return draft.plan_again_afterwards();
+    }
+    members::require_quorum(draft)?;
+    members::require_no_lost_data(draft)?;
+    let missing = members::missing_voters(draft);
+    members::require_fit(draft, &missing)?;
+    warn_of_other_version(draft);
+    members::reconfigure_one_at_a_time(draft)?;
+    clients::reconcile_auth(draft)?;
+    members::join_one_at_a_time(draft, &missing)?;
+    members::record_membership(draft)?;
+    handoff::install(draft, handoff)
+}
+
+/// `up` never changes a version, so it names the command that does.
+fn warn_of_other_version(draft: &mut Draft) {
+    if let (Some(wanted), Some(running)) = (draft.cluster.etcd.version, draft.predicted.version())
+        && wanted != running
+    {
+        draft.warn(format!("the cluster runs etcd {running} and the inventory names {wanted}: run `quorate upgrade`"));
+    }
+}

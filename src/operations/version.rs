@@ -1,0 +1,40 @@
+//! Which version of etcd a command works with. Finding out may mean reading the source, so it is done before planning.
+
+use super::Intent;
+use crate::{
+    error::{Error, ErrorId, Result},
+    etcd::Version,
+    inventory::Cluster,
+    observe::Observed,
+};
+
+pub(super) async fn for_intent(cluster: &Cluster, observed: &Observed, intent: &Intent) -> Result<Version> {
+    match (intent, cluster.etcd.version) {
+        // A restore starts every member anew, so it is also the way back from an upgrade.
+        (Intent::Upgrade | Intent::Restore(_), Some(version)) => Ok(version),
+        (Intent::Upgrade, None) => to_upgrade_to(cluster).await,
+        // These install nothing, and must work without the source.
+        (Intent::FinishRestore | Intent::AbandonRestore | Intent::ResetAll { .. } | Intent::ResetHosts(_), _) => {
+            Ok(observed.version().unwrap_or(Version::DEFAULT))
+        }
+        _ => to_install(cluster, observed).await,
+    }
+}
+
+/// A cluster keeps its version. A new cluster gets the inventory's version, or else the one that an interrupted
+/// creation has installed, or else the source's.
+pub async fn to_install(cluster: &Cluster, observed: &Observed) -> Result<Version> {
+    let (running, wanted) = (observed.version(), cluster.etcd.version);
+    match if observed.is_bootstrapped() { running.or(wanted) } else { wanted.or(running) } {
+        Some(version) => Ok(version),
+        None => Ok(cluster.etcd.source.version().await?.unwrap_or(Version::DEFAULT)),
+    }
+}
+
+/// The default version is never used here, so a newer quorate does not bring an upgrade that nobody asked for.
+async fn to_upgrade_to(cluster: &Cluster) -> Result<Version> {
+    cluster.etcd.source.version().await?.ok_or_else(|| {
+        Error::usage(ErrorId::NoVersion, "the inventory names no version to upgrade to")
+            .help("set etcd.version in the inventory")
+    })
+}
