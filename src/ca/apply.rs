@@ -11,7 +11,7 @@ use crate::{
     observe::Observer,
     pki::{CaId, Certificate, TrustDomain},
     report::{duration, list},
-    state::Unready,
+    state::OwnCaError,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -43,12 +43,12 @@ fn find_on_members(observer: &Observer<'_>, domain: TrustDomain, cas: &[CaId]) -
 }
 
 /// Waits up to `pki.wait` for the operator's own CA, and then observes the cluster again.
-pub async fn await_own_ca(apply: &Apply<'_>, mut unready: Unready) -> Result<()> {
+pub async fn await_own_ca(apply: &Apply<'_>, mut error: OwnCaError) -> Result<()> {
     let (limit, began) = (apply.observer.cluster.pki.wait, Instant::now());
     let (mut announced, mut last_missing) = (Vec::new(), None::<Instant>);
     loop {
-        match &unready {
-            Unready::Missing(files) if began.elapsed() < limit => {
+        match &error {
+            OwnCaError::Missing(files) if began.elapsed() < limit => {
                 if *files != announced {
                     let names = list(files.iter().map(|file| file.display()));
                     apply.report.phase(format!("wait up to {} for your CA: {names}", duration(limit)));
@@ -56,16 +56,16 @@ pub async fn await_own_ca(apply: &Apply<'_>, mut unready: Unready) -> Result<()>
                 }
                 last_missing = Some(Instant::now());
             }
-            Unready::Missing(_) if !limit.is_zero() => {
-                let error = Error::from(unready).help("put your CA's files in place, and run the same command again");
-                return Err(error.detail("pki.wait", format!("waited {}", duration(limit))));
+            OwnCaError::Missing(_) if !limit.is_zero() => {
+                let missing = Error::from(error).help("put your CA's files in place, and run the same command again");
+                return Err(missing.detail("pki.wait", format!("waited {}", duration(limit))));
             }
-            Unready::Unusable(_) if last_missing.is_some_and(|then| then.elapsed() < WRITE_TIME) => {}
-            Unready::Missing(_) | Unready::Unusable(_) => return Err(unready.into()),
+            OwnCaError::Unusable(_) if last_missing.is_some_and(|then| then.elapsed() < WRITE_TIME) => {}
+            OwnCaError::Missing(_) | OwnCaError::Unusable(_) => return Err(error.into()),
         }
         tokio::time::sleep(POLL_INTERVAL).await;
         match apply.observer.keyring.keys()?.own {
-            Some(Err(still_unready)) => unready = still_unready,
+            Some(Err(still_failing)) => error = still_failing,
             Some(Ok(_)) | None => return apply.observer.observe().await.map(drop),
         }
     }

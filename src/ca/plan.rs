@@ -19,7 +19,7 @@ pub fn create_missing(draft: &mut Draft) -> Result<(), Refusal> {
 pub fn create_for_new_cluster(draft: &mut Draft) -> Result<(), Refusal> {
     let (keys, is_unused) = (&draft.predicted.keys, draft.predicted.our_machines().next().is_none());
     let is_needed =
-        |domain: &TrustDomain| keys.trusted.get(*domain).is_empty() || is_unused && keys.is_superseded(*domain);
+        |domain: &TrustDomain| keys.trusted.get(*domain).is_empty() || is_unused && keys.differs_from_own_ca(*domain);
     draft.push_together(TrustDomain::BOTH.into_iter().filter(is_needed).map(CaStep::Create).collect::<Vec<_>>())
 }
 
@@ -39,9 +39,9 @@ pub fn why_cannot_sign(observed: &Observed, domain: TrustDomain) -> Refusal {
         CaRefusal::Distrusted(distrusting).into()
     } else if *keys.expired.get(domain) {
         CaRefusal::Expired(domain).into()
-    } else if let (TrustDomain::Client, Some(Err(unready))) = (domain, &keys.own) {
-        Refusal::OwnCaNotReady(unready.clone())
-    } else if keys.is_superseded(domain) {
+    } else if let (TrustDomain::Client, Some(Err(error))) = (domain, &keys.own) {
+        Refusal::OwnCaNotReady(error.clone())
+    } else if keys.differs_from_own_ca(domain) {
         CaRefusal::Changed.into()
     } else {
         CaRefusal::NoKey(domain).into()
@@ -63,7 +63,7 @@ fn distrusting_members(observed: &Observed, domain: TrustDomain) -> Vec<HostName
 /// Requires that the operator's own CA can be used, if the inventory names one.
 pub fn require_own_ca_ready(draft: &Draft) -> Result<(), Refusal> {
     match &draft.predicted.keys.own {
-        Some(Err(unready)) => Err(Refusal::OwnCaNotReady(unready.clone())),
+        Some(Err(error)) => Err(Refusal::OwnCaNotReady(error.clone())),
         Some(Ok(_)) | None => Ok(()),
     }
 }

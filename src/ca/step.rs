@@ -52,9 +52,9 @@ impl Action for CaStep {
                 *keys.trusted.get_mut(domain) = [CaId::default()].into();
             }
             Self::Import { domain, ref cas } => {
-                let at_hand = [keys.wanted(domain), keys.signer.get(domain).as_ref(), keys.next.get(domain).as_ref()];
+                let at_hand = [keys.own_ca(domain), keys.signer.get(domain).as_ref(), keys.next.get(domain).as_ref()];
                 let signer = cas.first().filter(|first| at_hand.contains(&Some(first))).cloned();
-                let next = keys.wanted(domain).or(keys.next.get(domain).as_ref());
+                let next = keys.own_ca(domain).or(keys.next.get(domain).as_ref());
                 *keys.next.get_mut(domain) = cas.iter().skip(1).find(|ca| Some(*ca) == next).cloned();
                 *keys.signer.get_mut(domain) = signer;
                 *keys.trusted.get_mut(domain) = cas.iter().cloned().collect();
@@ -62,7 +62,7 @@ impl Action for CaStep {
             Self::Propose(domain) => {
                 // The new CA does not exist yet, so any id that no other CA has stands in for it.
                 let stand_in = || CaId(keys.trusted.get(domain).iter().map(|ca| format!("after {}", ca.0)).collect());
-                let next = keys.wanted(domain).cloned().unwrap_or_else(stand_in);
+                let next = keys.own_ca(domain).cloned().unwrap_or_else(stand_in);
                 keys.trusted.get_mut(domain).insert(next.clone());
                 *keys.next.get_mut(domain) = Some(next);
             }

@@ -11,7 +11,7 @@ use crate::{
     inventory::{Cluster, Role, advice},
     observe::HostSelection,
     operations::{LockHolder, version},
-    preflight::{self, Finding, Fixed, Run, Status},
+    preflight::{self, Finding, PlannedFixes, Run, Status},
     report::{Report, count},
 };
 
@@ -48,7 +48,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     report.print(format!("\n{all}: {passed} passed, {skipped} skipped, {warned} warned, {failed} failed"));
     // For people, the report has just said it all.
     let brief = |error| if options.json { error } else { Error { details: vec![], ..error } };
-    preflight::verdict(&findings).map_err(brief)
+    preflight::require_no_failures(&findings).map_err(brief)
 }
 
 async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> Result<Vec<Finding>> {
@@ -59,10 +59,10 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
         let error = Error::usage(ErrorId::Usage, format!("--limit: there is no host {unknown}"));
         return Err(error.help(advice(unknown.as_str(), &names)));
     }
-    let is_judged = |name: &HostName| arguments.limit.is_empty() || arguments.limit.contains(name);
-    let judged: BTreeSet<HostName> = cluster.hosts.iter().map(|host| host.name.clone()).filter(is_judged).collect();
+    let is_selected = |name: &HostName| arguments.limit.is_empty() || arguments.limit.contains(name);
+    let selected: BTreeSet<HostName> = cluster.hosts.iter().map(|host| host.name.clone()).filter(is_selected).collect();
     let control_plane = cluster.hosts_with(Role::ControlPlane).map(|host| &host.name);
-    let selection = HostSelection::with_handoff().and(judged.iter().chain(control_plane).cloned().collect());
+    let selection = HostSelection::with_handoff().and(selected.iter().chain(control_plane).cloned().collect());
 
     if arguments.fix {
         report.set_unchanged();
@@ -70,11 +70,11 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
     let holder = (arguments.fix && !options.dry_run).then(|| LockHolder::new("preflight --fix")).transpose()?;
     let observer = options.context(&cluster, report).connect(&selection, holder.as_ref()).await?;
     let version = version::to_install(&cluster, &observer.last()).await?;
-    let run = Run { observer: &observer, report, judged, version, dry_run: options.dry_run };
+    let run = Run { observer: &observer, report, selected, version, dry_run: options.dry_run };
     if !arguments.fix {
-        return run.examine().await;
+        return run.check().await;
     }
-    let mut fixed = Fixed::default();
+    let mut fixed = PlannedFixes::default();
     let findings = run.fix(&mut fixed).await;
     if holder.is_some() && fixed.steps().count() > 0 {
         observer.fleet.log_to(observer.keyring.folder.new_log("preflight")?);
@@ -90,5 +90,5 @@ async fn on_this_machine(arguments: &Arguments, options: &Options) -> Result<Vec
     let mut cluster = Cluster::of_one_host(name, roles);
     cluster.preflight.ignore.clone_from(&options.ignore);
     preflight::require_known_ignores(&cluster)?;
-    preflight::local::examine(&cluster).await
+    preflight::local::check(&cluster).await
 }

@@ -48,7 +48,7 @@ pub async fn add_certificate_to_change(
 ) -> Result<()> {
     let [_, cert, key] = role.paths();
     let files = apply.observer.fleet.host(host)?.files([cert, key]).await?;
-    let current = files.get(cert).zip(files.get(key).filter(|key| key.is_roots_alone()));
+    let current = files.get(cert).zip(files.get(key).filter(|key| key.is_private_to_root()));
     let issued = issue_certificate(apply, role, current.map(|(cert, key)| (&*cert.content, &*key.content)))?;
     change.file(File::private(key, "root", issued.key.expose())).file(File::public(cert, issued.cert));
     Ok(())

@@ -29,7 +29,7 @@ impl ClientCertificate {
     pub fn on_host(role: ClientRole, files: &Files, our_cas: &[Certificate]) -> Self {
         let [ca, cert, key] = role.paths();
         let text = |path: &str| files.get(path).map_or("", |file| &file.content);
-        let key = files.get(key).filter(|key| key.is_roots_alone()).map(|key| key.content.as_str());
+        let key = files.get(key).filter(|key| key.is_private_to_root()).map(|key| key.content.as_str());
         Self::parse(text(ca), text(cert), key, our_cas)
     }
 
@@ -43,6 +43,6 @@ impl ClientCertificate {
     }
 
     pub fn predict_reissue(&mut self, role: ClientRole, cluster: &Observed) {
-        self.leaf = Some(Leaf::expected(&role.request(), cluster.keys.signer.client.clone(), cluster.now));
+        self.leaf = Some(Leaf::predicted(&role.request(), cluster.keys.signer.client.clone(), cluster.now));
     }
 }

@@ -42,7 +42,7 @@ impl Action for ClientStep {
         match self {
             Self::IssueAdmin => {
                 let issuer = cluster.keys.signer.client.clone();
-                cluster.keys.admin = Some(Leaf::expected(&Keyring::admin_request(), issuer, cluster.now));
+                cluster.keys.admin = Some(Leaf::predicted(&Keyring::admin_request(), issuer, cluster.now));
             }
             Self::WriteFiles(_) => {}
             Self::Grant(users) => cluster.auth.get_or_insert_default().grant(users),

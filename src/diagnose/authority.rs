@@ -26,7 +26,7 @@ fn rotation(observed: &Observed) -> Option<Finding> {
     };
     let (id, message, help) = if any(&|domain| keys.next.get(domain).is_some()) {
         (ProblemId::Rotation, "a rotation of the CAs was cut short", "run `quorate certs rotate-ca`")
-    } else if keys.is_superseded(TrustDomain::Client) && !keys.trusted.client.is_empty() {
+    } else if keys.differs_from_own_ca(TrustDomain::Client) && !keys.trusted.client.is_empty() {
         (
             ProblemId::CaChanged,
             "pki.ca_cert is not the CA that the cluster is under",

@@ -74,7 +74,7 @@ pub fn expiry_warning(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64
     };
     let help =
         if leaf.extendable { "run `quorate certs renew`" } else { "its CA ends too: run `quorate certs rotate-ca`" };
-    leaf.ends_soon(now).then(|| Problem::warning(ProblemId::CertificateExpiry, host, message, help))
+    leaf.expires_soon(now).then(|| Problem::warning(ProblemId::CertificateExpiry, host, message, help))
 }
 
 /// Members that the inventory does not list, and hosts that are no members.

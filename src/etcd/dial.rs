@@ -51,7 +51,7 @@ impl Dial {
 
     /// Checks that the member answers a request over `stream`, an open TCP connection. Only an answer shows that the
     /// member accepted our certificate, because in TLS 1.3 the client's handshake ends before the server checks it.
-    pub async fn knock(&self, stream: Stream) -> io::Result<()> {
+    pub async fn check_responds(&self, stream: Stream) -> io::Result<()> {
         self.request(stream, "/version").await?.read_u8().await.map(drop)
     }
 

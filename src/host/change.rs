@@ -32,7 +32,7 @@ fn push<const N: usize>(list: &mut Vec<String>, words: [&str; N]) {
 }
 
 impl Change {
-    /// Keeps each file that is replaced after this call as `PATH.previous`, until `put_back` or `drop_previous`.
+    /// Keeps each file that is replaced after this call as `PATH.previous`, until `restore_previous` or `drop_previous`.
     pub fn keep_previous(&mut self) -> &mut Self {
         self.keep_previous = true;
         self
@@ -89,7 +89,7 @@ impl Change {
     }
 
     /// Sets the owner and mode of `path` if it exists. For a folder, the owner is also set on everything inside.
-    pub fn own(&mut self, path: &str, owner: &str, mode: u32) -> &mut Self {
+    pub fn set_owner_and_mode(&mut self, path: &str, owner: &str, mode: u32) -> &mut Self {
         self.add_action(["own", path, owner, &format!("{mode:o}")])
     }
 
@@ -99,7 +99,7 @@ impl Change {
     }
 
     /// Restores `path` from the copy that `keep_previous` kept, if there is one.
-    pub fn put_back(&mut self, path: &str) -> &mut Self {
+    pub fn restore_previous(&mut self, path: &str) -> &mut Self {
         self.add_action(["put-back", path])
     }
 
@@ -150,7 +150,7 @@ impl Change {
 
     /// Starts the unit and waits up to two seconds for it to be ready or to fail. Waiting on the host is faster than
     /// polling from the controller.
-    pub fn start_and_linger(&mut self, unit: &str) -> &mut Self {
+    pub fn start_and_wait_briefly(&mut self, unit: &str) -> &mut Self {
         self.sync().add_action(["start-and-linger", unit])
     }
 
@@ -159,7 +159,7 @@ impl Change {
     }
 
     /// Waits up to about a second for `path` to exist, and then continues either way.
-    pub fn linger_for(&mut self, path: &str) -> &mut Self {
+    pub fn wait_briefly_for(&mut self, path: &str) -> &mut Self {
         self.add_action(["await", path])
     }
 

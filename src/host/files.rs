@@ -26,7 +26,7 @@ impl File {
     }
 
     /// Returns whether root owns the file and no one else has access to it.
-    pub fn is_roots_alone(&self) -> bool {
+    pub fn is_private_to_root(&self) -> bool {
         self.owner == "root" && self.mode & 0o077 == 0
     }
 }

@@ -144,7 +144,7 @@ fn files_written(cluster: &mut Observed, host: &HostName, update: &Update) {
         etcd.trusted.get_mut(domain).clone_from(keys.trusted.get(domain));
     }
     for (domain, request) in &update.leaves {
-        *etcd.leaves.get_mut(*domain) = Some(Leaf::expected(request, keys.signer.get(*domain).clone(), *now));
+        *etcd.leaves.get_mut(*domain) = Some(Leaf::predicted(request, keys.signer.get(*domain).clone(), *now));
     }
 }
 

@@ -30,7 +30,7 @@ pub enum Origin {
 pub struct Arrival {
     /// What the address that SSH dialled resolves to.
     pub dialled: Vec<IpAddr>,
-    pub arrived_on: Option<IpAddr>,
+    pub server_address: Option<IpAddr>,
 }
 
 impl Addressing {
@@ -45,7 +45,7 @@ impl Addressing {
             (in_use.map(|settings| settings.ip).filter(usable), Origin::InUse),
             (arrival.dialled.iter().copied().find(usable), Origin::SshAddress),
             (toward_members.map(|(ip, _)| ip), Origin::RouteToMembers),
-            (arrival.arrived_on.filter(usable), Origin::SshArrival),
+            (arrival.server_address.filter(usable), Origin::SshArrival),
             (facts.default_source.filter(usable), Origin::DefaultRoute),
         ];
         let (ip, origin) = candidates.into_iter().find_map(|(ip, origin)| Some((ip?, origin)))?;
@@ -91,8 +91,8 @@ mod tests {
             default_source: Some(ip(4)),
             ..Facts::default()
         };
-        let chosen = |facts: &Facts, dialled, arrived_on| {
-            let arrival = Arrival { dialled: vec![dialled], arrived_on: Some(arrived_on) };
+        let chosen = |facts: &Facts, dialled, server_address| {
+            let arrival = Arrival { dialled: vec![dialled], server_address: Some(server_address) };
             Addressing::choose(&host, facts, &arrival, None).map(|chosen| chosen.ip)
         };
         assert_eq!(chosen(&facts, ip(1), ip(3)), Some(ip(1)));

@@ -198,7 +198,7 @@ impl<'a> Observer<'a> {
         };
         let (facts, etcd, dialled) = futures::join!(facts, etcd, dialled);
         let (facts, etcd) = (facts?, etcd?);
-        let arrival = Arrival { dialled, arrived_on: host.session.arrived_on() };
+        let arrival = Arrival { dialled, server_address: host.session.server_address() };
         let in_use = etcd.config.as_ref().filter(|_| etcd.generation().is_some()).map(|config| &config.settings);
         let addressing = wanted.and_then(|wanted| Addressing::choose(wanted, &facts, &arrival, in_use));
         Ok(Machine { facts, addressing, etcd })
@@ -239,7 +239,7 @@ impl<'a> Observer<'a> {
         let dialled =
             session.map_or(wanted.target().address, |session| session.address().into()).parse::<IpAddr>().ok();
         let guesses =
-            [wanted.ip, dialled.filter(|ip| !ip.is_loopback()), session.and_then(|session| session.arrived_on())];
+            [wanted.ip, dialled.filter(|ip| !ip.is_loopback()), session.and_then(|session| session.server_address())];
         wanted.advertise.clone().or(guesses.into_iter().flatten().next().map(Address::from))
     }
 

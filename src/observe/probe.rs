@@ -149,7 +149,7 @@ impl Observer<'_> {
         };
         let dial = Dial { from: session, to: address.clone(), port, name: address, tls };
         // A member that is still loading its data accepts connections and leaves them waiting.
-        let error = tokio::time::timeout(CONNECT_TIME, dial.knock(stream)).await.ok()?.err()?;
+        let error = tokio::time::timeout(CONNECT_TIME, dial.check_responds(stream)).await.ok()?.err()?;
         // The controller's clock judged the validity period here, and that clock does not matter between members.
         (!is_outside_validity_period(&error)).then(|| match error.kind() {
             io::ErrorKind::InvalidData => LinkFault::Tls(error.to_string()),

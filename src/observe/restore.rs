@@ -6,7 +6,7 @@ use crate::{
     etcd::{ClusterGeneration, Restoring, layout},
     host::{Files, Host, HostName},
     ssh::Script,
-    state::{KnownMember, Lost},
+    state::{KnownMember, LostMember},
 };
 
 /// One host's part in a restore.
@@ -80,11 +80,11 @@ impl Observed {
     }
 
     /// The members of earlier generations that nobody has seen retired, and whose place no member has taken.
-    pub fn lost(&self) -> Vec<Lost> {
+    pub fn lost(&self) -> Vec<LostMember> {
         let Some(record) = &self.record else { return Vec::new() };
         let has_ended = self.generation.as_ref() != Some(&record.generation);
-        let lost = |member: &KnownMember| Lost { member: member.clone(), generation: record.generation.clone() };
-        let is_at_large = |Lost { member, generation }: &Lost| {
+        let lost = |member: &KnownMember| LostMember { member: member.clone(), generation: record.generation.clone() };
+        let is_at_large = |LostMember { member, generation }: &LostMember| {
             self.member_on(&member.host).or(self.member_at(&member.peer_url)).is_none()
                 && self.machine(&member.host).is_none_or(|machine| machine.etcd.generation() == Some(generation))
         };

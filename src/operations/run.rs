@@ -72,7 +72,7 @@ struct Run<'a> {
     apply: &'a Apply<'a>,
     executor: Executor<'a>,
     steps: Vec<Step>,
-    fixed: preflight::Fixed,
+    fixed: preflight::PlannedFixes,
     handoff: Handoff,
 }
 
@@ -109,8 +109,8 @@ impl Run<'_> {
         let version = version::for_intent(cluster, &observer.last(), intent).await?;
         let inputs = PlanInputs { version, fresh_token: random::hex::<16>()? };
         let mut plan = self.plan(intent, &inputs).await?;
-        if let (Err(Refusal::OwnCaNotReady(unready)), false) = (&plan, dry_run) {
-            ca::await_own_ca(self.apply, unready.clone()).await?;
+        if let (Err(Refusal::OwnCaNotReady(error)), false) = (&plan, dry_run) {
+            ca::await_own_ca(self.apply, error.clone()).await?;
             plan = self.plan(intent, &inputs).await?;
         }
         let blocking = match &plan {

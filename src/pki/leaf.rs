@@ -49,7 +49,7 @@ impl Leaf {
     }
 
     /// Predicts the certificate that would be issued now for `request`.
-    pub fn expected(request: &Request, issuer: Option<CaId>, now: i64) -> Self {
+    pub fn predicted(request: &Request, issuer: Option<CaId>, now: i64) -> Self {
         Self {
             name: request.common_name.clone(),
             sans: request.sans.clone(),
@@ -75,11 +75,11 @@ impl Leaf {
         flaws.into_iter().find_map(|(holds, flaw)| holds.then_some(flaw))
     }
 
-    pub fn ends_soon(&self, now: i64) -> bool {
+    pub fn expires_soon(&self, now: i64) -> bool {
         self.not_after - now < RENEW_BEFORE
     }
 
     pub fn is_due(&self, now: i64) -> bool {
-        self.ends_soon(now) && self.extendable
+        self.expires_soon(now) && self.extendable
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     error::{Error, ErrorId},
     gate::GateRefusal,
     host::HostName,
-    state::Unready,
+    state::OwnCaError,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum Refusal {
         why: Unfitness,
     },
     /// The operator's own CA is not there or not usable. The run may wait for it.
-    OwnCaNotReady(Unready),
+    OwnCaNotReady(OwnCaError),
     /// A certificate is needed, and no CA that the members trust can sign it.
     CannotSign(Box<Error>),
     Other(Box<Error>),
@@ -72,7 +72,7 @@ impl From<Refusal> for Error {
             Refusal::Unfit { host, why, .. } => {
                 Self::preflight(why.id, format!("nothing can be installed on {host}: {}", why.reason))
             }
-            Refusal::OwnCaNotReady(unready) => unready.into(),
+            Refusal::OwnCaNotReady(error) => error.into(),
             Refusal::Unhealthy(error) | Refusal::CannotSign(error) | Refusal::Other(error) => *error,
         }
     }

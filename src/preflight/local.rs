@@ -20,7 +20,7 @@ use crate::{
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Checks this machine, which must be the only host of `cluster`.
-pub async fn examine(cluster: &Cluster) -> Result<Vec<Finding>> {
+pub async fn check(cluster: &Cluster) -> Result<Vec<Finding>> {
     let names: BTreeSet<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
     let etcd = if cluster.hosts_with(Role::Etcd).count() > 0 { installation(cluster) } else { Installation::default() };
     let generation = etcd.generation().cloned();

@@ -29,7 +29,7 @@ use finding::{Blockage, FlowEnd};
 pub use finding::{Finding, Status};
 pub use id::CheckId;
 use message::Message;
-pub use run::{Fixed, Run};
+pub use run::{PlannedFixes, Run};
 pub use wording::report as describe;
 
 use crate::{
@@ -53,11 +53,11 @@ pub struct Scope {
 
 /// Runs the checks for a plan, and fails with every problem of the blocking hosts at once. The fixes are recorded in
 /// `fixed`, even when this function fails.
-pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fixed: &mut Fixed) -> Result<()> {
-    let mut judged = scope.blocking.clone();
-    judged.extend(observer.cluster.hosts.iter().filter(|_| scope.fix).map(|host| host.name.clone()));
-    let run = Run { observer, report, judged, version: scope.version, dry_run: scope.dry_run };
-    let mut findings = if scope.fix { run.fix(fixed).await? } else { run.examine().await? };
+pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fixed: &mut PlannedFixes) -> Result<()> {
+    let mut selected = scope.blocking.clone();
+    selected.extend(observer.cluster.hosts.iter().filter(|_| scope.fix).map(|host| host.name.clone()));
+    let run = Run { observer, report, selected, version: scope.version, dry_run: scope.dry_run };
+    let mut findings = if scope.fix { run.fix(fixed).await? } else { run.check().await? };
     let observed = observer.last();
     findings.iter_mut().for_each(|finding| skip_flow_of_down_member(finding, &observed));
     report.set("checks", &findings);
@@ -77,7 +77,7 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
     }
     wording::warnings(&findings).iter().for_each(|warning| report.warn(warning));
     grid::grids(findings.iter().filter(|it| it.status == Status::Fail)).iter().for_each(|grid| report.note(grid));
-    verdict(&findings)
+    require_no_failures(&findings)
 }
 
 /// Turns a failed flow to or from a member that is down into a skip. The plan may be about to repair that very member,
@@ -95,7 +95,7 @@ fn skip_flow_of_down_member(finding: &mut Finding, observed: &Observed) {
 }
 
 /// Fails with an error that names every failed check, if any check failed.
-pub fn verdict(findings: &[Finding]) -> Result<()> {
+pub fn require_no_failures(findings: &[Finding]) -> Result<()> {
     let failures: Vec<&Finding> = findings.iter().filter(|finding| finding.status == Status::Fail).collect();
     if failures.is_empty() { Ok(()) } else { Err(wording::error(&failures)) }
 }

@@ -24,19 +24,19 @@ pub struct Run<'a> {
     pub observer: &'a Observer<'a>,
     pub report: &'a Report,
     /// The hosts to check and to fix. The other hosts serve only as the far ends of flows.
-    pub judged: BTreeSet<HostName>,
+    pub selected: BTreeSet<HostName>,
     pub version: Version,
     pub dry_run: bool,
 }
 
 /// The fixes that a run has planned.
 #[derive(Default)]
-pub struct Fixed {
+pub struct PlannedFixes {
     /// Each fix, with its host and the check that asked for it.
     planned: Vec<(HostName, CheckId, Fix)>,
 }
 
-impl Fixed {
+impl PlannedFixes {
     pub fn steps(&self) -> impl Iterator<Item = (Option<&str>, String)> {
         self.planned.iter().map(|(host, _, fix)| (Some(host.as_str()), fix.to_string()))
     }
@@ -56,11 +56,11 @@ impl Fixed {
 
 impl Run<'_> {
     /// Runs every check. No file or process stays behind on any host.
-    pub async fn examine(&self) -> Result<Vec<Finding>> {
+    pub async fn check(&self) -> Result<Vec<Finding>> {
         self.report.phase("check the hosts");
         let Observer { cluster, fleet, keyring, .. } = self.observer;
         let observed = self.observer.last();
-        let mut evidence = Evidence::new(cluster, &observed, self.version, &self.judged)?;
+        let mut evidence = Evidence::new(cluster, &observed, self.version, &self.selected)?;
         survey::survey_all(fleet, &mut evidence).await;
         evidence.flows = flows::probe(fleet, &evidence, flows::plan(&evidence)).await?;
         let mut findings = checks::run_all(&evidence);
@@ -70,10 +70,10 @@ impl Run<'_> {
     }
 
     /// Applies the fixes, and returns the findings of a second round of checks. A dry run only shows the fixes.
-    pub async fn fix(&self, fixed: &mut Fixed) -> Result<Vec<Finding>> {
-        let findings = self.examine().await?;
+    pub async fn fix(&self, fixed: &mut PlannedFixes) -> Result<Vec<Finding>> {
+        let findings = self.check().await?;
         let planned = findings.iter().filter_map(|it| Some((it.host.clone()?, it.id, it.fix.clone()?)));
-        fixed.planned = planned.filter(|(host, ..)| self.judged.contains(host)).collect();
+        fixed.planned = planned.filter(|(host, ..)| self.selected.contains(host)).collect();
         self.report.set("checks", &findings);
         self.report.set_steps(fixed.steps());
         if self.dry_run {
@@ -84,9 +84,9 @@ impl Run<'_> {
         }
         self.report.note(fixed.describe());
         self.report.set_changed();
-        let failed: Vec<_> = join_all(self.judged.iter().map(|host| self.apply(host, fixed))).await.concat();
+        let failed: Vec<_> = join_all(self.selected.iter().map(|host| self.apply(host, fixed))).await.concat();
 
-        let mut findings = self.examine().await?;
+        let mut findings = self.check().await?;
         let is_being_set = |finding: &Finding| {
             let has_started = |host| fixed.planned.iter().any(|(own, id, _)| own == host && *id == CheckId::TimeSync);
             finding.id == CheckId::Clock
@@ -97,7 +97,7 @@ impl Run<'_> {
         for _ in 0..polls {
             if findings.iter().any(is_being_set) {
                 tokio::time::sleep(pause).await;
-                findings = self.examine().await?;
+                findings = self.check().await?;
             }
         }
         // A failed fix is only a warning. If the problem remains, its check has just reported it again.
@@ -110,7 +110,7 @@ impl Run<'_> {
     }
 
     /// Applies the fixes of one host, and returns those that failed. A failure does not stop the remaining fixes.
-    async fn apply<'h>(&self, name: &'h HostName, fixed: &Fixed) -> Vec<(&'h HostName, CheckId, Error)> {
+    async fn apply<'h>(&self, name: &'h HostName, fixed: &PlannedFixes) -> Vec<(&'h HostName, CheckId, Error)> {
         let mut failed = Vec::new();
         for (_, id, fix) in fixed.planned.iter().filter(|(host, ..)| host == name) {
             let report_event = |event| self.report.event(Some(name.as_str()), event, fix.to_string());

@@ -187,7 +187,7 @@ impl Shared {
         Ok(Session(Arc::new(SessionState {
             name: name.clone(),
             address: connection.as_ref().map_or(address.as_str(), |connection| connection.host()).into(),
-            arrived_on: root.arrived_on,
+            server_address: root.server_address,
             command_line,
             shell: Shell::start(root.stream, connection.clone())?,
             connection,

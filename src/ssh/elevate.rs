@@ -21,7 +21,7 @@ const MAX_LOGIN_OUTPUT: usize = 1 << 20;
 /// A root `sh` that is about to evaluate one line.
 pub struct RootShell {
     pub stream: Stream,
-    pub arrived_on: Option<IpAddr>,
+    pub server_address: Option<IpAddr>,
     pub sudo: bool,
     /// Whether the operator would need `ssh -t` to run sudo on this host.
     pub terminal: bool,
@@ -70,8 +70,8 @@ impl Elevation<'_> {
                 .help("the account needs a shell, a password that has not expired, and no forced command")
                 .into());
         };
-        let (sudo, arrived_on) = match marker {
-            Marker::LoggedIn { is_root, arrived_on } => (!is_root, arrived_on),
+        let (sudo, server_address) = match marker {
+            Marker::LoggedIn { is_root, server_address } => (!is_root, server_address),
             Marker::PasswordPrompt | Marker::Ready => (true, None),
         };
 
@@ -82,7 +82,7 @@ impl Elevation<'_> {
                 (Some(Marker::Ready), sent) => {
                     let terminal = terminal || sent.is_some();
                     sent.into_iter().for_each(Attempt::accepted);
-                    return Ok(RootShell { stream: reader.stream, arrived_on, sudo, terminal });
+                    return Ok(RootShell { stream: reader.stream, server_address, sudo, terminal });
                 }
                 (Some(_), Some(sent)) => return Err(sent.refused().into()),
                 (Some(_), None) => {
@@ -177,8 +177,8 @@ fn local(line: &str) -> io::Result<Stream> {
 
 /// What the login command prints, as `TOKEN<...>`, to say how far it has come.
 enum Marker {
-    /// The login shell has started the command. `arrived_on` is the host's own address in the SSH connection.
-    LoggedIn { is_root: bool, arrived_on: Option<IpAddr> },
+    /// The login shell has started the command. `server_address` is the host's own address in the SSH connection.
+    LoggedIn { is_root: bool, server_address: Option<IpAddr> },
     /// sudo waits for the password.
     PasswordPrompt,
     /// The root shell waits for its first line.
@@ -193,8 +193,8 @@ impl Marker {
             // The remaining form is `from UID CLIENT_ADDRESS CLIENT_PORT SERVER_ADDRESS SERVER_PORT`.
             _ => {
                 let address = text.split(' ').nth(4).and_then(|address| address.split('%').next()?.parse().ok());
-                let arrived_on = address.map(|address: IpAddr| address.to_canonical());
-                Self::LoggedIn { is_root: text.split(' ').nth(1) == Some("0"), arrived_on }
+                let server_address = address.map(|address: IpAddr| address.to_canonical());
+                Self::LoggedIn { is_root: text.split(' ').nth(1) == Some("0"), server_address }
             }
         }
     }

@@ -31,7 +31,7 @@ pub struct Session(pub(super) Arc<SessionState>);
 pub(super) struct SessionState {
     pub name: String,
     pub address: String,
-    pub arrived_on: Option<IpAddr>,
+    pub server_address: Option<IpAddr>,
     pub command_line: CommandLine,
     /// The connection to the host, or `None` if the host is the controller.
     pub connection: Option<Arc<Connection>>,
@@ -46,8 +46,8 @@ impl Session {
     }
 
     /// Returns the host's own address in the SSH connection.
-    pub fn arrived_on(&self) -> Option<IpAddr> {
-        self.0.arrived_on
+    pub fn server_address(&self) -> Option<IpAddr> {
+        self.0.server_address
     }
 
     /// Returns the command with which the operator can run `remote_command` as root on this host. Words that need no

@@ -23,7 +23,7 @@ fn session_over(stream: Stream) -> Session {
     Session(Arc::new(SessionState {
         name: "here".into(),
         address: "here".into(),
-        arrived_on: None,
+        server_address: None,
         command_line: CommandLine::local(false),
         connection: None,
         shell: Shell::start(stream, None).unwrap(),

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Folder, OwnCa, Unready};
+use super::{Folder, OwnCa, OwnCaError};
 use crate::{
     error::{Error, ErrorId, Result},
     etcd::ROOT,
@@ -32,19 +32,19 @@ pub struct Keys {
     /// The CA that a rotation has added to `trusted`, and that may sign once every member trusts it.
     pub next: PerTrustDomain<Option<CaId>>,
     /// The CA that the inventory names for the client trust domain.
-    pub own: Option<Result<CaId, Unready>>,
+    pub own: Option<Result<CaId, OwnCaError>>,
     pub admin: Option<Leaf>,
 }
 
 impl Keys {
     /// Returns the user's own CA if the inventory names one for this trust domain and it can be loaded.
-    pub fn wanted(&self, domain: TrustDomain) -> Option<&CaId> {
+    pub fn own_ca(&self, domain: TrustDomain) -> Option<&CaId> {
         self.own.as_ref().filter(|_| domain == TrustDomain::Client)?.as_ref().ok()
     }
 
     /// Returns whether the inventory names a different CA from the one that signs.
-    pub fn is_superseded(&self, domain: TrustDomain) -> bool {
-        self.wanted(domain).is_some_and(|own| self.signer.get(domain).as_ref() != Some(own))
+    pub fn differs_from_own_ca(&self, domain: TrustDomain) -> bool {
+        self.own_ca(domain).is_some_and(|own| self.signer.get(domain).as_ref() != Some(own))
     }
 
     /// Returns whether a CA rotation has begun and the old CA is still trusted.
@@ -69,7 +69,7 @@ impl Keyring {
         let own = self.own_ca.as_ref().map(|own| own.load(now).map(|own| CaId::from(own.certificate())));
         let mut keys = Keys { own, ..Keys::default() };
         for domain in TrustDomain::BOTH {
-            let (trusted, own) = (self.trusted(domain)?, keys.wanted(domain).cloned());
+            let (trusted, own) = (self.trusted(domain)?, keys.own_ca(domain).cloned());
             *keys.trusted.get_mut(domain) = trusted.iter().map(CaId::from).collect();
             let Some((first, others)) = trusted.split_first() else { continue };
             let has_key = own == Some(first.into()) || self.stored_key(domain, first)?.is_some();

@@ -8,5 +8,5 @@ mod rotation;
 
 pub use folder::Folder;
 pub use keyring::{Keyring, Keys};
-pub use own_ca::{OwnCa, Unready};
-pub use record::{KnownLogin, KnownMember, Lost, Record};
+pub use own_ca::{OwnCa, OwnCaError};
+pub use record::{KnownLogin, KnownMember, LostMember, Record};

@@ -21,24 +21,24 @@ pub struct OwnCa {
 
 /// The reason why the user's CA cannot sign.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Unready {
+pub enum OwnCaError {
     /// These files are missing or empty. Another program may still deliver them.
     Missing(Vec<PathBuf>),
     Unusable(Box<Error>),
 }
 
 impl OwnCa {
-    pub fn load(&self, now: i64) -> Result<Authority, Unready> {
+    pub fn load(&self, now: i64) -> Result<Authority, OwnCaError> {
         let unusable = |error: Error| {
             let error = error.detail("pki.ca_cert", self.cert.display().to_string());
             let error = error.detail("pki.ca_key", self.key.display().to_string());
-            Unready::Unusable(Box::new(Error { exit: Exit::Usage, ..error }))
+            OwnCaError::Unusable(Box::new(Error { exit: Exit::Usage, ..error }))
         };
         match (read(&self.cert).map_err(unusable)?, read(&self.key).map_err(unusable)?) {
             (Some(cert), Some(key)) => Authority::load(&cert, &Secret::new(key), now).map_err(unusable),
             (cert, key) => {
                 let files = [cert.is_none().then(|| self.cert.clone()), key.is_none().then(|| self.key.clone())];
-                Err(Unready::Missing(files.into_iter().flatten().collect()))
+                Err(OwnCaError::Missing(files.into_iter().flatten().collect()))
             }
         }
     }
@@ -53,11 +53,11 @@ fn read(path: &Path) -> Result<Option<String>, Error> {
     }
 }
 
-impl From<Unready> for Error {
-    fn from(unready: Unready) -> Self {
-        match unready {
-            Unready::Unusable(error) => *error,
-            Unready::Missing(files) => {
+impl From<OwnCaError> for Error {
+    fn from(error: OwnCaError) -> Self {
+        match error {
+            OwnCaError::Unusable(error) => *error,
+            OwnCaError::Missing(files) => {
                 let files = list(files.iter().map(|file| file.display()));
                 Self::refused(
                     ErrorId::CaMissing,

@@ -20,13 +20,13 @@ pub struct Record {
     pub generation: ClusterGeneration,
     pub members: Vec<KnownMember>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub lost: Vec<Lost>,
+    pub lost: Vec<LostMember>,
 }
 
 /// A member that did not answer while a restore or a reset ended its generation of the cluster. The member may still
 /// come back with its old data.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lost {
+pub struct LostMember {
     pub member: KnownMember,
     #[serde(rename = "lineage")]
     pub generation: ClusterGeneration,

@@ -68,7 +68,7 @@ mod tests {
     use super::*;
     use crate::{
         pki::Authority,
-        state::{Folder, OwnCa, Unready},
+        state::{Folder, OwnCa, OwnCaError},
     };
 
     const DOMAIN: TrustDomain = TrustDomain::Client;
@@ -99,7 +99,7 @@ mod tests {
         let ca = Authority::generate("own", now()).unwrap();
         std::fs::write(&own.cert, ca.identity().cert).unwrap();
         std::fs::write(&own.key, "").unwrap();
-        assert_eq!(keyring.keys().unwrap().own, Some(Err(Unready::Missing(vec![own.key.clone()]))));
+        assert_eq!(keyring.keys().unwrap().own, Some(Err(OwnCaError::Missing(vec![own.key.clone()]))));
         std::fs::write(&own.key, ca.identity().key.expose()).unwrap();
 
         keyring.propose(DOMAIN, "prod", now()).unwrap();

@@ -111,7 +111,7 @@ impl List<'_> {
     ) -> Entry {
         let issuer = leaf.and_then(|leaf| self.cas.iter().find(|ca| Some(CaId::from(*ca)) == leaf.issuer));
         let note = flaw.unwrap_or(match leaf {
-            Some(leaf) if leaf.ends_soon(self.observed.now) => "ends soon",
+            Some(leaf) if leaf.expires_soon(self.observed.now) => "ends soon",
             Some(leaf) if self.observed.keys.is_outdated(domain, leaf) => "from the old CA",
             _ => "",
         });

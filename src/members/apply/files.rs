@@ -115,11 +115,15 @@ fn add_certificates(apply: &Apply<'_>, change: &mut Change, host: &HostName, upd
 
 fn fix_permissions(change: &mut Change, data_dir: &str) {
     change.user(layout::USER).folder(layout::FOLDER, "root", 0o755).folder(layout::PKI, "root", 0o755);
-    change.folder(data_dir, layout::USER, 0o700).own(&layout::data(data_dir), layout::USER, 0o700);
-    change.own(layout::CONFIG, "root", 0o644);
+    change.folder(data_dir, layout::USER, 0o700).set_owner_and_mode(&layout::data(data_dir), layout::USER, 0o700);
+    change.set_owner_and_mode(layout::CONFIG, "root", 0o644);
     for domain in TrustDomain::BOTH {
-        change.own(layout::key(domain), layout::USER, 0o600);
-        change.own(layout::cert(domain), "root", 0o644).own(layout::ca(domain), "root", 0o644);
+        change.set_owner_and_mode(layout::key(domain), layout::USER, 0o600);
+        change.set_owner_and_mode(layout::cert(domain), "root", 0o644).set_owner_and_mode(
+            layout::ca(domain),
+            "root",
+            0o644,
+        );
     }
 }
 

@@ -29,7 +29,9 @@ pub async fn bootstrap(
 ) -> Result<()> {
     static TURN: Mutex<()> = Mutex::const_new(());
     let mut change = prepare_start(apply, host, update, without_data).await?;
-    change.start(layout::UNIT).linger_for(&format!("{}/wal", layout::data(&apply.observer.cluster.etcd.data_dir)));
+    change
+        .start(layout::UNIT)
+        .wait_briefly_for(&format!("{}/wal", layout::data(&apply.observer.cluster.etcd.data_dir)));
     let turn = TURN.lock().await;
     apply.send(host, change).await?;
     drop(turn);
@@ -41,7 +43,7 @@ pub async fn bootstrap(
 
 pub async fn start(apply: &Apply<'_>, host: &HostName, update: &Update, without_data: bool) -> Result<()> {
     let mut change = prepare_start(apply, host, update, without_data).await?;
-    change.start_and_linger(layout::UNIT);
+    change.start_and_wait_briefly(layout::UNIT);
     apply.send(host, change).await
 }
 
@@ -67,7 +69,7 @@ pub async fn restart(apply: &Apply<'_>, host: &HostName, update: &Update, risk: 
         apply.send(host, change.take_uploads()).await?;
         gate::admit(apply, &[risk]).await?;
     }
-    change.stop(layout::UNIT).start_and_linger(layout::UNIT);
+    change.stop(layout::UNIT).start_and_wait_briefly(layout::UNIT);
     change_and_confirm(apply, host, change).await
 }
 
@@ -78,7 +80,7 @@ pub async fn reissue(apply: &Apply<'_>, host: &HostName, update: &Update) -> Res
 
 pub async fn roll_back(apply: &Apply<'_>, host: &HostName) -> Result<()> {
     let Some(mut change) = previous_files(apply, host)? else { return Ok(()) };
-    change.reload_units().stop(layout::UNIT).start_and_linger(layout::UNIT);
+    change.reload_units().stop(layout::UNIT).start_and_wait_briefly(layout::UNIT);
     change_and_await(apply, host, change).await
 }
 
@@ -108,7 +110,7 @@ async fn revertible_change(apply: &Apply<'_>, host: &HostName, update: &Update) 
 fn previous_files(apply: &Apply<'_>, host: &HostName) -> Result<Option<Change>> {
     let mut change = Change::default();
     for path in layout::revertible() {
-        change.put_back(path);
+        change.restore_previous(path);
     }
     Ok(apply.machine(host)?.etcd.has_previous.then_some(change))
 }

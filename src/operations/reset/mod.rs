@@ -14,7 +14,7 @@ use crate::{
     members::MemberStep,
     observe::Observed,
     plan::{Draft, Refusal, Stage},
-    state::{Lost, Record},
+    state::{LostMember, Record},
 };
 
 /// Ends the cluster. The operator gives up the `lost` members, which do not answer.
@@ -83,7 +83,7 @@ fn record_after_reset(cluster: &Observed) -> Option<Record> {
     let record = cluster.record.as_ref();
     let ended = cluster.generation.as_ref().or(record.map(|record| &record.generation))?;
     let members = cluster.to_record().or(record.cloned()).map_or(vec![], |record| record.members);
-    let members = members.into_iter().map(|member| Lost { member, generation: ended.clone() });
+    let members = members.into_iter().map(|member| LostMember { member, generation: ended.clone() });
     let lost =
         cluster.lost().into_iter().chain(members).filter(|lost| cluster.machine(&lost.member.host).is_none()).collect();
     let number = cluster.restoring().map_or(0, |restoring| restoring.generation.number).max(ended.number);

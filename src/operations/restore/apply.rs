@@ -154,7 +154,7 @@ async fn activate_restored_data(apply: &Apply<'_>, host: &HostName) -> Result<()
     let (folder, data) = (layout::staging(data_dir), layout::data(data_dir));
     let staged = layout::data(&format!("{folder}/data"));
     let mut change = Change::default();
-    change.folder(data_dir, layout::USER, 0o700).own(&staged, layout::USER, 0o700);
+    change.folder(data_dir, layout::USER, 0o700).set_owner_and_mode(&staged, layout::USER, 0o700);
     change.set_aside(&data).rename(&staged, &data).remove_tree(&folder);
     apply.send(host, change).await
 }

@@ -149,7 +149,7 @@ impl Run<'_> {
             match step {
                 ClientStep::IssueAdmin => {
                     world.keys.admin =
-                        Some(Leaf::expected(&Keyring::admin_request(), world.keys.signer.client.clone(), NOW))
+                        Some(Leaf::predicted(&Keyring::admin_request(), world.keys.signer.client.clone(), NOW))
                 }
                 ClientStep::WriteFiles(_) => {}
                 _ if world.leader.is_none() => return false,

@@ -56,7 +56,7 @@ pub fn rotate(draft: &mut Draft, handoff: &mut Handoff, rotation: Rotation) -> R
 fn plan_phases(draft: &mut Draft, handoff: &mut Handoff, rotation: Rotation, imports: bool) -> Result<(), Refusal> {
     let (Rotation { take_over, finish }, keys) = (rotation, &draft.predicted.keys);
     let is_unswitched =
-        imports || !domains(|domain| keys.next.get(domain).is_some() || keys.is_superseded(domain)).is_empty();
+        imports || !domains(|domain| keys.next.get(domain).is_some() || keys.differs_from_own_ca(domain)).is_empty();
     let lacks_a_signer = !domains(|domain| keys.signer.get(domain).is_none()).is_empty();
     if !finish || take_over && (is_unswitched || lacks_a_signer) {
         move_to_new_cas(draft, handoff, take_over)?;
@@ -137,8 +137,8 @@ fn move_clients_for_good(draft: &mut Draft, handoff: &mut Handoff, take_over: bo
 /// The operator's own CA is kept for as long as the inventory names it.
 fn needs_new_ca(keys: &Keys, domain: TrustDomain) -> bool {
     keys.next.get(domain).is_none()
-        && match keys.wanted(domain) {
-            Some(_) => keys.is_superseded(domain),
+        && match keys.own_ca(domain) {
+            Some(_) => keys.differs_from_own_ca(domain),
             None => keys.signer.get(domain).is_none() || !keys.is_rotating(domain),
         }
 }

@@ -21,7 +21,7 @@ fn members_cas(cluster: &Observed, domain: TrustDomain) -> Vec<CaId> {
     let (hosts, keys) = (cluster.voters_in_restart_order(), &cluster.keys);
     let lists: Vec<&BTreeSet<CaId>> =
         hosts.iter().filter_map(|host| Some(cluster.installation(host)?.trusted.get(domain))).collect();
-    let at_hand = [keys.wanted(domain), keys.signer.get(domain).as_ref(), keys.next.get(domain).as_ref()];
+    let at_hand = [keys.own_ca(domain), keys.signer.get(domain).as_ref(), keys.next.get(domain).as_ref()];
     let mut cas = Vec::from_iter(lists.iter().copied().flatten().cloned().collect::<BTreeSet<_>>());
     cas.sort_by_key(|ca| (Reverse(lists.iter().filter(|list| list.contains(ca)).count()), at_hand.contains(&Some(ca))));
     cas
