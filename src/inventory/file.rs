@@ -60,13 +60,12 @@ pub fn absolute(path: &Path) -> PathBuf {
 }
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark. Invalid bytes become U+FFFD, which is harmless in a comment and is
-/// refused in a value.
+/// refused in a value. An incomplete last character is dropped, such as the one-byte newline that a tool appends to UTF-16.
 fn decode(bytes: &[u8]) -> String {
-    // A stray last byte after UTF-16, such as a newline that a tool appended, is ignored. UTF-8 text has no zero bytes,
-    // so it never loses its last byte.
-    let pairs = bytes.as_chunks::<2>().0.as_flattened();
-    let whole = if pairs.contains(&0) { pairs } else { bytes };
-    encoding_rs::UTF_8.decode(whole).0.into_owned()
+    // No input byte becomes more than one character, and no character has more than four bytes.
+    let mut text = String::with_capacity(4 * (bytes.len() + 1));
+    let _ = encoding_rs::UTF_8.new_decoder().decode_to_string(bytes, &mut text, false);
+    text
 }
 
 /// A line of a file, or a whole file.
@@ -165,13 +164,16 @@ mod tests {
     }
 
     #[test]
-    fn a_cut_off_last_character_is_marked_and_not_dropped() {
-        for bytes in [&b"key: caf\xc3"[..], b"key: caf\xe9", b"key: caf\xf0\x9f\x94"] {
-            assert_eq!(read(bytes), "key: caf\u{fffd}");
+    fn a_cut_off_last_character_is_dropped_and_any_other_is_marked() {
+        for cut_off in [&b"\xc3"[..], b"\xe9", b"\xf0\x9f\x94"] {
+            assert_eq!(read(&[b"# caf", cut_off].concat()), "# caf");
+            assert_eq!(read(&[b"key: caf", cut_off, b"\n"].concat()), "key: caf\u{fffd}\n");
         }
-        for bytes in utf16("key: caf🔑") {
-            assert_eq!(read(&bytes[..bytes.len() - 2]), "key: caf\u{fffd}");
-        }
+    }
+
+    #[test]
+    fn a_file_of_invalid_bytes_is_decoded_to_its_end() {
+        assert_eq!(read(&[&[0x80; 1000][..], b"a"].concat()), "\u{fffd}".repeat(1000) + "a");
     }
 
     #[test]
@@ -183,6 +185,6 @@ mod tests {
 
     #[test]
     fn a_file_shorter_than_a_byte_order_mark_is_read() {
-        assert_eq!([read(b""), read(b"a"), read(b"\xef")], ["", "a", "\u{fffd}"]);
+        assert_eq!([read(b""), read(b"a"), read(b"\xef")], ["", "a", ""]);
     }
 }
