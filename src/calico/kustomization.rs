@@ -19,7 +19,7 @@ use crate::{
 /// The manifest mounts the Secret at this path.
 const SECRETS: &str = "/calico-secrets";
 
-/// The files beside the kustomization that it reads.
+/// The files beside the kustomization, which the kustomization reads.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Inputs {
     /// The fingerprint of the copy of `calico.source`. Without one, the manifest comes by URL.

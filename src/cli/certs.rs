@@ -19,7 +19,7 @@ use crate::{
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show the CAs and certificates, and when each ends
+    /// Show the CAs and certificates, and when each expires
     #[command(after_help = "Example:\n  quorate certs list --json")]
     List,
     /// Renew the cluster's certificates without a restart, even when they have expired
@@ -146,7 +146,7 @@ impl<'a> Certs<'a> {
                 self.report.print(format!("Nothing to change: etcd has no user {name}."));
             }
             Some(_) => self.report.print(format!(
-                "The certificates of {name} open no keys now. They would again if that name were issued anew."
+                "The certificates of {name} open no keys now. They would work again if a certificate with that name were issued."
             )),
             None => {}
         }

@@ -16,7 +16,7 @@ pub fn run(shell: Shell, mut command: clap::Command, report: &Report) -> Result<
     Ok(())
 }
 
-/// One page for each command.
+/// Writes one man page for each command.
 pub fn manual(folder: &std::path::Path, command: clap::Command) -> Result<()> {
     clap_mangen::generate_to(command, folder)
         .map_err(|error| Error::failed(ErrorId::File, format!("cannot write to {}: {error}", folder.display())))

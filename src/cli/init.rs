@@ -41,7 +41,7 @@ pub fn run(options: &Options, report: &Report) -> Result<()> {
     Ok(())
 }
 
-/// The file appears whole or not at all, and never in the place of another.
+/// Writes the template. The file appears whole or not at all, and never replaces another file.
 fn write_new(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);

@@ -112,7 +112,7 @@ fn path(path: &Path) -> String {
     path.display().to_string()
 }
 
-/// One row a host, without the columns that no host fills.
+/// Makes a table with one row for each host, and without the columns that no host fills.
 fn host_table(hosts: &[Host]) -> String {
     fn cell(value: Option<&impl Display>) -> Option<String> {
         value.map(ToString::to_string)
@@ -135,7 +135,7 @@ fn host_table(hosts: &[Host]) -> String {
     table(&std::iter::once(titles).chain(hosts.iter().map(row)).collect::<Vec<_>>())
 }
 
-/// One row for each setting that has a value and an effect.
+/// Makes a table with one row for each setting that has a value and an effect.
 fn settings_table(cluster: &Cluster, sections: &[(&str, Value)]) -> String {
     let mut rows = Vec::new();
     for (name, section) in sections {

@@ -1,4 +1,4 @@
-//! The command line: arguments in, exit code out. One file a command, beside the few that they share.
+//! The command line. It turns arguments into an operation, and the outcome into text and an exit code.
 
 mod backup;
 mod calico;

@@ -14,7 +14,7 @@ use crate::{
     state::{Folder, Keyring, OwnCa},
 };
 
-/// A host that has not answered by then is dead or cut off.
+/// A host that has not answered within this time is dead or cut off.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
@@ -80,7 +80,7 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 }
 
 impl Options {
-    /// The inventory, with what the command line overrides.
+    /// Loads the inventory, and applies what the command line overrides.
     pub fn cluster(&self, report: &Report) -> Result<Cluster> {
         let mut cluster = inventory::load(&self.inventory)?;
         cluster.warnings.iter().for_each(|warning| report.warn(warning));
@@ -112,7 +112,7 @@ impl Options {
         Context { cluster, report, keyring: self.keyring(cluster), ssh, stall_timeout, dry_run, yes, fix: false }
     }
 
-    /// `quorate`, with the options that say which cluster is meant.
+    /// Returns `quorate` with the options that say which cluster is meant, for the commands that the output suggests.
     pub fn program(&self) -> String {
         let quoted = |flag: &str, path: &PathBuf| format!(" {flag} {}", ssh::quote(&path.to_string_lossy()));
         let inventory =

@@ -20,7 +20,7 @@ use crate::{
     after_help = "Examples:\n  quorate preflight\n  quorate preflight --fix --dry-run\n  quorate preflight --local"
 )]
 pub struct Arguments {
-    /// Mend swap, firewalld and ufw, the time service, and Calico's modules, sysctls and NetworkManager rule
+    /// Fix swap, firewalld and ufw, the time service, and Calico's modules, sysctls and NetworkManager rule
     #[arg(long)]
     fix: bool,
     /// Check and fix only these hosts
@@ -46,7 +46,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     let [passed, skipped, warned, failed] = [Status::Pass, Status::Skip, Status::Warn, Status::Fail].map(with);
     let all = count(findings.len(), "check");
     report.print(format!("\n{all}: {passed} passed, {skipped} skipped, {warned} warned, {failed} failed"));
-    // For people, the report has just said it all.
+    // The text report above already lists every failure, so only the JSON error repeats them.
     let brief = |error| if options.json { error } else { Error { details: vec![], ..error } };
     preflight::require_no_failures(&findings).map_err(brief)
 }

@@ -25,7 +25,7 @@ pub struct Arguments {
     /// Use the data of this member, when the quorum is lost for good
     #[arg(long, group = "what", value_name = "HOST")]
     from_member: Option<HostName>,
-    /// Call off a restore that was cut short before it stopped any member
+    /// Call off a restore that was interrupted before it stopped any member
     #[arg(long, group = "what", conflicts_with_all = ["lost", "again"])]
     abandon: bool,
     /// A member that does not answer, and is given up; may be repeated

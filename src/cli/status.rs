@@ -58,7 +58,7 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
     }
 }
 
-/// Only where the members have timers, or should.
+/// Describes the newest snapshot of the backup timers, if the members have timers or should have.
 fn newest_backup(cluster: &Cluster, observed: &Observed) -> Option<String> {
     let ages = observed.members.iter().filter_map(|m| Some((observed.machine_of(m)?.backup_age()?, &m.host)));
     match ages.min() {

@@ -13,7 +13,7 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "Examples:\n  quorate up\n  quorate up -i prod.yaml -u ops -K --dry-run")]
 pub struct Arguments {
-    /// Mend what preflight can: swap, firewalld and ufw, the time service, kernel modules and sysctls
+    /// Fix what preflight can: swap, firewalld and ufw, the time service, kernel modules and sysctls
     #[arg(long)]
     fix: bool,
 }

@@ -1,4 +1,4 @@
-//! `NAME.crt`, `NAME.key` and `ca.crt` for a client, in a folder of the user's whose other files must come to no harm.
+//! Writes `NAME.crt`, `NAME.key` and `ca.crt` for an outside client, and never harms other files in that folder.
 
 use std::{
     collections::BTreeSet,
@@ -34,7 +34,7 @@ impl ClientFiles {
         self.folder.join("ca.crt")
     }
 
-    /// Refuses files that an earlier issue for this client has not left there. Returns the key of that one.
+    /// Refuses to replace files that quorate did not write for this client. Returns the client's key, if it has one.
     pub fn inspect(&self, keyring: &Keyring) -> Result<Option<Secret>> {
         let trusted = keyring.trusted(TrustDomain::Client)?;
         let in_the_way = |path: PathBuf, what: &str| {
@@ -64,7 +64,8 @@ impl ClientFiles {
         }
     }
 
-    /// A key that is there stays. The certificate goes first, so that a kill leaves nothing that `inspect` refuses.
+    /// Writes the three files, and keeps a key that is there. The certificate is written before the key, so that a kill
+    /// leaves nothing that `inspect` refuses.
     pub fn issue(&self, keyring: &Keyring, now: i64) -> Result<()> {
         let request = Request { common_name: self.name.clone(), sans: BTreeSet::new(), usage: Usage::Client };
         let key = self.inspect(keyring)?;
@@ -75,7 +76,7 @@ impl ClientFiles {
     }
 }
 
-/// Whether `text` is this cluster's list of CAs from before or during a rotation, and not somebody's chain.
+/// Returns true if `text` is this cluster's list of CAs from before or during a rotation, and not somebody's chain.
 fn is_bundle(text: &str, trusted: &[Certificate]) -> bool {
     let cas = Certificate::parse_all(text);
     let is_chain =

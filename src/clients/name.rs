@@ -1,12 +1,12 @@
-//! The name of an outside client: that of its certificate, of its etcd user and of its files.
+//! The name of an outside client, which its certificate, its etcd user and its files share.
 
 use std::str::FromStr;
 
 use crate::etcd::User;
 
-/// Users that quorate keeps, and the files beside which a client's are written.
+/// These are the names of quorate's own users, and of the files that lie beside a client's.
 const RESERVED: [&str; 6] = ["root", "admin", "calico", "kube-apiserver", "ca", "peer-ca"];
-/// X.509's limit for a common name.
+/// X.509 allows this many characters in a common name.
 const LONGEST: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

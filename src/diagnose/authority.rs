@@ -25,12 +25,12 @@ fn rotation(observed: &Observed) -> Option<Finding> {
         !ours.is_empty() && theirs.any(|theirs| theirs.len() > ours.len() && theirs.is_superset(ours))
     };
     let (id, message, help) = if any(&|domain| keys.next.get(domain).is_some()) {
-        (ProblemId::Rotation, "a rotation of the CAs was cut short", "run `quorate certs rotate-ca`")
+        (ProblemId::Rotation, "a rotation of the CAs was interrupted", "run `quorate certs rotate-ca`")
     } else if keys.differs_from_own_ca(TrustDomain::Client) && !keys.trusted.client.is_empty() {
         (
             ProblemId::CaChanged,
             "pki.ca_cert is not the CA that the cluster is under",
-            "run `quorate certs rotate-ca` to move to it",
+            "run `quorate certs rotate-ca` to move to the new CA",
         )
     } else if any(&|domain| *keys.expired.get(domain)) {
         (ProblemId::CaExpired, "a CA of the cluster has expired", "run `quorate certs rotate-ca`")
@@ -43,7 +43,8 @@ fn rotation(observed: &Observed) -> Option<Finding> {
     Some((id, message.into(), help))
 }
 
-/// Its expiry is told of along with the members'.
+/// Reports an admin certificate that cannot work. Its expiry is reported together with that of the members'
+/// certificates.
 fn admin(observed: &Observed) -> Option<Finding> {
     let keys = &observed.keys;
     let flaw = match &keys.admin {

@@ -13,15 +13,18 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
         let is_wanted = cluster.etcd.backup.is_some() && cluster.etcd_host(&voter.host).is_some();
         let backups = &machine.etcd.backups;
         let (message, help) = if is_wanted && backups.foreign {
-            ("it has etcd-backup units that quorate did not write".into(), "remove them, then run `quorate up`")
+            (
+                "this host has etcd-backup units that quorate did not write".into(),
+                "remove those units, then run `quorate up`",
+            )
         } else if is_wanted && backups.timer.is_none() {
             ("its backup timer is missing, stopped or edited".into(), "run `quorate up`")
         } else if machine.backup_is_overdue() {
             let message = match machine.backup_age() {
-                Some(age) => format!("its timer has saved no snapshot for {}", duration(age)),
-                None => "its timer has never saved a snapshot".into(),
+                Some(age) => format!("its backup timer has saved no snapshot for {}", duration(age)),
+                None => "its backup timer has never saved a snapshot".into(),
             };
-            (message, "see `journalctl -u etcd-backup` there")
+            (message, "read `journalctl -u etcd-backup` on that host")
         } else {
             return None;
         };

@@ -37,7 +37,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
                 "delete keys or raise quota-backend-bytes in etcd.config, then run `quorate defrag`".into(),
             ),
             (kind, Some(host)) => (
-                format!("alarm {kind}: its data differs from the others'"),
+                format!("alarm {kind}: this member's data differs from that of the others"),
                 format!("run `quorate member replace {host}`"),
             ),
             (kind, None) => (format!("alarm {kind}"), "if no member can be trusted, run `quorate restore FILE`".into()),
@@ -71,9 +71,9 @@ fn no_quorum(observed: &Observed) -> Problem {
     let written = |member: &Member| observed.machine_of(member).map(|machine| machine.etcd.last_written);
     let newest = survivors.iter().max_by_key(|member| (member.applied(), written(member)));
     let help = match newest {
-        _ if survivors.len() >= needed => "mend what is listed here, then run `quorate up`".into(),
+        _ if survivors.len() >= needed => "fix the other problems that are listed, then run `quorate up`".into(),
         Some(newest) => format!(
-            "bring the others back; if they are lost for good, {0} has the newest data: run `quorate restore --from-member {0}`",
+            "bring the other members back; if they are lost for good, {0} has the newest data: run `quorate restore --from-member {0}`",
             newest.host
         ),
         None => "bring the hosts back; if their data is lost for good, run `quorate restore FILE`".into(),

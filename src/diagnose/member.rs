@@ -21,12 +21,14 @@ pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<
     if member.learner {
         let help = match cluster.etcd_host(host) {
             Some(_) => {
-                format!("drop it with `quorate member remove {host}`, or finish with `quorate member add {host}`")
+                format!(
+                    "remove the learner with `quorate member remove {host}`, or finish with `quorate member add {host}`"
+                )
             }
             None => format!("run `quorate member remove {host}`"),
         };
         let state = if member.started { "was never promoted" } else { "has never started" };
-        let message = format!("the learner at {} {state}, and no other can join meanwhile", member.peer_url);
+        let message = format!("the learner at {} {state}, and no other member can join meanwhile", member.peer_url);
         problems.push(Problem::new(Severity::Transient, ProblemId::Learner, Some(host), message, help));
     }
     let flaws: Vec<Problem> = machine.filter(|machine| observed.is_ours(machine)).map_or(vec![], |machine| {
@@ -53,9 +55,11 @@ fn diverged(observed: &Observed, member: &Member) -> Option<Problem> {
         return None;
     }
     let changes = count(usize::try_from(missed).unwrap_or(usize::MAX), "change");
-    let message = format!("it has missed {changes} to etcd's users, so writes through it can be lost");
+    let message = format!("this member has missed {changes} to etcd's users, so writes through it can be lost");
     let help = match member.learner {
-        true => format!("etcd 3.5 can do that while it replays the log: run `quorate member add {host}` again"),
+        true => {
+            format!("etcd 3.5 can miss such a change while it replays the log: run `quorate member add {host}` again")
+        }
         false => format!("run `quorate member replace {host}`"),
     };
     Some(Problem::new(Severity::Persistent, ProblemId::Diverged, Some(host), message, help))
@@ -81,13 +85,13 @@ fn on_unreachable_host(observed: &Observed, member: &Member) -> Option<Problem> 
         Some(error) => format!("its host is unreachable: {}", unreachable_host(Severity::Warning, host, error).message),
         None => format!("no host of the inventory is at {}", member.peer_url),
     };
-    let remedy = error.and_then(|error| error.help.as_deref()).unwrap_or("bring it back");
-    let help = format!("{remedy}; if it is gone for good, run `quorate member replace {host} --with NEW`");
+    let remedy = error.and_then(|error| error.help.as_deref()).unwrap_or("bring the host back");
+    let help = format!("{remedy}; if the host is gone for good, run `quorate member replace {host} --with NEW`");
     Some(Problem::new(
         Severity::Persistent,
         ProblemId::Unreachable,
         Some(host),
-        format!("it does not answer, and {why}"),
+        format!("this member does not answer, and {why}"),
         help,
     ))
 }
@@ -95,22 +99,26 @@ fn on_unreachable_host(observed: &Observed, member: &Member) -> Option<Problem> 
 fn on_reachable_host(observed: &Observed, member: &Member, etcd: &Installation) -> Option<Problem> {
     let host = Some(&member.host);
     let replace = format!("run `quorate member replace {}`", member.host);
-    let look = format!("see `journalctl -u etcd` there, then run `quorate restart {}`", member.host);
+    let look = format!("read `journalctl -u etcd` on {0}, then run `quorate restart {0}`", member.host);
     let complaint =
         journal::last_complaint(&etcd.journal).map(|text| format!(" (its journal: {text})")).unwrap_or_default();
     Some(match &member.state {
         MemberState::Responding(_) if member.is_up() && etcd.has_data => return None,
         MemberState::WrongIdentity(id) if Some(*id) != observed.cluster_id => {
             let message =
-                format!("it runs on the data of another cluster (cluster id {id}), and may take writes there");
+                format!("its etcd runs on the data of another cluster (cluster id {id}), and may take writes there");
             Problem::new(Severity::Fatal, ProblemId::ClusterMismatch, host, message, replace)
         }
-        MemberState::WrongIdentity(_) => {
-            Problem::new(Severity::Fatal, ProblemId::ClusterMismatch, host, "it runs on another member's data", replace)
-        }
+        MemberState::WrongIdentity(_) => Problem::new(
+            Severity::Fatal,
+            ProblemId::ClusterMismatch,
+            host,
+            "its etcd runs on another member's data",
+            replace,
+        ),
         _ if observed.has_lost_data(member) || member.is_up() => {
             let message =
-                format!("its data in {} is gone, so it must not rejoin as the member that it was", etcd.data_dir);
+                format!("its data in {} is gone, so it must not rejoin under its old member id", etcd.data_dir);
             Problem::new(Severity::Fatal, ProblemId::LostData, host, message, replace)
         }
         MemberState::Down if etcd.unit.masked => {
@@ -147,7 +155,7 @@ fn on_reachable_host(observed: &Observed, member: &Member, etcd: &Installation) 
                 Severity::Transient,
                 ProblemId::Isolated,
                 host,
-                format!("it is cut off from the quorum: {why}"),
+                format!("this member is cut off from the quorum: {why}"),
                 look,
             )
         }

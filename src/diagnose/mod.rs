@@ -1,4 +1,4 @@
-//! From what was observed to what is wrong, why, and the command that mends it. Pure.
+//! Works out from an observation what is wrong, why, and which command cures it. This module does no I/O.
 
 mod authority;
 mod backups;
@@ -7,11 +7,11 @@ mod id;
 mod links;
 mod member;
 mod restore;
-mod upkeep;
+mod warnings;
 
 pub use id::ProblemId;
 use serde::Serialize;
-pub use upkeep::expiry_warning;
+pub use warnings::expiry_warning;
 
 use crate::{error::Error, host::HostName, inventory::Cluster, observe::Observed};
 
@@ -19,7 +19,7 @@ use crate::{error::Error, host::HostName, inventory::Cluster, observe::Observed}
 pub struct Problem {
     pub id: ProblemId,
     pub host: Option<HostName>,
-    /// For a link, its other end.
+    /// For a problem with a link, this is the host at the other end.
     #[serde(skip)]
     pub peer: Option<HostName>,
     pub message: String,
@@ -30,13 +30,13 @@ pub struct Problem {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// The cluster is healthy in spite of it.
+    /// The cluster is healthy in spite of the problem.
     Warning,
     /// The cluster is not healthy, but may be in a moment.
     Transient,
-    /// It will not pass by itself, if it is still there after a few seconds.
+    /// The problem will not pass by itself if it is still there after a few seconds.
     Persistent,
-    /// It will not pass by itself.
+    /// The problem will not pass by itself.
     Fatal,
 }
 
@@ -68,7 +68,7 @@ impl Problem {
         self.severity == Severity::Warning
     }
 
-    /// `error`, with these problems as its details and the help of the most telling one.
+    /// Adds the problems to `error` as details. An error without help gets the help of the most severe problem.
     pub fn explain<'a>(error: Error, problems: impl IntoIterator<Item = &'a Self>) -> Error {
         let problems: Vec<&Self> = problems.into_iter().filter(|problem| !problem.is_warning()).collect();
         let help = problems.iter().rev().max_by_key(|problem| problem.severity).map(|problem| problem.help.clone());
@@ -79,13 +79,14 @@ impl Problem {
     }
 }
 
-/// No problem beyond warnings means healthy: one cluster id, one leader and the same users on all members, no alarm,
-/// every link up in both directions, and a linearizable read through each voter.
+/// Lists the cluster's problems, with the warnings last. A cluster with only warnings is healthy: all members have the
+/// same cluster id, leader and users, no alarm is raised, every link is up in both directions, and each voter serves a
+/// linearizable read.
 pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let mut problems = cluster::problems(cluster, observed);
     problems.extend(observed.members.iter().flat_map(|m| member::problems(cluster, observed, m)));
     problems.extend(links::problems(observed));
-    problems.extend(upkeep::problems(cluster, observed));
+    problems.extend(warnings::problems(cluster, observed));
     problems.extend(authority::problems(observed));
     problems.extend(backups::problems(cluster, observed));
     restore::revise(observed, &mut problems);

@@ -3,7 +3,8 @@
 use super::{Problem, ProblemId, Severity};
 use crate::observe::Observed;
 
-/// Also corrects those of `problems` that are only symptoms, and whose own remedy would be refused or do harm.
+/// Adds the problems of a restore, and corrects those of `problems` that are only its symptoms, whose own cure would be
+/// refused or do harm.
 pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
     if let Some(restoring) = observed.restoring() {
         problems.retain(|problem| {
@@ -17,7 +18,7 @@ pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
             problem.help = restoring.help();
         }
         let message = format!("the restore to generation {} is not finished", restoring.generation.number);
-        // Transient, because the restore itself sees this while it waits for its members.
+        // The problem is transient, because the restore itself sees it while it waits for its members.
         problems.insert(0, Problem::new(Severity::Transient, ProblemId::Restoring, None, message, restoring.help()));
         return;
     }
@@ -26,10 +27,10 @@ pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
         if observed.hosts.get(host).is_some_and(Result::is_err) {
             problems.retain(|problem| problem.id != ProblemId::NotAMember || problem.host.as_ref() != Some(host));
             let message = format!(
-                "it was a member of generation {} and does not answer, so its etcd may come back",
+                "this host was a member of generation {} and does not answer, so its etcd may come back",
                 lost.generation.number
             );
-            let help = format!("when it is back, or gone for good, run `quorate reset {host}`");
+            let help = format!("when the host is back, or is gone for good, run `quorate reset {host}`");
             problems.push(Problem::warning(ProblemId::Lost, Some(host), message, help));
         }
     }

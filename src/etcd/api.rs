@@ -18,7 +18,7 @@ pub struct Status {
     pub learner: bool,
     pub version: Version,
     pub term: u64,
-    /// The last raft entry that it has applied.
+    /// The index of the last raft entry that the member has applied.
     pub applied: u64,
     pub revision: i64,
     pub db_bytes: u64,
@@ -44,7 +44,7 @@ pub enum AlarmKind {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Listed {
     pub id: MemberId,
-    /// Empty until it has started once.
+    /// The name is empty until the member has started once.
     pub name: String,
     pub peer_url: Url,
     pub client_url: Option<Url>,
@@ -92,13 +92,13 @@ impl Api {
         tolerate(ApiErrorKind::PermissionDenied, read)
     }
 
-    /// Those of all keys under `prefix`.
+    /// Returns the values of all keys under `prefix`.
     pub async fn values(&self, prefix: &str) -> ApiResult<Vec<Vec<u8>>> {
         let range = self.client.kv_client().get(prefix, Some(GetOptions::new().with_prefix())).await?;
         Ok(range.kvs().iter().map(|pair| pair.value().to_vec()).collect())
     }
 
-    /// As this member knows it: current only after a linearizable read.
+    /// Returns the member list as this member knows it. The list is known to be current only after a linearizable read.
     pub async fn members(&self) -> ApiResult<Vec<Listed>> {
         let list = self.client.cluster_client().member_list().await?;
         let listed = |member: &etcd_client::Member| Listed {
@@ -117,7 +117,7 @@ impl Api {
         tolerate(ApiErrorKind::PeerUrlExists, added)
     }
 
-    /// Ask the leader: with auth on, a follower cannot pass this on.
+    /// Promotes a learner. This must be sent to the leader, because with auth on a follower cannot forward it.
     pub async fn promote(&self, id: MemberId) -> ApiResult<()> {
         tolerate(ApiErrorKind::MemberNotLearner, self.client.cluster_client().member_promote(id.0).await)
     }
@@ -126,14 +126,14 @@ impl Api {
         tolerate(ApiErrorKind::MemberNotFound, self.client.cluster_client().member_remove(id.0).await)
     }
 
-    /// Ask the leader.
+    /// Transfers the leadership. This must be sent to the leader.
     pub async fn move_leader(&self, to: MemberId) -> ApiResult<()> {
         Ok(self.client.maintenance_client().move_leader(to.0).await.map(drop)?)
     }
 }
 
 impl Alarm {
-    /// From `memberID:123 alarm:NOSPACE`.
+    /// Parses a text such as `memberID:123 alarm:NOSPACE`.
     fn parse(text: &str) -> Option<Self> {
         let field = |name: &str| text.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next());
         Some(Self {

@@ -8,12 +8,13 @@ use futures::future::try_join_all;
 use super::{Api, ApiError, ApiErrorKind, ApiResult, error::tolerate};
 use crate::host::HostName;
 
-/// The user of the admin certificate, and the role that may do anything. etcd needs both to turn auth on.
+/// This is the name of the admin certificate's user, and of the role that may do anything. etcd needs both to turn auth
+/// on.
 pub const ROOT: &str = "root";
 
 const MEMBER_PREFIX: &str = "member:";
 
-/// Longer than any request takes.
+/// The leases that `add_users` takes last longer than any request.
 const LEASE_SECONDS: i64 = 60;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -26,7 +27,8 @@ pub struct Auth {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct User {
     pub name: String,
-    /// The keys that it may read and write, through a role of its own name. `None` gives it the role root.
+    /// The user may read and write the keys under this prefix, through a role with the user's name. A user without a
+    /// prefix gets the role root.
     pub prefix: Option<String>,
 }
 
@@ -54,7 +56,7 @@ impl Auth {
         self.users.get(&user.name).is_some_and(|roles| roles.contains(user.role()))
     }
 
-    /// What `Api::grant` makes of it.
+    /// Predicts the effect of `Api::grant`.
     pub fn grant(&mut self, users: &[User]) {
         for user in users {
             self.users.entry(user.name.clone()).or_default().insert(user.role().into());
@@ -75,7 +77,7 @@ impl Api {
         Ok(Auth { enabled, users: users.into_iter().collect() })
     }
 
-    /// 3.4 has no request for this, but every version says so when nobody tries to log in.
+    /// etcd 3.4 has no request for the state of auth, but every version reveals it in the answer to an empty login.
     async fn auth_is_enabled(&self) -> ApiResult<bool> {
         let login = self.client.auth_client().authenticate(String::new(), String::new()).await;
         match login.map_err(ApiError::from) {
@@ -109,11 +111,11 @@ impl Api {
         Ok(())
     }
 
-    /// Leaves nothing of the new users in etcd's read buffer.
+    /// Adds the users, and leaves nothing of them in etcd's read buffer.
     ///
-    /// etcd 3.5 looks one entry past the end of that buffer, where it can find a user as it was before it had its role.
-    /// A member that applies the log at another pace than its peers then refuses requests that they carry out. The
-    /// buffer is dropped at the second commit after its last write, and revoking a lease makes every member commit.
+    /// etcd 3.5 looks one entry past the end of that buffer, where it can find a user as the user was before it had its
+    /// role. A member that applies the log at another pace than its peers then refuses requests that they carry out.
+    /// The buffer is dropped at the second commit after its last write, and revoking a lease makes every member commit.
     async fn add_users(&self, users: &[User]) -> ApiResult<()> {
         let add = async |user: &User| {
             let options = Some(UserAddOptions::new().with_no_pwd());

@@ -15,7 +15,7 @@ use crate::{
     templates::render,
 };
 
-/// Keys of etcd's config file that quorate sets or forbids, and `etcd.config` therefore cannot.
+/// quorate sets or forbids these keys of etcd's config file, so `etcd.config` cannot have them.
 pub const RESERVED_KEYS: &[&str] = &[
     "name",
     "data-dir",
@@ -39,7 +39,7 @@ pub const RESERVED_KEYS: &[&str] = &[
     "logger",
 ];
 
-/// What the unit logs when it refuses to start a member that has lost its data.
+/// The unit logs this text when it refuses to start a member that has lost its data.
 pub const NO_DATA: &str = "this member has no data";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,7 +48,7 @@ pub struct Config {
     pub bootstrap: Bootstrap,
 }
 
-/// What etcd reads at every start. A change needs a restart.
+/// The part of the config that etcd reads at every start. A change to it needs a restart.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Settings {
     pub name: String,
@@ -62,18 +62,18 @@ pub struct Settings {
     pub tuning: BTreeMap<String, Value>,
 }
 
-/// What etcd reads only when it starts without data. A change needs no restart.
+/// The part of the config that etcd reads only when it starts without data. A change to it needs no restart.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Bootstrap {
     /// Each member's name by its peer URL.
     pub peers: BTreeMap<Url, String>,
     pub token: String,
-    /// With this, etcd can join a cluster but never found one.
+    /// With a sealed config, etcd can join a cluster but can never create one.
     pub sealed: bool,
 }
 
-/// The user's `etcd.config` over our defaults, which make 3.4 to 3.7 behave alike and keep the history from growing
-/// without end where no Kubernetes compacts it.
+/// Lays the inventory's `etcd.config` over quorate's defaults. The defaults make etcd 3.4 to 3.7 behave alike, and keep
+/// the history from growing without end where no Kubernetes compacts it.
 pub fn tuning(config: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
     let mut tuning = BTreeMap::from([
         ("pre-vote".into(), json!(true)),
@@ -97,7 +97,7 @@ impl Settings {
     pub fn unit_file(&self, arch: Option<Arch>) -> Result<File> {
         let values = json!({
             "data_dir": self.data_dir,
-            "permit": layout::permit(&self.data_dir),
+            "permit": layout::start_permit(&self.data_dir),
             "no_data": NO_DATA,
             "arm64": arch == Some(Arch::Arm64),
             "in_home": self.data_dir.starts_with("/home/") || self.data_dir.starts_with("/root/"),
@@ -135,7 +135,7 @@ impl Config {
         Ok(File::public(layout::CONFIG, render(include_str!("../../templates/etcd.yaml"), &values)?))
     }
 
-    /// Reads back what `file` wrote, and what a hand has made of that, as long as its outline holds.
+    /// Reads back what `file` wrote, also after edits by hand, as long as the keys that quorate needs are there.
     pub fn parse(text: &str) -> Option<Self> {
         let mut keys = keys(text)?;
         let text = |key: &str| keys.get(key).and_then(Value::as_str);
@@ -161,8 +161,8 @@ impl Config {
         Some(Self { settings: Settings { tuning: keys, ..settings }, bootstrap })
     }
 
-    /// Whether `text` says just what this value does. Comments and layout are no matter.
-    pub fn is_all_of(&self, text: &str) -> bool {
+    /// Returns true if `text` has exactly the keys and values of this config. Comments and layout do not matter.
+    pub fn matches(&self, text: &str) -> bool {
         self.file().is_ok_and(|file| keys(&file.content) == keys(text))
     }
 }
@@ -171,13 +171,13 @@ fn keys(text: &str) -> Option<BTreeMap<String, Value>> {
     serde_yaml::from_str(text).ok()
 }
 
-/// The lines that point etcdctl at a cluster.
+/// Returns the shell lines that point etcdctl at a cluster.
 pub fn etcdctl_env(endpoints: &[Url], ca: &str, cert: &str, key: &str) -> Result<String> {
     let values = json!({"endpoints": Url::join(endpoints), "ca": ca, "cert": cert, "key": key});
     render(include_str!("../../templates/etcdctl.env"), &values)
 }
 
-/// The file with which root can use etcdctl on a member.
+/// Returns the file with which root can use etcdctl on a member.
 pub fn env_file(endpoints: &[Url]) -> Result<File> {
     let domain = TrustDomain::Client;
     Ok(File::public(
@@ -186,7 +186,7 @@ pub fn env_file(endpoints: &[Url]) -> Result<File> {
     ))
 }
 
-/// The endpoints of a file that is as `env_file` writes it.
+/// Returns the endpoints in `file`, if that file is exactly as `env_file` writes it.
 pub fn parse_env_file(file: &File) -> Option<Vec<Url>> {
     let words = shlex::split(file.content.lines().next()?)?;
     let list = words.last()?.strip_prefix("ETCDCTL_ENDPOINTS=")?;
@@ -228,8 +228,8 @@ mod tests {
     fn an_edit_of_the_tls_settings_is_noticed_and_a_comment_is_not() {
         let config = config("192.0.2.11", ("log-outputs".into(), json!(["stderr"])));
         let text = config.file().unwrap().content;
-        assert!(config.is_all_of(&format!("# mine\n{text}")));
-        assert!(!config.is_all_of(&text.replace("client-cert-auth: true", "client-cert-auth: false")));
+        assert!(config.matches(&format!("# mine\n{text}")));
+        assert!(!config.matches(&text.replace("client-cert-auth: true", "client-cert-auth: false")));
     }
 
     proptest! {

@@ -5,11 +5,11 @@ use serde_json::Value;
 use super::config::NO_DATA;
 use crate::host::JournalLine;
 
-/// A running member repeats its complaints every few seconds, so an older one has passed.
+/// A running member repeats its complaints every few seconds, so a complaint that is older than this no longer holds.
 const RECENT_SECONDS: i64 = 10;
 const LONGEST_REASON: usize = 300;
 
-/// One line, be it etcd's JSON or plain text from Go or systemd.
+/// A line of the journal, which is either etcd's JSON or plain text from Go or systemd.
 struct Entry<'a> {
     text: &'a str,
     json: Value,
@@ -28,7 +28,7 @@ impl<'a> Entry<'a> {
         self.text.starts_with("etcd.service: ") || self.text.starts_with("Failed to start")
     }
 
-    /// How well this line explains an exit.
+    /// Rates how well this line explains an exit.
     fn weight(&self) -> u8 {
         match self.field("level") {
             _ if self.text.contains("permanently removed") || self.text.contains(NO_DATA) => 6,
@@ -46,11 +46,11 @@ impl<'a> Entry<'a> {
         let summary = match (self.field("msg"), self.field("error")) {
             ("", _) => self.text.to_owned(),
             (message, "") => message.to_owned(),
-            // etcd files every error at start-up under one of these.
+            // etcd logs every error at its start under one of these messages, which say nothing themselves.
             ("discovery failed" | "failed to verify flags" | "server error", error) => error.to_owned(),
             (message, error) => format!("{message}: {error}"),
         };
-        // Of a long one, the end matters too: `member count is unequal` follows the whole member list.
+        // A long line is shortened in the middle, because `member count is unequal` comes after the whole member list.
         let characters: Vec<char> = summary.chars().collect();
         match characters.len().checked_sub(LONGEST_REASON / 2).filter(|_| characters.len() > LONGEST_REASON) {
             Some(end) => {
@@ -64,7 +64,7 @@ impl<'a> Entry<'a> {
 /// Why etcd last exited.
 pub struct ExitReason {
     pub cause: ExitCause,
-    /// The line of the journal that says so.
+    /// The line of the journal that shows the cause.
     pub text: String,
 }
 
@@ -111,18 +111,18 @@ pub fn exit_reason(journal: &[JournalLine]) -> Option<ExitReason> {
     let end = journal.iter().rposition(is_end).unwrap_or(journal.len());
     let last_run = journal.iter().take(end).rev().take_while(|line| !line.text.starts_with("Starting etcd"));
     let entries = last_run.filter(|line| !line.text.starts_with("Started etcd")).map(Entry::new);
-    // Of equals, the earliest wins: what follows is its consequence.
+    // Among lines of equal weight the earliest wins, because the later ones are its consequences.
     let text = entries.filter(|entry| entry.weight() > 0).max_by_key(Entry::weight)?.summary();
     let known = CAUSES.iter().find(|(_, words)| words.iter().any(|word| text.contains(word)));
     Some(ExitReason { cause: known.map_or(ExitCause::Unknown, |(cause, _)| *cause), text })
 }
 
-/// Whether it has just met a peer of another cluster.
+/// Returns true if the member has just met a peer of another cluster.
 pub fn sees_other_cluster(journal: &[JournalLine]) -> bool {
     recent(journal).any(|entry| entry.text.contains("cluster ID mismatch"))
 }
 
-/// The connections that it has just turned away for their certificate: the source address, and why.
+/// Returns the source address and the reason of each connection that the member has just refused for its certificate.
 pub fn rejections(journal: &[JournalLine]) -> impl Iterator<Item = (std::net::IpAddr, String)> {
     recent(journal).filter(|entry| entry.field("msg").starts_with("rejected connection")).filter_map(|entry| {
         let source: std::net::SocketAddr = entry.field("remote-addr").parse().ok()?;
@@ -131,18 +131,18 @@ pub fn rejections(journal: &[JournalLine]) -> impl Iterator<Item = (std::net::Ip
     })
 }
 
-/// Its latest error in reaching the peer with this address and port.
+/// Returns the member's latest error in reaching the peer at this address and port.
 pub fn dial_error(journal: &[JournalLine], peer: &str) -> Option<String> {
     let about_peer = format!("dial tcp {peer}: ");
     recent(journal).find_map(|entry| entry.field("error").split_once(&about_peer).map(|(_, why)| why.to_owned()))
 }
 
-/// Its latest warning or error, for a member that is stuck for no known cause.
+/// Returns the member's latest warning or error.
 pub fn last_complaint(journal: &[JournalLine]) -> Option<String> {
     recent(journal).find(|entry| matches!(entry.field("level"), "warn" | "error")).map(|entry| entry.summary())
 }
 
-/// Newest first.
+/// Returns the recent lines, the newest first.
 fn recent(journal: &[JournalLine]) -> impl Iterator<Item = Entry<'_>> {
     journal.iter().rev().take_while(|line| line.age <= RECENT_SECONDS).map(Entry::new)
 }

@@ -23,22 +23,24 @@ pub const BACKUP_SERVICE_FILE: &str = "/etc/systemd/system/etcd-backup.service";
 pub const BACKUP_TIMER_FILE: &str = "/etc/systemd/system/etcd-backup.timer";
 pub const BACKUP_FILES: [&str; 3] = [BACKUP_SCRIPT, BACKUP_SERVICE_FILE, BACKUP_TIMER_FILE];
 
-/// etcd's data, within its data folder.
+/// Returns the folder with etcd's raft log and database.
 pub fn data(data_dir: &str) -> String {
     format!("{data_dir}/member")
 }
 
-/// Where a restore builds the new data. It is in the data folder, from where a rename moves it into place.
+/// Returns the folder in which a restore builds the new data. It lies in the data folder, so that a rename can move the
+/// data into place.
 pub fn staging(data_dir: &str) -> String {
     format!("{data_dir}/quorate-restore")
 }
 
-/// While this file exists, the unit may start without data. It is in the data folder so that it is lost with it.
-pub fn permit(data_dir: &str) -> String {
+/// Returns the path of the file that permits the unit to start without data. The file lies in the data folder, so that
+/// it is lost together with the data.
+pub fn start_permit(data_dir: &str) -> String {
     format!("{data_dir}/may-start-empty")
 }
 
-/// The CAs that the member trusts in this domain.
+/// Returns the path of the CAs that the member trusts in this domain.
 pub fn ca(domain: TrustDomain) -> &'static str {
     domain.pick("/etc/etcd/pki/ca.crt", "/etc/etcd/pki/peer-ca.crt")
 }
@@ -55,7 +57,7 @@ pub fn pki_files() -> impl Iterator<Item = &'static str> {
     TrustDomain::BOTH.into_iter().flat_map(|domain| [ca(domain), cert(domain), key(domain)])
 }
 
-/// The files whose replacement can keep a member from working, and which are therefore kept until it does.
+/// Returns the files whose replacement can break a member. Their old versions are kept until the member works again.
 pub fn revertible() -> impl Iterator<Item = &'static str> {
     [CONFIG, UNIT_FILE].into_iter().chain(PROGRAMS).chain(pki_files())
 }

@@ -9,12 +9,12 @@ use crate::{
     storage::format,
 };
 
-/// One life of a cluster: each creation and each restore begins another.
+/// One generation of a cluster. Each creation and each restore begins a new one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ClusterGeneration {
     #[serde(rename = "generation")]
     pub number: u64,
-    /// etcd derives its ids from this. It is never used twice, or an old member could join the new cluster.
+    /// etcd derives its ids from this token. A token is never used twice, or an old member could join the new cluster.
     pub token: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored_from: Option<Provenance>,
@@ -22,11 +22,11 @@ pub struct ClusterGeneration {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
-    /// The cluster's name, for people.
+    /// The cluster's name, which is only shown to people.
     pub cluster: String,
     #[serde(flatten)]
     pub generation: ClusterGeneration,
-    /// Who was removed, so that an inventory that still lists them does not let them in again.
+    /// The members that were removed. An inventory that still lists them must not let them in again.
     pub removed: Vec<Removed>,
 }
 

@@ -1,4 +1,4 @@
-//! What a member tells only on its metrics page. Unlike its API, that is open on a learner too.
+//! What a member shows only on its metrics page. Unlike the API, that page is open on a learner too.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ pub struct Metrics {
     pub quota_bytes: Option<u64>,
     /// The minor version that the cluster as a whole works at.
     pub cluster_minor: Option<u32>,
-    /// Grows by one with each change to users and roles that it carries out.
+    /// This number grows by one with each change to users and roles that the member carries out.
     pub auth_revision: Option<u64>,
 }
 

@@ -15,26 +15,27 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Provenance {
-    /// By its SHA-256, so that it is known under any name.
+    /// A snapshot is identified by its SHA-256, so that it is recognised under any file name.
     Snapshot(String),
     Member(HostName),
 }
 
-/// All that must be the same on every host, and therefore on a rerun.
+/// The settings of a restore that must be the same on every host, and therefore in every run that continues the
+/// restore.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Restoring {
-    /// The life of the cluster that it begins.
+    /// The generation that the restore begins.
     #[serde(flatten)]
     pub generation: ClusterGeneration,
-    /// The arguments that it was started with, for people.
+    /// The command-line arguments with which the restore was started, which are only shown to people.
     pub arguments: String,
     pub version: Version,
     pub data_dir: String,
     #[serde(rename = "founders")]
     pub initial_members: BTreeMap<HostName, InitialMember>,
-    /// How far the revision jumps. `None` where etcd is too old for that.
+    /// How far the revision jumps, or `None` if this etcd is too old to move the revision.
     pub bump: Option<u64>,
-    /// From here on the old members may have been stopped, and there is no way back.
+    /// True once the old members may have been stopped. The restore can then no longer be called off.
     pub committed: bool,
 }
 
@@ -53,9 +54,9 @@ impl Restoring {
         Ok(File::public(layout::RESTORE, format::write(self)?))
     }
 
-    /// What to do about it.
+    /// Returns the advice for an operator who meets this restore half done.
     pub fn help(&self) -> String {
         let or = if self.committed { "" } else { ", or call it off with `quorate restore --abandon`" };
-        format!("finish it with `quorate restore {}`{or}", self.arguments)
+        format!("finish the restore with `quorate restore {}`{or}", self.arguments)
     }
 }

@@ -16,20 +16,20 @@ use crate::{
     storage::PendingFile,
 };
 
-/// What a bbolt database holds after the header of its first page.
+/// A bbolt database has these bytes after the header of its first page.
 const MAGIC: [u8; 4] = 0xED0C_DAED_u32.to_le_bytes();
 const MAGIC_AT: usize = 16;
 
-/// A file that was found whole: a database, followed by the SHA-256 of that.
+/// A snapshot file that has been verified. It holds a database, followed by the SHA-256 of that database.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Snapshot {
     pub path: PathBuf,
     pub bytes: u64,
-    /// The sum at its end, in hex.
+    /// The SHA-256 at the end of the file, in hex.
     pub digest: String,
 }
 
-/// Follows a snapshot as it passes.
+/// Computes the SHA-256 of a snapshot while its bytes stream past.
 struct Checksum {
     digest: Context,
     /// The last bytes so far, which may turn out to be the sum.
@@ -50,7 +50,7 @@ impl Checksum {
         self.tail = sum.to_vec();
     }
 
-    /// `None` unless the sum holds.
+    /// Returns the snapshot if its sum is right.
     fn finish(self, path: &Path) -> Option<Snapshot> {
         let snapshot = Snapshot { path: path.into(), bytes: self.bytes, digest: hex::encode(&self.tail) };
         (self.digest.finish().as_ref() == self.tail).then_some(snapshot)
@@ -73,7 +73,7 @@ impl Snapshot {
     pub fn verify(path: &Path) -> Result<Self> {
         let unreadable = |why: io::Error| Error::usage(ErrorId::File, format!("cannot read {}: {why}", path.display()));
         let damaged = |why: &str| Error::refused(ErrorId::BadSnapshot, format!("{} {why}", path.display()));
-        // It is read again for each host, which a pipe does not allow.
+        // The file is read again for each host, which a pipe does not allow.
         if !path.metadata().map_err(unreadable)?.is_file() {
             return Err(unreadable(io::Error::other("it is not a regular file")));
         }
@@ -100,7 +100,7 @@ fn cannot_save(why: impl Display) -> Error {
     Error::failed(ErrorId::Snapshot, format!("cannot save a snapshot: {why}"))
 }
 
-/// A snapshot that is arriving. It gets its name only if it turns out whole.
+/// A snapshot that is being received. The file gets its name only if its sum is right.
 struct Download {
     file: PendingFile,
     checksum: Checksum,
@@ -111,7 +111,7 @@ impl Download {
         Self { file, checksum: Checksum::new() }
     }
 
-    /// Returns the bytes so far.
+    /// Appends a part, and returns the number of bytes received so far.
     fn push(&mut self, part: &[u8]) -> Result<u64> {
         self.file.write_all(part).map_err(cannot_save)?;
         self.checksum.update(part);
@@ -127,17 +127,20 @@ impl Download {
 }
 
 impl Api {
-    /// `progress` hears the bytes so far and their total; `patience` is how long it may stall.
+    /// Saves and verifies a snapshot of this member. `progress` is called with the bytes received so far and their
+    /// total.
     pub async fn save_snapshot(
         &self,
         file: PendingFile,
-        patience: Duration,
+        stall_timeout: Duration,
         progress: impl Fn(u64, u64),
     ) -> Result<Snapshot> {
         let request = async { Ok(self.client.maintenance_client().snapshot().await?) };
-        let mut stream = within(patience, request).await.map_err(cannot_save)?;
+        let mut stream = within(stall_timeout, request).await.map_err(cannot_save)?;
         let mut download = Download::new(file);
-        while let Some(part) = within(patience, async { Ok(stream.message().await?) }).await.map_err(cannot_save)? {
+        while let Some(part) =
+            within(stall_timeout, async { Ok(stream.message().await?) }).await.map_err(cannot_save)?
+        {
             let done = download.push(part.blob())?;
             progress(done, done.saturating_add(part.remaining_bytes()));
         }

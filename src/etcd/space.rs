@@ -1,4 +1,4 @@
-//! Gives the room back that a member's database no longer needs.
+//! Frees the space that a member's database no longer needs.
 
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions};
 
@@ -7,7 +7,8 @@ use super::{Api, ApiErrorKind, ApiResult, error::tolerate};
 impl Api {
     /// Drops the history before `revision`, and rewrites this member's database without the gaps.
     pub async fn compact_and_defragment(&self, revision: i64) -> ApiResult<()> {
-        // Where another member has asked already, this still waits until this one has done the work.
+        // If the compaction was already requested through another member, this still waits until this member has done
+        // it.
         let compacted = self.client.kv_client().compact(revision, Some(CompactionOptions::new().with_physical())).await;
         tolerate(ApiErrorKind::Compacted, compacted)?;
         Ok(self.client.maintenance_client().defragment().await.map(drop)?)

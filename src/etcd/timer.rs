@@ -19,8 +19,8 @@ pub struct Timer {
     pub every: Duration,
     pub keep: u32,
     pub dir: String,
-    /// How the names of its snapshots start. It deletes no others: not those of a member that shares the folder, and
-    /// not those from before a restore or reset.
+    /// The names of the timer's snapshots start with this prefix. The timer deletes no other files, so it spares the
+    /// snapshots of a member that shares the folder, and those from before a restore or reset.
     pub prefix: String,
     port: u16,
     data_dir: String,
@@ -52,7 +52,7 @@ impl Timer {
         ])
     }
 
-    /// Reads back what `files` wrote, as long as its outline holds.
+    /// Reads back what `files` wrote, as long as the lines that hold the settings are there.
     pub fn parse(files: &Files) -> Option<Self> {
         let value = |path: &str, key: &str| files.get(path)?.content.lines().find_map(|line| line.strip_prefix(key));
         let command: Vec<&str> = value(layout::BACKUP_SERVICE_FILE, "ExecStart=")?.split(' ').collect();
@@ -67,8 +67,8 @@ impl Timer {
         })
     }
 
-    /// Whether `files` are just what `files()` writes.
-    pub fn is_all_of(&self, files: &Files) -> bool {
+    /// Returns true if the host's `files` are exactly those that this timer writes.
+    pub fn matches(&self, files: &Files) -> bool {
         self.files().is_ok_and(|own| own.iter().all(|file| files.get(&file.path) == Some(file)))
     }
 }
@@ -89,8 +89,8 @@ mod tests {
         };
         let mut files: Files = timer.files().unwrap().into_iter().map(|file| (file.path.clone(), file)).collect();
         assert_eq!(Timer::parse(&files).as_ref(), Some(&timer));
-        assert!(timer.is_all_of(&files));
+        assert!(timer.matches(&files));
         files.get_mut(layout::BACKUP_SCRIPT).unwrap().content.clear();
-        assert!(!timer.is_all_of(&files));
+        assert!(!timer.matches(&files));
     }
 }

@@ -13,16 +13,16 @@ pub struct Version {
 }
 
 impl Version {
-    /// Installed when neither the inventory, the cluster nor the source says otherwise.
+    /// This version is installed when neither the inventory, the cluster nor the source names one.
     pub const DEFAULT: Self = Self::v3(6, 14);
 
     pub const fn v3(minor: u32, patch: u32) -> Self {
         Self { major: 3, minor, patch }
     }
 
-    /// What is known against this release, gravest first. `auth` adds the faults of access control.
+    /// Returns the known faults of this release, the gravest first. `auth` adds the faults of access control.
     pub fn faults(self, auth: bool) -> Vec<Fault> {
-        let outside = |fatal, text: &str| vec![Fault { fatal, text: format!("etcd {self} {text}"), fixed_in: None }];
+        let outside = |fatal, text| vec![Fault { fatal, text, fixed_in: None }];
         if self < OLDEST {
             return outside(true, "has no learners, without which members cannot be added safely");
         }
@@ -31,7 +31,7 @@ impl Version {
         }
         let fault = |known: &Known| {
             let fixed_in = *known.fixes.iter().find(|fix| fix.minor == self.minor && **fix > self)?;
-            Some(Fault { fatal: known.fatal, text: format!("etcd {self} {}", known.text), fixed_in: Some(fixed_in) })
+            Some(Fault { fatal: known.fatal, text: known.text, fixed_in: Some(fixed_in) })
         };
         KNOWN.iter().filter(|known| auth || !known.only_with_auth).filter_map(fault).collect()
     }
@@ -40,18 +40,18 @@ impl Version {
 /// Something wrong with a release.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fault {
-    /// It must not be installed.
+    /// True if a release with this fault must not be installed.
     pub fatal: bool,
-    /// A sentence that starts with the release: "etcd 3.5.1 can ...".
-    pub text: String,
-    /// The first patch of the same minor version that is free of it.
+    /// The fault, as the rest of a sentence that starts with the release: "can leave members with different data".
+    pub text: &'static str,
+    /// The first patch of the same minor version that does not have the fault.
     pub fixed_in: Option<Version>,
 }
 
 const OLDEST: Version = Version::v3(4, 0);
 const NEWEST: Version = Version::v3(7, 1);
 
-/// A fault of the patches before each of `fixes`. Other minor versions do not have it.
+/// A fault of the patches before each of `fixes`. Other minor versions do not have the fault.
 struct Known {
     fatal: bool,
     only_with_auth: bool,
@@ -63,7 +63,7 @@ const fn warning(fixes: &'static [Version], text: &'static str) -> Known {
     Known { fatal: false, only_with_auth: false, fixes, text }
 }
 
-/// From etcd's changelogs and release announcements.
+/// These faults are taken from etcd's changelogs and release announcements.
 const KNOWN: &[Known] = &[
     Known { fatal: true, ..warning(&[Version::v3(5, 3)], "can leave members with different data after a crash") },
     Known {

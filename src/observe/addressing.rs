@@ -15,7 +15,7 @@ pub struct Addressing {
     pub origin: Origin,
 }
 
-/// Why that `ip`.
+/// The rule by which a host's `ip` was chosen.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Given,
@@ -28,13 +28,14 @@ pub enum Origin {
 
 /// How SSH reached a host.
 pub struct Arrival {
-    /// What the address that SSH dialled resolves to.
+    /// The IP addresses to which the name that SSH dialled resolves.
     pub dialled: Vec<IpAddr>,
     pub server_address: Option<IpAddr>,
 }
 
 impl Addressing {
-    /// `in_use` is the host's config if it is a member, whose address must not move when a route does.
+    /// Chooses the addresses of `host`. `in_use` is the config of a member, whose address must not move when a route
+    /// does.
     pub fn choose(host: &Host, facts: &Facts, arrival: &Arrival, in_use: Option<&Settings>) -> Option<Self> {
         let usable = |ip: &IpAddr| facts.interfaces.iter().any(|i| i.global && i.net.addr() == *ip);
         let mut votes = BTreeMap::<IpAddr, usize>::new();

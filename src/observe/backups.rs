@@ -12,19 +12,19 @@ use crate::{
 
 #[derive(Debug, Clone, Default)]
 pub struct Backups {
-    /// Whether quorate has installed a timer, whatever has become of it.
+    /// True if quorate has installed a timer, even one that has since been stopped or edited.
     pub installed: bool,
-    /// Whether units of that name are there which quorate did not write.
+    /// True if there are units with the timer's names that quorate did not write.
     pub foreign: bool,
-    /// The timer, if it runs and is as quorate writes it.
+    /// The timer, if it runs and its files are as quorate writes them.
     pub timer: Option<Timer>,
-    /// Unix seconds by the host's clock, as is `newest`.
+    /// When the timer was installed. Both this and `newest` are Unix seconds by the host's clock.
     pub since: Option<i64>,
     pub newest: Option<i64>,
 }
 
 impl Backups {
-    /// Costs a round trip only where there is a timer.
+    /// Reads the timer's state. This costs a round trip only on a host that has a timer.
     pub(super) async fn read(host: &Host, files: &Files) -> Result<Self> {
         let installed = files.contains_key(layout::BACKUP_SCRIPT);
         let is_foreign = |path: &&str| files.get(*path).is_some_and(|f| !f.content.starts_with("# Written by quorate"));
@@ -34,21 +34,21 @@ impl Backups {
         let output =
             host.run(script.args([layout::BACKUP_TIMER, layout::BACKUP_TIMER_FILE, &timer.dir, &timer.prefix])).await?;
         let time = |name: &str| output.lines().find_map(|line| line.strip_prefix(name)?.parse().ok());
-        let works = timer.is_all_of(files) && output.lines().any(|line| line == "running");
+        let works = timer.matches(files) && output.lines().any(|line| line == "running");
         let (since, newest) = (time("installed "), time("saved "));
         Ok(Self { installed: true, foreign, timer: works.then_some(timer), since, newest })
     }
 }
 
 impl Machine {
-    /// How long ago its timer last saved a snapshot.
+    /// Returns how long ago the host's timer last saved a snapshot.
     pub fn backup_age(&self) -> Option<Duration> {
         self.etcd.backups.newest.map(|time| self.age_of(time))
     }
 
-    /// Whether its timer has let two turns pass without a snapshot.
+    /// Returns true if the host's timer has let two intervals pass without a snapshot.
     pub fn backup_is_overdue(&self) -> bool {
-        /// What a large snapshot may take.
+        /// Saving a large snapshot may take this long.
         const GRACE: Duration = Duration::from_secs(120);
         let Backups { timer, since, newest, .. } = &self.etcd.backups;
         let is_late = |(timer, time): (&Timer, i64)| self.age_of(time).saturating_sub(GRACE) / 2 > timer.every;

@@ -16,29 +16,30 @@ use crate::{
 #[derive(Debug, Clone, Default)]
 pub struct Installation {
     pub marker: Option<Marker>,
-    /// What shows that an etcd is there that quorate did not install, or cannot read.
+    /// The traces of an etcd that quorate did not install, or whose marker it cannot read.
     pub foreign: Option<String>,
     pub config: Option<Config>,
-    /// Whether the config and unit are just what quorate writes for `config`.
+    /// True if the config file and the unit are exactly what quorate writes for `config`.
     pub intact: bool,
-    /// Whether its files and folders have the owners and modes that quorate gives them.
+    /// True if etcd's files and folders have the owners and modes that quorate gives them.
     pub permissions_ok: bool,
-    /// Those of `etcdctl.env`, if that file is as quorate writes it.
+    /// The endpoints in `etcdctl.env`, if that file is as quorate writes it.
     pub endpoints: Option<Vec<Url>>,
-    /// That of the programs, if they are all there and run.
+    /// The version of the installed programs, if they are all there and can run.
     pub version: Option<Version>,
-    /// Changes with the programs. Asking them for their version again costs more than all the rest of a look.
+    /// This text changes when the programs do. It spares asking them for their version again, which costs more than all
+    /// the rest of an observation.
     pub stamp: String,
     pub trusted: PerTrustDomain<BTreeSet<CaId>>,
     pub leaves: PerTrustDomain<Option<Leaf>>,
-    /// Files from before a change are still kept, since nobody has seen the member work with the new ones.
+    /// True if files from before a change are still kept, because nobody has seen the member work with the new ones.
     pub has_previous: bool,
     pub unit: Unit,
-    /// Where the data is: by its config, or else by the inventory.
+    /// The data folder that the host's config names, or else the inventory's.
     pub data_dir: String,
-    /// Whether there is a raft log to start from.
+    /// True if there is a raft log to start from.
     pub has_data: bool,
-    /// The size of `member/`, if that exists, even without a raft log.
+    /// The size of `member/`, if that folder exists, even without a raft log.
     pub data_bytes: Option<u64>,
     /// When the raft log was last written, in Unix seconds.
     pub last_written: u64,
@@ -48,7 +49,7 @@ pub struct Installation {
     pub resident_pages: u64,
     pub backups: Backups,
     pub staging: Option<Staging>,
-    /// Read only to explain a problem.
+    /// The end of etcd's journal, which is read only to explain a problem.
     pub journal: Vec<JournalLine>,
 }
 
@@ -56,12 +57,12 @@ pub struct Installation {
 #[derive(Clone, Default)]
 pub struct Credentials {
     pub trusted: Vec<Certificate>,
-    /// Only if the two match.
+    /// The certificate and its key, if the two match.
     pub identity: Option<Identity>,
 }
 
 impl Installation {
-    /// A host that has been retired keeps its marker, but no longer belongs to the cluster.
+    /// Returns the generation that this etcd belongs to. A retired host keeps its marker, but belongs to none.
     pub fn generation(&self) -> Option<&ClusterGeneration> {
         let in_use = self.data_bytes.is_some() || !self.trusted.client.is_empty() || self.unit.is_running();
         self.marker.as_ref().filter(|_| in_use).map(|marker| &marker.generation)
@@ -75,12 +76,12 @@ impl Installation {
         self.settings().map(Settings::peer_url)
     }
 
-    /// Whether it has anything left of a membership: a process, a start at boot, data or keys.
+    /// Returns true if anything is left of a membership: a process, an enabled unit, data or keys.
     pub fn needs_retiring(&self) -> bool {
         self.marker.is_some() && (self.generation().is_some() || self.unit.enabled || self.may_start_empty)
     }
 
-    /// Why its certificate for `domain` cannot work.
+    /// Returns why the member's certificate for `domain` cannot work.
     pub fn flaw(&self, domain: TrustDomain, now: i64) -> Option<&'static str> {
         match self.leaves.get(domain) {
             Some(leaf) => leaf.flaw(Usage::ServerAndClient, self.trusted.get(domain), now),
@@ -88,7 +89,7 @@ impl Installation {
         }
     }
 
-    /// `data_dir` is the inventory's. All is asked for at once, in one round trip.
+    /// Reads the installation in one round trip. `data_dir` is the inventory's data folder.
     pub(super) async fn read(
         host: &Host,
         arch: impl Future<Output = Option<Arch>>,
@@ -121,10 +122,10 @@ impl Installation {
         Ok((etcd, credentials))
     }
 
-    /// Reads again what changes without our doing.
+    /// Reads the unit and the data again, which change even when quorate does nothing.
     pub(super) async fn refresh(&mut self, host: &Host) -> Result<()> {
         let script = Script::new("look at etcd's data", include_str!("data.sh"))
-            .args([&self.data_dir, &layout::permit(&self.data_dir)])
+            .args([&self.data_dir, &layout::start_permit(&self.data_dir)])
             .arg(self.unit.pid.unwrap_or(0));
         let (unit, data) = futures::try_join!(host.unit(layout::UNIT), host.run(script))?;
         let numbers = |name: &str| {
@@ -174,7 +175,7 @@ impl Installation {
             });
         self.intact = self.config.as_ref().zip(files.get(layout::CONFIG)).is_some_and(|(config, file)| {
             let unit = config.settings.unit_file(arch).ok();
-            config.is_all_of(&file.content) && directives(unit.as_ref()).eq(directives(files.get(layout::UNIT_FILE)))
+            config.matches(&file.content) && directives(unit.as_ref()).eq(directives(files.get(layout::UNIT_FILE)))
         });
         self.endpoints = files.get(layout::ENV).and_then(etcd::parse_env_file);
         Ok(())
@@ -215,7 +216,7 @@ fn paths(data_dir: &str) -> Vec<String> {
         .collect()
 }
 
-/// A unit file without its comments, whose rewording is no reason for a restart.
+/// Returns the lines of a unit file without its comments, because a reworded comment is no reason for a restart.
 fn directives(unit: Option<&File>) -> impl Iterator<Item = &str> {
     unit.into_iter().flat_map(|file| file.content.lines()).filter(|line| !line.is_empty() && !line.starts_with('#'))
 }

@@ -1,4 +1,4 @@
-//! Hosts and etcd to an `Observed`: what is. Diagnosis is a pure function of it.
+//! Reads the hosts, etcd and the state folder into an `Observed`, on which all diagnosis and planning rest.
 
 mod addressing;
 mod backups;
@@ -7,16 +7,16 @@ mod observed;
 mod observer;
 mod probe;
 mod restore;
-mod roster;
+mod membership;
 mod selection;
 
 use addressing::Arrival;
 pub use addressing::{Addressing, Origin};
 pub use backups::Backups;
 pub use installation::{Credentials, Installation};
+pub use membership::Answers;
 pub use observed::{LinkFault, Live, Machine, Member, MemberState, Observed, majority};
 pub use observer::Observer;
 use probe::Connections;
 pub use restore::Staging;
-pub use roster::Answers;
 pub use selection::HostSelection;

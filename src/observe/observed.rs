@@ -1,4 +1,4 @@
-//! What is: the hosts, the members and the state folder at one moment. Plain data, with no secrets.
+//! The hosts, the members and the state folder at one moment. This is plain data, and holds no secrets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,47 +13,48 @@ use crate::{
 
 #[derive(Debug, Clone, Default)]
 pub struct Observed {
-    /// Unix seconds by the slowest clock among the controller and the members, so that what is issued now is valid
-    /// everywhere.
+    /// The time in Unix seconds by the slowest clock among the controller and the members. A certificate that is issued
+    /// with this time is valid everywhere.
     pub now: i64,
     pub record: Option<Record>,
     pub keys: Keys,
-    /// Every host that was tried, or why it could not be read.
+    /// Every host that was tried, with what it showed or why it could not be read.
     pub hosts: BTreeMap<HostName, Result<Machine, Error>>,
-    /// `None` where no cluster is or was.
+    /// The cluster's generation, or `None` where no cluster is or was.
     pub generation: Option<ClusterGeneration>,
     pub cluster_id: Option<ClusterId>,
-    /// Sorted by host. Certain only while there is a quorum; otherwise the best that the hosts remember.
+    /// The members, sorted by host. The list is certain only while there is a quorum. Otherwise it is what the hosts
+    /// remember.
     pub members: Vec<Member>,
-    /// `None` without a quorum.
+    /// etcd's users, which can be read only with a quorum.
     pub auth: Option<Auth>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Machine {
     pub facts: Facts,
-    /// `None` where it has no address to use.
+    /// The addresses that etcd uses or would use, or `None` if the host has none that can serve.
     pub addressing: Option<Addressing>,
-    /// Read only on etcd hosts and members.
+    /// The host's etcd. It is read only on hosts that are, were or are to be members.
     pub etcd: Installation,
 }
 
 #[derive(Debug, Clone)]
 pub struct Member {
-    /// The host that it runs on; for one that no host accounts for, its name or id.
+    /// The host that the member runs on. If no known host does, this is the member's name or id.
     pub host: HostName,
-    /// Whether that host answers and is the machine at its peer URL.
+    /// True if that host answers over SSH, and is the machine at the member's peer URL.
     pub host_reachable: bool,
     pub name: String,
-    /// `None` until a member or the state folder has told.
+    /// The id is unknown until a member or the state folder has given it.
     pub id: Option<MemberId>,
     pub peer_url: Url,
     pub client_url: Option<Url>,
     pub learner: bool,
-    /// Whether it has ever joined. A learner that was only announced has not.
+    /// True if the member has ever joined. A learner that was only added to the list has not.
     pub started: bool,
     pub state: MemberState,
-    /// The members that it cannot dial, by peer URL.
+    /// The faults of the links that this member dials, by the peer URL at the other end.
     pub link_faults: BTreeMap<Url, LinkFault>,
     pub ssh: Option<KnownLogin>,
 }
@@ -61,20 +62,20 @@ pub struct Member {
 #[derive(Debug, Clone)]
 pub enum MemberState {
     Responding(Live),
-    /// What answers at its address has this cluster id, or another member id.
+    /// The etcd at the member's address has another cluster id or another member id. This is its cluster id.
     WrongIdentity(ClusterId),
-    /// Its unit runs, and has not joined since it started.
+    /// The unit runs, but etcd has not joined since it started.
     Starting,
-    /// Proven: its host says that the unit does not run.
+    /// The member is proven to be down, because its host says that the unit does not run.
     Down,
-    /// It may or may not run. This is why nobody can tell.
+    /// The member may or may not run. The text says why that cannot be told.
     Unknown(String),
 }
 
 #[derive(Debug, Clone)]
 pub struct Live {
     pub status: Status,
-    /// How a linearizable read through it went. A learner takes none.
+    /// The result of a linearizable read through the member. A learner serves no such read.
     pub read: Result<(), String>,
     pub metrics: Metrics,
 }
@@ -82,18 +83,18 @@ pub struct Live {
 /// What is wrong with the link from one member to another.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum LinkFault {
-    /// No answer to a TCP connection.
+    /// A TCP connection gets no answer.
     Dropped,
-    /// Refused, or rejected by a firewall or router: in these words.
+    /// The peer, a firewall or a router rejects the TCP connection, with this error.
     Refused(String),
-    /// The TCP connection is made, and TLS fails: in these words.
+    /// The TCP connection is made, but TLS fails with this error.
     Tls(String),
     /// etcd has no connection, for a cause that we do not see.
     Inactive,
 }
 
 impl Machine {
-    /// Whether a handshake with its server or its peer certificate must fail.
+    /// Returns true if a handshake with the host's server or peer certificate must fail.
     pub fn has_certificate_flaw(&self) -> bool {
         TrustDomain::BOTH.into_iter().any(|domain| self.etcd.flaw(domain, self.facts.time).is_some())
     }
@@ -107,12 +108,12 @@ impl Member {
         }
     }
 
-    /// A voter that has just served a linearizable read, which proves a quorum.
+    /// Returns true for a voter that has just served a linearizable read, which proves that there is a quorum.
     pub fn serves(&self) -> bool {
         !self.learner && self.live().is_some_and(|live| live.read.is_ok())
     }
 
-    /// A voter that serves, or a learner that follows a leader.
+    /// Returns true for a voter that serves, and for a learner that follows a leader.
     pub fn is_up(&self) -> bool {
         self.serves() || self.learner && self.live().is_some_and(|live| live.status.leader.is_some())
     }
@@ -121,13 +122,13 @@ impl Member {
         matches!(self.state, MemberState::Down)
     }
 
-    /// Both answer, and each can dial the other.
+    /// Returns true if both members answer, and each can dial the other.
     pub fn is_linked_with(&self, other: &Self) -> bool {
         let reaches = |from: &Self, to: &Self| from.live().is_some() && !from.link_faults.contains_key(&to.peer_url);
         self.peer_url == other.peer_url || reaches(self, other) && reaches(other, self)
     }
 
-    /// Only for a member that is up: one that is cut off is behind for that reason.
+    /// Returns the auth revision of a member that is up. A member that is cut off lags for that reason alone.
     fn auth_revision(&self) -> Option<u64> {
         self.live().filter(|_| self.is_up())?.metrics.auth_revision
     }
@@ -163,7 +164,7 @@ impl Observed {
         self.machine(host).is_some_and(Machine::has_certificate_flaw)
     }
 
-    /// Whether quorate installed etcd there for this life of this cluster.
+    /// Returns true if quorate installed the host's etcd for this generation of this cluster.
     pub fn is_ours(&self, machine: &Machine) -> bool {
         self.generation.is_some() && machine.etcd.generation() == self.generation.as_ref()
     }
@@ -172,7 +173,7 @@ impl Observed {
         self.machines().filter(|(_, machine)| self.is_ours(machine))
     }
 
-    /// The machine that a member runs on, if it answers.
+    /// Returns the machine that a member runs on, if that machine answers.
     pub fn machine_of(&self, member: &Member) -> Option<&Machine> {
         self.machine(&member.host).filter(|_| member.host_reachable)
     }
@@ -229,14 +230,15 @@ impl Observed {
         self.members.iter().filter(leads).max_by_key(|member| member.live().map(|live| live.status.term))
     }
 
-    /// How many changes to users and roles a member has refused that another has carried out. It never makes up for
-    /// them, and the others refuse the writes that it acknowledges.
+    /// Returns how many changes to users and roles the member has refused that another member has carried out. Such a
+    /// member never catches up, and the others refuse the writes that it acknowledges.
     pub fn auth_revision_lag(&self, member: &Member) -> u64 {
         let newest = self.members.iter().filter_map(Member::auth_revision).max();
         newest.zip(member.auth_revision()).map_or(0, |(newest, own)| newest.saturating_sub(own))
     }
 
-    /// Whom to ask for the cluster's data: a follower if there is a sound one, since the leader has enough to do.
+    /// Chooses the member to ask for the cluster's data. A sound follower is preferred, because the leader has enough
+    /// to do.
     pub fn data_source(&self) -> Option<&Member> {
         let leader = self.leader().map(|leader| &leader.host);
         self.voters()
@@ -244,17 +246,17 @@ impl Observed {
             .min_by_key(|voter| (self.auth_revision_lag(voter), Some(&voter.host) == leader))
     }
 
-    /// How many more voters may fail before the quorum does.
+    /// Returns how many more voters may fail without costing the quorum.
     pub fn can_lose(&self) -> usize {
         self.voters().filter(|voter| voter.serves()).count().saturating_sub(majority(self.voters().count()))
     }
 
-    /// The voters' client URLs. A learner serves no clients.
+    /// Returns the voters' client URLs. A learner serves no clients.
     pub fn endpoints(&self) -> Vec<Url> {
         self.voters().filter_map(|voter| voter.client_url.clone()).collect()
     }
 
-    /// Whether its creation was completed. Until then no client has been told of it.
+    /// Returns true if the cluster's creation was completed. Until then no client has been told of the cluster.
     pub fn is_bootstrapped(&self) -> bool {
         let recorded =
             |record: &Record| record.cluster_id.is_some() && Some(&record.generation) == self.generation.as_ref();
@@ -262,20 +264,20 @@ impl Observed {
             || self.our_machines().any(|(_, machine)| machine.etcd.config.as_ref().is_some_and(|c| c.bootstrap.sealed))
     }
 
-    /// The oldest version that a member runs, or else has installed.
+    /// Returns the oldest version that a member runs or, if none runs, has installed.
     pub fn version(&self) -> Option<Version> {
         let running = self.members.iter().filter_map(|member| Some(member.live()?.status.version)).min();
         running.or_else(|| self.members.iter().filter_map(|member| self.machine_of(member)?.etcd.version).min())
     }
 
-    /// Who was removed and has not been let in again, by any host's account.
+    /// Returns the members that any host's marker lists as removed, and that have not been let in again.
     pub fn removed(&self) -> BTreeSet<Removed> {
         let markers = self.our_machines().filter_map(|(_, machine)| machine.etcd.marker.as_ref());
         let is_back = |gone: &Removed| self.members.iter().any(|m| m.host == gone.host || m.peer_url == gone.peer_url);
         markers.flat_map(|marker| &marker.removed).filter(|gone| !is_back(gone)).cloned().collect()
     }
 
-    /// What the state folder should hold. `None` while an id is unknown.
+    /// Returns what the state folder should record, or `None` while an id is unknown.
     pub fn to_record(&self) -> Option<Record> {
         let known = |member: &Member| {
             let Member { host, name, id, peer_url, client_url, learner, ssh, .. } = member.clone();
@@ -290,7 +292,7 @@ impl Observed {
         })
     }
 
-    /// Whether a member that has been part of the cluster no longer has its data.
+    /// Returns true if a member that has been part of the cluster no longer has its data.
     pub fn has_lost_data(&self, member: &Member) -> bool {
         let lost = |machine: &Machine| !(self.is_ours(machine) && machine.etcd.has_data);
         member.started && !member.is_up() && self.is_bootstrapped() && self.machine_of(member).is_some_and(lost)

@@ -1,4 +1,4 @@
-//! Connects to the hosts, and looks at them as often as it is asked to.
+//! Connects to the hosts, and observes them as often as it is asked to.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,7 +23,7 @@ use crate::{
     state::{Keyring, Record},
 };
 
-/// Enough to reach past a Go stack trace, and past a flood of rejected connections.
+/// This many lines reach past a Go stack trace, and past a flood of rejected connections.
 const JOURNAL_LINES: usize = 400;
 
 pub struct Observer<'a> {
@@ -34,13 +34,14 @@ pub struct Observer<'a> {
     pub(super) connections: Connections,
     credentials: Mutex<BTreeMap<HostName, PerTrustDomain<Credentials>>>,
     /// The hosts whose files have been changed since they were read.
-    touched: Mutex<BTreeSet<HostName>>,
-    /// The last look, and when it was taken.
+    changed: Mutex<BTreeSet<HostName>>,
+    /// The last observation, and when it was made.
     last: Mutex<(Observed, Instant)>,
 }
 
 impl<'a> Observer<'a> {
-    /// Connects and takes the first look. With a `holder`, each host is locked under that name before it is read.
+    /// Connects to the hosts and makes the first observation. With a `holder`, each host is locked under that name
+    /// before it is read.
     pub async fn start(
         cluster: &'a Cluster,
         fleet: Fleet,
@@ -57,10 +58,10 @@ impl<'a> Observer<'a> {
             selection: selection.clone(),
             connections: Connections::default(),
             credentials: Mutex::default(),
-            touched: Mutex::default(),
+            changed: Mutex::default(),
             last: Mutex::new((first, Instant::now())),
         };
-        // The first look may tell of members that neither the inventory nor the state folder knows.
+        // An observation may reveal members that neither the inventory nor the state folder knows.
         loop {
             let new = observer.fleet.connect(wanted).await;
             if new.is_empty() {
@@ -74,22 +75,22 @@ impl<'a> Observer<'a> {
         }
     }
 
-    /// What the last look saw.
+    /// Returns a copy of the last observation.
     pub fn last(&self) -> Observed {
         self.peek(Observed::clone)
     }
 
-    /// A part of that. A step that runs on every host at once must not copy it all.
+    /// Reads from the last observation without copying it, which matters for a step that runs on every host at once.
     pub fn peek<T>(&self, read: impl FnOnce(&Observed) -> T) -> T {
         read(&locked(&self.last).0)
     }
 
     /// Notes that a host's files, and with them perhaps its process and certificates, have been changed.
     pub fn mark_changed(&self, host: &HostName) {
-        locked(&self.touched).insert(host.clone());
+        locked(&self.changed).insert(host.clone());
     }
 
-    /// Ends our connection to the etcd on a host: it is about to stop, or to show another certificate.
+    /// Closes our connection to the etcd on a host, which is about to stop or to show another certificate.
     pub fn disconnect_etcd(&self, host: &HostName) {
         if let Some(url) = locked(&self.last).0.machine(host).and_then(|machine| machine.etcd.peer_url()) {
             self.connections.forget(&url);
@@ -114,7 +115,7 @@ impl<'a> Observer<'a> {
 
         let mut answers = Answers::default();
         observed.resolve_members(self.cluster, &answers);
-        // Who was there a moment ago is a better guess at whom to ask than what the files remember.
+        // The members of a moment ago are a better guess at whom to ask than those that the files remember.
         if last.has_quorum() && last.generation == observed.generation {
             observed.members.retain(|member| last.member_at(&member.peer_url).is_some());
         }
@@ -125,7 +126,8 @@ impl<'a> Observer<'a> {
             self.probe(&observed, &mut answers).await;
             observed.resolve_members(self.cluster, &answers);
         }
-        // Metrics are read beside the linearizable read, so a member's can be from just before it had caught up.
+        // Metrics are read at the same time as the linearizable read, so they can be from just before the member caught
+        // up.
         if observed.members.iter().any(|member| observed.auth_revision_lag(member) > 0) {
             answers.live.retain(|_, live| live.is_err());
             self.probe(&observed, &mut answers).await;
@@ -138,7 +140,7 @@ impl<'a> Observer<'a> {
         Ok(observed)
     }
 
-    /// Adds the journals of this cluster's hosts.
+    /// Adds the journals of this cluster's hosts to `observed`.
     pub async fn read_journals(&self, observed: &mut Observed) {
         let reads = observed.hosts.iter_mut().filter_map(|(name, machine)| {
             let etcd = &mut machine.as_mut().ok().filter(|machine| machine.etcd.marker.is_some())?.etcd;
@@ -149,14 +151,14 @@ impl<'a> Observer<'a> {
     }
 
     async fn read_hosts(&self, last: &Observed, since: Duration) -> Result<BTreeMap<HostName, Result<Machine, Error>>> {
-        let touched = std::mem::take(&mut *locked(&self.touched));
+        let changed = std::mem::take(&mut *locked(&self.changed));
         let hints: BTreeSet<Address> =
             self.cluster.hosts_with(Role::Etcd).filter_map(|host| self.likely_address(&host.name)).collect();
         let reads = self.fleet.all().map(async |(name, host)| {
             let machine = match (host, last.hosts.get(name)) {
                 (Err(failure), _) => Err(host::unreachable(name, failure)),
                 (Ok(host), Some(Ok(known))) => {
-                    self.read_again(host, known.clone(), touched.contains(name), last, since).await
+                    self.read_again(host, known.clone(), changed.contains(name), last, since).await
                 }
                 (Ok(host), _) => self.read_first(host, &hints, last).await,
             };
@@ -172,7 +174,7 @@ impl<'a> Observer<'a> {
         Ok(hosts)
     }
 
-    /// A worker's etcd, if it has one, is not our business.
+    /// Returns false for a host such as a worker, whose etcd, if it has one, is not our business.
     fn may_hold_etcd(&self, name: &HostName, last: &Observed) -> bool {
         self.cluster.host(name).is_none_or(|host| host.has(Role::Etcd))
             || self.selection.seeks_leftovers_on(name)
@@ -208,13 +210,13 @@ impl<'a> Observer<'a> {
         &self,
         host: &Host,
         mut machine: Machine,
-        touched: bool,
+        changed: bool,
         last: &Observed,
         since: Duration,
     ) -> Result<Machine> {
         machine.facts.time = machine.facts.time.saturating_add_unsigned(since.as_secs());
         let unread = machine.etcd.data_dir.is_empty();
-        if (touched || unread) && self.may_hold_etcd(&host.name, last) {
+        if (changed || unread) && self.may_hold_etcd(&host.name, last) {
             machine.etcd = self.read_etcd(host, std::future::ready(machine.facts.arch()), &machine.etcd).await?;
         } else if !unread {
             machine.etcd.refresh(host).await?;
@@ -233,7 +235,7 @@ impl<'a> Observer<'a> {
         Ok(etcd)
     }
 
-    /// The address that a host will most likely advertise, so that routes to it can be read in the first round trip.
+    /// Guesses the address that a host will advertise, so that the routes to it can be read in the first round trip.
     fn likely_address(&self, name: &HostName) -> Option<Address> {
         let (wanted, session) = (self.cluster.host(name)?, self.fleet.host(name).ok().map(|host| &host.session));
         let dialled =

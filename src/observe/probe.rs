@@ -19,16 +19,18 @@ use crate::{
     pki::{self, Certificate, Identity, TrustDomain, Usage},
 };
 
-/// A healthy member answers in milliseconds. With SSH's own limit, this keeps a whole look under ten seconds.
+/// A healthy member answers in milliseconds. Together with SSH's own limit, this keeps an observation under ten
+/// seconds.
 const ANSWER_TIME: Duration = Duration::from_secs(3);
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 
-/// What is kept from one look to the next.
+/// What is kept from one observation to the next.
 #[derive(Default)]
 pub struct Connections {
     apis: Mutex<BTreeMap<Url, Api>>,
-    /// Members that answer neither SSH nor their peers. Waiting for them at every look would only slow the repair.
-    written_off: Mutex<BTreeSet<Url>>,
+    /// The members that answer neither over SSH nor through their peers. Waiting for them in every observation would
+    /// only slow down a repair.
+    given_up: Mutex<BTreeSet<Url>>,
 }
 
 impl Connections {
@@ -38,13 +40,13 @@ impl Connections {
 }
 
 impl Observer<'_> {
-    /// The API of a member that answered at the last look.
+    /// Returns the API of a member that answered in the last observation.
     pub fn api(&self, member: &Member) -> Result<Api> {
         let api = locked(&self.connections.apis).get(&member.peer_url).cloned();
         api.ok_or_else(|| Error::failed(ErrorId::Etcd, format!("{} no longer answers", member.host)))
     }
 
-    /// Asks every etcd of this cluster that runs, be it in the member list of `observed` or not.
+    /// Asks every running etcd of this cluster, whether or not `observed` lists it as a member.
     pub(super) async fn probe(&self, observed: &Observed, answers: &mut Answers) {
         let mut asks: BTreeMap<Url, Option<Dial>> = BTreeMap::new();
         for (host, machine) in
@@ -54,12 +56,12 @@ impl Observer<'_> {
             let to = (settings.ip.into(), settings.client_port);
             asks.insert(settings.peer_url(), self.client_dial(observed, host, to, settings.advertise.clone()));
         }
-        // One whose host does not answer may still be well: a peer's host can ask it.
-        let go_between = observed.our_machines().find(|(_, machine)| machine.etcd.unit.is_running());
+        // A member whose host does not answer may still be well, so it is asked from a peer's host.
+        let relay = observed.our_machines().find(|(_, machine)| machine.etcd.unit.is_running());
         for member in observed.members.iter().filter(|member| !member.host_reachable) {
             let to = member.client_url.as_ref().and_then(Url::address_and_port);
-            if let (Some((host, _)), Some(to)) = (go_between, to)
-                && !locked(&self.connections.written_off).contains(&member.peer_url)
+            if let (Some((host, _)), Some(to)) = (relay, to)
+                && !locked(&self.connections.given_up).contains(&member.peer_url)
             {
                 let dial = self.client_dial(observed, host, to.clone(), to.0);
                 asks.entry(member.peer_url.clone()).or_insert(dial);
@@ -88,7 +90,7 @@ impl Observer<'_> {
             if reply.is_err() {
                 self.connections.forget(&url);
                 if observed.member_at(&url).is_some_and(|member| !member.host_reachable) {
-                    locked(&self.connections.written_off).insert(url.clone());
+                    locked(&self.connections.given_up).insert(url.clone());
                 }
             }
             let live = reply.map_err(|error| error.message).map(|(live, list)| {
@@ -127,8 +129,9 @@ impl Observer<'_> {
         Ok((Live { status, read, metrics }, list))
     }
 
-    /// Dials a peer just as `from` does: from its host, with its certificate. etcd's own gauge can stay up after a
-    /// link has gone, and gives no cause. `None` is no proof of health: the host may forbid forwarding.
+    /// Dials a peer just as `from` does, from its host and with its certificate. This is needed because etcd's own
+    /// gauge can stay up after a link has failed, and gives no cause. `None` does not prove health, because the host
+    /// may forbid forwarding.
     async fn try_link(&self, from: &Member, to: &Url) -> Option<LinkFault> {
         let (address, port) = to.address_and_port()?;
         let session = self.fleet.host(&from.host).ok()?.session.clone();
@@ -157,7 +160,8 @@ impl Observer<'_> {
         })
     }
 
-    /// With the admin certificate where the host accepts that, and otherwise with the host's own.
+    /// Prepares a connection from `host` with the admin certificate, or with the host's own if it would refuse the
+    /// admin's.
     fn client_dial(
         &self,
         observed: &Observed,

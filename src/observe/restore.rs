@@ -1,4 +1,4 @@
-//! How far a restore has come, by what its hosts hold. Nothing else remembers it.
+//! Works out how far a restore has come from what its hosts hold. There is no other record of a restore.
 
 use super::{Machine, Observed};
 use crate::{
@@ -18,7 +18,7 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// Costs a round trip only where there is a restore.
+    /// Reads the host's part in a restore. This costs a round trip only on a host that has one.
     pub(super) async fn read(host: &Host, files: &Files) -> Result<Option<Self>> {
         const READY: &str = r#"if [ -d "$1/data/member" ] && [ -f "$1/ready" ]; then cat -- "$1/ready"; fi"#;
         let Some(restoring) = files.get(layout::RESTORE).and_then(|file| Restoring::parse(&file.content)) else {
@@ -32,7 +32,8 @@ impl Staging {
 }
 
 impl Machine {
-    /// Whether its files are those of this life of the cluster. A restore writes them once the old data is set aside.
+    /// Returns true if the host's files are those of this generation. A restore writes them once the old data is set
+    /// aside.
     pub fn is_marked(&self, generation: &ClusterGeneration) -> bool {
         self.etcd.marker.as_ref().is_some_and(|marker| marker.generation == *generation)
     }
@@ -48,10 +49,10 @@ impl Machine {
 }
 
 impl Observed {
-    /// The restore that is half done. A host that missed the end of one does not make it so.
+    /// Returns the restore that is half done. A restore is not half done merely because one host missed its end.
     pub fn restoring(&self) -> Option<&Restoring> {
         let is_open = |restoring: &&Restoring| match &self.generation {
-            // Each founder hears of the restore before all else, and forgets it last.
+            // Each initial member learns of the restore before anything else, and forgets it last.
             Some(generation) if *generation == restoring.generation => {
                 self.our_machines().all(|(_, machine)| machine.staging(generation).is_some())
             }
@@ -62,7 +63,7 @@ impl Observed {
         known.filter(is_open).max_by_key(|restoring| (restoring.generation.number, restoring.committed))
     }
 
-    /// The highest generation that anything here has heard of.
+    /// Returns the highest generation that any host or the state folder knows of.
     pub fn last_generation(&self) -> u64 {
         let etcds = || self.machines().map(|(_, machine)| &machine.etcd);
         let staged = etcds().filter_map(|etcd| Some(&etcd.staging.as_ref()?.restoring.generation));
@@ -70,7 +71,8 @@ impl Observed {
         generations.chain(self.record.iter().map(|record| &record.generation)).map(|l| l.number).max().unwrap_or(0)
     }
 
-    /// Whether it holds a life of this cluster that ended while it did not answer. It may be under CAs that are gone.
+    /// Returns true if the host holds a generation that ended while the host did not answer. That generation may be
+    /// under CAs that are gone.
     pub fn was_left_behind(&self, machine: &Machine) -> bool {
         self.record.iter().flat_map(|record| &record.lost).any(|lost| machine.is_marked(&lost.generation))
     }
@@ -79,7 +81,7 @@ impl Observed {
         self.record.iter().flat_map(|record| &record.lost).any(|lost| lost.member.host == *host)
     }
 
-    /// The members of earlier generations that nobody has seen retired, and whose place no member has taken.
+    /// Returns the members of earlier generations that nobody has seen retired, and whose place no member has taken.
     pub fn lost(&self) -> Vec<LostMember> {
         let Some(record) = &self.record else { return Vec::new() };
         let has_ended = self.generation.as_ref() != Some(&record.generation);

@@ -11,15 +11,15 @@ use crate::{
     state::{KnownLogin, Record},
 };
 
-/// The members are always reached, listed in the inventory or not.
+/// The hosts that a run connects to. The members are always among them, whether or not the inventory lists them.
 #[derive(Debug, Clone, Default)]
 pub struct HostSelection {
     /// True if the hosts of the hand-off are included.
     pub handoff: bool,
     everyone: bool,
-    /// Hosts named on the command line, which may be in no list any more.
+    /// The hosts that are named on the command line, which may be in no list any more.
     named: Vec<HostName>,
-    /// Whether those may hold an etcd of ours, whatever their roles are now.
+    /// True if the named hosts may hold an etcd of ours, whatever their roles are now.
     leftovers: bool,
 }
 
@@ -28,7 +28,7 @@ impl HostSelection {
         Self::default()
     }
 
-    /// For all that the hand-off must follow or report.
+    /// Selects the members and the hosts of the hand-off.
     pub fn with_handoff() -> Self {
         Self { handoff: true, ..Self::default() }
     }
@@ -79,7 +79,7 @@ pub fn first_targets(
     targets
 }
 
-/// The members that no host accounts for yet, and the named hosts that only the members remember.
+/// Returns the members that no connected host accounts for yet, and the named hosts that only the members remember.
 pub fn further_targets(
     cluster: &Cluster,
     observed: &Observed,

@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Serialize)]
 struct Entry {
-    /// `None` for the state folder.
+    /// The host that has the certificate, or `None` for the state folder.
     host: Option<HostName>,
     kind: String,
     name: Option<String>,
@@ -26,7 +26,7 @@ struct Entry {
     expires: Option<String>,
     #[serde(skip)]
     not_after: Option<i64>,
-    /// Whether a handshake with it can work.
+    /// True if a handshake with the certificate can succeed.
     valid: bool,
     note: String,
 }
@@ -77,7 +77,7 @@ fn authority(observed: &Observed, domain: TrustDomain, ca: &Certificate, is_firs
     let note = match is_first {
         _ if !valid => "has expired",
         true if *keys.signer.get(domain) == id => "signs",
-        true => "its key is not at hand",
+        true => "its key is missing",
         false if *keys.next.get(domain) == id => "will sign once every member trusts it",
         false => "trusted until `certs rotate-ca --finish`",
     };
@@ -96,7 +96,7 @@ fn authority(observed: &Observed, domain: TrustDomain, ca: &Certificate, is_firs
 
 struct List<'a> {
     observed: &'a Observed,
-    /// Those of the state folder and of the hosts, for their names.
+    /// The CAs of the state folder and of the hosts, in which an issuer's name is looked up.
     cas: Vec<Certificate>,
 }
 
@@ -111,7 +111,7 @@ impl List<'_> {
     ) -> Entry {
         let issuer = leaf.and_then(|leaf| self.cas.iter().find(|ca| Some(CaId::from(*ca)) == leaf.issuer));
         let note = flaw.unwrap_or(match leaf {
-            Some(leaf) if leaf.expires_soon(self.observed.now) => "ends soon",
+            Some(leaf) if leaf.expires_soon(self.observed.now) => "expires soon",
             Some(leaf) if self.observed.keys.is_outdated(domain, leaf) => "from the old CA",
             _ => "",
         });

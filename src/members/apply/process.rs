@@ -55,7 +55,7 @@ async fn prepare_start(apply: &Apply<'_>, host: &HostName, update: &Update, with
     }
     if without_data {
         // The last observation may be older than the config, and a member without data uses the inventory's folder.
-        change.file(File::private(layout::permit(&apply.observer.cluster.etcd.data_dir), "root", ""));
+        change.file(File::private(layout::start_permit(&apply.observer.cluster.etcd.data_dir), "root", ""));
     }
     let old_files = if !without_data && update.settings_differ { OldFiles::KeepForRollback } else { OldFiles::Discard };
     add_files_to_change(apply, &mut change, host, update, old_files).await?;

@@ -25,8 +25,7 @@ fn evaluate(version: Version, auth: bool, is_running: bool) -> CheckResult {
     let then = if is_running { ", then run `quorate upgrade`" } else { "" };
     let help = format!("set `etcd.version`, or `etcd.source`, to {wanted}{then}");
     let text = |faults: &[&Fault]| {
-        let own = |fault: &&Fault| fault.text.trim_start_matches(&format!("etcd {version} ")).to_owned();
-        format!("etcd {version} {}", faults.iter().map(own).collect::<Vec<_>>().join("; "))
+        format!("etcd {version} {}", faults.iter().map(|fault| fault.text).collect::<Vec<_>>().join("; "))
     };
     match faults.iter().partition::<Vec<_>, _>(|fault| fault.fatal) {
         (fatal, _) if !fatal.is_empty() => CheckResult::fail(text(&fatal), help),

@@ -1,4 +1,4 @@
-//! Works out, from what hosts and members say, which cluster this is, who its members are and where they run. Pure.
+//! Works out, from what hosts and members say, which cluster this is, who its members are and where they run.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::{
     state::{KnownLogin, KnownMember},
 };
 
-/// What the members said, by the peer URL of the one that was asked.
+/// What the members said, by the peer URL of the member that was asked.
 #[derive(Default)]
 pub struct Answers {
     pub live: BTreeMap<Url, Result<Live, String>>,
@@ -81,7 +81,7 @@ impl Observed {
         recorded.and_then(|record| record.cluster_id).or(commonest)
     }
 
-    /// The most current member list to be had.
+    /// Returns the most current member list that can be had.
     fn entries(&self, answers: &Answers) -> Vec<Entry> {
         let rank = |url: &Url| {
             let live = answers.live.get(url)?.as_ref().ok()?;
@@ -168,7 +168,7 @@ impl Observed {
         }
     }
 
-    /// The host that has this peer URL by its config, or else owns the address.
+    /// Returns the host whose config has this peer URL, or else the host that owns the URL's address.
     fn machine_at(&self, cluster: &Cluster, peer_url: &Url) -> Option<&HostName> {
         let address = peer_url.address()?;
         let fit = |name: &HostName, machine: &Machine| {
@@ -177,7 +177,7 @@ impl Observed {
             let advertises = machine.addressing.as_ref().is_some_and(|own| own.advertise == address);
             let owns =
                 was_read && (advertises || address.ip().is_some_and(|ip| !ip.is_loopback() && machine.facts.has(ip)));
-            // One that is at work under another peer URL says nothing of this member.
+            // A host that runs a member under another peer URL says nothing about this member.
             let other = self.is_ours(machine) && machine.etcd.has_data && machine.etcd.peer_url().is_some();
             (configured || owns && !other).then(|| (configured, cluster.host(name).is_some()))
         };
@@ -186,13 +186,13 @@ impl Observed {
     }
 }
 
-/// What the state folder keeps of how to reach a host: no password.
+/// Returns what the state folder keeps of how to reach a host, which includes no password.
 fn known_login(host: &Host) -> KnownLogin {
     let Target { address, login, .. } = host.target();
     KnownLogin { address, user: login.user, port: login.port, key: login.key, bastion: login.bastion }
 }
 
-/// What to call a member whose machine is not among those that answer.
+/// Chooses a host name for a member whose machine is not among those that answer.
 fn absent_host(cluster: &Cluster, entry: &Entry, known: Option<&KnownMember>) -> HostName {
     let address = entry.peer_url.address();
     let by_address = cluster.hosts.iter().find(|host| {

@@ -1,4 +1,4 @@
-//! What does not hurt yet: little room, certificates near their end, and hosts that differ from the inventory.
+//! Warns of what does no harm yet: little space, certificates that expire soon, and hosts that differ from the inventory.
 
 use std::time::Duration;
 
@@ -43,7 +43,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             .and_then(|admin| expiry_warning(None, "the admin certificate", admin, observed.now)),
     );
     if !observed.members.is_empty() {
-        problems.extend(strays(cluster, observed));
+        problems.extend(inventory_mismatches(cluster, observed));
     }
     problems
 }
@@ -63,7 +63,7 @@ fn disk(host: &HostName, machine: &Machine) -> Option<Problem> {
         ProblemId::Disk,
         Some(host),
         message,
-        "free some space there, or shrink the database with `quorate defrag`",
+        "free some space on that disk, or shrink the database with `quorate defrag`",
     ))
 }
 
@@ -73,20 +73,20 @@ pub fn expiry_warning(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64
         Err(_) => format!("{what} has expired"),
     };
     let help =
-        if leaf.extendable { "run `quorate certs renew`" } else { "its CA ends too: run `quorate certs rotate-ca`" };
+        if leaf.extendable { "run `quorate certs renew`" } else { "its CA expires too: run `quorate certs rotate-ca`" };
     leaf.expires_soon(now).then(|| Problem::warning(ProblemId::CertificateExpiry, host, message, help))
 }
 
-/// Members that the inventory does not list, and hosts that are no members.
-fn strays(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
+/// Reports members that the inventory does not list, and listed hosts that are not members.
+fn inventory_mismatches(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let is_listed = |host: &HostName| cluster.etcd_host(host).is_some();
     let mut problems = Vec::new();
     for voter in observed.voters().filter(|voter| !is_listed(&voter.host)) {
-        let help = format!("list it again, or run `quorate member remove {}`", voter.host);
+        let help = format!("list it in the inventory again, or run `quorate member remove {}`", voter.host);
         problems.push(Problem::warning(
             ProblemId::Unlisted,
             Some(&voter.host),
-            "it is a member, but the inventory does not list it as etcd",
+            "this host is a member, but the inventory does not list it as etcd",
             help,
         ));
     }
@@ -98,7 +98,8 @@ fn strays(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             .and_then(|m| m.etcd.generation())
             .filter(|other| Some(*other) != observed.generation.as_ref());
         problems.extend(if let Some(other) = other {
-            let message = format!("it holds generation {} of a cluster, which is not this one", other.number);
+            let message =
+                format!("this host holds generation {} of a cluster, which is not the one in use", other.number);
             Some(Problem::warning(ProblemId::OldGeneration, Some(host), message, format!("run `quorate reset {host}`")))
         } else if !is_listed(host) {
             None
@@ -107,14 +108,14 @@ fn strays(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             Some(Problem::warning(
                 ProblemId::Removed,
                 Some(host),
-                "it was removed, and is left out although the inventory lists it as etcd",
+                "this host was removed from the cluster, so `up` leaves it out although the inventory lists it as etcd",
                 help,
             ))
         } else {
             Some(Problem::warning(
                 ProblemId::NotAMember,
                 Some(host),
-                "the inventory lists it as etcd, but it is not a member yet",
+                "the inventory lists this host as etcd, but it is not a member yet",
                 "run `quorate up`",
             ))
         });
