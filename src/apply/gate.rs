@@ -50,7 +50,7 @@ pub(super) async fn observe_until_admitted(apply: &Apply<'_>, risks: &[Risk]) ->
 }
 
 /// Returns the leader and its successor, if the leader is about to leave and another voter can take over.
-fn leadership_to_move<'a>(observed: &'a Observed, risks: &[Risk]) -> Option<(&'a Member, &'a Member)> {
+pub fn leadership_to_move<'a>(observed: &'a Observed, risks: &[Risk]) -> Option<(&'a Member, &'a Member)> {
     let leaving: Vec<&Member> = risks.iter().filter_map(|risk| risk.leaving_member(observed)).collect();
     let leader = observed.leader().filter(|leader| leaving.iter().any(|member| member.id == leader.id))?;
     Some((leader, gate::successor(observed, &leaving).filter(|successor| successor.id.is_some())?))

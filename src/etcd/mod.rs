@@ -18,6 +18,8 @@ mod space;
 mod timer;
 mod version;
 
+#[cfg(test)]
+pub use api::Alarm;
 pub use api::{AlarmKind, Api, Listed, Status};
 pub use auth::{Auth, ROOT, User};
 pub use config::{Bootstrap, Config, RESERVED_KEYS, Settings, env_file, etcdctl_env, parse_env_file, tuning};
