@@ -12,6 +12,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(strum::EnumCount))]
 pub enum CaStep {
     /// Makes the first CA, or takes the operator's own.
     Create(TrustDomain),

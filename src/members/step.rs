@@ -13,6 +13,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(strum::EnumCount))]
 pub enum MemberStep {
     /// Saves a snapshot in the state folder's `backups/`, with this label in its name.
     SaveSnapshot {

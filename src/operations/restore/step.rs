@@ -16,6 +16,7 @@ use crate::{
 pub type SharedSnapshot = Rc<OnceCell<Snapshot>>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(strum::EnumCount))]
 pub enum RestoreStep {
     /// Saves a member's data as a snapshot in the state folder: through etcd if it `is_live`, and else from its disk.
     Salvage {

@@ -7,6 +7,7 @@
 mod histories;
 mod invariants;
 mod perform;
+mod risks;
 mod run;
 mod setup;
 mod world;
