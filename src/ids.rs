@@ -24,3 +24,17 @@ fn the_ids_are_exactly_those_on_the_released_list() {
         assert_eq!(ids, listed, "an id may never go, and a new one must be added to tests/released/ids.txt");
     }
 }
+
+#[test]
+fn the_manual_gives_the_meaning_and_the_cure_of_every_id() {
+    for (page, ids) in [("docs/errors.md", ids::<ErrorId>()), ("docs/troubleshooting.md", ids::<ProblemId>())] {
+        let (text, mut explained) = (fs::read_to_string(page).unwrap(), Vec::new());
+        for row in text.lines().filter_map(|line| line.strip_prefix("| `")) {
+            let cells: Vec<&str> = row.trim_end_matches('|').split('|').map(str::trim).collect();
+            assert!(cells.len() >= 3 && !cells.contains(&""), "{page} lacks a meaning or a cure in: {row}");
+            explained.push(cells[0].trim_end_matches('`').to_owned());
+        }
+        explained.sort();
+        assert_eq!(explained, Vec::from_iter(ids), "{page} must have exactly one row for each id");
+    }
+}

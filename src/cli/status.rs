@@ -20,7 +20,7 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
         context.connect(&HostSelection::with_handoff().and_leftovers_on(context.lost_hosts()?), None).await?;
     let (handoff, mut observed) = (handoff::observe(&observer).await?, observer.last());
     if !diagnose(&cluster, &observed).iter().all(Problem::is_warning) {
-        observer.read_journals(&mut observed).await;
+        observer.gather_evidence(&mut observed).await;
     }
     let problems = [diagnose(&cluster, &observed), handoff::problems(&cluster, &observed, &handoff)].concat();
     let is_healthy = |member: &Member| {
@@ -99,14 +99,14 @@ fn row(observed: &Observed, member: &Member, healthy: bool) -> Vec<String> {
         MemberState::WrongIdentity(_) => style("other cluster").red(),
         MemberState::Starting => style("starting").yellow(),
         MemberState::Down => style("down").red(),
-        MemberState::Unknown(_) => style("unknown").red(),
+        MemberState::Unknown(_) | MemberState::Unobserved => style("unknown").red(),
     };
     let status = member.live().map(|live| &live.status);
     let or_dash = |cell: Option<String>| printable(&cell.unwrap_or("-".into()));
     vec![
         member.host.to_string(),
         or_dash(member.id.map(String::from)),
-        role(observed, member).into(),
+        if member.learner || member.is_up() { role(observed, member) } else { "-" }.into(),
         health.to_string(),
         or_dash(status.map(|status| status.version.to_string())),
         or_dash(status.map(|status| bytes(status.db_bytes))),
@@ -118,5 +118,7 @@ fn paragraph(problem: &Problem) -> String {
     let mark = if problem.is_warning() { style("warning").yellow() } else { style("problem").red() };
     let place = problem.host.as_ref().map(|host| format!("{host}: ")).unwrap_or_default();
     let (message, help) = (printable(&problem.message), printable(&problem.help));
-    format!("{} [{}] {place}{message}\n  {} {help}", mark.bold(), problem.id, style("help:").cyan())
+    let evidence = problem.evidence.iter().map(|line| format!("\n  {} {}", style("evidence:").dim(), printable(line)));
+    let evidence: String = evidence.collect();
+    format!("{} [{}] {place}{message}{evidence}\n  {} {help}", mark.bold(), problem.id, style("help:").cyan())
 }

@@ -10,7 +10,7 @@ pub fn problems(observed: &Observed) -> Vec<Problem> {
     if !observed.is_bootstrapped() {
         return Vec::new();
     }
-    let problems = [rotation(observed), admin(observed)].into_iter().flatten();
+    let problems = [rotation(observed), admin(observed), ca_key(observed)].into_iter().flatten();
     problems.map(|(id, message, help)| Problem::warning(id, None, message, help)).collect()
 }
 
@@ -41,6 +41,31 @@ fn rotation(observed: &Observed) -> Option<Finding> {
         return None;
     };
     Some((id, message.into(), help))
+}
+
+/// Reports a CA that can sign nothing, while a good copy of its key may still exist.
+fn ca_key(observed: &Observed) -> Option<Finding> {
+    let keys = &observed.keys;
+    let is_unusable = |domain: &TrustDomain| {
+        // The operator's own CA may be kept offline, and has its own errors.
+        let is_own = *domain == TrustDomain::Client && keys.own.is_some();
+        !keys.trusted.get(*domain).is_empty()
+            && keys.signer.get(*domain).is_none()
+            && !keys.expired.get(*domain)
+            && !is_own
+    };
+    let files: Vec<&str> = TrustDomain::BOTH
+        .into_iter()
+        .filter(is_unusable)
+        .map(|domain| domain.pick("pki/ca.key", "pki/peer-ca.key"))
+        .collect();
+    let message = format!(
+        "{} in the state folder {} missing or damaged, so no certificate can be renewed and no member added",
+        files.join(" and "),
+        if files.len() == 1 { "is" } else { "are" }
+    );
+    let help = "put the key back from a copy of the state folder; if there is no copy, run `quorate certs rotate-ca`";
+    (!files.is_empty()).then_some((ProblemId::CaKey, message, help))
 }
 
 /// Reports an admin certificate that cannot work. Its expiry is reported together with that of the members'

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Problem, ProblemId, Severity};
+use super::{Problem, ProblemId, Severity, advice};
 use crate::{
     etcd::AlarmKind,
     inventory::{Cluster, Role},
-    observe::{Member, Observed, majority},
+    observe::{Machine, Member, MemberState, Observed, Survivor, majority},
     report::list,
 };
 
@@ -60,31 +60,47 @@ fn absent(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
 
 fn no_quorum(observed: &Observed) -> Problem {
     let voters = observed.voters().count();
-    let running = observed
-        .voters()
-        .filter(|voter| observed.machine_of(voter).is_some() && !voter.is_down() || voter.live().is_some());
-    let (running, needed) = (running.count(), majority(voters));
-    let has_data = |voter: &&Member| {
-        observed.machine_of(voter).is_some_and(|machine| observed.is_ours(machine) && machine.etcd.has_data)
-    };
-    let survivors: Vec<&Member> = observed.voters().filter(has_data).collect();
-    let written = |member: &Member| observed.machine_of(member).map(|machine| machine.etcd.last_written);
-    let newest = survivors.iter().max_by_key(|member| (member.applied(), written(member)));
-    let help = match newest {
-        _ if survivors.len() >= needed => "fix the other problems that are listed, then run `quorate up`".into(),
-        Some(newest) => format!(
-            "bring the other members back; if they are lost for good, {0} has the newest data: run `quorate restore --from-member {0}`",
-            newest.host
-        ),
-        None => "bring the hosts back; if their data is lost for good, run `quorate restore FILE`".into(),
-    };
-    if running >= needed {
-        let message = format!("no quorum: {running} of {voters} members run, but they have not agreed on a leader");
-        return Problem::new(Severity::Transient, ProblemId::NoQuorum, None, message, help);
+    let runs = |voter: &&Member| voter.host_reachable && !voter.is_down() || voter.live().is_some();
+    let (running, needed) = (observed.voters().filter(runs).count(), majority(voters));
+    let unobserved = observed.voters().filter(|voter| matches!(voter.state, MemberState::Unobserved)).count();
+    if unobserved >= needed {
+        return unknown_quorum(observed, unobserved);
     }
-    let verbs = (if running == 1 { "is" } else { "are" }, if needed == 1 { "is" } else { "are" });
-    let message = format!("no quorum: {running} of {voters} members {} up, {needed} {} needed", verbs.0, verbs.1);
-    // No member can be replaced without a quorum, so this advice must outweigh that of the members.
+    let survivors = observed.survivors();
+    let can_start = |survivor: &&Survivor| observed.machine_of(survivor.member).is_some_and(Machine::has_its_address);
+    let is_curable = survivors.iter().filter(can_start).count() >= needed;
+    let may_return = |voter: &&Member| !observed.has_lost_data(voter) && !observed.has_damaged_data(voter);
+    let help = if is_curable {
+        "fix the other problems that are listed, then run `quorate up`".into()
+    } else if observed.voters().filter(may_return).count() >= needed {
+        format!("bring the other members back; if they are lost for good, {}", advice::restore(observed))
+    } else {
+        format!("too few members have sound data for a quorum: {}", advice::restore(observed))
+    };
+    let verb = |number: usize| if number == 1 { "is" } else { "are" };
+    // No member can be replaced without a quorum, so the advice to restore must outweigh that of the members.
     let is_lost = observed.is_bootstrapped() && survivors.len() < needed;
-    Problem::new(if is_lost { Severity::Fatal } else { Severity::Persistent }, ProblemId::NoQuorum, None, message, help)
+    let (severity, message) = if running >= needed {
+        let message = format!("no quorum: {running} of {voters} members run, but they have not agreed on a leader");
+        (Severity::Transient, message)
+    } else {
+        let message =
+            format!("no quorum: {running} of {voters} members {} up, {needed} {} needed", verb(running), verb(needed));
+        (if is_lost { Severity::Fatal } else { Severity::Persistent }, message)
+    };
+    let positions =
+        survivors.iter().filter_map(|s| Some(format!("{}'s raft log ends at {}", s.member.host, s.position?)));
+    positions.fold(Problem::new(severity, ProblemId::NoQuorum, None, message, help), Problem::with_evidence)
+}
+
+fn unknown_quorum(observed: &Observed, unobserved: usize) -> Problem {
+    let message = format!(
+        "whether there is a quorum is unknown, because {unobserved} of {} members could not be asked",
+        observed.voters().count()
+    );
+    let mut help = "make SSH and sudo work on at least one member's host, then run `quorate status`".to_owned();
+    if observed.voters().all(|voter| !observed.refusing.contains(&voter.host)) {
+        help += &format!("; if the hosts are lost for good, {}", advice::restore(observed));
+    }
+    Problem::new(Severity::Fatal, ProblemId::UnknownQuorum, None, message, help)
 }

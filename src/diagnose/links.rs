@@ -3,8 +3,9 @@
 use super::{Problem, ProblemId, Severity};
 use crate::{
     etcd::journal,
-    observe::{LinkFault, Member, MemberState, Observed},
+    observe::{LinkFault, Machine, Member, MemberState, Observed},
     pki::TrustDomain,
+    report::list,
 };
 
 pub fn problems(observed: &Observed) -> Vec<Problem> {
@@ -31,7 +32,22 @@ fn link(observed: &Observed, from: &Member, to: &Member, fault: &LinkFault) -> O
     {
         return Some(problem);
     }
+    let problem =
+        |id, message: String, help: String| Problem::new(Severity::Persistent, id, Some(&from.host), message, help);
     let (severity, why) = match fault {
+        LinkFault::WrongAddress(found) => {
+            let found = if found.is_empty() { "no address".into() } else { list(found) };
+            let message = format!("on this host the name {address} does not resolve to an address of {}", to.host);
+            let help = format!("correct {address} in DNS, or in /etc/hosts on {}", from.host);
+            let evidence = format!("`getent ahosts {address}` gives {found}");
+            return Some(problem(ProblemId::NameResolution, message, help).with_evidence(evidence));
+        }
+        LinkFault::LargePacketsLost => {
+            let message = format!("large packets to {} on {port}/tcp vanish, which points to a wrong MTU", to.host);
+            let help = format!("give {}, {} and the network between them the same MTU", from.host, to.host);
+            let evidence = "a message of 16 bytes was answered, and two of 16 kB were not";
+            return Some(problem(ProblemId::Mtu, message, help).with_evidence(evidence));
+        }
         LinkFault::Dropped => (Severity::Persistent, "no answer in 2 s: a firewall drops it".into()),
         LinkFault::Refused(why) | LinkFault::Tls(why) => (Severity::Persistent, why.clone()),
         LinkFault::Inactive => match journal::dial_error(journal_of(from), &address.with_port(port)) {
@@ -40,6 +56,11 @@ fn link(observed: &Observed, from: &Member, to: &Member, fault: &LinkFault) -> O
             None => (Severity::Transient, "etcd has no connection".into()),
         },
     };
+    // A member that is between two starts does not listen, which is no fault of the network.
+    let is_between_starts = |machine: &Machine| machine.etcd.unit.has_crashed() || machine.etcd.unit.pid.is_none();
+    if why.contains("connection refused") && observed.machine_of(to).is_some_and(is_between_starts) {
+        return None;
+    }
     let message = format!("cannot reach {} on {port}/tcp ({why})", to.host);
     let help = match fault {
         LinkFault::Tls(_) => "run `quorate certs renew`".into(),

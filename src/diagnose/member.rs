@@ -1,15 +1,12 @@
 //! Why one member does not work.
 
-use super::{Problem, ProblemId, Severity};
+use super::{Problem, ProblemId, Severity, advice, exit};
 use crate::{
     error::{Error, ErrorId},
-    etcd::{
-        journal,
-        journal::{ExitCause, ExitReason},
-    },
-    host::{Activity, HostName},
+    etcd::{journal, layout},
+    host::HostName,
     inventory::Cluster,
-    observe::{Installation, Member, MemberState, Observed},
+    observe::{Installation, Machine, Member, MemberState, Observed},
     pki::TrustDomain,
     report::count,
 };
@@ -38,7 +35,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<
             .collect()
     });
     let state = match machine {
-        Some(machine) => on_reachable_host(observed, member, &machine.etcd),
+        Some(machine) => on_reachable_host(observed, member, machine),
         None if member.started => on_unreachable_host(observed, member),
         None => None,
     };
@@ -79,114 +76,109 @@ fn on_unreachable_host(observed: &Observed, member: &Member) -> Option<Problem> 
     let host = &member.host;
     let error = observed.hosts.get(host).and_then(|machine| machine.as_ref().err());
     if member.is_up() {
-        return error.map(|error| unreachable_host(Severity::Warning, host, error));
+        let evidence = "its etcd serves, as seen from another member's host";
+        return error.map(|error| unreachable_host(Severity::Warning, host, error).with_evidence(evidence));
+    }
+    let is_unobserved = matches!(member.state, MemberState::Unobserved);
+    if let Some(error) = error.filter(|_| is_unobserved && observed.refusing.contains(host)) {
+        return Some(unreachable_host(Severity::Persistent, host, error));
     }
     let why = match error {
-        Some(error) => format!("its host is unreachable: {}", unreachable_host(Severity::Warning, host, error).message),
+        Some(error) => format!("its host is unreachable: {}", error.message),
         None => format!("no host of the inventory is at {}", member.peer_url),
     };
     let remedy = error.and_then(|error| error.help.as_deref()).unwrap_or("bring the host back");
-    let help = format!("{remedy}; if the host is gone for good, run `quorate member replace {host} --with NEW`");
-    Some(Problem::new(
-        Severity::Persistent,
-        ProblemId::Unreachable,
-        Some(host),
-        format!("this member does not answer, and {why}"),
-        help,
-    ))
+    let help = match observed.refusing.contains(host) {
+        // A host that refuses the login is not gone.
+        true => format!("{remedy}, then run `quorate status`"),
+        false => format!("{remedy}; if the host is gone for good, {}", advice::give_up_host(observed, member)),
+    };
+    let message = format!("this member does not answer, and {why}");
+    let problem = Problem::new(Severity::Persistent, ProblemId::Unreachable, Some(host), message, help);
+    Some(match &member.state {
+        MemberState::Unknown(why) => problem.with_evidence(format!("asked from another member's host: {why}")),
+        _ => problem,
+    })
 }
 
-fn on_reachable_host(observed: &Observed, member: &Member, etcd: &Installation) -> Option<Problem> {
-    let host = Some(&member.host);
-    let replace = format!("run `quorate member replace {}`", member.host);
-    let look = format!("read `journalctl -u etcd` on {0}, then run `quorate restart {0}`", member.host);
+fn on_reachable_host(observed: &Observed, member: &Member, machine: &Machine) -> Option<Problem> {
+    let (host, etcd) = (&member.host, &machine.etcd);
+    let problem = |severity, id, message: String, help: String| Problem::new(severity, id, Some(host), message, help);
+    if let Some(cause) = wrong_identity(observed, member).or_else(|| exit::unfit_host(observed, member, machine)) {
+        return Some(cause);
+    }
+    let look = format!("read `journalctl -u etcd` on {host}, then run `quorate restart {host}`");
     let complaint =
         journal::last_complaint(&etcd.journal).map(|text| format!(" (its journal: {text})")).unwrap_or_default();
     Some(match &member.state {
         MemberState::Responding(_) if member.is_up() && etcd.has_data => return None,
-        MemberState::WrongIdentity(id) if Some(*id) != observed.cluster_id => {
-            let message =
-                format!("its etcd runs on the data of another cluster (cluster id {id}), and may take writes there");
-            Problem::new(Severity::Fatal, ProblemId::ClusterMismatch, host, message, replace)
-        }
-        MemberState::WrongIdentity(_) => Problem::new(
-            Severity::Fatal,
-            ProblemId::ClusterMismatch,
-            host,
-            "its etcd runs on another member's data",
-            replace,
-        ),
         _ if observed.has_lost_data(member) || member.is_up() => {
             let message =
                 format!("its data in {} is gone, so it must not rejoin under its old member id", etcd.data_dir);
-            Problem::new(Severity::Fatal, ProblemId::LostData, host, message, replace)
+            let evidence = match &etcd.foreign {
+                Some(traces) => format!("the host has an etcd that quorate did not install: {traces}"),
+                None if etcd.has_data => "the host holds the data of another generation".into(),
+                None => format!("{}/wal holds no raft log", layout::data(&etcd.data_dir)),
+            };
+            problem(Severity::Fatal, ProblemId::LostData, message, advice::replace(observed, member))
+                .with_evidence(evidence)
         }
         MemberState::Down if etcd.unit.masked => {
-            let help = "run `systemctl unmask etcd` there, then `quorate up`";
-            Problem::new(Severity::Fatal, ProblemId::Stopped, host, "etcd.service is masked", help)
+            let help = format!("run `systemctl unmask etcd` on {host}, then run `quorate up`");
+            problem(Severity::Fatal, ProblemId::Stopped, "etcd.service is masked".into(), help)
         }
-        MemberState::Down => exited(member, etcd),
-        MemberState::Starting if etcd.unit.restarts > 0 && journal::exit_reason(&etcd.journal).is_some() => {
-            exited(member, etcd)
+        MemberState::Down => exit::exited(observed, member, machine),
+        MemberState::Starting if etcd.unit.has_crashed() && journal::exit_reason(&etcd.journal).is_some() => {
+            exit::exited(observed, member, machine)
         }
         MemberState::Starting if journal::sees_other_cluster(&etcd.journal) && observed.has_quorum() => {
-            let message = "its data or token is another cluster's: etcd reports a cluster ID mismatch";
-            Problem::new(Severity::Persistent, ProblemId::ClusterMismatch, host, message, replace)
+            let message = "its data or token is another cluster's: etcd reports a cluster ID mismatch".into();
+            problem(Severity::Persistent, ProblemId::ClusterMismatch, message, advice::replace(observed, member))
         }
-        MemberState::Starting => Problem::new(
-            Severity::Transient,
-            ProblemId::Starting,
-            host,
-            format!("etcd runs, but has not joined{complaint}"),
-            look,
-        ),
-        MemberState::Unknown(why) => Problem::new(
-            Severity::Transient,
-            ProblemId::Silent,
-            host,
-            format!("etcd runs, but does not answer: {why}{complaint}"),
-            look,
-        ),
+        MemberState::Starting => {
+            problem(Severity::Transient, ProblemId::Starting, format!("etcd runs, but has not joined{complaint}"), look)
+                .with_evidence("etcd.service is still activating")
+        }
+        MemberState::Unknown(why) => {
+            let message = format!("etcd runs, but does not answer: {why}{complaint}");
+            let evidence = match etcd.is_suspended {
+                true => "the process hangs: the kernel shows it as stopped, or as waiting for a disk",
+                false => "etcd.service is active, and the cause of the silence is unknown",
+            };
+            problem(Severity::Transient, ProblemId::Silent, message, look).with_evidence(evidence)
+        }
         // Without a quorum this is true of all, and says nothing of this one.
         MemberState::Responding(_) if !observed.has_quorum() => return None,
         MemberState::Responding(live) => {
             let why = live.read.clone().err().filter(|_| !member.learner).unwrap_or("it has no leader".into());
-            Problem::new(
-                Severity::Transient,
-                ProblemId::Isolated,
-                host,
-                format!("this member is cut off from the quorum: {why}"),
-                look,
-            )
+            let message = format!("this member is cut off from the quorum: {why}");
+            let help = if member.link_faults.is_empty() { look } else { "mend the member's links to its peers".into() };
+            let evidence = format!("it is in term {}, and has applied index {}", live.status.term, live.status.applied);
+            problem(Severity::Transient, ProblemId::Isolated, message, help).with_evidence(evidence)
         }
+        MemberState::WrongIdentity(_) | MemberState::Unobserved => return None,
     })
 }
 
-fn exited(member: &Member, etcd: &Installation) -> Problem {
-    let host = &member.host;
-    let unexplained = || ExitReason { cause: ExitCause::Unknown, text: "its journal does not say why".into() };
-    let ExitReason { cause, text } = journal::exit_reason(&etcd.journal).unwrap_or_else(unexplained);
-    if etcd.unit.activity == Activity::Stopped && cause != ExitCause::Removed {
-        return Problem::new(Severity::Fatal, ProblemId::Stopped, Some(host), "etcd is stopped", "run `quorate up`");
-    }
-    let replace = format!("run `quorate member replace {host}`");
-    let (id, help) = match cause {
-        ExitCause::PortInUse => (
-            ProblemId::PortInUse,
-            format!("end the process that `ss -ltnp` on {host} shows on that port, then run `quorate up`"),
-        ),
-        ExitCause::PermissionDenied => {
-            (ProblemId::Permissions, "run `quorate up`, which corrects owners and modes".into())
-        }
-        ExitCause::NoSpace => (ProblemId::Disk, format!("free some space in {}, then run `quorate up`", etcd.data_dir)),
-        ExitCause::Removed | ExitCause::LostLog => (ProblemId::LostData, replace),
-        ExitCause::DamagedData => (ProblemId::Corrupt, replace),
-        ExitCause::Unknown => (
-            ProblemId::Exited,
-            "fix what etcd complains of, in the inventory if it is a setting, then run `quorate up`".into(),
-        ),
+/// Reports a member whose process, or whose data, has the ids of another cluster or of another member.
+fn wrong_identity(observed: &Observed, member: &Member) -> Option<Problem> {
+    let data = observed.alien_data(member).filter(|_| observed.machine_of(member).is_some_and(|m| observed.is_ours(m)));
+    let cluster_id = match member.state {
+        MemberState::WrongIdentity(cluster_id) => cluster_id,
+        _ => data?.cluster_id,
     };
-    Problem::new(Severity::Fatal, id, Some(host), format!("etcd exited: {text}"), help)
+    let message = match Some(cluster_id) == observed.cluster_id {
+        true => "its etcd has another member's data".into(),
+        false => {
+            format!("its etcd has the data of another cluster (cluster id {cluster_id}), and may take writes there")
+        }
+    };
+    let help = advice::replace(observed, member);
+    let problem = Problem::new(Severity::Fatal, ProblemId::ClusterMismatch, Some(&member.host), message, help);
+    Some(data.into_iter().fold(problem, |problem, data| {
+        problem
+            .with_evidence(format!("its raft log has cluster id {} and member id {}", data.cluster_id, data.member_id))
+    }))
 }
 
 fn certificate(member: &Member, etcd: &Installation, domain: TrustDomain, now: i64) -> Option<Problem> {

@@ -1,9 +1,12 @@
 //! Works out from an observation what is wrong, why, and which command cures it. This module does no I/O.
 
+mod advice;
 mod authority;
 mod backups;
 mod cluster;
+mod exit;
 mod id;
+mod identity;
 mod links;
 mod member;
 mod restore;
@@ -23,6 +26,8 @@ pub struct Problem {
     #[serde(skip)]
     pub peer: Option<HostName>,
     pub message: String,
+    /// The observations that the problem rests on, beyond those that the message quotes.
+    pub evidence: Vec<String>,
     pub help: String,
     #[serde(serialize_with = "as_warning_or_error")]
     pub severity: Severity,
@@ -52,7 +57,15 @@ impl Problem {
         message: impl Into<String>,
         help: impl Into<String>,
     ) -> Self {
-        Self { id, host: host.cloned(), peer: None, message: message.into(), help: help.into(), severity }
+        Self {
+            id,
+            host: host.cloned(),
+            peer: None,
+            message: message.into(),
+            evidence: Vec::new(),
+            help: help.into(),
+            severity,
+        }
     }
 
     pub fn warning(
@@ -62,6 +75,12 @@ impl Problem {
         help: impl Into<String>,
     ) -> Self {
         Self::new(Severity::Warning, id, host, message, help)
+    }
+
+    #[must_use]
+    fn with_evidence(mut self, evidence: impl Into<String>) -> Self {
+        self.evidence.push(evidence.into());
+        self
     }
 
     pub fn is_warning(&self) -> bool {
@@ -86,6 +105,7 @@ pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let mut problems = cluster::problems(cluster, observed);
     problems.extend(observed.members.iter().flat_map(|m| member::problems(cluster, observed, m)));
     problems.extend(links::problems(observed));
+    problems.extend(identity::problems(cluster, observed));
     problems.extend(warnings::problems(cluster, observed));
     problems.extend(authority::problems(observed));
     problems.extend(backups::problems(cluster, observed));

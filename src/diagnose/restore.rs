@@ -11,10 +11,9 @@ pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
             ![ProblemId::NoCluster, ProblemId::NotAMember, ProblemId::OldGeneration, ProblemId::Unlisted]
                 .contains(&problem.id)
         });
-        for problem in problems
-            .iter_mut()
-            .filter(|p| [ProblemId::NoQuorum, ProblemId::LostData, ProblemId::Stopped].contains(&p.id))
-        {
+        for problem in problems.iter_mut().filter(|p| {
+            [ProblemId::NoQuorum, ProblemId::ClusterMismatch, ProblemId::LostData, ProblemId::Stopped].contains(&p.id)
+        }) {
             problem.help = restoring.help();
         }
         let message = format!("the restore to generation {} is not finished", restoring.generation.number);

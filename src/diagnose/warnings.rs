@@ -5,13 +5,14 @@ use std::time::Duration;
 use super::{Problem, ProblemId};
 use crate::{
     host::HostName,
-    inventory::Cluster,
-    observe::{Machine, Member, Observed},
+    inventory::{Cluster, Role},
+    observe::{Machine, Member, Observed, Space},
     pki::{Leaf, TrustDomain},
     report::{bytes, duration},
 };
 
 const LITTLE_SPACE: u64 = 1 << 30;
+const FEW_INODES: u64 = 100;
 
 pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let mut problems = Vec::new();
@@ -19,6 +20,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
         problems.extend(quota(member));
         if let Some(machine) = observed.machine_of(member).filter(|machine| observed.is_ours(machine)) {
             problems.extend(disk(&member.host, machine));
+            problems.extend(kubeadm_reset(cluster, &member.host, machine));
             let leaves = TrustDomain::BOTH.into_iter().filter_map(|domain| machine.etcd.leaves.get(domain).as_ref());
             let soonest = leaves.min_by_key(|leaf| leaf.not_after).filter(|leaf| leaf.not_after >= observed.now);
             problems.extend(
@@ -56,15 +58,37 @@ fn quota(member: &Member) -> Option<Problem> {
 }
 
 fn disk(host: &HostName, machine: &Machine) -> Option<Problem> {
-    let (free, total) =
-        machine.etcd.space.filter(|(free, total)| *free < LITTLE_SPACE.min(total / 2) || *free < total / 50)?;
-    let message = format!("only {} of {} are free in {}", bytes(free), bytes(total), machine.etcd.data_dir);
+    let (Space { free_bytes: free, total_bytes: total, free_inodes }, folder) =
+        (machine.etcd.volume.space?, &machine.etcd.data_dir);
+    let message = match free_inodes.filter(|inodes| *inodes < FEW_INODES) {
+        Some(inodes) => format!("only {inodes} inodes are free in {folder}"),
+        None if free < LITTLE_SPACE.min(total / 2) || free < total / 50 => {
+            format!("only {} of {} are free in {folder}", bytes(free), bytes(total))
+        }
+        None => return None,
+    };
     Some(Problem::warning(
         ProblemId::Disk,
         Some(host),
         message,
         "free some space on that disk, or shrink the database with `quorate defrag`",
     ))
+}
+
+/// `kubeadm reset` empties its default folder for etcd on any host where it runs, even under a live member.
+fn kubeadm_reset(cluster: &Cluster, host: &HostName, machine: &Machine) -> Option<Problem> {
+    const KUBEADM_DATA_DIR: &str = "/var/lib/etcd";
+    let role = [Role::ControlPlane, Role::Worker]
+        .into_iter()
+        .find(|role| cluster.host(host).is_some_and(|listed| listed.has(*role)));
+    let evidence = match role {
+        _ if machine.etcd.data_dir != KUBEADM_DATA_DIR => return None,
+        Some(role) => format!("the inventory gives this host the role {role}"),
+        None => machine.etcd.has_kubeadm.then(|| "kubeadm is installed on this host".to_owned())?,
+    };
+    let message = format!("`kubeadm reset` on this host would delete the member's data in {KUBEADM_DATA_DIR}");
+    let help = "set etcd.data_dir to another folder, such as /var/lib/quorate-etcd, then run `quorate up`";
+    Some(Problem::warning(ProblemId::KubeadmReset, Some(host), message, help).with_evidence(evidence))
 }
 
 pub fn expiry_warning(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64) -> Option<Problem> {
@@ -91,7 +115,14 @@ fn inventory_mismatches(cluster: &Cluster, observed: &Observed) -> Vec<Problem> 
         ));
     }
     let removed = observed.removed();
-    for (host, machine) in observed.hosts.iter().filter(|(host, _)| observed.member_on(host).is_none()) {
+    // A clone and a foreign etcd have problems of their own.
+    let is_explained = |host: &HostName| {
+        observed.clones().any(|(clone, _)| clone == host)
+            || observed.installation(host).is_some_and(|etcd| etcd.foreign.is_some())
+    };
+    for (host, machine) in
+        observed.hosts.iter().filter(|(host, _)| observed.member_on(host).is_none() && !is_explained(host))
+    {
         let other = machine
             .as_ref()
             .ok()

@@ -31,9 +31,15 @@ impl<'a> Entry<'a> {
     /// Rates how well this line explains an exit.
     fn weight(&self) -> u8 {
         match self.field("level") {
+            "" if self.text.contains("oom-kill") || self.text.contains("OOM killer") => 7,
             _ if self.text.contains("permanently removed") || self.text.contains(NO_DATA) => 6,
             "fatal" | "panic" => 5,
-            "" if self.text.starts_with("panic: ") || self.text.contains("Failed at step") => 4,
+            "" if self.text.starts_with("panic: ")
+                || self.text.starts_with("fatal error: ")
+                || self.text.contains("Failed at step") =>
+            {
+                4
+            }
             "error" => 3,
             "warn" if self.field("msg").starts_with("failed to verify flags") => 3,
             "" if !self.is_from_systemd() => 2,
@@ -72,6 +78,8 @@ pub struct ExitReason {
 pub enum ExitCause {
     /// The cluster has removed this member.
     Removed,
+    BadConfig,
+    NoMemory,
     PortInUse,
     PermissionDenied,
     NoSpace,
@@ -84,9 +92,11 @@ pub enum ExitCause {
 /// The words by which each cause shows in the journal. The first match counts.
 const CAUSES: &[(ExitCause, &[&str])] = &[
     (ExitCause::Removed, &["permanently removed"]),
+    (ExitCause::BadConfig, &["failed to verify flags", "error unmarshaling JSON", "error converting YAML"]),
+    (ExitCause::NoMemory, &["oom-kill", "OOM killer", "out of memory", "cannot allocate memory"]),
     (ExitCause::PortInUse, &["address already in use"]),
     (ExitCause::PermissionDenied, &["permission denied"]),
-    (ExitCause::NoSpace, &["no space left"]),
+    (ExitCause::NoSpace, &["no space left", "disk quota exceeded"]),
     (ExitCause::LostLog, &["already been bootstrapped", "tocommit("]),
     (
         ExitCause::DamagedData,
@@ -96,10 +106,14 @@ const CAUSES: &[(ExitCause, &[&str])] = &[
             "WAL",
             "corrupt",
             "invalid database",
-            "checksum",
-            "snapshot",
+            "checksum error",
+            "snapshot file doesn't exist",
+            "failed to recover v3 backend",
             "failed to open database",
-            "page",
+            "snap: ",
+            "freepages",
+            "page ",
+            "Page ",
         ],
     ),
 ];
@@ -108,13 +122,14 @@ pub fn exit_reason(journal: &[JournalLine]) -> Option<ExitReason> {
     let is_end = |line: &JournalLine| {
         ["Failed with result", "Deactivated successfully", "Succeeded."].iter().any(|end| line.text.contains(end))
     };
-    let end = journal.iter().rposition(is_end).unwrap_or(journal.len());
+    let end = journal.iter().rposition(is_end).map_or(journal.len(), |end| end + 1);
     let last_run = journal.iter().take(end).rev().take_while(|line| !line.text.starts_with("Starting etcd"));
     let entries = last_run.filter(|line| !line.text.starts_with("Started etcd")).map(Entry::new);
     // Among lines of equal weight the earliest wins, because the later ones are its consequences.
-    let text = entries.filter(|entry| entry.weight() > 0).max_by_key(Entry::weight)?.summary();
+    let entry = entries.filter(|entry| entry.weight() > 0).max_by_key(Entry::weight)?;
+    let text = [entry.field("msg"), entry.field("error"), &entry.summary()].join(" ");
     let known = CAUSES.iter().find(|(_, words)| words.iter().any(|word| text.contains(word)));
-    Some(ExitReason { cause: known.map_or(ExitCause::Unknown, |(cause, _)| *cause), text })
+    Some(ExitReason { cause: known.map_or(ExitCause::Unknown, |(cause, _)| *cause), text: entry.summary() })
 }
 
 /// Returns true if the member has just met a peer of another cluster.
@@ -171,6 +186,20 @@ mod tests {
             r#"{"level":"info","msg":"starting an etcd server"}"#,
         ]);
         assert_eq!(exit_reason(&journal).unwrap().text, "panic: tocommit(31) is out of range [lastIndex(0)]");
+    }
+
+    #[test]
+    fn a_setting_with_a_suspicious_name_is_not_damaged_data() {
+        let cause = |line: &str| exit_reason(&journal(&[line])).unwrap().cause;
+        for key in ["snapshot-count", "experimental-corrupt-check-time"] {
+            let line = format!(r#"{{"level":"warn","msg":"failed to verify flags","error":"bad {key}"}}"#);
+            assert_eq!(cause(&line), ExitCause::BadConfig);
+        }
+        assert_eq!(cause("etcd.service: Failed with result 'oom-kill'."), ExitCause::NoMemory);
+        assert_eq!(
+            cause(r#"{"level":"panic","msg":"failed to open database","error":"invalid database"}"#),
+            ExitCause::DamagedData
+        );
     }
 
     #[test]

@@ -17,6 +17,7 @@ mod source;
 mod space;
 mod timer;
 mod version;
+pub mod wal;
 
 #[cfg(test)]
 pub use api::Alarm;

@@ -14,8 +14,8 @@ pub use refusal::GateRefusal;
 pub use risk::{MembershipChange, Risk, TrustChange};
 
 use crate::{
-    host::HostName,
-    observe::{Installation, Member, MemberState, Observed},
+    host::{Activity, HostName},
+    observe::{Installation, LinkFault, Member, MemberState, Observed},
 };
 
 /// Decides whether steps with these risks may all run at once on the `observed` cluster.
@@ -45,13 +45,30 @@ pub fn successor<'a>(observed: &'a Observed, leaving: &[&Member]) -> Option<&'a 
 
 fn admit_stopping(observed: &Observed, members: &[&Member]) -> Result<(), GateRefusal> {
     let running: Vec<&Member> = members.iter().copied().filter(|member| !member.learner && !member.is_down()).collect();
-    let is_stuck = |member: &&Member| matches!(member.state, MemberState::Starting);
-    // Skip the check if no running voter stops, if the cluster is still being created, or if the quorum is already
-    // lost and these members are stuck starting.
-    if running.is_empty() || !observed.is_bootstrapped() || !observed.has_quorum() && running.iter().all(is_stuck) {
+    let has_nothing_to_guard = !observed.has_quorum() && running.iter().all(|member| is_stuck(observed, member));
+    if running.is_empty() || !observed.is_bootstrapped() || has_nothing_to_guard {
         return Ok(());
     }
     require_majority(&observed.voters().collect::<Vec<_>>(), &running)
+}
+
+/// Returns true if the member is proven to be part of no quorum. Silence alone is no proof, because a member that does
+/// not answer us may still answer its peers.
+fn is_stuck(observed: &Observed, member: &Member) -> bool {
+    let Some(machine) = observed.machine_of(member) else { return false };
+    // A voter that can connect to the member would have learned of a leader from it.
+    let is_witness = |voter: &Member| {
+        voter.live().is_some() && matches!(voter.link_faults.get(&member.peer_url), None | Some(LinkFault::Inactive))
+    };
+    match member.state {
+        MemberState::Starting => true,
+        MemberState::Unknown(_) => {
+            machine.etcd.is_suspended || !machine.has_certificate_flaw() && observed.voters().any(is_witness)
+        }
+        MemberState::Responding(_) | MemberState::WrongIdentity(_) | MemberState::Down | MemberState::Unobserved => {
+            false
+        }
+    }
 }
 
 fn admit_membership_change(observed: &Observed, change: &MembershipChange) -> Result<(), GateRefusal> {
@@ -83,7 +100,12 @@ fn admit_membership_change(observed: &Observed, change: &MembershipChange) -> Re
             }
         }
         MembershipChange::Retire { host } => {
-            if members.any(|member| member.host == *host && member.host_reachable) {
+            // Whatever the host is called, a process that has joined with a voter's data is that voter.
+            let machine = observed.machine(host).filter(|machine| machine.etcd.unit.activity == Activity::Ready);
+            let acts_as_member = machine.and_then(|machine| observed.owner_of_data(machine));
+            if members.any(|member| member.host == *host && member.host_reachable)
+                || acts_as_member.is_some_and(|member| !member.host_reachable)
+            {
                 outdated(host)
             } else {
                 Ok(())

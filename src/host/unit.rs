@@ -21,6 +21,8 @@ pub enum Activity {
 pub struct Unit {
     /// The path of the unit file. A unit that has only a drop-in has no path.
     pub path: Option<String>,
+    /// What the unit starts, in the words of `systemctl show`.
+    pub command: Option<String>,
     pub masked: bool,
     pub enabled: bool,
     pub activity: Activity,
@@ -32,6 +34,11 @@ pub struct Unit {
 impl Unit {
     pub fn is_running(&self) -> bool {
         matches!(self.activity, Activity::Starting | Activity::Ready)
+    }
+
+    /// Returns true if the unit has exited with an error, and has not become ready since.
+    pub fn has_crashed(&self) -> bool {
+        self.activity == Activity::Failed || self.activity == Activity::Starting && self.restarts > 0
     }
 
     fn parse(output: &str) -> Self {
@@ -48,6 +55,7 @@ impl Unit {
         };
         Self {
             path: Some(get("FragmentPath")).filter(|path| !path.is_empty()).map(str::to_owned),
+            command: Some(get("ExecStart")).filter(|command| !command.is_empty()).map(str::to_owned),
             masked: get("LoadState") == "masked",
             enabled: get("UnitFileState") == "enabled",
             activity,
@@ -68,7 +76,8 @@ impl Host {
     pub async fn unit(&self, name: &str) -> Result<Unit> {
         // A host without systemd reports no unit. Preflight tells the operator that systemd is missing.
         const SHOW: &str = r#"[ ! -d /run/systemd/system ] || exec systemctl show -p "$2" -- "$1""#;
-        const PROPERTIES: &str = "LoadState,ActiveState,SubState,UnitFileState,FragmentPath,NRestarts,MainPID,Job";
+        const PROPERTIES: &str =
+            "LoadState,ActiveState,SubState,UnitFileState,FragmentPath,NRestarts,MainPID,Job,ExecStart";
         Ok(Unit::parse(&self.run(Script::new("read a unit", SHOW).arg(name).arg(PROPERTIES)).await?))
     }
 

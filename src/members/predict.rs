@@ -98,6 +98,7 @@ pub(super) fn member_up(cluster: &mut Observed, peer_url: &Url) {
 pub fn predict_data_set_aside(etcd: &mut Installation) {
     (etcd.unit.activity, etcd.unit.enabled, etcd.may_start_empty) = (Activity::Stopped, false, false);
     (etcd.has_data, etcd.data_bytes, etcd.has_previous) = (false, None, false);
+    etcd.metadata = None;
 }
 
 /// Predicts `retirement`.
@@ -132,6 +133,7 @@ fn files_written(cluster: &mut Observed, host: &HostName, update: &Update) {
         Some(Programs::All(version) | Programs::Tools(version)) => etcd.version = Some(version),
         None => {}
     }
+    etcd.marker_is_inferred &= update.marker.is_none();
     etcd.marker = update.marker.clone().or(etcd.marker.take());
     etcd.config = update.config.clone().or(etcd.config.take());
     etcd.endpoints = update.endpoints.clone().or(etcd.endpoints.take());

@@ -1,11 +1,27 @@
 #!/bin/sh
-# Prints how much etcd data a folder holds, the room beside it, and the memory that a process uses.
+# Prints what etcd's data folder holds, the state of its file system, and the state of etcd's process.
 # Arguments: the data folder, the permit to start without data, and etcd's process id.
+wal=
 if [ -d "$1/member" ]; then
     echo "data $(du -sb -- "$1/member" 2>/dev/null)"
     for wal in "$1"/member/wal/*.wal; do :; done
-    stat -c 'wal %Y' -- "$wal" 2>/dev/null || :
-    stat -f -c 'space %a %b %S' -- "$1"
+    if [ -e "$wal" ]; then echo "wal $(head -c 96 -- "$wal" | base64 -w0)"; fi
+    stat -f -c 'space %a %b %S %d %c' -- "$1"
+    # Root may write anywhere but on a read-only file system.
+    if [ ! -w "$1/member" ]; then echo read-only; fi
 fi
-if [ -e "$2" ]; then echo permit; fi
+if [ -e "$2" ]; then
+    echo permit
+elif [ ! -e "$wal" ] && [ -d /run/systemd/system ]; then
+    # The data may only be out of sight, on a volume that systemd should have mounted at or above the folder.
+    folder=$1 mounts=
+    while [ -n "$folder" ]; do
+        mounts="$mounts $(systemd-escape --path --suffix=mount -- "$folder")"
+        folder=${folder%/*}
+    done
+    # shellcheck disable=SC2086 # The names of units hold no spaces.
+    systemctl show -p Where,LoadState,ActiveState -- $mounts 2>/dev/null |
+        awk -v RS= '/LoadState=loaded/ && !/ActiveState=active/ && sub(/.*Where=/, "") { print "unmounted", $1 }'
+fi
 if read -r _ pages _ 2>/dev/null <"/proc/$3/statm"; then echo "resident $pages"; fi
+if read -r _ _ state _ 2>/dev/null <"/proc/$3/stat"; then echo "state $state"; fi

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{Backups, Staging};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{Backups, Space, Staging, Volume};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{self, ClusterGeneration, Config, Marker, Settings, Url, Version, layout},
-    host::{Arch, File, Files, Host, JournalLine, Unit, previous},
+    etcd::{self, ClusterGeneration, Config, Marker, Settings, Url, Version, layout, wal},
+    host::{Activity, Arch, File, Files, Host, JournalLine, Unit, previous},
     pki::{CaId, Certificate, Identity, Leaf, PerTrustDomain, TrustDomain, Usage},
     secret::Secret,
     ssh::Script,
@@ -16,6 +18,8 @@ use crate::{
 #[derive(Debug, Clone, Default)]
 pub struct Installation {
     pub marker: Option<Marker>,
+    /// True if the marker file does not say what `marker` does, which follows from the ids in the data instead.
+    pub marker_is_inferred: bool,
     /// The traces of an etcd that quorate did not install, or whose marker it cannot read.
     pub foreign: Option<String>,
     pub config: Option<Config>,
@@ -41,16 +45,20 @@ pub struct Installation {
     pub has_data: bool,
     /// The size of `member/`, if that folder exists, even without a raft log.
     pub data_bytes: Option<u64>,
-    /// When the raft log was last written, in Unix seconds.
-    pub last_written: u64,
+    /// The cluster and the member that the raft log belongs to.
+    pub metadata: Option<wal::Metadata>,
     pub may_start_empty: bool,
-    /// The free and the total bytes of the file system that holds the data.
-    pub space: Option<(u64, u64)>,
+    pub volume: Volume,
     pub resident_pages: u64,
+    /// True if the process is stopped by a signal or a debugger, or waits for a disk.
+    pub is_suspended: bool,
+    pub has_kubeadm: bool,
     pub backups: Backups,
     pub staging: Option<Staging>,
     /// The end of etcd's journal, which is read only to explain a problem.
     pub journal: Vec<JournalLine>,
+    /// Where the raft log ends, which is read only when the quorum is lost.
+    pub log_position: Option<wal::LogPosition>,
 }
 
 /// A member's own certificates and keys, which stay out of `Observed`.
@@ -79,6 +87,11 @@ impl Installation {
     /// Returns true if anything is left of a membership: a process, an enabled unit, data or keys.
     pub fn needs_retiring(&self) -> bool {
         self.marker.is_some() && (self.generation().is_some() || self.unit.enabled || self.may_start_empty)
+    }
+
+    /// Returns true if `etcd.service` starts something other than an etcd with quorate's config file.
+    pub fn has_foreign_unit(&self) -> bool {
+        self.unit.command.as_ref().is_some_and(|command| !command.contains(layout::CONFIG))
     }
 
     /// Returns why the member's certificate for `domain` cannot work.
@@ -128,22 +141,22 @@ impl Installation {
             .args([&self.data_dir, &layout::start_permit(&self.data_dir)])
             .arg(self.unit.pid.unwrap_or(0));
         let (unit, data) = futures::try_join!(host.unit(layout::UNIT), host.run(script))?;
-        let numbers = |name: &str| {
-            let line = data.lines().find_map(|line| line.strip_prefix(name))?;
-            Some(line.split_whitespace().map_while(|word| word.parse().ok()).collect::<Vec<u64>>())
-        };
-        let first = |name: &str| numbers(name).map(|numbers| numbers.first().copied().unwrap_or(0));
+        let field = |name: &str| data.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let number =
+            |name: &str| field(name).map(|text| text.split('\t').next().and_then(|n| n.parse().ok()).unwrap_or(0));
         self.unit = unit;
-        self.data_bytes = first("data");
-        self.has_data = first("wal").is_some();
-        self.last_written = first("wal").unwrap_or(0);
-        self.may_start_empty = numbers("permit").is_some();
-        self.resident_pages = first("resident").unwrap_or(0);
-        self.space = match numbers("space").as_deref() {
-            Some(&[free, total, size]) => Some((free.saturating_mul(size), total.saturating_mul(size))),
-            _ => None,
+        self.data_bytes = number("data");
+        self.has_data = field("wal").is_some();
+        self.metadata = field("wal").and_then(|head| wal::metadata(&BASE64_STANDARD.decode(head).ok()?));
+        self.may_start_empty = field("permit").is_some();
+        self.volume = Volume {
+            space: field("space").and_then(Space::parse),
+            read_only: field("read-only").is_some(),
+            unmounted: field("unmounted").map(str::to_owned),
         };
-        self.journal.clear();
+        self.resident_pages = number("resident").unwrap_or(0);
+        self.is_suspended = matches!(field("state"), Some("T" | "t" | "D"));
+        (self.journal, self.log_position) = (Vec::new(), None);
         Ok(())
     }
 
@@ -152,11 +165,16 @@ impl Installation {
             output.lines().find_map(|line| line.strip_prefix("etcd Version: ")?.split(['-', '+']).next()?.parse().ok());
         self.stamp = output.lines().next().unwrap_or_default().into();
         self.version = version.or(earlier.version.filter(|_| self.stamp == earlier.stamp));
+        self.has_kubeadm = output.lines().any(|line| line == "kubeadm");
         self.has_previous = output.lines().any(|line| line == "previous");
     }
 
     fn take_files(&mut self, files: &Files, arch: Option<Arch>) -> Result<(), Unreadable> {
+        // A retired host keeps its marker but no keys, so an etcd that has appeared there since is somebody else's.
+        let is_reused = !layout::pki_files().any(|path| files.contains_key(path))
+            && (self.has_foreign_unit() || self.has_data || self.unit.activity == Activity::Ready);
         match files.get(layout::MARKER).map(|file| Marker::parse(&file.content)) {
+            Some(Ok(_)) if is_reused => self.foreign = self.trace_of_etcd(files),
             Some(Ok(marker)) => self.marker = Some(marker),
             Some(Err(newer @ Unreadable::Newer(_))) => return Err(newer),
             Some(Err(damaged)) => self.foreign = Some(format!("{}: {damaged}", layout::MARKER)),

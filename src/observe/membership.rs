@@ -130,7 +130,7 @@ impl Observed {
 
     fn member(&self, cluster: &Cluster, entry: Entry, answers: &Answers) -> Member {
         let known = self.known_members().iter().find(|known| known.peer_url == entry.peer_url);
-        let machine = self.machine_at(cluster, &entry.peer_url);
+        let machine = self.machine_at(cluster, &entry.peer_url, known.map(|known| &known.host));
         let host = machine.cloned().unwrap_or_else(|| absent_host(cluster, &entry, known));
         let etcd = machine.and_then(|host| self.machine(host)).map(|machine| &machine.etcd);
         let state = match (answers.live.get(&entry.peer_url), etcd.map(|etcd| etcd.unit.activity)) {
@@ -146,7 +146,8 @@ impl Observed {
             (_, Some(Activity::Stopped | Activity::Failed)) => MemberState::Down,
             (_, Some(Activity::Starting)) => MemberState::Starting,
             (Some(Err(why)), _) => MemberState::Unknown(why.clone()),
-            (None, _) => MemberState::Unknown("it could not be asked".into()),
+            (None, None) => MemberState::Unobserved,
+            (None, Some(_)) => MemberState::Unknown("it could not be asked".into()),
         };
         let configured = etcd.and_then(|etcd| etcd.config.as_ref()).map(|config| &config.settings);
         let ssh = cluster.host(&host).map(known_login);
@@ -168,18 +169,24 @@ impl Observed {
         }
     }
 
-    /// Returns the host whose config has this peer URL, or else the host that owns the URL's address.
-    fn machine_at(&self, cluster: &Cluster, peer_url: &Url) -> Option<&HostName> {
+    /// Returns the host whose config has this peer URL, or else the host that owns the URL's address. `recorded` is the
+    /// host on which the state folder last saw the member.
+    fn machine_at(&self, cluster: &Cluster, peer_url: &Url, recorded: Option<&HostName>) -> Option<&HostName> {
         let address = peer_url.address()?;
         let fit = |name: &HostName, machine: &Machine| {
-            let configured = self.is_ours(machine) && machine.etcd.peer_url().as_ref() == Some(peer_url);
+            let settings = machine.etcd.settings().filter(|settings| settings.peer_url() == *peer_url);
+            let can_listen = settings.is_some_and(|settings| machine.facts.has(settings.ip));
+            // A cloned disk brings a member's config to a host that does not have the member's address.
+            let is_clone = !can_listen && recorded.is_some_and(|recorded| recorded != name);
+            let configured = self.is_ours(machine) && settings.is_some() && !is_clone;
             let was_read = cluster.host(name).is_none_or(|host| host.has(Role::Etcd)) || machine.etcd.marker.is_some();
             let advertises = machine.addressing.as_ref().is_some_and(|own| own.advertise == address);
             let owns =
                 was_read && (advertises || address.ip().is_some_and(|ip| !ip.is_loopback() && machine.facts.has(ip)));
             // A host that runs a member under another peer URL says nothing about this member.
             let other = self.is_ours(machine) && machine.etcd.has_data && machine.etcd.peer_url().is_some();
-            (configured || owns && !other).then(|| (configured, cluster.host(name).is_some()))
+            (configured || owns && !other)
+                .then(|| (configured, can_listen, recorded == Some(name), cluster.host(name).is_some()))
         };
         let fits = self.machines().filter_map(|(name, machine)| Some((fit(name, machine)?, name)));
         fits.max_by_key(|(fit, _)| *fit).map(|(_, name)| name)

@@ -2,6 +2,8 @@
 
 mod addressing;
 mod backups;
+mod evidence;
+mod identity;
 mod installation;
 mod observed;
 mod observer;
@@ -9,6 +11,8 @@ mod probe;
 mod restore;
 mod membership;
 mod selection;
+mod survivors;
+mod volume;
 
 use addressing::Arrival;
 pub use addressing::{Addressing, Origin};
@@ -20,3 +24,5 @@ pub use observer::Observer;
 use probe::Connections;
 pub use restore::Staging;
 pub use selection::HostSelection;
+pub use survivors::Survivor;
+pub use volume::{Space, Volume};

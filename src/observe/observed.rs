@@ -1,6 +1,9 @@
 //! The hosts, the members and the state folder at one moment. This is plain data, and holds no secrets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use super::{Addressing, Installation};
 use crate::{
@@ -20,6 +23,8 @@ pub struct Observed {
     pub keys: Keys,
     /// Every host that was tried, with what it showed or why it could not be read.
     pub hosts: BTreeMap<HostName, Result<Machine, Error>>,
+    /// The hosts that are up, but do not let us in: the login, the host key or sudo failed.
+    pub refusing: BTreeSet<HostName>,
     /// The cluster's generation, or `None` where no cluster is or was.
     pub generation: Option<ClusterGeneration>,
     pub cluster_id: Option<ClusterId>,
@@ -70,6 +75,8 @@ pub enum MemberState {
     Down,
     /// The member may or may not run. The text says why that cannot be told.
     Unknown(String),
+    /// Nobody could ask the member, because neither its host nor that of any peer lets us in.
+    Unobserved,
 }
 
 #[derive(Debug, Clone)]
@@ -89,11 +96,21 @@ pub enum LinkFault {
     Refused(String),
     /// The TCP connection is made, but TLS fails with this error.
     Tls(String),
+    /// The peer's name resolves to these addresses, none of which the peer has.
+    WrongAddress(Vec<IpAddr>),
+    /// Small packets arrive, and full-size ones do not.
+    LargePacketsLost,
     /// etcd has no connection, for a cause that we do not see.
     Inactive,
 }
 
 impl Machine {
+    /// Returns false if the host has lost the address on which its etcd is configured to listen.
+    pub fn has_its_address(&self) -> bool {
+        // A host that lacks `ip` shows no addresses at all, which proves nothing.
+        self.facts.interfaces.is_empty() || self.etcd.settings().is_none_or(|settings| self.facts.has(settings.ip))
+    }
+
     /// Returns true if a handshake with the host's server or peer certificate must fail.
     pub fn has_certificate_flaw(&self) -> bool {
         TrustDomain::BOTH.into_iter().any(|domain| self.etcd.flaw(domain, self.facts.time).is_some())
@@ -197,10 +214,7 @@ impl Observed {
     /// Returns the hosts of the voters that answer and have their data. Those that do not serve come first, because
     /// restarting them costs nothing. The leader comes last, so that the leadership moves only once.
     pub fn voters_in_restart_order(&self) -> Vec<HostName> {
-        let has_data = |voter: &&Member| {
-            self.machine_of(voter).is_some_and(|machine| self.is_ours(machine) && machine.etcd.has_data)
-        };
-        let mut voters: Vec<&Member> = self.voters().filter(has_data).collect();
+        let mut voters: Vec<&Member> = self.voters().filter(|voter| self.has_own_data(voter)).collect();
         let leader = self.leader().map(|leader| &leader.host);
         voters.sort_by_key(|voter| (voter.serves(), Some(&voter.host) == leader));
         voters.into_iter().map(|voter| voter.host.clone()).collect()
@@ -290,11 +304,5 @@ impl Observed {
             members,
             lost: self.lost(),
         })
-    }
-
-    /// Returns true if a member that has been part of the cluster no longer has its data.
-    pub fn has_lost_data(&self, member: &Member) -> bool {
-        let lost = |machine: &Machine| !(self.is_ours(machine) && machine.etcd.has_data);
-        member.started && !member.is_up() && self.is_bootstrapped() && self.machine_of(member).is_some_and(lost)
     }
 }

@@ -15,16 +15,14 @@ use super::{
 };
 use crate::{
     error::{Error, Exit, Result},
-    etcd::{Url, layout, within},
+    etcd::{Url, within},
     host::{self, Address, Fleet, Host, HostName},
     inventory::{Cluster, Role},
     mutex::locked,
     pki::PerTrustDomain,
+    ssh::{Failure, FailureKind},
     state::{Keyring, Record},
 };
-
-/// This many lines reach past a Go stack trace, and past a flood of rejected connections.
-const JOURNAL_LINES: usize = 400;
 
 pub struct Observer<'a> {
     pub cluster: &'a Cluster,
@@ -107,7 +105,11 @@ impl<'a> Observer<'a> {
             Observed { record: Record::load(&self.keyring.folder)?, keys: self.keyring.keys()?, ..Observed::default() };
         let since = Duration::from_secs(then.elapsed().as_secs());
         observed.hosts = self.read_hosts(&last, since).await?;
+        let is_refusal = |failure: &Failure| !matches!(failure.kind, FailureKind::Connect | FailureKind::Lost);
+        let refusing = self.fleet.all().filter(|(_, host)| host.is_err_and(is_refusal));
+        observed.refusing = refusing.map(|(name, _)| name.clone()).collect();
         observed.resolve_generation();
+        observed.recognise_data(&self.cluster.name);
         let member_clocks = observed.machines().filter(|(_, m)| !m.etcd.data_dir.is_empty()).map(|(_, m)| m.facts.time);
         observed.now = member_clocks.chain([unix_time()]).min().unwrap_or(0);
         // The hosts' clocks are read once and then advanced by whole seconds, so the fraction is carried over.
@@ -138,16 +140,6 @@ impl<'a> Observer<'a> {
         }
         *locked(&self.last) = (observed.clone(), read_at);
         Ok(observed)
-    }
-
-    /// Adds the journals of this cluster's hosts to `observed`.
-    pub async fn read_journals(&self, observed: &mut Observed) {
-        let reads = observed.hosts.iter_mut().filter_map(|(name, machine)| {
-            let etcd = &mut machine.as_mut().ok().filter(|machine| machine.etcd.marker.is_some())?.etcd;
-            let host = self.fleet.host(name).ok()?;
-            Some(async { etcd.journal = host.journal(layout::UNIT, JOURNAL_LINES).await.unwrap_or_default() })
-        });
-        join_all(reads).await;
     }
 
     async fn read_hosts(&self, last: &Observed, since: Duration) -> Result<BTreeMap<HostName, Result<Machine, Error>>> {

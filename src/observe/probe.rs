@@ -1,7 +1,7 @@
 //! Asks the members how they are, and tries the links between them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     io,
     sync::{Arc, Mutex},
     time::Duration,
@@ -28,9 +28,9 @@ const CONNECT_TIME: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Connections {
     apis: Mutex<BTreeMap<Url, Api>>,
-    /// The members that answer neither over SSH nor through their peers. Waiting for them in every observation would
+    /// The members that answer neither over SSH nor through their peers, each with the error. Waiting for them in every observation would
     /// only slow down a repair.
-    given_up: Mutex<BTreeSet<Url>>,
+    given_up: Mutex<BTreeMap<Url, String>>,
 }
 
 impl Connections {
@@ -56,15 +56,23 @@ impl Observer<'_> {
             let to = (settings.ip.into(), settings.client_port);
             asks.insert(settings.peer_url(), self.client_dial(observed, host, to, settings.advertise.clone()));
         }
-        // A member whose host does not answer may still be well, so it is asked from a peer's host.
-        let relay = observed.our_machines().find(|(_, machine)| machine.etcd.unit.is_running());
-        for member in observed.members.iter().filter(|member| !member.host_reachable) {
-            let to = member.client_url.as_ref().and_then(Url::address_and_port);
-            if let (Some((host, _)), Some(to)) = (relay, to)
-                && !locked(&self.connections.given_up).contains(&member.peer_url)
-            {
-                let dial = self.client_dial(observed, host, to.clone(), to.0);
-                asks.entry(member.peer_url.clone()).or_insert(dial);
+        // A member whose host does not answer may still be well, so it is asked from a peer's host. A member whose
+        // config cannot be read is asked at its listed URL.
+        let relay = observed.our_machines().max_by_key(|(_, machine)| machine.etcd.unit.is_running());
+        for member in &observed.members {
+            let from = match observed.machine_of(member) {
+                Some(machine) if observed.is_ours(machine) && machine.etcd.unit.activity == Activity::Ready => {
+                    Some(&member.host)
+                }
+                Some(_) => None,
+                None => relay.map(|(host, _)| host),
+            };
+            let given_up = locked(&self.connections.given_up).get(&member.peer_url).cloned();
+            if let Some(why) = given_up.filter(|_| !member.host_reachable && !asks.contains_key(&member.peer_url)) {
+                answers.live.insert(member.peer_url.clone(), Err(why));
+            } else if let Some((from, to)) = from.zip(member.client_url.as_ref().and_then(Url::address_and_port)) {
+                let dial = || self.client_dial(observed, from, to.clone(), to.0.clone());
+                asks.entry(member.peer_url.clone()).or_insert_with(dial);
             }
         }
         let (asked, tried) = (&answers.live, &answers.dials);
@@ -87,10 +95,10 @@ impl Observer<'_> {
         let (replies, dials) = futures::join!(join_all(asks), join_all(dials));
         answers.dials.extend(dials.into_iter().flatten());
         for (url, reply) in replies {
-            if reply.is_err() {
+            if let Err(error) = &reply {
                 self.connections.forget(&url);
                 if observed.member_at(&url).is_some_and(|member| !member.host_reachable) {
-                    locked(&self.connections.given_up).insert(url.clone());
+                    locked(&self.connections.given_up).insert(url.clone(), error.message.clone());
                 }
             }
             let live = reply.map_err(|error| error.message).map(|(live, list)| {

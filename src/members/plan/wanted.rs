@@ -95,13 +95,14 @@ fn member_lists_with(draft: &Draft, host: &HostName, settings: Settings, sealed:
 
 /// Returns the marker that the host should have, unless the host has it already.
 pub(super) fn marker(draft: &Draft, host: &HostName) -> Option<Marker> {
-    let current = draft.predicted.installation(host)?.marker.as_ref();
+    let etcd = draft.predicted.installation(host)?;
+    let current = etcd.marker.as_ref();
     let generation = draft.predicted.generation.clone()?;
     // Two operators may call the cluster by different names, which is no reason to write anything.
     let name =
         current.filter(|marker| marker.generation == generation).map_or(&draft.cluster.name, |marker| &marker.cluster);
     let wanted = Marker { cluster: name.clone(), generation, removed: draft.removed.iter().cloned().collect() };
-    (Some(&wanted) != current).then_some(wanted)
+    (Some(&wanted) != current || etcd.marker_is_inferred).then_some(wanted)
 }
 
 /// Returns how the backup timer must change. A member that the inventory does not list keeps the timer that it has.
