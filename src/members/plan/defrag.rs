@@ -1,14 +1,17 @@
 //! Compacts and defragments the members.
 
+use std::collections::BTreeSet;
+
 use super::can_spare_a_voter;
 use crate::{
-    etcd::{AlarmKind, Status},
+    etcd::{AlarmKind, Status, Trigger, Version},
     members::{MemberRefusal, MemberStep},
     observe::{Member, Observed},
     plan::{Draft, Refusal},
 };
 
 pub fn defrag_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
+    warn_of_faulty_releases(draft);
     let revision = statuses(&draft.predicted).map(|status| status.revision).max().unwrap_or(1);
     let others_serve = can_spare_a_voter(&draft.predicted);
     if !others_serve {
@@ -23,6 +26,22 @@ pub fn defrag_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
         draft.push(MemberStep::Defrag { host, revision, others_serve })?;
     }
     Ok(())
+}
+
+/// This is no refusal, because a full cluster has no other way to get its space back.
+fn warn_of_faulty_releases(draft: &mut Draft) {
+    const TRIGGERS: &[Trigger] = &[Trigger::Defragmentation];
+    let running: BTreeSet<Version> = statuses(&draft.predicted).map(|status| status.version).collect();
+    for version in running {
+        let faults: Vec<&str> = version.faults(TRIGGERS).iter().map(|fault| fault.text).collect();
+        if !faults.is_empty() {
+            draft.warn(format!(
+                "etcd {version} {}: keep a snapshot from `quorate backup`, and upgrade to {} or later",
+                faults.join(", and "),
+                version.with_fixes_for(TRIGGERS)
+            ));
+        }
+    }
 }
 
 pub fn clear_no_space_alarm(draft: &mut Draft) -> Result<(), Refusal> {

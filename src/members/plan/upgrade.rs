@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::restart;
 use crate::{
     error::{Error, ErrorId},
-    etcd::{Config, Version},
+    etcd::{Config, Trigger, Version},
     host::HostName,
     members::{MemberStep, Programs, Update},
     observe::Member,
@@ -46,8 +46,8 @@ pub fn require_upgrade_path(draft: &Draft, from: Version, to: Version) -> Result
         let help = "first set etcd.auth to false and run `quorate up`; turn auth on again after the upgrade";
         return refuse("etcd cannot go from 3.4 to 3.5 one member at a time while auth is on".into(), help);
     }
-    let oldest_sources = [Version::v3(5, 32), Version::v3(6, 11)];
-    if let Some(least) = oldest_sources.iter().find(|least| least.minor == from.minor && from < **least) {
+    if from.faults(&[Trigger::MinorUpgrade]).iter().any(|fault| fault.fatal) {
+        let least = from.with_fixes_for(&[Trigger::MinorUpgrade]);
         let help = format!("first upgrade to {least} or a later patch");
         return refuse(format!("etcd {from} is too old a patch to go on to {to}"), &help);
     }

@@ -1,7 +1,7 @@
 //! The `etcd-version` check: the release of etcd has no known fault.
 
 use crate::{
-    etcd::{Fault, Version},
+    etcd::{FAULTS_AS_OF, Fault, Trigger, Version},
     inventory::Role,
     preflight::{CheckResult, Evidence},
 };
@@ -15,22 +15,35 @@ pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     }
     let in_cluster = observed.auth.as_ref().filter(|_| observed.is_bootstrapped()).map(|auth| auth.enabled);
     let auth = cluster.etcd.auth.or(in_cluster).unwrap_or(cluster.calico_uses_etcd());
-    vec![evaluate(*version, auth, observed.is_bootstrapped())]
+    let mut triggers = vec![Trigger::Always];
+    triggers.extend([Trigger::Auth, Trigger::ConfinedClient].into_iter().filter(|_| auth));
+    triggers.extend(cluster.api_server_hosts().next().map(|_| Trigger::Kubeadm));
+    vec![evaluate(*version, &triggers, observed.is_bootstrapped())]
 }
 
-fn evaluate(version: Version, auth: bool, is_running: bool) -> CheckResult {
-    let faults = version.faults(auth);
-    let fixed_in = faults.iter().filter_map(|fault| fault.fixed_in).max();
-    let wanted = fixed_in.map_or(Version::DEFAULT.to_string(), |fixed_in| format!("{fixed_in} or later"));
-    let then = if is_running { ", then run `quorate upgrade`" } else { "" };
-    let help = format!("set `etcd.version`, or `etcd.source`, to {wanted}{then}");
+/// Any cluster may meet these some day. Their faults only warn here, and the command that sets one off decides.
+const LATER: [Trigger; 2] = [Trigger::Defragmentation, Trigger::MinorUpgrade];
+
+fn evaluate(version: Version, present: &[Trigger], is_running: bool) -> CheckResult {
+    let triggers = [present, &LATER].concat();
+    let faults = version.faults(&triggers);
+    let free_of_all = Some(version.with_fixes_for(&triggers)).filter(|fixed| *fixed != version);
+    let help = |fixed_in: Option<Version>| {
+        let wanted = fixed_in.map_or(Version::DEFAULT.to_string(), |fixed_in| format!("{fixed_in} or later"));
+        let then = if is_running { ", then run `quorate upgrade`" } else { "" };
+        format!("set `etcd.version`, or `etcd.source`, to {wanted}{then}")
+    };
     let text = |faults: &[&Fault]| {
         format!("etcd {version} {}", faults.iter().map(|fault| fault.text).collect::<Vec<_>>().join("; "))
     };
-    match faults.iter().partition::<Vec<_>, _>(|fault| fault.fatal) {
-        (fatal, _) if !fatal.is_empty() => CheckResult::fail(text(&fatal), help),
-        (_, lesser) if !lesser.is_empty() => CheckResult::warn(text(&lesser), help),
-        _ => CheckResult::pass(format!("etcd {version} has no known fault")),
+    match faults.iter().partition::<Vec<_>, _>(|fault| fault.fatal && present.contains(&fault.trigger)) {
+        (fatal, _) if !fatal.is_empty() => {
+            // A patch is always within reach, while a running cluster may be unable to go to the next minor version.
+            let patch = faults.iter().filter_map(|fault| fault.fixed_in).filter(|fix| fix.minor == version.minor).max();
+            CheckResult::fail(text(&fatal), help(patch))
+        }
+        (_, lesser) if !lesser.is_empty() => CheckResult::warn(text(&lesser), help(free_of_all)),
+        _ => CheckResult::pass(format!("etcd {version} has no fault known as of {FAULTS_AS_OF}")),
     }
 }
 
@@ -39,12 +52,34 @@ mod tests {
     use super::*;
     use crate::preflight::Status;
 
+    const PLAIN: &[Trigger] = &[Trigger::Always];
+    const AUTH: &[Trigger] = &[Trigger::Always, Trigger::Auth, Trigger::ConfinedClient];
+
     #[test]
     fn many_faults_make_one_finding_that_names_the_patch_free_of_all() {
-        let lesser = evaluate(Version::v3(5, 16), false, false);
+        let lesser = evaluate(Version::v3(5, 16), PLAIN, false);
         assert_eq!((lesser.status, lesser.message.to_string().matches("3.5.16").count()), (Status::Warn, 1));
         assert!(lesser.help.unwrap().contains("3.5.33 or later"));
-        assert_eq!(evaluate(Version::v3(5, 16), true, false).status, Status::Fail);
-        assert_eq!(evaluate(Version::DEFAULT, true, false).status, Status::Pass);
+        assert_eq!(evaluate(Version::v3(5, 16), AUTH, false).status, Status::Fail);
+        let pass = evaluate(Version::DEFAULT, AUTH, false);
+        assert!(pass.status == Status::Pass && pass.message.to_string().contains(FAULTS_AS_OF));
+    }
+
+    #[test]
+    fn the_last_3_4_warns_of_its_support_and_of_the_watch_leak() {
+        let result = evaluate(Version::v3(4, 45), AUTH, true);
+        let message = result.message.to_string();
+        assert!(result.status == Status::Warn && message.contains("support") && message.contains("watch"), "{message}");
+        assert!(result.help.unwrap().contains("3.5.33"));
+        assert!(evaluate(Version::v3(4, 23), AUTH, true).help.unwrap().contains("3.4.44"));
+    }
+
+    #[test]
+    fn the_floor_of_kubeadm_is_named_only_where_kubeadm_is_used() {
+        let names_kubeadm =
+            |version, triggers| evaluate(version, triggers, false).message.to_string().contains("kubeadm");
+        let kubeadm = &[Trigger::Always, Trigger::Kubeadm][..];
+        assert!(names_kubeadm(Version::v3(4, 45), kubeadm) && names_kubeadm(Version::v3(5, 23), kubeadm));
+        assert!(!names_kubeadm(Version::v3(5, 24), kubeadm) && !names_kubeadm(Version::v3(5, 23), PLAIN));
     }
 }
