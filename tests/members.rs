@@ -166,7 +166,7 @@ fn a_wiped_and_a_dead_member_are_named_and_replaced(auth: &str) {
     assert_members(&lab, &["node2", "node3", "node4"]);
     writer.stop().assert_kept(&lab, &["node2", "node3", "node4"]);
     if auth.contains("true") {
-        lab.etcdctl(&["node2"], &["user", "list"]).success().says("member:node4").never_says("member:node1");
+        lab.etcdctl(&["node2"], &["user", "list"]).success().says("etcdctl:node4").never_says("node1");
     }
 
     lab.power_on("node1");

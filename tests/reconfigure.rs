@@ -28,13 +28,13 @@ fn a_changed_config_rolls_through_the_members_and_a_bad_one_stops_at_the_first()
     lab.assert_restarted_one_at_a_time(&THREE, since);
     assert_eq!(THREE.map(|host| quota(&lab, host)), ["4e+09"; 3]);
 
-    lab.inventory(&THREE, "etcd: { config: { heartbeat-interval: 1000 } }");
+    lab.inventory(&THREE, "etcd: { config: { log-outputs: [/no/such/folder/etcd.log] } }");
     let plan = lab.planned(&["up"]);
     let (first, others): (Vec<&str>, Vec<&str>) = THREE.iter().partition(|host| plan[0].starts_with(**host));
     let config = || lab.sh(first[0], "cat /etc/etcd/etcd.yaml; ls /etc/etcd");
     let (before, config_before) = (lab.fingerprints(&others), config());
     lab.quorate_json(&["up"])
-        .fails_with(1, "member-failed", &[first[0], "should be at least as 5 times"])
+        .fails_with(1, "member-failed", &[first[0], "/no/such/folder"])
         .says("put the old files back");
     lab.assert_unchanged(&before);
     assert_eq!(config(), config_before);
@@ -92,8 +92,8 @@ fn a_lone_member_restarts_only_with_consent_and_keeps_its_identity() {
     lab.quorate(&["up"]).success();
     let before = lab.fingerprint("node1");
     for (change, id, fact) in [
-        ("peer_port: 2480", "moved", "member replace node1"),
-        ("data_dir: /srv/etcd", "moved", "/srv/etcd"),
+        ("peer_port: 2480", "moved", "restore --from-member node1"),
+        ("data_dir: /srv/etcd", "not-confirmed", "--yes"),
         ("client_port: 2479", "not-confirmed", "--yes"),
     ] {
         lab.inventory(&["node1"], &format!("etcd: {{ {change} }}"));

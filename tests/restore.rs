@@ -69,7 +69,7 @@ fn a_lost_cluster_comes_back_on_new_hosts_and_a_stale_member_stays_out() {
     assert_no_working_files(&lab, &new);
     if auth {
         let users = lab.etcdctl(&new, &["user", "list"]).success().stdout;
-        assert_eq!(users, "member:node4\nmember:node5\nmember:node6\nroot\n");
+        assert_eq!(users, "etcdctl:node4\netcdctl:node5\netcdctl:node6\nroot\n");
         lab.etcdctl(&new, &["auth", "status"]).success().says("true");
         lab.etcdctl(&new, &["get", "/keys/0", "--rev=1000"]).failure().says("has been compacted");
     }

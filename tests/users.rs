@@ -3,6 +3,42 @@
 use crate::lab::{Etcd, Lab};
 
 #[test]
+fn a_certificate_without_a_name_gets_no_rights_from_the_gateway_of_a_new_or_an_older_member() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], "etcd: { auth: true }");
+    lab.quorate(&["up"]).success();
+    lab.etcdctl(&["node1"], &["put", "secret", "hidden"]).success();
+    lab.controller_sh(
+        "openssl req -x509 -config /dev/null -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /O=app \
+         -keyout app.key -out app.crt -CA .quorate/lab/pki/ca.crt -CAkey .quorate/lab/pki/ca.key \
+         -addext extendedKeyUsage=clientAuth",
+    );
+    // The key and the value are `secret` and `hidden` in base64.
+    let leaks = || {
+        let curl = "curl -sS --noproxy '*' --cacert .quorate/lab/pki/ca.crt --cert app.crt --key app.key -H Accept:";
+        let request = format!(r#"{curl} -d '{{"key": "c2VjcmV0"}}' {}/v3/kv/range"#, lab.endpoint("node1"));
+        lab.controller_sh(&request).contains("aGlkZGVu")
+    };
+    assert!(!leaks());
+
+    // This is how a member was before it had a certificate for etcdctl.
+    lab.sh("node1", "rm /etc/etcd/pki/etcdctl.*; sed -i s,pki/etcdctl,pki/server, /etc/etcd/etcdctl.env");
+    for words in
+        ["user add member:node1 --no-password", "user grant-role member:node1 root", "user delete etcdctl:node1"]
+    {
+        lab.etcdctl(&["node1"], &words.split(' ').collect::<Vec<_>>()).success();
+    }
+    assert!(leaks());
+    lab.quorate_json(&["status"]).success().has_problem("gateway-rights", Some("node1"), &[]);
+    let process = lab.etcd_processes(&["node1"]);
+    lab.quorate(&["up"]).success();
+    assert!(!leaks());
+    assert_eq!(lab.sh("node1", ". /etc/etcd/etcdctl.env && etcdctl get --print-value-only secret"), "hidden");
+    assert_eq!(lab.etcd_processes(&["node1"]), process);
+    assert_eq!(lab.assert_healthy(1)["problems"], serde_json::json!([]));
+}
+
+#[test]
 fn the_log_gives_the_same_users_however_it_is_batched() {
     let lab = Lab::new(1);
     lab.inventory(&["node1"], "etcd: { auth: true }");

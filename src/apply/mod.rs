@@ -6,7 +6,8 @@ mod progress;
 pub mod wait;
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     time::Duration,
 };
 
@@ -27,8 +28,8 @@ const LARGE_UPLOAD: u64 = 1_000_000;
 /// The side of a step that does I/O.
 #[async_trait(?Send)]
 pub trait Perform {
-    /// Fetches what the step will need. Every step of a plan is prepared before the first one runs, so a bad download
-    /// stops the plan before anything has changed.
+    /// Fetches and tries what the step will need. Every step of a plan is prepared before the first one runs, so a bad
+    /// download or config stops the plan before anything has changed.
     async fn prepare(&self, _apply: &Apply<'_>) -> Result<()> {
         Ok(())
     }
@@ -42,11 +43,12 @@ pub struct Apply<'a> {
     /// How long a wait may see no progress.
     pub stall_timeout: Duration,
     releases: Mutex<BTreeMap<(Version, Arch), Release>>,
+    trials: RefCell<BTreeSet<(Version, String)>>,
 }
 
 impl<'a> Apply<'a> {
     pub fn new(observer: &'a Observer<'a>, report: &'a Report, stall_timeout: Duration) -> Self {
-        Self { observer, report, stall_timeout, releases: Mutex::default() }
+        Self { observer, report, stall_timeout, releases: Mutex::default(), trials: RefCell::default() }
     }
 
     /// Makes the change on the host, and has the next observation read that host's files again.
@@ -85,6 +87,11 @@ impl<'a> Apply<'a> {
                 new.insert(self.observer.cluster.etcd.source.obtain(version, arch, self.report).await?).clone()
             }
         })
+    }
+
+    /// Returns true only the first time that it is asked about this config and version, because one trial is enough.
+    pub fn is_first_trial(&self, version: Version, config: &str) -> bool {
+        self.trials.borrow_mut().insert((version, config.into()))
     }
 
     /// Shows a passing detail of the step that runs on `host`, or on the cluster as a whole.

@@ -34,11 +34,14 @@ pub struct Arguments {
     /// Repeat a finished restore, or start over, and discard the writes since
     #[arg(long)]
     again: bool,
+    /// Use that member although another survivor has a more recent raft log
+    #[arg(long, requires = "from_member")]
+    allow_stale: bool,
 }
 
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
-    let Arguments { file, from_member, lost, again, abandon } = arguments;
+    let Arguments { file, from_member, lost, again, allow_stale, abandon } = arguments;
     let source = match file {
         Some(file) => {
             report.set_unchanged();
@@ -47,7 +50,8 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
         }
         None => from_member.map(RestoreSource::Member),
     };
-    let intent = source.map_or(Intent::AbandonRestore, |source| Intent::Restore(Restore { source, lost, again }));
+    let intent =
+        source.map_or(Intent::AbandonRestore, |source| Intent::Restore(Restore { source, lost, again, allow_stale }));
     let Some(outcome) = operations::run(&options.context(&cluster, report), intent).await? else { return Ok(()) };
     if abandon {
         report.print(format!("{}: no restore is under way", outcome.verdict()));

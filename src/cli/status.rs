@@ -16,8 +16,9 @@ use crate::{
 pub async fn run(options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
     let context = options.context(&cluster, report);
-    let observer =
-        context.connect(&HostSelection::with_handoff().and_leftovers_on(context.lost_hosts()?), None).await?;
+    let observer = context
+        .connect(&HostSelection::with_handoff().and_leftovers_on(context.lost_hosts()?).impatient(), None)
+        .await?;
     let (handoff, mut observed) = (handoff::observe(&observer).await?, observer.last());
     if !diagnose(&cluster, &observed).iter().all(Problem::is_warning) {
         observer.gather_evidence(&mut observed).await;

@@ -2,6 +2,7 @@
 
 mod apply;
 mod files;
+mod member_users;
 mod name;
 mod observe;
 mod plan;
@@ -12,6 +13,7 @@ mod verify;
 
 pub use apply::{add_ca_to_change, add_certificate_to_change, issue_certificate};
 pub use files::ClientFiles;
+pub use member_users::{grant_etcdctl_users, revoke_former_members, revoke_server_users};
 pub use name::ClientName;
 pub use observe::ClientCertificate;
 pub use plan::*;

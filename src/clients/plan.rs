@@ -1,11 +1,12 @@
 //! Plans who may use the cluster: certificates for clients, and etcd's users.
 
-use super::{ClientCertificate, ClientFiles, ClientRole, ClientStep, refusal::ClientRefusal};
+use super::{
+    ClientCertificate, ClientFiles, ClientRole, ClientStep, member_users::etcdctl_user, refusal::ClientRefusal,
+};
 use crate::{
     ca,
     etcd::{Auth, ROOT, User},
     gate::GateRefusal,
-    host::HostName,
     observe::Observed,
     pki::{TrustDomain, Usage},
     plan::{Draft, Refusal},
@@ -67,7 +68,7 @@ pub fn reconcile_auth(draft: &mut Draft) -> Result<(), Refusal> {
 fn set_auth(draft: &mut Draft, on: bool) -> Result<(), Refusal> {
     let Some(is_on) = draft.predicted.auth.as_ref().map(|auth| auth.enabled) else { return Ok(()) };
     if on {
-        let members = draft.predicted.voters().map(|voter| member_user(&draft.predicted, &voter.host));
+        let members = draft.predicted.voters().map(|voter| etcdctl_user(&draft.predicted, &voter.host));
         let users: Vec<User> = members.chain([User::root(ROOT)]).collect();
         grant(draft, users)?;
     }
@@ -76,13 +77,6 @@ fn set_auth(draft: &mut Draft, on: bool) -> Result<(), Refusal> {
         draft.require_preflight(draft.predicted.voters_in_restart_order());
     }
     draft.push_together((on != is_on).then_some(ClientStep::SetAuth(on)))
-}
-
-/// Returns the user that the member's certificate names, which differs from the host's after a host was renamed.
-fn member_user(cluster: &Observed, host: &HostName) -> User {
-    let leaf = cluster.installation(host).and_then(|etcd| etcd.leaves.client.as_ref());
-    leaf.filter(|leaf| User::is_member_name(&leaf.name))
-        .map_or_else(|| User::member(host), |leaf| User::root(&leaf.name))
 }
 
 /// Adds those of `users` that etcd does not have yet.
@@ -96,18 +90,6 @@ pub fn grant(draft: &mut Draft, users: impl IntoIterator<Item = User>) -> Result
 pub fn revoke(draft: &mut Draft, names: impl IntoIterator<Item = String>) -> Result<(), Refusal> {
     let exists = |name: &String| draft.predicted.auth.as_ref().is_some_and(|auth| auth.users.contains_key(name));
     draft.push_together(names.into_iter().filter(exists).map(ClientStep::Revoke).collect::<Vec<_>>())
-}
-
-/// Deletes the users of hosts that are not members. Restored data brings such users back.
-pub fn revoke_former_members(draft: &mut Draft) -> Result<(), Refusal> {
-    let cluster = &draft.predicted;
-    let is_current = |name: &String| {
-        let mut hosts = cluster.members.iter().map(|member| &member.host);
-        hosts.any(|host| User::member(host).name == *name || member_user(cluster, host).name == *name)
-    };
-    let names = cluster.auth.iter().flat_map(|auth| auth.users.keys());
-    let former: Vec<String> = names.filter(|name| User::is_member_name(name) && !is_current(name)).cloned().collect();
-    revoke(draft, former)
 }
 
 /// Gives an outside client its etcd user and writes its certificate files.

@@ -18,7 +18,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
                 "remove those units, then run `quorate up`",
             )
         } else if is_wanted && backups.timer.is_none() {
-            ("its backup timer is missing, stopped or edited".into(), "run `quorate up`")
+            ("its backup timer is missing, stopped, edited or from an older quorate".into(), "run `quorate up`")
         } else if machine.backup_is_overdue() {
             let message = match machine.backup_age() {
                 Some(age) => format!("its backup timer has saved no snapshot for {}", duration(age)),

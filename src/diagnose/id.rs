@@ -33,6 +33,7 @@ pub enum ProblemId {
     Diverged,
     Exited,
     ForeignEtcd,
+    GatewayRights,
     Host,
     Isolated,
     KubeadmReset,

@@ -1,5 +1,6 @@
 //! Works out from an observation what is wrong, why, and which command cures it. This module does no I/O.
 
+mod access;
 mod advice;
 mod authority;
 mod backups;
@@ -108,6 +109,7 @@ pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     problems.extend(identity::problems(cluster, observed));
     problems.extend(warnings::problems(cluster, observed));
     problems.extend(authority::problems(observed));
+    problems.extend(access::problems(observed));
     problems.extend(backups::problems(cluster, observed));
     restore::revise(observed, &mut problems);
     problems.sort_by_key(Problem::is_warning);

@@ -13,6 +13,7 @@ use crate::host::HostName;
 pub const ROOT: &str = "root";
 
 const MEMBER_PREFIX: &str = "member:";
+const ETCDCTL_PREFIX: &str = "etcdctl:";
 
 /// The leases that `add_users` takes last longer than any request.
 const LEASE_SECONDS: i64 = 60;
@@ -37,6 +38,18 @@ impl User {
         Self { name: name.into(), prefix: None }
     }
 
+    /// Returns the user of the certificate for etcdctl on a member's host.
+    pub fn etcdctl(host: &HostName) -> Self {
+        Self::root(format!("{ETCDCTL_PREFIX}{host}"))
+    }
+
+    /// Returns true if `name` is one that `User::etcdctl` makes.
+    pub fn is_etcdctl_name(name: &str) -> bool {
+        name.starts_with(ETCDCTL_PREFIX)
+    }
+
+    /// Returns the user that a member's server certificate names. It should exist only for as long as etcdctl on that
+    /// host has no certificate of its own.
     pub fn member(host: &HostName) -> Self {
         Self::root(format!("{MEMBER_PREFIX}{host}"))
     }

@@ -11,7 +11,6 @@ use super::{Url, layout};
 use crate::{
     error::Result,
     host::{Address, Arch, File},
-    pki::TrustDomain,
     templates::render,
 };
 
@@ -169,29 +168,6 @@ impl Config {
 
 fn keys(text: &str) -> Option<BTreeMap<String, Value>> {
     serde_yaml::from_str(text).ok()
-}
-
-/// Returns the shell lines that point etcdctl at a cluster.
-pub fn etcdctl_env(endpoints: &[Url], ca: &str, cert: &str, key: &str) -> Result<String> {
-    let values = json!({"endpoints": Url::join(endpoints), "ca": ca, "cert": cert, "key": key});
-    render(include_str!("../../templates/etcdctl.env"), &values)
-}
-
-/// Returns the file with which root can use etcdctl on a member.
-pub fn env_file(endpoints: &[Url]) -> Result<File> {
-    let domain = TrustDomain::Client;
-    Ok(File::public(
-        layout::ENV,
-        etcdctl_env(endpoints, layout::ca(domain), layout::cert(domain), layout::key(domain))?,
-    ))
-}
-
-/// Returns the endpoints in `file`, if that file is exactly as `env_file` writes it.
-pub fn parse_env_file(file: &File) -> Option<Vec<Url>> {
-    let words = shlex::split(file.content.lines().next()?)?;
-    let list = words.last()?.strip_prefix("ETCDCTL_ENDPOINTS=")?;
-    let endpoints: Vec<Url> = list.split(',').filter(|url| !url.is_empty()).map(Url::verbatim).collect();
-    (env_file(&endpoints).ok()? == *file).then_some(endpoints)
 }
 
 #[cfg(test)]

@@ -92,7 +92,15 @@ pub enum ExitCause {
 /// The words by which each cause shows in the journal. The first match counts.
 const CAUSES: &[(ExitCause, &[&str])] = &[
     (ExitCause::Removed, &["permanently removed"]),
-    (ExitCause::BadConfig, &["failed to verify flags", "error unmarshaling JSON", "error converting YAML"]),
+    (
+        ExitCause::BadConfig,
+        &[
+            "failed to verify flags",
+            "error unmarshaling JSON",
+            "error converting YAML",
+            "error parsing CompactionRetention",
+        ],
+    ),
     (ExitCause::NoMemory, &["oom-kill", "OOM killer", "out of memory", "cannot allocate memory"]),
     (ExitCause::PortInUse, &["address already in use"]),
     (ExitCause::PermissionDenied, &["permission denied"]),
@@ -130,6 +138,12 @@ pub fn exit_reason(journal: &[JournalLine]) -> Option<ExitReason> {
     let text = [entry.field("msg"), entry.field("error"), &entry.summary()].join(" ");
     let known = CAUSES.iter().find(|(_, words)| words.iter().any(|word| text.contains(word)));
     Some(ExitReason { cause: known.map_or(ExitCause::Unknown, |(cause, _)| *cause), text: entry.summary() })
+}
+
+/// Returns what etcd objects to in its config, if that is why the run with this `log` ended.
+pub fn config_error(log: &str) -> Option<String> {
+    let lines: Vec<JournalLine> = log.lines().map(|text| JournalLine { age: 0, text: text.into() }).collect();
+    exit_reason(&lines).filter(|reason| reason.cause == ExitCause::BadConfig).map(|reason| reason.text)
 }
 
 /// Returns true if the member has just met a peer of another cluster.

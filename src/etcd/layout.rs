@@ -12,8 +12,13 @@ pub const FOLDER: &str = "/etc/etcd";
 pub const PKI: &str = "/etc/etcd/pki";
 pub const CONFIG: &str = "/etc/etcd/etcd.yaml";
 pub const ENV: &str = "/etc/etcd/etcdctl.env";
+/// The certificate with which root uses etcdctl on a member. The server certificate must have no rights, because etcd's
+/// JSON gateway lends its name to every request that brings no name of its own.
+pub const ETCDCTL_CERT: &str = "/etc/etcd/pki/etcdctl.crt";
+pub const ETCDCTL_KEY: &str = "/etc/etcd/pki/etcdctl.key";
 pub const MARKER: &str = "/etc/etcd/quorate.json";
 pub const RESTORE: &str = "/etc/etcd/restore.json";
+pub const TRIAL_PROGRAM: &str = "/usr/local/bin/quorate-trial";
 pub const RESTORE_PROGRAM: &str = "/usr/local/bin/quorate-restore";
 
 pub const BACKUP_TIMER: &str = "etcd-backup.timer";
@@ -54,7 +59,10 @@ pub fn key(domain: TrustDomain) -> &'static str {
 }
 
 pub fn pki_files() -> impl Iterator<Item = &'static str> {
-    TrustDomain::BOTH.into_iter().flat_map(|domain| [ca(domain), cert(domain), key(domain)])
+    TrustDomain::BOTH
+        .into_iter()
+        .flat_map(|domain| [ca(domain), cert(domain), key(domain)])
+        .chain([ETCDCTL_CERT, ETCDCTL_KEY])
 }
 
 /// Returns the files whose replacement can break a member. Their old versions are kept until the member works again.

@@ -3,7 +3,7 @@
 //! A segment is a sequence of frames. Each is a length of eight bytes, a protobuf record, and padding to a multiple of
 //! eight. The format is the same from etcd 3.4 to 3.7.
 
-use std::fmt;
+use std::{fmt, io::Read};
 
 use prost::Message;
 
@@ -73,7 +73,7 @@ pub fn metadata(segment: &[u8]) -> Option<Metadata> {
 }
 
 /// Reads where the log ends from its last segment. A segment that was just begun has only the hard state to go by.
-pub fn last_position(segment: &[u8]) -> Option<LogPosition> {
+pub fn last_position(segment: impl Read) -> Option<LogPosition> {
     let (mut last_entry, mut committed) = (None, None);
     for record in records(segment) {
         match record.kind {
@@ -87,14 +87,15 @@ pub fn last_position(segment: &[u8]) -> Option<LogPosition> {
 }
 
 /// Returns the records up to the preallocated zeros, or up to a write that was cut short.
-fn records(mut segment: &[u8]) -> impl Iterator<Item = Record> {
+fn records(mut segment: impl Read) -> impl Iterator<Item = Record> {
     std::iter::from_fn(move || {
-        let (head, rest) = segment.split_first_chunk()?;
-        let head = u64::from_le_bytes(*head);
-        let length = usize::try_from(head & ((1 << 56) - 1)).ok().filter(|length| *length > 0)?;
-        let (record, rest) = rest.split_at_checked(length)?;
-        segment = rest.get(usize::try_from(head >> 56 & 7).ok()?..).unwrap_or_default();
-        Record::decode(record).ok()
+        let mut head = [0; 8];
+        segment.read_exact(&mut head).ok()?;
+        let head = u64::from_le_bytes(head);
+        let (length, padding) = (head & ((1 << 56) - 1), head >> 56 & 7);
+        let mut frame = Vec::new();
+        segment.by_ref().take(length + padding).read_to_end(&mut frame).ok().filter(|_| length > 0)?;
+        Record::decode(frame.get(..usize::try_from(length).ok()?)?).ok()
     })
 }
 
@@ -119,17 +120,17 @@ mod tests {
         ]
         .concat();
         assert_eq!(metadata(&head), Some(Metadata { cluster_id: ClusterId(u64::MAX), member_id: MemberId(7) }));
-        assert_eq!(last_position(&head), Some(LogPosition { term: 2, index: 40 }));
+        assert_eq!(last_position(&head[..]), Some(LogPosition { term: 2, index: 40 }));
         let entries = [(2, 41), (2, 42), (3, 41), (3, 42)].map(|(term, index)| frame(ENTRY, Entry { term, index }));
         let whole = [head, entries.concat()].concat();
-        assert_eq!(last_position(&[&whole[..], &[0; 64]].concat()), Some(LogPosition { term: 3, index: 42 }));
-        assert_eq!(last_position(&whole[..whole.len() - 3]), Some(LogPosition { term: 3, index: 41 }));
+        assert_eq!(last_position(whole.as_slice().chain(&[0; 64][..])), Some(LogPosition { term: 3, index: 42 }));
+        assert_eq!(last_position(&whole[..whole.len() - 9]), Some(LogPosition { term: 3, index: 41 }));
     }
 
     proptest! {
         #[test]
         fn damaged_bytes_never_give_more_records_than_they_have_room_for(bytes in any::<Vec<u8>>()) {
-            prop_assert!(records(&bytes).count() <= bytes.len() / 9);
+            prop_assert!(records(&bytes[..]).count() <= bytes.len() / 9);
         }
     }
 }

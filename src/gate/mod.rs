@@ -24,11 +24,15 @@ pub fn admit(observed: &Observed, risks: &[Risk]) -> Result<(), GateRefusal> {
     for risk in risks {
         match risk {
             Risk::None | Risk::AcceptedOutage => {}
-            // No majority is left when one of two voters stops, so the operator has been asked instead.
-            Risk::PausesSmallCluster(_) if observed.voters().count() <= 2 => {}
-            Risk::StopsMember(host) | Risk::MayLockOut(host) | Risk::PausesSmallCluster(host) => {
-                to_spare.extend(observed.member_on(host))
+            Risk::Downgrades { to, .. } if observed.cluster_minor() > Some(to.minor) => {
+                return Err(GateRefusal::ClusterIsNewer(*to));
             }
+            // No majority is left when one of two voters stops, so the operator has been asked instead.
+            Risk::PausesSmallCluster(_) | Risk::Downgrades { .. } if observed.voters().count() <= 2 => {}
+            Risk::StopsMember(host)
+            | Risk::MayLockOut(host)
+            | Risk::PausesSmallCluster(host)
+            | Risk::Downgrades { host, .. } => to_spare.extend(observed.member_on(host)),
             Risk::ChangesMembership(change) => admit_membership_change(observed, change)?,
             Risk::ChangesTrust(change) => to_spare.extend(admit_trust_change(observed, change)?),
         }

@@ -2,6 +2,7 @@
 
 use crate::{
     error::{Error, ErrorId},
+    etcd::Version,
     host::HostName,
     observe::majority,
     report::list_is_or_are,
@@ -17,6 +18,8 @@ pub enum GateRefusal {
     },
     NoQuorum,
     LastVoter,
+    /// The cluster works at a later minor version than this one.
+    ClusterIsNewer(Version),
     /// This member does not trust the CA that is about to sign, or has a certificate from one that is about to go.
     WouldLockOut {
         host: HostName,
@@ -45,6 +48,10 @@ impl From<GateRefusal> for Error {
                 )
             }
             GateRefusal::NoQuorum => Self::refused(ErrorId::NoQuorum, "the cluster has no quorum"),
+            GateRefusal::ClusterIsNewer(old) => {
+                Self::refused(ErrorId::NoUpgrade, format!("etcd {old} cannot join the cluster, which has moved on"))
+                    .help("run `quorate upgrade` again")
+            }
             GateRefusal::LastVoter => Self::refused(ErrorId::LastVoter, "the last voter cannot be removed")
                 .help("add another member first, or end the cluster with `quorate reset`"),
             GateRefusal::WouldLockOut { host } => {

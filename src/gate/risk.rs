@@ -1,7 +1,7 @@
 //! What a step can do to the quorum. Every step states its risk, and the gate judges by that alone.
 
 use crate::{
-    etcd::{MemberId, Url},
+    etcd::{MemberId, Url, Version},
     host::HostName,
     observe::{Member, Observed},
     pki::TrustDomain,
@@ -18,6 +18,12 @@ pub enum Risk {
     /// The member on this host restarts in a cluster of one or two, which has no quorum meanwhile. The operator is
     /// asked first. If the cluster has grown since, this counts as `StopsMember`.
     PausesSmallCluster(HostName),
+    /// The member on this host restarts with an older etcd, which refuses to join a cluster that has moved to a later
+    /// minor version. In all else this counts as `PausesSmallCluster`.
+    Downgrades {
+        host: HostName,
+        to: Version,
+    },
     /// The step ends a cluster on purpose, as `restore` and `reset` do. The operator is asked first.
     AcceptedOutage,
     ChangesMembership(MembershipChange),
@@ -56,6 +62,7 @@ impl Risk {
             Self::StopsMember(_)
             | Self::MayLockOut(_)
             | Self::PausesSmallCluster(_)
+            | Self::Downgrades { .. }
             | Self::ChangesMembership(_)
             | Self::ChangesTrust(_) => true,
         }
@@ -64,9 +71,10 @@ impl Risk {
     /// Returns true if the operator's consent takes the place of the gate.
     pub fn needs_consent(&self) -> bool {
         match self {
-            Self::PausesSmallCluster(_) | Self::AcceptedOutage | Self::ChangesTrust(TrustChange::StopStranded(_)) => {
-                true
-            }
+            Self::PausesSmallCluster(_)
+            | Self::Downgrades { .. }
+            | Self::AcceptedOutage
+            | Self::ChangesTrust(TrustChange::StopStranded(_)) => true,
             Self::None
             | Self::StopsMember(_)
             | Self::MayLockOut(_)
@@ -80,6 +88,7 @@ impl Risk {
         match self {
             Self::StopsMember(host)
             | Self::PausesSmallCluster(host)
+            | Self::Downgrades { host, .. }
             | Self::ChangesTrust(TrustChange::StopStranded(host)) => observed.member_on(host),
             Self::ChangesMembership(MembershipChange::Remove { peer_url, .. }) => observed.member_at(peer_url),
             Self::None

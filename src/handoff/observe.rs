@@ -56,7 +56,7 @@ pub async fn observe(observer: &Observer<'_>) -> Result<Handoff> {
     }
     let our_cas = observer.keyring.trusted(TrustDomain::Client)?;
     let reads = observer.fleet.all().filter(|(name, _)| names.contains(name)).map(async |(name, host)| match host {
-        Ok(host) => (name.clone(), HandoffHost::read(host, &our_cas).await),
+        Ok(host) => (name.clone(), observer.in_time(name, HandoffHost::read(host, &our_cas)).await),
         Err(failure) => (name.clone(), Err(host::unreachable(name, failure))),
     });
     let (hosts, calico) = futures::join!(join_all(reads), calico::Observation::read(observer, sites, &our_cas));

@@ -10,13 +10,13 @@ use crate::{
 
 /// The time limit of a change. It is longer than the time that systemd gives a unit to stop.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
+const COPY_TIME_LIMIT: Duration = Duration::from_secs(3600);
 
 /// A batch of changes to one host, which runs in two phases.
 ///
 /// The first phase writes every file beside its target and syncs it. Once all files have arrived, the second phase
 /// renames them and carries out the other actions, in the order given. The second phase needs nothing more from the
-/// controller, so it finishes even if quorate is killed. A unit is therefore never left with new files and an old
-/// process.
+/// controller, so it finishes even if quorate is killed.
 #[derive(Default)]
 pub struct Change {
     prepare: Vec<String>,
@@ -25,6 +25,7 @@ pub struct Change {
     /// The folders in which renames have not been synced to disk yet.
     unsynced: BTreeSet<String>,
     keep_previous: bool,
+    is_slow: bool,
 }
 
 fn push<const N: usize>(list: &mut Vec<String>, words: [&str; N]) {
@@ -130,6 +131,18 @@ impl Change {
         self.add_action(["set-aside", path])
     }
 
+    /// Works like `set_aside`, unless links or mounts make `other` the very same folder.
+    pub fn set_aside_unless_same(&mut self, path: &str, other: &str) -> &mut Self {
+        self.add_action(["unless-same", path, other]).set_aside(path)
+    }
+
+    /// Copies a folder, so that `to` appears only once it is complete and on disk. A folder at `to` is set aside.
+    pub fn copy_folder(&mut self, from: &str, to: &str) -> &mut Self {
+        let partial = format!("{to}.partial");
+        self.is_slow = true;
+        self.remove_tree(&partial).add_action(["copy", from, &partial]).set_aside(to).rename(&partial, to)
+    }
+
     pub fn reload_units(&mut self) -> &mut Self {
         self.add_action(["reload"])
     }
@@ -163,7 +176,8 @@ impl Change {
         self.add_action(["await", path])
     }
 
-    fn sync(&mut self) -> &mut Self {
+    /// Makes sure that the files so far are on disk before the next action begins.
+    pub fn sync(&mut self) -> &mut Self {
         for folder in std::mem::take(&mut self.unsynced) {
             self.add_action(["sync", &folder]);
         }
@@ -188,6 +202,8 @@ impl Host {
         let script =
             Script::new("make the change", include_str!("change.sh")).args(change.prepare).args(change.actions);
         let script = change.inputs.into_iter().fold(script, Script::input);
-        self.run(script.on_progress(progress).timeout(TIME_LIMIT)).await.map(drop)
+        self.run(script.on_progress(progress).timeout(if change.is_slow { COPY_TIME_LIMIT } else { TIME_LIMIT }))
+            .await
+            .map(drop)
     }
 }

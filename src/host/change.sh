@@ -109,6 +109,14 @@ while [ $# -gt 0 ]; do
         fi
         shift 2
         ;;
+    unless-same) # PATH OTHER: skips the set-aside that follows, if both paths lead to one folder.
+        if [ "$(stat -Lc '%d %i' -- "$2")" = "$(stat -Lc '%d %i' -- "$3")" ]; then shift 5; else shift 3; fi
+        ;;
+    copy) # FROM TO: a copy that fails does not stay to fill the disk.
+        cp -aT -- "$2" "$3" || { rm -rf --one-file-system -- "$3" && exit 1; }
+        sync -f -- "$3"
+        shift 3
+        ;;
     sync) # FOLDER
         sync -- "$2"
         shift 2

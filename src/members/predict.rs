@@ -21,7 +21,7 @@ pub(super) fn step(step: &MemberStep, cluster: &mut Observed) {
         }
         MemberStep::Start { host, update, .. } => running_with(cluster, host, update),
         MemberStep::Reissue { host, update, .. } => working_with(cluster, host, update),
-        MemberStep::Restart { host, update, .. } => {
+        MemberStep::Restart { host, update, .. } | MemberStep::MoveData { host, update, .. } => {
             working_with(cluster, host, update);
             if let Some(peer_url) = cluster.installation(host).and_then(Installation::peer_url) {
                 member_up(cluster, &peer_url);
@@ -46,6 +46,7 @@ pub(super) fn step(step: &MemberStep, cluster: &mut Observed) {
         MemberStep::Retire { host } => cluster.installation_mut(host).into_iter().for_each(predict_retired),
         MemberStep::SaveSnapshot { .. }
         | MemberStep::RollBack { .. }
+        | MemberStep::RollBackUpgrade { .. }
         | MemberStep::RollBackReissue { .. }
         | MemberStep::Defrag { .. }
         | MemberStep::ClearNoSpace
@@ -104,7 +105,7 @@ pub fn predict_data_set_aside(etcd: &mut Installation) {
 /// Predicts `retirement`.
 pub fn predict_retired(etcd: &mut Installation) {
     predict_data_set_aside(etcd);
-    (etcd.trusted, etcd.leaves) = (PerTrustDomain::default(), PerTrustDomain::default());
+    (etcd.trusted, etcd.leaves, etcd.etcdctl_leaf) = (PerTrustDomain::default(), PerTrustDomain::default(), None);
     timer_changed(etcd, &TimerChange::Remove);
 }
 
@@ -136,7 +137,10 @@ fn files_written(cluster: &mut Observed, host: &HostName, update: &Update) {
     etcd.marker_is_inferred &= update.marker.is_none();
     etcd.marker = update.marker.clone().or(etcd.marker.take());
     etcd.config = update.config.clone().or(etcd.config.take());
-    etcd.endpoints = update.endpoints.clone().or(etcd.endpoints.take());
+    if let Some(config) = &update.config {
+        etcd.data_dir.clone_from(&config.settings.data_dir);
+    }
+    etcd.env = update.env.clone().or(etcd.env.take());
     etcd.intact |= update.settings_differ;
     etcd.permissions_ok |= update.fix_permissions;
     etcd.unit.enabled |= update.enable;
@@ -144,6 +148,9 @@ fn files_written(cluster: &mut Observed, host: &HostName, update: &Update) {
     update.timer.iter().for_each(|change| timer_changed(etcd, change));
     for &domain in &update.trust {
         etcd.trusted.get_mut(domain).clone_from(keys.trusted.get(domain));
+    }
+    if let Some(request) = &update.etcdctl {
+        etcd.etcdctl_leaf = Some(Leaf::predicted(request, keys.signer.client.clone(), *now));
     }
     for (domain, request) in &update.leaves {
         *etcd.leaves.get_mut(*domain) = Some(Leaf::predicted(request, keys.signer.get(*domain).clone(), *now));

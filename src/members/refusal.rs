@@ -29,6 +29,17 @@ pub enum MemberRefusal {
         from: String,
         to: String,
     },
+    /// The inventory changes the peer URL of a member that has no peer from which to get its data again.
+    OnlyMemberMoved {
+        host: HostName,
+        from: String,
+        to: String,
+        is_up: bool,
+    },
+    /// The state folder's cluster works on these hosts, and the inventory lists none of them.
+    UnlistedCluster(Vec<HostName>),
+    /// This member works, but would not start again, for this reason.
+    CouldNotStartAgain(HostName, String),
     /// etcd accepts no new member while these are down.
     Degraded {
         down: Vec<HostName>,
@@ -96,6 +107,25 @@ impl From<MemberRefusal> for Error {
                     .help(format!(
                         "change the inventory back, or let {host} join as a new member with `quorate member replace {host}`"
                     ))
+            }
+            OnlyMemberMoved { host, from, to, is_up } => {
+                let again = if is_up { " --again" } else { "" };
+                Self::refused(ErrorId::Moved, format!("the peer URL of {host} is {from}, and the inventory makes it {to}"))
+                    .help(format!(
+                        "change the inventory back, or rebuild the cluster at the new URL with `quorate restore --from-member {host}{again}`"
+                    ))
+            }
+            UnlistedCluster(hosts) => Self::refused(
+                ErrorId::OtherCluster,
+                format!("the state folder belongs to the working cluster on {}, which this inventory does not list", list(&hosts)),
+            )
+            .help(format!(
+                "for a drill, give the inventory another name or pass another --state-dir; to end that cluster, add --lost {}",
+                hosts.iter().map(HostName::as_str).collect::<Vec<_>>().join(",")
+            )),
+            CouldNotStartAgain(host, why) => {
+                Self::refused(ErrorId::Degraded, format!("etcd on {host} would not start again, because {why}"))
+                    .help("run `quorate status`, and cure what it reports on that host")
             }
             Degraded { down, new } => {
                 let help = match down.as_slice() {

@@ -45,6 +45,13 @@ pub enum MemberStep {
         update: Update,
         outage: bool,
     },
+    /// Restarts a member on a copy of its data in the folder that `update` names, and sets the old data aside.
+    MoveData {
+        host: HostName,
+        from: String,
+        update: Update,
+        outage: bool,
+    },
     /// Replaces certificates without a restart, and ends when the member works with them.
     Reissue {
         host: HostName,
@@ -55,6 +62,11 @@ pub enum MemberStep {
     RollBack {
         host: HostName,
         outage: bool,
+    },
+    /// Does what `RollBack` does, for a change that has replaced etcd of version `to`.
+    RollBackUpgrade {
+        host: HostName,
+        to: Version,
     },
     /// Returns to the files from before the member's last `Reissue`.
     RollBackReissue {
@@ -112,6 +124,7 @@ impl MemberStep {
         | Self::Bootstrap { update, .. }
         | Self::Start { update, .. }
         | Self::Restart { update, .. }
+        | Self::MoveData { update, .. }
         | Self::Reissue { update, .. }) = self
         else {
             return None;
@@ -127,8 +140,10 @@ impl Action for MemberStep {
             | Self::Bootstrap { host, .. }
             | Self::Start { host, .. }
             | Self::Restart { host, .. }
+            | Self::MoveData { host, .. }
             | Self::Reissue { host, .. }
             | Self::RollBack { host, .. }
+            | Self::RollBackUpgrade { host, .. }
             | Self::RollBackReissue { host }
             | Self::StopStranded { host }
             | Self::AddLearner { host, .. }
@@ -150,11 +165,13 @@ impl Action for MemberStep {
             Self::Bootstrap { host, without_data: false, .. }
             | Self::Start { host, without_data: false, .. }
             | Self::Restart { host, outage: false, .. }
+            | Self::MoveData { host, outage: false, .. }
             | Self::RollBack { host, outage: false }
             | Self::Defrag { host, others_serve: true, .. } => Risk::StopsMember(host),
-            Self::Restart { host, outage: true, .. } | Self::RollBack { host, outage: true } => {
-                Risk::PausesSmallCluster(host)
-            }
+            Self::Restart { host, outage: true, .. }
+            | Self::MoveData { host, outage: true, .. }
+            | Self::RollBack { host, outage: true } => Risk::PausesSmallCluster(host),
+            Self::RollBackUpgrade { host, to } => Risk::Downgrades { host, to },
             Self::Reissue { host, may_lock_out: true, .. } => Risk::MayLockOut(host),
             Self::StopStranded { host } => Risk::ChangesTrust(TrustChange::StopStranded(host)),
             Self::Promote { host, peer_url } => Risk::ChangesMembership(MembershipChange::Promote { host, peer_url }),
@@ -205,14 +222,19 @@ impl fmt::Display for MemberStep {
                 write!(f, "{}start etcd", first(update))
             }
             Self::Restart { update, .. } => write!(f, "{}restart etcd", first(update)),
-            Self::RollBack { .. } | Self::RollBackReissue { .. } => f.write_str("put the old files back"),
+            Self::MoveData { from, .. } => {
+                write!(f, "stop etcd, copy its data from {from} to etcd.data_dir, and start etcd there")
+            }
+            Self::RollBack { .. } | Self::RollBackUpgrade { .. } | Self::RollBackReissue { .. } => {
+                f.write_str("put the old files back")
+            }
             Self::StopStranded { .. } => f.write_str("stop etcd"),
             Self::AwaitMembers(_) => f.write_str("wait for quorum and for every peer link"),
             Self::AddLearner { peer_url, .. } => write!(f, "add as a learner at {peer_url}"),
             Self::Promote { .. } => f.write_str("catch up, and promote to a voter"),
             Self::RemoveLearner { peer_url, .. } => write!(f, "remove the learner at {peer_url}"),
             Self::Remove { id, peer_url, .. } => write!(f, "remove member {id} at {peer_url}"),
-            Self::Retire { .. } => f.write_str("stop and disable etcd, set its data aside and delete its keys"),
+            Self::Retire { .. } => f.write_str("stop and disable etcd, set its data aside and delete its private keys"),
             Self::Defrag { revision, .. } => write!(f, "drop the history before revision {revision}, and defragment"),
             Self::ClearNoSpace => f.write_str("clear the NOSPACE alarm"),
             Self::AwaitVersion(to) => write!(f, "wait until the cluster works at version {}.{}", to.major, to.minor),

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::{
-    etcd::{Config, Marker, Timer, Url, Version},
+    etcd::{Config, EnvFile, Marker, Timer, Version},
     pki::{Request, TrustDomain},
     report::list,
 };
@@ -15,8 +15,9 @@ pub struct Update {
     pub config: Option<Config>,
     /// True if a running etcd would have to restart for `config`. The unit is then written along with the config.
     pub settings_differ: bool,
-    /// The endpoints for `etcdctl.env`.
-    pub endpoints: Option<Vec<Url>>,
+    pub env: Option<EnvFile>,
+    /// The certificate to issue for etcdctl.
+    pub etcdctl: Option<Request>,
     /// The trust domains whose CA file is replaced with the state folder's.
     pub trust: Vec<TrustDomain>,
     /// The certificates to issue.
@@ -69,14 +70,14 @@ impl Update {
 
     fn describe_files(&self) -> Option<String> {
         let leaves = match self.leaves.as_slice() {
-            [] => None,
+            [] => self.etcdctl.as_ref().map(|_| "a certificate for etcdctl".into()),
             [(domain, _)] => Some(format!("a new {} certificate", domain.leaf_name())),
             _ => Some("new certificates".into()),
         };
-        let lists = match (&self.config, &self.endpoints, &self.marker) {
-            (Some(_), ..) => Some("the member list and sealed config".into()),
+        let lists = match (&self.config, &self.env, &self.marker) {
+            (Some(_), ..) => Some("the member list into the config".into()),
             (_, Some(_), _) => Some("the member list".into()),
-            (.., Some(_)) => Some("the list of removed members".into()),
+            (.., Some(_)) => Some("quorate.json".into()),
             (None, None, None) => None,
         };
         let files = if self.settings_differ {

@@ -6,10 +6,12 @@ if [ -d "$1/member" ]; then
     echo "data $(du -sb -- "$1/member" 2>/dev/null)"
     for wal in "$1"/member/wal/*.wal; do :; done
     if [ -e "$wal" ]; then echo "wal $(head -c 96 -- "$wal" | base64 -w0)"; fi
-    stat -f -c 'space %a %b %S %d %c' -- "$1"
-    # Root may write anywhere but on a read-only file system.
-    if [ ! -w "$1/member" ]; then echo read-only; fi
 fi
+nearest=$1/member
+while [ ! -d "$nearest/" ]; do nearest=${nearest%/*}; done
+stat -f -c 'space %a %b %S %d %c' -- "$nearest/"
+# Root may write anywhere but on a read-only file system.
+if [ ! -w "$nearest/" ]; then echo read-only; fi
 if [ -e "$2" ]; then
     echo permit
 elif [ ! -e "$wal" ] && [ -d /run/systemd/system ]; then

@@ -1,15 +1,19 @@
 //! Gathers what explains a problem, and costs too much to read in every observation.
 
-use std::{io::Read, net::IpAddr, time::Duration};
+use std::{
+    io::{BufReader, Read},
+    net::IpAddr,
+    time::Duration,
+};
 
 use flate2::read::GzDecoder;
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     time::timeout,
 };
 
-use super::{LinkFault, Member, Observed, Observer};
+use super::{LinkFault, Member, MemberState, Observed, Observer};
 use crate::{
     etcd::{layout, wal},
     host::{Address, Host},
@@ -34,8 +38,11 @@ impl Observer<'_> {
             let host = self.fleet.host(name).ok()?;
             Some(async move {
                 let position = async { log_position(host, needs_positions.then_some(&etcd.data_dir)?).await };
-                let (journal, position) = futures::join!(host.journal(layout::UNIT, JOURNAL_LINES), position);
-                (etcd.journal, etcd.log_position) = (journal.unwrap_or_default(), position);
+                let (journal, position) = futures::join!(
+                    self.in_time(name, host.journal(layout::UNIT, JOURNAL_LINES)),
+                    self.in_time(name, position.map(Ok))
+                );
+                (etcd.journal, etcd.log_position) = (journal.unwrap_or_default(), position.unwrap_or_default());
             })
         });
         let links = observed.members.iter_mut().map(async |from| {
@@ -62,6 +69,9 @@ impl Observer<'_> {
             if (is_faulty || found.is_empty()) && !found.iter().any(|ip| !ip.is_loopback() && peer.facts.has(*ip)) {
                 return Some(LinkFault::WrongAddress(found));
             }
+        }
+        if !matches!(to.state, MemberState::Responding(_) | MemberState::Starting) {
+            return None;
         }
         let (small, large) = futures::join!(
             answers_record(host, &address, port, SMALL_RECORD),
@@ -95,9 +105,9 @@ async fn answers_record(host: &Host, address: &Address, port: u16, size: u16) ->
 }
 
 async fn log_position(host: &Host, data_dir: &str) -> Option<wal::LogPosition> {
-    const READ: &str = r#"for wal in "$1"/wal/*.wal; do :; done; exec timeout 8 gzip -1 <"$wal""#;
+    const READ: &str = r#"for wal in "$1"/wal/*.wal; do :; done; exec timeout 30 gzip -1 <"$wal""#;
     let output = host.session.run(Script::new("read the raft log", READ).arg(layout::data(data_dir))).await.ok()?;
-    let mut segment = Vec::new();
-    GzDecoder::new(output.stdout.as_slice()).take(SEGMENT_SIZE_LIMIT).read_to_end(&mut segment).ok()?;
-    wal::last_position(&segment)
+    let segment = BufReader::new(GzDecoder::new(output.stdout.as_slice()).take(SEGMENT_SIZE_LIMIT));
+    // A copy that was cut short would make the member look staler than it is.
+    (output.status == 0).then(|| wal::last_position(segment))?
 }

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::{Backups, Space, Staging, Volume};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{self, ClusterGeneration, Config, Marker, Settings, Url, Version, layout, wal},
+    etcd::{ClusterGeneration, Config, EnvFile, Marker, Settings, Url, Version, layout, wal},
     host::{Activity, Arch, File, Files, Host, JournalLine, Unit, previous},
     pki::{CaId, Certificate, Identity, Leaf, PerTrustDomain, TrustDomain, Usage},
     secret::Secret,
@@ -27,8 +27,8 @@ pub struct Installation {
     pub intact: bool,
     /// True if etcd's files and folders have the owners and modes that quorate gives them.
     pub permissions_ok: bool,
-    /// The endpoints in `etcdctl.env`, if that file is as quorate writes it.
-    pub endpoints: Option<Vec<Url>>,
+    /// `etcdctl.env`, if that file is as quorate writes it.
+    pub env: Option<EnvFile>,
     /// The version of the installed programs, if they are all there and can run.
     pub version: Option<Version>,
     /// This text changes when the programs do. It spares asking them for their version again, which costs more than all
@@ -36,6 +36,7 @@ pub struct Installation {
     pub stamp: String,
     pub trusted: PerTrustDomain<BTreeSet<CaId>>,
     pub leaves: PerTrustDomain<Option<Leaf>>,
+    pub etcdctl_leaf: Option<Leaf>,
     /// True if files from before a change are still kept, because nobody has seen the member work with the new ones.
     pub has_previous: bool,
     pub unit: Unit,
@@ -67,6 +68,8 @@ pub struct Credentials {
     pub trusted: Vec<Certificate>,
     /// The certificate and its key, if the two match.
     pub identity: Option<Identity>,
+    /// The same for etcdctl, which only the client trust domain has.
+    pub etcdctl: Option<Identity>,
 }
 
 impl Installation {
@@ -87,6 +90,11 @@ impl Installation {
     /// Returns true if anything is left of a membership: a process, an enabled unit, data or keys.
     pub fn needs_retiring(&self) -> bool {
         self.marker.is_some() && (self.generation().is_some() || self.unit.enabled || self.may_start_empty)
+    }
+
+    /// Returns true if etcdctl on this host is set up with a certificate of its own.
+    pub fn has_etcdctl_certificate(&self) -> bool {
+        self.etcdctl_leaf.is_some() && self.env.as_ref().is_some_and(|env| env.has_own_certificate)
     }
 
     /// Returns true if `etcd.service` starts something other than an etcd with quorate's config file.
@@ -136,7 +144,7 @@ impl Installation {
     }
 
     /// Reads the unit and the data again, which change even when quorate does nothing.
-    pub(super) async fn refresh(&mut self, host: &Host) -> Result<()> {
+    pub async fn refresh(&mut self, host: &Host) -> Result<()> {
         let script = Script::new("look at etcd's data", include_str!("data.sh"))
             .args([&self.data_dir, &layout::start_permit(&self.data_dir)])
             .arg(self.unit.pid.unwrap_or(0));
@@ -184,6 +192,7 @@ impl Installation {
             |path: &str, owner: &str, mode| files.get(path).is_none_or(|file| file.owner == owner && file.mode == mode);
         self.permissions_ok = [layout::FOLDER, layout::PKI].iter().all(|folder| is(folder, "root", 0o755))
             && is(layout::CONFIG, "root", 0o644)
+            && is(layout::ETCDCTL_KEY, "root", 0o600)
             && is(&self.data_dir, layout::USER, 0o700)
             && is(&layout::data(&self.data_dir), layout::USER, 0o700)
             && TrustDomain::BOTH.into_iter().all(|domain| {
@@ -195,7 +204,7 @@ impl Installation {
             let unit = config.settings.unit_file(arch).ok();
             config.matches(&file.content) && directives(unit.as_ref()).eq(directives(files.get(layout::UNIT_FILE)))
         });
-        self.endpoints = files.get(layout::ENV).and_then(etcd::parse_env_file);
+        self.env = files.get(layout::ENV).and_then(EnvFile::parse);
         Ok(())
     }
 
@@ -211,14 +220,20 @@ impl Installation {
     fn take_credentials(&mut self, files: &Files, domain: TrustDomain) -> Credentials {
         let text = |path: &str| files.get(path).map(|file| file.content.as_str());
         let trusted = Certificate::parse_all(text(layout::ca(domain)).unwrap_or_default());
-        let key = text(layout::key(domain)).map(Secret::new);
-        let leaf = text(layout::cert(domain))
-            .and_then(Certificate::parse)
-            .map(|cert| Leaf::new(&cert, key.as_ref(), trusted.iter()));
-        let pair = text(layout::cert(domain)).zip(key).filter(|_| leaf.as_ref().is_some_and(|leaf| leaf.has_key));
-        *self.trusted.get_mut(domain) = trusted.iter().map(CaId::from).collect();
+        let read_pair = |cert: &str, key: &str| {
+            let key = text(key).map(Secret::new);
+            let leaf =
+                text(cert).and_then(Certificate::parse).map(|cert| Leaf::new(&cert, key.as_ref(), trusted.iter()));
+            let pair = text(cert).zip(key).filter(|_| leaf.as_ref().is_some_and(|leaf| leaf.has_key));
+            (leaf, pair.map(|(cert, key)| Identity { cert: cert.into(), key }))
+        };
+        let ((leaf, identity), mut etcdctl) = (read_pair(layout::cert(domain), layout::key(domain)), None);
         *self.leaves.get_mut(domain) = leaf;
-        Credentials { trusted, identity: pair.map(|(cert, key)| Identity { cert: cert.into(), key }) }
+        if domain == TrustDomain::Client {
+            (self.etcdctl_leaf, etcdctl) = read_pair(layout::ETCDCTL_CERT, layout::ETCDCTL_KEY);
+        }
+        *self.trusted.get_mut(domain) = trusted.iter().map(CaId::from).collect();
+        Credentials { trusted, identity, etcdctl }
     }
 }
 

@@ -284,6 +284,11 @@ impl Observed {
         running.or_else(|| self.members.iter().filter_map(|member| self.machine_of(member)?.etcd.version).min())
     }
 
+    /// Returns the minor version at which the cluster as a whole works, as far as a member that answers knows it.
+    pub fn cluster_minor(&self) -> Option<u32> {
+        self.members.iter().filter_map(|member| member.live()?.metrics.cluster_minor).max()
+    }
+
     /// Returns the members that any host's marker lists as removed, and that have not been let in again.
     pub fn removed(&self) -> BTreeSet<Removed> {
         let markers = self.our_machines().filter_map(|(_, machine)| machine.etcd.marker.as_ref());

@@ -14,15 +14,19 @@ use super::{
     selection::{first_targets, further_targets},
 };
 use crate::{
-    error::{Error, Exit, Result},
+    error::{Error, ErrorId, Exit, Result},
     etcd::{Url, within},
     host::{self, Address, Fleet, Host, HostName},
     inventory::{Cluster, Role},
     mutex::locked,
     pki::PerTrustDomain,
+    report::duration,
     ssh::{Failure, FailureKind},
     state::{Keyring, Record},
 };
+
+/// A host that works reports its state in a fraction of a second.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Observer<'a> {
     pub cluster: &'a Cluster,
@@ -33,6 +37,8 @@ pub struct Observer<'a> {
     credentials: Mutex<BTreeMap<HostName, PerTrustDomain<Credentials>>>,
     /// The hosts whose files have been changed since they were read.
     changed: Mutex<BTreeSet<HostName>>,
+    /// The hosts that have used up the time that an impatient selection gives each host.
+    stragglers: Mutex<BTreeSet<HostName>>,
     /// The last observation, and when it was made.
     last: Mutex<(Observed, Instant)>,
 }
@@ -57,6 +63,7 @@ impl<'a> Observer<'a> {
             connections: Connections::default(),
             credentials: Mutex::default(),
             changed: Mutex::default(),
+            stragglers: Mutex::default(),
             last: Mutex::new((first, Instant::now())),
         };
         // An observation may reveal members that neither the inventory nor the state folder knows.
@@ -142,19 +149,43 @@ impl<'a> Observer<'a> {
         Ok(observed)
     }
 
+    /// Adds to the last observation what `gather_evidence` finds, so that a plan can rest on it.
+    pub async fn add_evidence_to_last(&self) {
+        let mut observed = self.last();
+        self.gather_evidence(&mut observed).await;
+        locked(&self.last).0 = observed;
+    }
+
+    /// Waits for `read`, but under an impatient selection not for long, and never twice for the same slow host.
+    pub async fn in_time<T>(&self, host: &HostName, read: impl Future<Output = Result<T>>) -> Result<T> {
+        if !self.selection.impatient {
+            return read.await;
+        }
+        if !locked(&self.stragglers).contains(host)
+            && let Ok(result) = tokio::time::timeout(PATIENCE, read).await
+        {
+            return result;
+        }
+        locked(&self.stragglers).insert(host.clone());
+        let message = format!("the host lets us in, but did not report its state in {}", duration(PATIENCE));
+        Err(Error::failed(ErrorId::Host, message).on(host).help("look for a disk or a systemd that hangs on that host"))
+    }
+
     async fn read_hosts(&self, last: &Observed, since: Duration) -> Result<BTreeMap<HostName, Result<Machine, Error>>> {
         let changed = std::mem::take(&mut *locked(&self.changed));
         let hints: BTreeSet<Address> =
             self.cluster.hosts_with(Role::Etcd).filter_map(|host| self.likely_address(&host.name)).collect();
         let reads = self.fleet.all().map(async |(name, host)| {
-            let machine = match (host, last.hosts.get(name)) {
-                (Err(failure), _) => Err(host::unreachable(name, failure)),
-                (Ok(host), Some(Ok(known))) => {
-                    self.read_again(host, known.clone(), changed.contains(name), last, since).await
+            let read = async {
+                match (host, last.hosts.get(name)) {
+                    (Err(failure), _) => Err(host::unreachable(name, failure)),
+                    (Ok(host), Some(Ok(known))) => {
+                        self.read_again(host, known.clone(), changed.contains(name), last, since).await
+                    }
+                    (Ok(host), _) => self.read_first(host, &hints, last).await,
                 }
-                (Ok(host), _) => self.read_first(host, &hints, last).await,
             };
-            (name.clone(), machine)
+            (name.clone(), self.in_time(name, read).await)
         });
         let mut hosts: BTreeMap<_, _> = join_all(reads).await.into_iter().collect();
         if let Some(refusal) = hosts.values().filter_map(|host| host.as_ref().err()).find(|e| e.exit == Exit::Refused) {

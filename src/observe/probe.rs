@@ -10,13 +10,13 @@ use std::{
 use futures::future::join_all;
 use rustls::CertificateError;
 
-use super::{Answers, LinkFault, Live, Machine, Member, Observed, Observer};
+use super::{Answers, LinkFault, Live, Member, Observed, Observer};
 use crate::{
     error::{Error, ErrorId, Result},
     etcd::{Api, ApiError, ApiResult, Dial, Listed, Metrics, Url, within},
     host::{Activity, Address, HostName},
     mutex::locked,
-    pki::{self, Certificate, Identity, TrustDomain, Usage},
+    pki::{self, Certificate, Leaf, TrustDomain, Usage},
 };
 
 /// A healthy member answers in milliseconds. Together with SSH's own limit, this keeps an observation under ten
@@ -178,16 +178,15 @@ impl Observer<'_> {
         name: Address,
     ) -> Option<Dial> {
         let own = self.credentials(host)?.client;
-        let identity = self.admin_for(observed, observed.machine(host)?).or(own.identity)?;
+        let machine = observed.machine(host)?;
+        let works = |leaf: &Leaf| leaf.flaw(Usage::Client, &machine.etcd.trusted.client, machine.facts.time).is_none();
+        let etcdctl = own.etcdctl.filter(|_| machine.etcd.etcdctl_leaf.as_ref().is_some_and(works));
+        let admin = observed.keys.admin.as_ref().filter(|leaf| works(leaf)).and_then(|_| self.keyring.admin().ok()?);
+        let identity = admin.or(etcdctl).or(own.identity)?;
         let mut trusted: Vec<Certificate> = own.trusted;
         trusted.extend(self.keyring.trusted(TrustDomain::Client).unwrap_or_default());
         let tls = Arc::new(pki::client_config(&identity, &trusted).ok()?);
         Some(Dial { from: self.fleet.host(host).ok()?.session.clone(), to, port, name, tls })
-    }
-
-    fn admin_for(&self, observed: &Observed, machine: &Machine) -> Option<Identity> {
-        let works = observed.keys.admin.as_ref()?.flaw(Usage::Client, &machine.etcd.trusted.client, machine.facts.time);
-        works.is_none().then(|| self.keyring.admin().ok()?)?
     }
 }
 

@@ -16,6 +16,8 @@ use crate::{
 pub struct HostSelection {
     /// True if the hosts of the hand-off are included.
     pub handoff: bool,
+    /// True if a host that is slow to report its state counts as failed, so that it holds up no other.
+    pub impatient: bool,
     everyone: bool,
     /// The hosts that are named on the command line, which may be in no list any more.
     named: Vec<HostName>,
@@ -35,6 +37,10 @@ impl HostSelection {
 
     pub fn everyone() -> Self {
         Self { everyone: true, ..Self::with_handoff() }
+    }
+
+    pub fn impatient(self) -> Self {
+        Self { impatient: true, ..self }
     }
 
     pub fn and(self, named: Vec<HostName>) -> Self {

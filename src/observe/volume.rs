@@ -7,7 +7,6 @@ const FEWEST_INODES: u64 = 4;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Volume {
-    /// The room that is left. It is read only where there is data.
     pub space: Option<Space>,
     pub read_only: bool,
     /// The mount point at or above the data folder on which systemd should have mounted a volume, and has not.

@@ -16,6 +16,7 @@ pub fn add(draft: &mut Draft, handoff: &mut Handoff, hosts: &[HostName]) -> Resu
     let new = members::not_yet_voters(draft, hosts)?;
     members::require_fit(draft, &new)?;
     members::join_one_at_a_time(draft, &new)?;
+    members::set_backup_timers(draft, hosts)?;
     publish_membership(draft, handoff)
 }
 
@@ -45,6 +46,7 @@ pub fn replace(
     } else if new != old {
         members::leave(draft, old)?;
     }
+    members::set_backup_timers(draft, slice::from_ref(new))?;
     publish_membership(draft, handoff)
 }
 

@@ -1,6 +1,6 @@
 //! The course of every command that changes a cluster: lock, observe, plan, preflight, ask, apply, verify.
 
-use super::{Context, Intent, LockHolder, PlanInputs, execute::Executor, version};
+use super::{Context, Intent, LockHolder, PlanInputs, Restore, RestoreSource, execute::Executor, version};
 use crate::{
     apply::{Apply, wait},
     ca,
@@ -83,6 +83,7 @@ impl Run<'_> {
             let plan = self.checked_plan(&intent, self.context.fix && round == 0).await?;
             self.announce(&plan);
             if self.context.dry_run {
+                plan.left_undone.iter().for_each(|error| self.context.report.warn(error.headline()));
                 self.context.report.print(describe(&plan));
                 return Ok(());
             }
@@ -93,7 +94,8 @@ impl Run<'_> {
             }
             self.executor.execute(&plan).await?;
             if !plan.continues {
-                return self.verify(&intent).await;
+                self.verify(&intent).await?;
+                return plan.left_undone.map_or(Ok(()), Err);
             }
             intent = intent.next_round();
             observer.observe().await?;
@@ -138,6 +140,9 @@ impl Run<'_> {
     async fn plan(&mut self, intent: &Intent, inputs: &PlanInputs) -> Result<Result<Plan, Refusal>> {
         let observer = self.apply.observer;
         self.handoff = handoff::observe(observer).await?;
+        if matches!(intent, Intent::Restore(Restore { source: RestoreSource::Member(_), .. })) {
+            observer.add_evidence_to_last().await;
+        }
         Ok(observer.peek(|observed| super::plan(observer.cluster, observed, &self.handoff, intent, inputs)))
     }
 

@@ -2,9 +2,11 @@
 
 use crate::{
     ca, clients,
+    error::{Error, ErrorId},
     handoff::{self, Handoff},
     members::{self, Repair},
     plan::{Draft, Refusal},
+    report::list_is_or_are,
 };
 
 /// Plans a new cluster, or the rest of one whose creation was interrupted.
@@ -18,6 +20,7 @@ pub fn create(draft: &mut Draft, handoff: &mut Handoff, fresh_token: &str) -> Re
     members::bootstrap(draft, &hosts)?;
     clients::set_initial_auth(draft)?;
     members::record_membership(draft)?;
+    members::set_backup_timers(draft, &hosts)?;
     handoff::install(draft, handoff)
 }
 
@@ -36,10 +39,33 @@ pub fn reconcile(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal
     members::require_fit(draft, &missing)?;
     warn_of_other_version(draft);
     members::reconfigure_one_at_a_time(draft)?;
+    members::move_data_one_at_a_time(draft)?;
     clients::reconcile_auth(draft)?;
     members::join_one_at_a_time(draft, &missing)?;
     members::record_membership(draft)?;
+    members::set_backup_timers(draft, &draft.cluster.etcd_host_names())?;
+    draft.plan.left_undone = left_undone(draft);
     handoff::install(draft, handoff)
+}
+
+/// Returns the error for what `up` could not look at, and so cannot promise to be as the inventory says.
+fn left_undone(draft: &Draft) -> Option<Error> {
+    let mut unreached = draft.predicted.unreachable_members();
+    unreached.retain(|host| draft.cluster.etcd_host(host).is_some());
+    if !unreached.is_empty() {
+        let message =
+            format!("{} not reachable over SSH, and may differ from the inventory", list_is_or_are(unreached));
+        return Some(
+            Error::failed(ErrorId::Ssh, message).help("run `quorate status` to see why, then run `quorate up` again"),
+        );
+    }
+    (draft.cluster.etcd.auth.is_some() && draft.predicted.auth.is_none()).then(|| {
+        Error::failed(
+            ErrorId::Etcd,
+            "etcd did not say in time whether auth is on, so auth may differ from the inventory",
+        )
+        .help("run `quorate up` again")
+    })
 }
 
 /// `up` never changes a version, so it names the command that does.

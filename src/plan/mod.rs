@@ -12,7 +12,7 @@ pub use draft::Draft;
 pub use refusal::{Refusal, Unfitness};
 pub use stage::Stage;
 
-use crate::host::HostName;
+use crate::{error::Error, host::HostName};
 
 /// The value that is shown, approved and carried out.
 #[derive(Debug, Clone, Default)]
@@ -24,6 +24,8 @@ pub struct Plan {
     pub needs_consent: bool,
     /// True if the plan only brings members up, and the rest can be planned once they answer.
     pub continues: bool,
+    /// What the plan cannot do. The run ends with this error once it has done the rest.
+    pub left_undone: Option<Error>,
     /// The hosts that must pass preflight, because the plan installs or reconfigures them.
     pub preflight_hosts: BTreeSet<HostName>,
 }

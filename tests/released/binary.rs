@@ -1,8 +1,6 @@
 //! Tests with the released binary itself, which `make test-released` builds from the repository's history.
 
-use serde_json::json;
-
-use super::{command_line, list};
+use super::{assert_migrates, command_line, list};
 use crate::lab::{Lab, Run, Writer, required_path};
 
 #[test]
@@ -17,11 +15,8 @@ fn a_cluster_that_the_released_binary_made_carries_on() {
     lab.etcdctl(&["node1"], &["put", "/key", "before the backup"]).success();
     released(&["backup", "released.db"]);
 
-    let (writer, before) = (Writer::start(&lab, &all), lab.fingerprints(&all));
-    assert_eq!(lab.assert_healthy(3)["problems"], json!([]));
-    let up = lab.quorate_json(&["up"]).success().json();
-    assert_eq!((&up["changed"], &up["steps"]), (&json!(false), &json!([])));
-    lab.assert_unchanged(&before);
+    let writer = Writer::start(&lab, &all);
+    assert_migrates(&lab, &all[..3]);
 
     lab.inventory(&all, settings);
     lab.quorate(&["member", "add", "node4"]).success();

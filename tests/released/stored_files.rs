@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::fixture::{self, MEMBERS};
+use super::{
+    assert_migrates,
+    fixture::{self, MEMBERS},
+};
 use crate::lab::{Etcd, Lab, Writer};
 
 fn parse(text: &str) -> Value {
@@ -18,22 +21,20 @@ fn assert_holds_only_the_snapshot(lab: &Lab, members: &[&str]) {
 }
 
 #[test]
-fn a_released_cluster_is_healthy_needs_no_change_grows_and_restores() {
+fn a_released_cluster_is_healthy_is_migrated_without_a_restart_grows_and_restores() {
     let lab = Lab::new(4);
     fixture::install(&lab);
 
     let status = lab.assert_healthy(3);
     let recorded = parse(&lab.read("released/state/state.json"));
-    assert_eq!((&status["cluster_id"], &status["problems"]), (&recorded["cluster_id"], &json!([])));
+    assert_eq!(status["cluster_id"], recorded["cluster_id"]);
     assert_eq!(status["calico"]["state"], "prepared");
     let endpoints = MEMBERS.map(|host| lab.endpoint(host));
     assert_eq!(lab.quorate_json(&["env"]).success().json()["endpoints"], json!(endpoints));
 
-    let state = || lab.controller_sh("find .quorate -type f -printf '%p %m %T@\n' | sort");
-    let (before, state_before) = (lab.fingerprints(&MEMBERS), state());
-    let up = lab.quorate_json(&["up"]).success().json();
-    assert_eq!((&up["changed"], &up["steps"]), (&json!(false), &json!([])));
-    lab.assert_unchanged(&before);
+    let state = || lab.controller_sh("find .quorate -type f ! -path '*/logs/*' -printf '%p %m %T@\n' | sort");
+    let state_before = state();
+    assert_migrates(&lab, &MEMBERS);
     assert_eq!(state(), state_before);
 
     lab.sh("node2", "systemctl start etcd-backup.service");

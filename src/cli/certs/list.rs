@@ -56,6 +56,10 @@ pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Resul
                 (machine.etcd.leaves.get(domain).as_ref(), machine.etcd.flaw(domain, machine.facts.time));
             list.leaf(Some(&member.host), domain.leaf_name(), domain, leaf, flaw)
         }));
+        entries.extend(machine.etcd.etcdctl_leaf.iter().map(|leaf| {
+            let flaw = leaf.flaw(Usage::Client, &machine.etcd.trusted.client, machine.facts.time);
+            list.leaf(Some(&member.host), "etcdctl", TrustDomain::Client, Some(leaf), flaw)
+        }));
     }
     for (host, role, leaf) in handoff::observe(&observer).await?.certificates() {
         let flaw = leaf.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);

@@ -112,13 +112,16 @@ fn push_together(draft: &mut Draft, handoff: &mut Handoff, steps: Vec<HandoffSte
 /// Requires, during a rotation, that every client of the hand-off is known to have a certificate from the new CA.
 pub fn require_new_ca(draft: &Draft, handoff: &Handoff) -> Result<(), Refusal> {
     let (cluster, keys) = (draft.cluster, &draft.predicted.keys);
+    // With the hand-off switched off, its earlier clients still run, and nothing would give them new certificates.
+    let is_off = cluster.calico.mode == CalicoMode::Off;
     let with_client =
         cluster.calico_hosts().filter(|host| Part::wanted(cluster, host).iter().any(|part| part.client().is_some()));
-    let hosts: Vec<&HostName> = with_client.map(|host| &host.name).collect();
+    let hosts: Vec<&HostName> =
+        with_client.chain(cluster.hosts.iter().filter(|_| is_off)).map(|host| &host.name).collect();
     let outdated = handoff.certificates().filter(|(.., leaf)| keys.is_outdated(TrustDomain::Client, leaf));
     let outdated = outdated.filter_map(|(host, ..)| match host {
         Some(host) => hosts.contains(&host).then(|| host.to_string()),
-        None => cluster.calico_uses_etcd().then(|| "Calico's Secret".into()),
+        None => (cluster.calico_uses_etcd() || is_off).then(|| "Calico's Secret".into()),
     });
     let silent = hosts.iter().filter(|host| handoff.host(host).is_none() && handoff.is_on_record(host));
     let behind: BTreeSet<String> = outdated.chain(silent.map(ToString::to_string)).collect();
@@ -126,6 +129,9 @@ pub fn require_new_ca(draft: &Draft, handoff: &Handoff) -> Result<(), Refusal> {
         return Ok(());
     }
     let message = format!("a certificate from the old CA is or may be still in use on: {}", list(behind));
-    let help = "run `quorate certs rotate-ca` without --finish first; if a host is gone for good, take it out of the inventory";
+    let first = if is_off { "set calico.mode as it was, and " } else { "" };
+    let help = format!(
+        "{first}run `quorate certs rotate-ca` without --finish first; if a host is gone for good, take it out of the inventory"
+    );
     Err(Error::refused(ErrorId::RotationUnfinished, message).help(help).into())
 }

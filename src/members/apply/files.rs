@@ -3,7 +3,7 @@
 use crate::{
     apply::Apply,
     error::Result,
-    etcd::{self, layout},
+    etcd::layout,
     host::{Change, File, HostName},
     members::{Programs, TimerChange, Update},
     pki::TrustDomain,
@@ -41,8 +41,15 @@ pub(super) async fn add_files_to_change(
             update.config.as_ref().map_or(&machine.etcd.data_dir, |config| &config.settings.data_dir),
         );
     }
-    if let Some(endpoints) = &update.endpoints {
-        change.file(etcd::env_file(endpoints)?);
+    if let Some(request) = &update.etcdctl {
+        let current = apply.observer.credentials(host).and_then(|own| own.client.etcdctl);
+        let signer = apply.observer.keyring.signer(TrustDomain::Client, apply.now())?;
+        let issued = signer.renew(request, current.as_ref(), apply.now())?;
+        change.file(File::private(layout::ETCDCTL_KEY, "root", issued.key.expose()));
+        change.file(File::public(layout::ETCDCTL_CERT, issued.cert));
+    }
+    if let Some(env) = &update.env {
+        change.file(env.file()?);
     }
     if let Some(timer) = &update.timer {
         change_timer(change, timer)?;
@@ -116,7 +123,7 @@ fn add_certificates(apply: &Apply<'_>, change: &mut Change, host: &HostName, upd
 fn fix_permissions(change: &mut Change, data_dir: &str) {
     change.user(layout::USER).folder(layout::FOLDER, "root", 0o755).folder(layout::PKI, "root", 0o755);
     change.folder(data_dir, layout::USER, 0o700).set_owner_and_mode(&layout::data(data_dir), layout::USER, 0o700);
-    change.set_owner_and_mode(layout::CONFIG, "root", 0o644);
+    change.set_owner_and_mode(layout::CONFIG, "root", 0o644).set_owner_and_mode(layout::ETCDCTL_KEY, "root", 0o600);
     for domain in TrustDomain::BOTH {
         change.set_owner_and_mode(layout::key(domain), layout::USER, 0o600);
         change.set_owner_and_mode(layout::cert(domain), "root", 0o644).set_owner_and_mode(

@@ -3,9 +3,11 @@
 mod files;
 mod maintenance;
 mod membership;
+mod move_data;
 mod process;
 pub mod retire;
 pub mod snapshot;
+mod trial;
 mod wait;
 
 use async_trait::async_trait;
@@ -20,8 +22,15 @@ use crate::{
 #[async_trait(?Send)]
 impl Perform for MemberStep {
     async fn prepare(&self, apply: &Apply<'_>) -> Result<()> {
-        if let Some((host, programs)) = self.host().zip(self.update().and_then(|update| update.programs)) {
+        let Some((host, update)) = self.host().zip(self.update()) else { return Ok(()) };
+        if let Some(programs) = update.programs {
             apply.etcd_release(host, programs.version()).await?;
+        }
+        if let Self::MoveData { .. } = self {
+            move_data::require_usable_destination(apply, host).await?;
+        }
+        if update.settings_differ || matches!(self, Self::Restart { .. }) {
+            trial::require_accepted_config(apply, host, update).await?;
         }
         Ok(())
     }
@@ -36,8 +45,9 @@ impl Perform for MemberStep {
             }
             Self::Start { host, update, without_data } => process::start(apply, host, update, *without_data).await,
             Self::Restart { host, update, .. } => process::restart(apply, host, update, self.risk()).await,
+            Self::MoveData { host, from, update, .. } => move_data::move_data(apply, host, from, update).await,
             Self::Reissue { host, update, .. } => process::reissue(apply, host, update).await,
-            Self::RollBack { host, .. } => process::roll_back(apply, host).await,
+            Self::RollBack { host, .. } | Self::RollBackUpgrade { host, .. } => process::roll_back(apply, host).await,
             Self::RollBackReissue { host } => process::roll_back_reissue(apply, host).await,
             Self::StopStranded { host } => process::stop(apply, host).await,
             Self::AwaitMembers(peers) => wait::await_members(apply, None, peers).await,

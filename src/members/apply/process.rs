@@ -63,29 +63,41 @@ async fn prepare_start(apply: &Apply<'_>, host: &HostName, update: &Update, with
 }
 
 pub async fn restart(apply: &Apply<'_>, host: &HostName, update: &Update, risk: Risk) -> Result<()> {
-    let mut change = revertible_change(apply, host, update).await?;
+    // etcd stops before its files change, so that no interruption leaves an old process under new files.
+    let mut change = Change::default();
+    change.stop(layout::UNIT);
+    add_revertible_files(apply, &mut change, host, update).await?;
     // An upload can take minutes, so the gate is asked again after it.
     if update.programs.is_some() {
         apply.send(host, change.take_uploads()).await?;
         gate::admit(apply, &[risk]).await?;
     }
-    change.stop(layout::UNIT).start_and_wait_briefly(layout::UNIT);
+    change.start_and_wait_briefly(layout::UNIT);
     change_and_confirm(apply, host, change).await
 }
 
 pub async fn reissue(apply: &Apply<'_>, host: &HostName, update: &Update) -> Result<()> {
-    let change = revertible_change(apply, host, update).await?;
+    let mut change = Change::default();
+    add_revertible_files(apply, &mut change, host, update).await?;
     change_and_confirm(apply, host, change).await
 }
 
 pub async fn roll_back(apply: &Apply<'_>, host: &HostName) -> Result<()> {
-    let Some(mut change) = previous_files(apply, host)? else { return Ok(()) };
-    change.reload_units().stop(layout::UNIT).start_and_wait_briefly(layout::UNIT);
+    if !apply.machine(host)?.etcd.has_previous {
+        return Ok(());
+    }
+    let mut change = Change::default();
+    restore_previous_files(change.stop(layout::UNIT));
+    change.reload_units().start_and_wait_briefly(layout::UNIT);
     change_and_await(apply, host, change).await
 }
 
 pub async fn roll_back_reissue(apply: &Apply<'_>, host: &HostName) -> Result<()> {
-    let Some(change) = previous_files(apply, host)? else { return Ok(()) };
+    if !apply.machine(host)?.etcd.has_previous {
+        return Ok(());
+    }
+    let mut change = Change::default();
+    restore_previous_files(&mut change);
     change_and_await(apply, host, change).await
 }
 
@@ -96,23 +108,18 @@ pub async fn stop(apply: &Apply<'_>, host: &HostName) -> Result<()> {
     apply.send(host, change).await
 }
 
-async fn revertible_change(apply: &Apply<'_>, host: &HostName, update: &Update) -> Result<Change> {
-    let mut change = Change::default();
+async fn add_revertible_files(apply: &Apply<'_>, change: &mut Change, host: &HostName, update: &Update) -> Result<()> {
     // The files that a working member has now are better to return to than those that a killed run has kept.
     if apply.observer.peek(|last| last.is_serving(host)) {
-        drop_previous_files(&mut change);
+        drop_previous_files(change);
     }
-    add_files_to_change(apply, &mut change, host, update, OldFiles::KeepForRollback).await?;
-    Ok(change)
+    add_files_to_change(apply, change, host, update, OldFiles::KeepForRollback).await
 }
 
-/// Returns the change that puts the kept files back, if the host has any.
-fn previous_files(apply: &Apply<'_>, host: &HostName) -> Result<Option<Change>> {
-    let mut change = Change::default();
+fn restore_previous_files(change: &mut Change) {
     for path in layout::revertible() {
         change.restore_previous(path);
     }
-    Ok(apply.machine(host)?.etcd.has_previous.then_some(change))
 }
 
 /// Makes the change, waits for the member, and then deletes the files that were kept for a rollback.
@@ -124,7 +131,7 @@ async fn change_and_confirm(apply: &Apply<'_>, host: &HostName, change: Change) 
 }
 
 /// Makes the change, and waits until the member is back with every link that it had before.
-async fn change_and_await(apply: &Apply<'_>, host: &HostName, change: Change) -> Result<()> {
+pub(super) async fn change_and_await(apply: &Apply<'_>, host: &HostName, change: Change) -> Result<()> {
     let before = apply.observer.last();
     let own = before.member_on(host);
     let is_awaited =

@@ -75,22 +75,28 @@ pub fn require_no_lost_data(draft: &Draft) -> Result<(), Refusal> {
     lost.map_or(Ok(()), |voter| Err(MemberRefusal::LostData(voter.host.clone()).into()))
 }
 
-/// Requires that the inventory gives every voter the data folder and the peer URL that it has.
+/// Requires that the inventory gives every voter the peer URL that it has.
 pub fn require_same_identities(draft: &Draft) -> Result<(), Refusal> {
     draft.predicted.voters_in_restart_order().iter().try_for_each(|host| require_same_identity(draft, host))
 }
 
 pub(super) fn require_same_identity(draft: &Draft, host: &HostName) -> Result<(), Refusal> {
-    require_same_data_dir(draft, host)?;
     match draft.predicted.member_on(host).zip(wanted::settings(draft, host)) {
         Some((member, wanted)) if member.peer_url != wanted.peer_url() => {
             let (from, to) = (member.peer_url.to_string(), wanted.peer_url().to_string());
-            Err(MemberRefusal::Moved { host: host.clone(), setting: "peer URL", from, to }.into())
+            let is_alone = draft.predicted.voters().count() == 1;
+            let error = if is_alone {
+                MemberRefusal::OnlyMemberMoved { host: host.clone(), from, to, is_up: member.is_up() }
+            } else {
+                MemberRefusal::Moved { host: host.clone(), setting: "peer URL", from, to }
+            };
+            Err(error.into())
         }
         _ => Ok(()),
     }
 }
 
+/// Requires that a creation that was interrupted goes on in the same data folder.
 pub(super) fn require_same_data_dir(draft: &Draft, host: &HostName) -> Result<(), Refusal> {
     match draft.predicted.installation(host).filter(|etcd| etcd.has_data).zip(wanted::settings(draft, host)) {
         Some((etcd, wanted)) if etcd.data_dir != wanted.data_dir => {
@@ -99,6 +105,15 @@ pub(super) fn require_same_data_dir(draft: &Draft, host: &HostName) -> Result<()
         }
         _ => Ok(()),
     }
+}
+
+/// Refuses to end a working cluster of which the inventory lists no member, unless the operator has `named` them all.
+/// Such an inventory is usually a copy for a drill, which shares the state folder by mistake.
+pub fn require_listed_cluster(draft: &Draft, named: &[HostName]) -> Result<(), Refusal> {
+    let hosts: Vec<HostName> = draft.predicted.members.iter().map(|member| member.host.clone()).collect();
+    let is_meant =
+        hosts.iter().any(|host| draft.cluster.host(host).is_some()) || hosts.iter().all(|host| named.contains(host));
+    if is_meant || !draft.predicted.has_quorum() { Ok(()) } else { Err(MemberRefusal::UnlistedCluster(hosts).into()) }
 }
 
 /// Requires that the inventory lists each of `hosts` with the role etcd.
@@ -133,6 +148,11 @@ pub fn unfitness(cluster: &Observed, host: &HostName) -> Option<Unfitness> {
         Some(Unfitness::new(ErrorId::Existing, format!("it has an etcd that quorate did not install: {foreign}")))
     } else if machine.etcd.unit.masked {
         Some(Unfitness::new(ErrorId::Existing, "etcd.service is masked"))
+    } else if let Some(mount_point) = &machine.etcd.volume.unmounted {
+        let why = format!("the volume at {mount_point} is not mounted: mount it, or take it out of /etc/fstab");
+        Some(Unfitness::new(ErrorId::Disk, why))
+    } else if machine.etcd.volume.read_only {
+        Some(Unfitness::new(ErrorId::Disk, format!("the file system of {} is read-only", machine.etcd.data_dir)))
     } else if machine.facts.arch().is_none() {
         Some(Unfitness::new(ErrorId::Os, format!("there is no etcd for the processor {}", machine.facts.machine)))
     } else {

@@ -66,7 +66,7 @@ pub fn join(draft: &mut Draft, host: &HostName) -> Result<(), Refusal> {
         draft.push_together(MemberStep::write(&host, std::mem::take(&mut update)))?;
     }
     if draft.predicted.is_auth_enabled() {
-        clients::grant(draft, [User::member(&host)])?;
+        clients::grant(draft, [User::etcdctl(&host)])?;
     }
     draft.push_stage(undoable(
         is_new.then(|| MemberStep::AddLearner { host: host.clone(), peer_url: peer_url.clone() }),

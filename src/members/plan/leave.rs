@@ -6,7 +6,7 @@ use crate::{
     host::HostName,
     members::{MemberStep, Update},
     observe::Member,
-    plan::{Draft, Refusal},
+    plan::{Action, Draft, Refusal, Stage},
 };
 
 /// Returns the host that the operator means by `name`, which may also be a member's name or id in etcd.
@@ -43,9 +43,13 @@ pub fn leave(draft: &mut Draft, host: &HostName) -> Result<(), Refusal> {
     member.iter().try_for_each(|member| remove(draft, member))?;
     match draft.predicted.machine(host) {
         Some(machine) if machine.etcd.generation().is_some() && !draft.predicted.is_ours(machine) => {}
-        Some(machine) if machine.etcd.needs_retiring() => draft.push(MemberStep::Retire { host: host.clone() })?,
+        Some(machine) if machine.etcd.needs_retiring() => {
+            let advice = "the host keeps its data and private keys: run `quorate reset HOST` once its disk works again";
+            let advice_if_optional = machine.etcd.volume.read_only.then_some(advice);
+            draft.push_stage(Stage { advice_if_optional, ..Stage::new([MemberStep::Retire { host: host.clone() }]) })?;
+        }
         None if member.is_some_and(|member| member.started) => draft.warn(format!(
-            "{host} does not answer, so its data and keys stay there; if it comes back, run `quorate member remove {host}` again"
+            "{host} does not answer, so its data and private keys stay there; if it comes back, run `quorate member remove {host}` again"
         )),
         Some(_) | None => {}
     }
@@ -64,7 +68,10 @@ fn remove(draft: &mut Draft, member: &Member) -> Result<(), Refusal> {
     let write_marker =
         |host: &HostName| MemberStep::write(host, Update { marker: wanted::marker(draft, host), ..Update::default() });
     let markers: Vec<MemberStep> = draft.predicted.voters_in_restart_order().iter().filter_map(write_marker).collect();
-    draft.push_together(markers)?;
+    let (own, others): (Vec<_>, Vec<_>) = markers.into_iter().partition(|step| step.host() == Some(&member.host));
+    draft.push_together(others)?;
+    // A full or dead disk is a reason to remove a member, and must not prevent the removal.
+    draft.push_stage(Stage { advice_if_optional: Some("the member is removed all the same"), ..Stage::new(own) })?;
     draft.push(MemberStep::Remove { host: member.host.clone(), id, peer_url: member.peer_url.clone() })
 }
 

@@ -2,8 +2,9 @@
 
 use super::wanted;
 use crate::{
+    etcd::layout,
     host::HostName,
-    members::{MemberStep, Update},
+    members::{MemberRefusal, MemberStep, Update},
     observe::Observed,
     pki::{Request, TrustDomain},
     plan::{Draft, Refusal, Stage},
@@ -25,7 +26,7 @@ pub fn reconfigure_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
             let may_lock_out = can_spare_a_voter(&draft.predicted) && update.leaves.iter().any(has_new_names);
             let undo = MemberStep::RollBackReissue { host: host.clone() };
             draft.push_stage(Stage::new([MemberStep::Reissue { host, update, may_lock_out }]).with_undo([undo]))?;
-        } else if update.programs.is_some() || update.fix_permissions || update.timer.is_some() {
+        } else if update.programs.is_some() || update.fix_permissions {
             draft.push_together(MemberStep::write(&host, update))?;
         }
     }
@@ -34,6 +35,34 @@ pub fn reconfigure_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
 
 /// Restarts a voter with `update`. If the voter does not come back, it gets its old files again.
 pub fn restart(draft: &mut Draft, host: &HostName, update: Update) -> Result<(), Refusal> {
+    require_able_to_start(draft, host, &update)?;
+    let outage = needs_outage(draft);
+    let undo = match update.programs.and(draft.predicted.installation(host).and_then(|etcd| etcd.version)) {
+        Some(to) => Some(MemberStep::RollBackUpgrade { host: host.clone(), to }),
+        None => (!update.is_empty()).then(|| MemberStep::RollBack { host: host.clone(), outage }),
+    };
+    draft.push_stage(Stage::new([MemberStep::Restart { host: host.clone(), update, outage }]).with_undo(undo))
+}
+
+/// Refuses to stop a member that works, if its disk or its config would keep it from starting.
+fn require_able_to_start(draft: &Draft, host: &HostName, update: &Update) -> Result<(), Refusal> {
+    let Some(etcd) = draft.predicted.installation(host).filter(|_| draft.predicted.is_serving(host)) else {
+        return Ok(());
+    };
+    let why = if etcd.volume.read_only {
+        format!("the file system of {} is read-only", etcd.data_dir)
+    } else if etcd.volume.space.is_some_and(|space| space.is_exhausted()) {
+        format!("the disk of {} is full", etcd.data_dir)
+    } else if etcd.config.is_none() && update.config.is_none() {
+        format!("{} is damaged", layout::CONFIG)
+    } else {
+        return Ok(());
+    };
+    Err(MemberRefusal::CouldNotStartAgain(host.clone(), why).into())
+}
+
+/// Returns true, and warns, if the cluster is too small to keep its quorum while a member restarts.
+pub(super) fn needs_outage(draft: &mut Draft) -> bool {
     let outage = !can_spare_a_voter(&draft.predicted);
     if outage {
         let voters = draft.predicted.voters().count();
@@ -41,8 +70,7 @@ pub fn restart(draft: &mut Draft, host: &HostName, update: Update) -> Result<(),
             "a cluster of {voters} has no quorum while a member restarts, so clients must wait until it is back"
         ));
     }
-    let undo = (!update.is_empty()).then(|| MemberStep::RollBack { host: host.clone(), outage });
-    draft.push_stage(Stage::new([MemberStep::Restart { host: host.clone(), update, outage }]).with_undo(undo))
+    outage
 }
 
 /// Starts `hosts` together and waits for them. Without a quorum, no member can come back alone.

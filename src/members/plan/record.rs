@@ -15,8 +15,9 @@ pub fn record_membership(draft: &mut Draft) -> Result<(), Refusal> {
     draft
         .removed
         .retain(|gone| members.iter().all(|member| member.host != gone.host && member.peer_url != gone.peer_url));
-    let users: Vec<String> = draft.removed.iter().map(|gone| User::member(&gone.host).name).collect();
+    let users: Vec<String> = draft.removed.iter().map(|gone| User::etcdctl(&gone.host).name).collect();
     clients::revoke(draft, users)?;
+    clients::grant_etcdctl_users(draft)?;
 
     let record = draft.predicted.to_record();
     if record.is_none() || record != draft.predicted.record {
@@ -25,7 +26,16 @@ pub fn record_membership(draft: &mut Draft) -> Result<(), Refusal> {
 
     let mut hosts = draft.predicted.voters_in_restart_order();
     hosts.sort();
-    draft.push_together(hosts.iter().filter_map(|host| write_member_lists(draft, host)).collect::<Vec<_>>())
+    draft.push_together(hosts.iter().filter_map(|host| write_member_lists(draft, host)).collect::<Vec<_>>())?;
+    clients::revoke_server_users(draft)
+}
+
+/// Sets the backup timers of `hosts` as the inventory says. A new timer fires at once, so this follows the quorum.
+pub fn set_backup_timers(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
+    let voters = draft.predicted.voters_in_restart_order();
+    let write =
+        |host: &HostName| MemberStep::write(host, Update { timer: wanted::timer(draft, host), ..Update::default() });
+    draft.push_together(hosts.iter().filter(|host| voters.contains(host)).filter_map(write).collect::<Vec<_>>())
 }
 
 /// A member that works is also enabled at boot, and loses the files that an interrupted run has kept for a rollback.

@@ -3,8 +3,10 @@
 use super::{restart, wanted};
 use crate::{
     ca,
+    clients::Renewal,
     host::{Activity, HostName},
     members::{MemberStep, Update},
+    observe::Installation,
     pki::TrustDomain,
     plan::{Draft, Refusal, Stage},
 };
@@ -19,7 +21,10 @@ pub fn renewal(draft: &Draft, host: &HostName, domains: &[TrustDomain]) -> Updat
         request.sans.extend(current.flat_map(|leaf| leaf.sans.clone()));
         Some((*domain, request))
     };
-    Update { leaves: domains.iter().filter_map(leaf).collect(), ..Update::default() }
+    let has_etcdctl = draft.predicted.installation(host).is_some_and(Installation::has_etcdctl_certificate);
+    let etcdctl = wanted::etcdctl_certificate(draft, host, Renewal::All)
+        .filter(|_| has_etcdctl && domains.contains(&TrustDomain::Client));
+    Update { leaves: domains.iter().filter_map(leaf).collect(), etcdctl, ..Update::default() }
 }
 
 /// Renews the certificates of a member that works. If it stops working, it gets the old ones again.

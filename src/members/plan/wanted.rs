@@ -7,7 +7,8 @@ use std::{
 
 use crate::{
     ca,
-    etcd::{self, Bootstrap, Config, Marker, Settings, Timer, User},
+    clients::Renewal,
+    etcd::{self, Bootstrap, Config, EnvFile, Marker, Settings, Timer, User},
     host::{Address, HostName},
     members::{MemberRefusal, Programs, TimerChange, Update},
     observe::{Installation, Machine, Observed},
@@ -21,9 +22,13 @@ pub fn settings(draft: &Draft, host: &HostName) -> Option<Settings> {
     let addressing = draft.predicted.machine(host)?.addressing.as_ref()?;
     // A member keeps the name that the cluster knows it by.
     let known = draft.predicted.member_on(host).filter(|member| member.started).map(|member| member.name.clone());
+    // A voter's data stays where it is until `move_data` moves it.
+    let is_voter =
+        draft.predicted.member_on(host).is_some_and(|member| !member.learner && draft.predicted.has_own_data(member));
+    let in_use = draft.predicted.installation(host).filter(|_| is_voter && draft.predicted.is_bootstrapped());
     Some(Settings {
         name: known.or(listed.member_name.clone()).unwrap_or_else(|| host.to_string()),
-        data_dir: etcd.data_dir.clone(),
+        data_dir: in_use.map_or(&etcd.data_dir, |installed| &installed.data_dir).clone(),
         ip: addressing.ip,
         advertise: addressing.advertise.clone(),
         client_port: etcd.client_port,
@@ -65,7 +70,6 @@ fn full_update(draft: &Draft, host: &HostName, sealed: bool) -> Result<Update, R
         || etcd.generation().is_none()
         || current.is_none_or(|current| current.data_dir != settings.data_dir);
     update.trust = domains_lacking_trust(&draft.predicted, host, etcd);
-    update.timer = timer(draft, host);
     update.leaves = leaves(draft, host, machine, &settings)?;
     Ok(update)
 }
@@ -85,12 +89,32 @@ fn member_lists_with(draft: &Draft, host: &HostName, settings: Settings, sealed:
     let voters = cluster.voters().map(|voter| (voter.peer_url.clone(), voter.name.clone()));
     let peers = voters.chain([(settings.peer_url(), settings.name.clone())]).collect();
     let config = Config { settings, bootstrap: Bootstrap { peers, token: generation.token.clone(), sealed } };
+    let etcdctl = etcdctl_certificate(draft, host, Renewal::WhenDue);
+    let env = EnvFile {
+        endpoints: cluster.endpoints(),
+        has_own_certificate: etcdctl.is_some() || etcd.etcdctl_leaf.is_some(),
+    };
     Update {
         marker: marker(draft, host),
         config: Some(config).filter(|config| etcd.config.as_ref() != Some(config)),
-        endpoints: Some(cluster.endpoints()).filter(|endpoints| etcd.endpoints.as_ref() != Some(endpoints)),
+        env: Some(env).filter(|env| etcd.env.as_ref() != Some(env)),
+        etcdctl,
         ..Update::default()
     }
+}
+
+/// Returns the certificate that etcdctl on the host must get. A member gets none under a name that etcd would refuse.
+pub(super) fn etcdctl_certificate(draft: &Draft, host: &HostName, renewal: Renewal) -> Option<Request> {
+    let (cluster, user) = (&draft.predicted, User::etcdctl(host));
+    let (etcd, signer) = (cluster.installation(host)?, cluster.keys.signer.client.as_ref()?);
+    let current = etcd.etcdctl_leaf.as_ref().filter(|leaf| leaf.name == user.name);
+    let is_good = current.is_some_and(|leaf| {
+        let works = leaf.flaw(Usage::Client, &cluster.keys.trusted.client, cluster.now).is_none();
+        works && renewal == Renewal::WhenDue && leaf.issuer.as_ref() == Some(signer) && !leaf.is_due(cluster.now)
+    });
+    let has_rights = current.is_some() || cluster.auth.as_ref().is_some_and(|auth| !auth.enabled || auth.has(&user));
+    let is_accepted = !etcd.has_data || has_rights && etcd.trusted.client.contains(signer);
+    (!is_good && is_accepted).then(|| Request { common_name: user.name, sans: BTreeSet::new(), usage: Usage::Client })
 }
 
 /// Returns the marker that the host should have, unless the host has it already.
@@ -106,7 +130,7 @@ pub(super) fn marker(draft: &Draft, host: &HostName) -> Option<Marker> {
 }
 
 /// Returns how the backup timer must change. A member that the inventory does not list keeps the timer that it has.
-fn timer(draft: &Draft, host: &HostName) -> Option<TimerChange> {
+pub(super) fn timer(draft: &Draft, host: &HostName) -> Option<TimerChange> {
     let (settings, generation) = (settings(draft, host)?, draft.predicted.generation.as_ref()?);
     let backups = Some(&draft.predicted.installation(host)?.backups).filter(|backups| !backups.foreign)?;
     let Some(wanted) = &draft.cluster.etcd.backup else { return backups.installed.then_some(TimerChange::Remove) };

@@ -11,7 +11,7 @@ use crate::{
     etcd::ClusterGeneration,
     handoff::{self, Handoff},
     host::HostName,
-    members::MemberStep,
+    members::{self, MemberStep},
     observe::Observed,
     plan::{Draft, Refusal, Stage},
     state::{LostMember, Record},
@@ -20,6 +20,7 @@ use crate::{
 /// Ends the cluster. The operator gives up the `lost` members, which do not answer.
 pub fn all(draft: &mut Draft, handoff: &mut Handoff, lost: &[HostName]) -> Result<(), Refusal> {
     checks::require_own_cluster(&draft.predicted)?;
+    members::require_listed_cluster(draft, lost)?;
     checks::require_reachable_or_lost(draft, lost)?;
     let forget = forget_cluster(&draft.predicted);
     let hosts: Vec<HostName> = draft.predicted.machines().map(|(host, _)| host.clone()).collect();

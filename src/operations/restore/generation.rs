@@ -25,6 +25,10 @@ pub fn begin_or_resume(
     token: &str,
 ) -> Result<(Restoring, InitialMembers), Refusal> {
     let earlier = draft.predicted.restoring().cloned();
+    if earlier.is_none() {
+        members::require_listed_cluster(draft, &restore.lost)?;
+        require_newest_survivor(&draft.predicted, restore)?;
+    }
     if earlier.is_none() && !restore.again {
         require_no_needless_loss(&draft.predicted, restore)?;
     }
@@ -67,6 +71,17 @@ fn require_no_needless_loss(cluster: &Observed, restore: &Restore) -> Result<(),
     }
 }
 
+fn require_newest_survivor(cluster: &Observed, restore: &Restore) -> Result<(), Refusal> {
+    let RestoreSource::Member(host) = &restore.source else { return Ok(()) };
+    let (own, survivors) = (cluster.installation(host).and_then(|etcd| etcd.log_position), cluster.survivors());
+    match own.zip(survivors.first().and_then(|newest| Some((&newest.member.host, newest.position?)))) {
+        Some((own, newest)) if own < newest.1 && !restore.allow_stale => {
+            Err(RestoreRefusal::Stale { chosen: (host, own), newest }.into())
+        }
+        Some(_) | None => Ok(()),
+    }
+}
+
 /// Returns the members that have run, and whose etcd cannot be stopped because their hosts do not answer.
 pub fn unreachable_members(cluster: &Observed) -> Vec<HostName> {
     let unreachable = cluster.members.iter().filter(|member| member.started && !member.host_reachable);
@@ -77,7 +92,11 @@ pub fn unreachable_members(cluster: &Observed) -> Vec<HostName> {
 fn choose_initial_members(draft: &mut Draft, lost: &[HostName]) -> Result<InitialMembers, Refusal> {
     let mut hosts = draft.cluster.etcd_host_names();
     hosts.retain(|host| {
-        let is_lost = lost.contains(host) && draft.predicted.machine(host).is_none();
+        let is_lost = lost.contains(host)
+            && draft
+                .predicted
+                .installation(host)
+                .is_none_or(|etcd| etcd.volume.read_only || etcd.volume.unmounted.is_some());
         !is_lost && draft.removed.iter().all(|gone| gone.host != *host)
     });
     if hosts.is_empty() {

@@ -32,6 +32,8 @@ pub struct Restore {
     pub lost: Vec<HostName>,
     /// True to repeat a finished restore, or to start a half-done one over.
     pub again: bool,
+    /// True to restore from a member although another survivor has a more recent raft log.
+    pub allow_stale: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -52,7 +54,7 @@ pub fn plan(draft: &mut Draft, restore: &Restore, fresh_token: &str) -> Result<(
         stages::stage_data_everywhere(draft, restore, &restoring)?;
         stages::commit(draft, &restoring)?;
     }
-    stages::stop_old_members(draft, &restoring)?;
+    stages::stop_old_members(draft, restore, &restoring)?;
     stages::start_new_members(draft, &restoring, &members)?;
     draft.plan_again_afterwards()
 }
@@ -64,6 +66,7 @@ pub fn finish(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
     clients::reconcile_auth(draft)?;
     clients::revoke_former_members(draft)?;
     members::record_membership(draft)?;
+    members::set_backup_timers(draft, &draft.cluster.etcd_host_names())?;
     handoff::follow(draft, handoff)?;
     stages::clear_working_files(draft)
 }
@@ -93,7 +96,9 @@ impl Restore {
             RestoreSource::File(snapshot) => quote(&snapshot.path.to_string_lossy()),
             RestoreSource::Member(host) => format!("--from-member {host}"),
         };
-        format!("{source}{}{}", lost_flags(&self.lost), if self.again { " --again" } else { "" })
+        let flag = |is_set: bool, flag: &'static str| if is_set { flag } else { "" };
+        let flags = [flag(self.again, " --again"), flag(self.allow_stale, " --allow-stale")].concat();
+        format!("{source}{}{flags}", lost_flags(&self.lost))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::lost_flags;
 use crate::{
     error::{Error, ErrorId},
-    etcd::Restoring,
+    etcd::{Restoring, wal::LogPosition},
     host::HostName,
     plan::Refusal,
     report::list,
@@ -16,6 +16,11 @@ pub enum RestoreRefusal<'a> {
     Committed(&'a Restoring),
     AlreadyRestored,
     HasQuorum,
+    /// The raft log of the chosen member ends before that of another survivor.
+    Stale {
+        chosen: (&'a HostName, LogPosition),
+        newest: (&'a HostName, LogPosition),
+    },
     /// These members do not answer, and were not named with `--lost`.
     Unreachable(Vec<HostName>),
     NoHosts,
@@ -38,6 +43,11 @@ impl From<RestoreRefusal<'_>> for Refusal {
                 .help("to restore it once more, and discard every write since, add --again"),
             HasQuorum => Error::refused(ErrorId::HasQuorum, "the cluster has a quorum, and a restore would discard its latest writes")
                 .help("repair single members with `quorate member replace`; to rebuild the cluster anyway, add --again"),
+            Stale { chosen: (chosen, behind), newest: (newest, ahead) } => Error::refused(
+                ErrorId::StaleMember,
+                format!("{chosen} may lack acknowledged writes: its raft log ends at {behind}, and that of {newest} at {ahead}"),
+            )
+            .help(format!("restore with --from-member {newest}; to lose those writes on purpose, add --allow-stale")),
             Unreachable(hosts) => {
                 Error::refused(ErrorId::SilentMembers, format!("etcd cannot be stopped on {}: no answer", list(&hosts)))
                     .help(format!("bring back every host that you can; for those that are lost for good, add{}", lost_flags(&hosts)))

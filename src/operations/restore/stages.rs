@@ -10,8 +10,8 @@ use super::{
 use crate::{
     etcd::Restoring,
     host::HostName,
-    members::{self, MemberStep, Update, wanted},
-    observe::{Machine, Member},
+    members::{self, MemberStep, TimerChange, Update, wanted},
+    observe::Machine,
     plan::{Draft, Refusal, Stage},
 };
 
@@ -51,10 +51,6 @@ fn salvage(draft: &mut Draft, host: &HostName, again: bool) -> Result<SharedSnap
         return Err(RestoreRefusal::HasQuorum.into());
     }
     let is_live = cluster.member_on(host).is_some_and(|member| member.live().is_some());
-    let applied = cluster.member_on(host).map_or(0, Member::applied);
-    if let Some(ahead) = cluster.members.iter().find(|other| is_live && other.applied() > applied) {
-        draft.warn(format!("{} has newer data than {host}, and that would be lost", ahead.host));
-    }
     draft.warn(match is_live {
         true => format!("writes that the others took without {host} are lost"),
         false => {
@@ -74,7 +70,7 @@ pub fn commit(draft: &mut Draft, restoring: &Restoring) -> Result<(), Refusal> {
 }
 
 /// This includes members that were named as lost, and have come back since.
-pub fn stop_old_members(draft: &mut Draft, restoring: &Restoring) -> Result<(), Refusal> {
+pub fn stop_old_members(draft: &mut Draft, restore: &Restore, restoring: &Restoring) -> Result<(), Refusal> {
     let cluster = &draft.predicted;
     // The state folder may know the host of a new member under another name and address.
     let is_alias = |machine: &Machine| {
@@ -93,7 +89,13 @@ pub fn stop_old_members(draft: &mut Draft, restoring: &Restoring) -> Result<(), 
             (!is_alias(machine)).then_some(RestoreStep::RetireOld { host })
         }
     };
-    draft.push_together(cluster.machines().filter_map(stop).collect::<Vec<_>>())
+    // The operator has given the lost hosts up, so a dead disk there must not stop the restore. An etcd that runs must.
+    let is_down = |host: &HostName| cluster.installation(host).is_some_and(|etcd| !etcd.unit.is_running());
+    let is_given_up = |step: &RestoreStep| matches!(step, RestoreStep::RetireOld { host } if restore.lost.contains(host) && is_down(host));
+    let (lost, others): (Vec<_>, Vec<_>) = cluster.machines().filter_map(stop).partition(is_given_up);
+    let advice_if_optional = Some("keep that host off the network until `quorate reset HOST` has retired it");
+    draft.push_stage(Stage { advice_if_optional, ..Stage::new(lost) })?;
+    draft.push_together(others)
 }
 
 pub fn start_new_members(draft: &mut Draft, restoring: &Restoring, members: &InitialMembers) -> Result<(), Refusal> {
@@ -104,6 +106,8 @@ pub fn start_new_members(draft: &mut Draft, restoring: &Restoring, members: &Ini
         // The config is sealed from the start, because the restored data holds the membership.
         let update = wanted::update(draft, host)?;
         let Some(machine) = draft.predicted.machine(host) else { continue };
+        // The old timer would push the old generation's snapshots out with those of the new one.
+        let update = Update { timer: machine.etcd.backups.installed.then_some(TimerChange::Remove), ..update };
         let start = |update| MemberStep::Start {
             host: host.clone(),
             update: Update { enable: true, ..update },

@@ -95,11 +95,17 @@ impl fmt::Display for RestoreStep {
             Self::Salvage { is_live: true, .. } => f.write_str("save a snapshot of it in the state folder"),
             Self::Salvage { is_live: false, .. } => f.write_str("copy its database to the state folder"),
             Self::StageData { restoring, .. } => {
-                write!(f, "stage the data of generation {}", restoring.generation.number)
+                write!(
+                    f,
+                    "build the restored data (generation {}) beside the present data",
+                    restoring.generation.number
+                )
             }
-            Self::Commit { .. } => f.write_str("note that the restore can no longer be called off"),
+            Self::Commit { .. } => f.write_str("mark the restore as final, so that --abandon no longer applies"),
             Self::StopOld { .. } => f.write_str("stop the old member and set its data aside"),
-            Self::RetireOld { .. } => f.write_str("stop the old member, set its data aside and delete its keys"),
+            Self::RetireOld { .. } => {
+                f.write_str("stop the old member, set its data aside and delete its private keys")
+            }
             Self::ActivateRestoredData { .. } => f.write_str("move the staged data into place"),
             Self::ClearWorkingFiles { .. } => f.write_str("delete the restore's working files"),
         }

@@ -16,12 +16,13 @@ pub fn warn_of_consequences(draft: &mut Draft, restore: &Restore, restoring: &Re
         draft.warn(format!("the restore goes on without {host}: run `quorate member replace {host}` afterwards"));
     }
     if !has_switched(&draft.predicted, restoring) {
-        let warnings = [about_old_members(&draft.predicted, restore), about_data(&draft.predicted, restore, restoring)];
+        let warnings =
+            [about_old_members(&draft.predicted, restore, members), about_data(&draft.predicted, restore, restoring)];
         warnings.into_iter().flatten().for_each(|warning| draft.warn(warning));
     }
 }
 
-fn about_old_members(cluster: &Observed, restore: &Restore) -> Vec<String> {
+fn about_old_members(cluster: &Observed, restore: &Restore, members: &InitialMembers) -> Vec<String> {
     let (unreachable, mut warnings) = (unreachable_members(cluster), Vec::new());
     if !unreachable.is_empty() {
         warnings.push(format!(
@@ -35,7 +36,7 @@ fn about_old_members(cluster: &Observed, restore: &Restore) -> Vec<String> {
     {
         warnings.push(format!("the etcd on {host} is running right now, although its host does not answer"));
     }
-    for host in restore.lost.iter().filter(|host| cluster.member_on(host).is_some_and(|member| member.host_reachable)) {
+    for host in restore.lost.iter().filter(|host| members.contains_key(host)) {
         warnings.push(format!("{host} is not lost: it answers, and is treated like the others"));
     }
     warnings

@@ -106,6 +106,20 @@ fn member_steps() {
         (Reissue { host: host(), update: update(), may_lock_out: true }, Admitted, Refused, Silent),
         (RollBack { host: host(), outage: false }, MovesLeader, Refused, Silent),
         (RollBack { host: host(), outage: true }, MovesLeader, Refused, Asks),
+        (RollBackUpgrade { host: host(), to: Version::v3(9, 0) }, MovesLeader, Refused, Asks),
+        (RollBackUpgrade { host: host(), to: Version::v3(4, 0) }, Refused, Refused, Asks),
+        (
+            MoveData { host: host(), from: String::new(), update: Update::default(), outage: false },
+            MovesLeader,
+            Refused,
+            Silent,
+        ),
+        (
+            MoveData { host: host(), from: String::new(), update: Update::default(), outage: true },
+            MovesLeader,
+            Refused,
+            Asks,
+        ),
         (RollBackReissue { host: host() }, Admitted, Admitted, Silent),
         (StopStranded { host: host() }, MovesLeader, Refused, Asks),
         (AwaitMembers(vec![url(LEADER)]), Admitted, Admitted, Silent),
@@ -167,7 +181,9 @@ fn restore_steps() {
     use RestoreStep::*;
     let (mut world, cluster) = created(3);
     let source = RestoreSource::File(world.save_snapshot(LEADER).unwrap());
-    let plan = dry_run(&world, &cluster, &Intent::Restore(Restore { source, lost: vec![], again: false })).unwrap();
+    let plan =
+        dry_run(&world, &cluster, &Intent::Restore(Restore { source, lost: vec![], again: false, allow_stale: false }))
+            .unwrap();
     let Some(StageData { restoring, snapshot, .. }) = plan.steps_of().next().cloned() else { panic!("{plan:?}") };
     let host = || name(LEADER);
     check_table(&[

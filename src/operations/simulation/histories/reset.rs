@@ -77,7 +77,7 @@ proptest! {
             Before::Restore(fault) => {
                 world = created(size).0;
                 let source = RestoreSource::File(world.save_snapshot(0).unwrap());
-                run(&mut world, &cluster, &Intent::Restore(Restore { source, lost: vec![], again: false }), fault)
+                run(&mut world, &cluster, &Intent::Restore(Restore { source, lost: vec![], again: false, allow_stale: false }), fault)
             }
         };
         world.heal(NONE_LOST);

@@ -83,7 +83,9 @@ impl Attempt {
                 (RestoreSource::Member(name(0)), world.hosts[0].writes().to_vec())
             }
         };
-        let restore = Restore { source, lost: names(lost), again: false };
+        // A working cluster of which the inventory lists no member ends only if the operator gives its hosts up.
+        let given_up = if moves && size == 1 { vec![name(0)] } else { names(lost) };
+        let restore = Restore { source, lost: given_up, again: false, allow_stale: false };
         let mut attempt = Self { world, cluster, restore, source_writes, finished: false };
         attempt.finished = attempt.run(fault).is_ok();
         attempt
@@ -210,7 +212,7 @@ fn a_restore_refuses_until_every_member_that_does_not_answer_is_named() {
     let (mut world, cluster) = created(3);
     let source = RestoreSource::File(world.save_snapshot(0).unwrap());
     (1..3).for_each(|host| world.power_off(host));
-    let restore = |lost| Intent::Restore(Restore { source: source.clone(), lost, again: false });
+    let restore = |lost| Intent::Restore(Restore { source: source.clone(), lost, again: false, allow_stale: false });
     assert_eq!(refusal_id(&run(&mut world, &cluster, &restore(vec![name(1)]), None)), Some(ErrorId::SilentMembers));
     assert!(dry_run(&world, &cluster, &restore(vec![name(1), name(2)])).unwrap().needs_consent);
 }

@@ -10,7 +10,7 @@ use crate::{
     operations::{
         Intent,
         simulation::{
-            run::{Fault, FaultAt, run},
+            run::{FaultAt, run},
             setup::created,
             world::{BROKEN_VERSION, World, name},
         },
@@ -49,9 +49,6 @@ proptest! {
         damages in damages(),
         fault in fault(),
     ) {
-        // This case is known not to converge: the last member is rolled back after the cluster has moved to the new
-        // minor version, and its old etcd then refuses to start.
-        prop_assume!(version != NEXT_MINOR || fault != Some((2 * size, Fault::Timeout)));
         let (mut world, mut cluster) = created(size);
         let settings = world.hosts[0].process().unwrap().settings.clone();
         cluster.etcd.version = Some(version);

@@ -8,7 +8,7 @@ use crate::{
 
 /// With `keep`, the files that `update` replaces are kept for a rollback.
 pub fn write(world: &mut World, host: usize, update: &Update, keep: bool) -> Option<()> {
-    let Update { programs, marker, config, settings_differ, endpoints, trust, leaves, timer, .. } = update;
+    let Update { programs, marker, config, settings_differ, env, etcdctl, trust, leaves, timer, .. } = update;
     let (keys, host) = (&world.keys, &mut world.hosts[host]);
     // The certificates are signed on the controller, so nothing is sent if that fails.
     let mut certificates = Vec::new();
@@ -18,7 +18,10 @@ pub fn write(world: &mut World, host: usize, update: &Update, keep: bool) -> Opt
     }
     host.marker = marker.clone().or(host.marker.take());
     host.has_etcd_user |= update.fix_permissions;
-    host.endpoints = endpoints.clone().or(host.endpoints.take());
+    host.env = env.clone().or(host.env.take());
+    if let Some(request) = etcdctl {
+        host.etcdctl = Some(Certificate { request: request.clone(), issuer: keys.signer.client.clone()? });
+    }
     match timer {
         Some(TimerChange::Install(timer)) => host.timer = Some(timer.clone()),
         Some(TimerChange::Remove) => host.timer = None,
@@ -72,6 +75,7 @@ pub fn retire(world: &mut World, host: usize) {
     let host = &mut world.hosts[host];
     (host.timer, host.files.trusted, host.files.certificates) =
         (None, PerTrustDomain::default(), PerTrustDomain::default());
+    host.etcdctl = None;
     clear_restore_files(host);
 }
 

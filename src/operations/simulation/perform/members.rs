@@ -24,8 +24,18 @@ pub fn perform(apply: &mut Apply, step: &MemberStep) -> Option<()> {
             start(apply.world, apply.reach(host)?, update, *without_data)
         }
         MemberStep::Restart { host, update, .. } => change_and_confirm(apply, apply.reach(host)?, update, restart),
+        MemberStep::MoveData { host, update, .. } => {
+            let host = apply.reach(host)?;
+            let peers = linked_peers(apply.world, host);
+            apply.world.hosts[host].files.drop_previous();
+            files::write(apply.world, host, update, false)?;
+            restart(apply.world, host);
+            await_member(apply.world, host, &peers)
+        }
         MemberStep::Reissue { host, update, .. } => change_and_confirm(apply, apply.reach(host)?, update, keep_running),
-        MemberStep::RollBack { host, .. } => roll_back(apply.world, apply.reach(host)?, restart),
+        MemberStep::RollBack { host, .. } | MemberStep::RollBackUpgrade { host, .. } => {
+            roll_back(apply.world, apply.reach(host)?, restart)
+        }
         MemberStep::RollBackReissue { host } => roll_back(apply.world, apply.reach(host)?, keep_running),
         MemberStep::StopStranded { host } => apply.reach(host).map(|host| apply.world.stop(host)),
         MemberStep::AwaitMembers(peers) => {

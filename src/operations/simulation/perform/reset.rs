@@ -9,7 +9,7 @@ pub fn perform(apply: &mut Apply, step: &ResetStep) -> Option<()> {
             let host = apply.reach(host)?;
             files::retire(apply.world, host);
             let host = &mut apply.world.hosts[host];
-            (host.files, host.endpoints, host.marker) = Default::default();
+            (host.files, host.env, host.marker) = Default::default();
         }
         ResetStep::ForgetCluster(record) => {
             apply.world.keys = Keys::default();

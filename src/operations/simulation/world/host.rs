@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, net::IpAddr};
 
 use crate::{
-    etcd::{Config, Marker, MemberId, Restoring, Settings, Timer, Url, Version},
+    etcd::{Config, EnvFile, Marker, MemberId, Restoring, Settings, Timer, Url, Version},
     host::HostName,
     pki::{CaId, PerTrustDomain, Request, TrustDomain},
 };
@@ -36,7 +36,8 @@ pub struct Host {
     pub has_etcd_user: bool,
     pub files: Files,
     pub marker: Option<Marker>,
-    pub endpoints: Option<Vec<Url>>,
+    pub env: Option<EnvFile>,
+    pub etcdctl: Option<Certificate>,
     pub timer: Option<Timer>,
     pub enabled: bool,
     pub service: Service,

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorId},
-    etcd::{Alarm, AlarmKind, ClusterId, Metrics, Status, layout},
+    etcd::{Alarm, AlarmKind, ClusterId, Metrics, Status, layout, wal::Metadata},
     host::{Activity, Facts, Unit},
     inventory::Cluster,
     observe::{Addressing, Answers, Backups, Installation, LinkFault, Live, Machine, Observed, Origin, Staging},
@@ -143,7 +143,8 @@ fn installation(host: &Host, default_data_dir: &str) -> Installation {
         config: config.cloned(),
         intact: config.is_some_and(|config| files.unit.current.as_ref() == Some(&config.settings.data_dir)),
         permissions_ok: true,
-        endpoints: host.endpoints.clone(),
+        env: host.env.clone(),
+        etcdctl_leaf: host.etcdctl.as_ref().map(|certificate| certificate.to_leaf()),
         version: files.etcd.current.filter(|_| files.etcdctl.current.is_some()),
         trusted,
         leaves,
@@ -152,6 +153,8 @@ fn installation(host: &Host, default_data_dir: &str) -> Installation {
         data_dir: config.map_or(default_data_dir, |config| &config.settings.data_dir).into(),
         has_data: host.data.is_some(),
         data_bytes: host.data.as_ref().map(|_| 1),
+        metadata: (host.data.as_ref())
+            .map(|data| Metadata { cluster_id: ClusterId(data.cluster as u64 + 1), member_id: data.member }),
         may_start_empty: host.may_start_empty,
         backups: Backups { installed: host.timer.is_some(), timer: host.timer.clone(), ..Backups::default() },
         staging,

@@ -1,0 +1,59 @@
+//! Has etcd itself judge a config before any member is stopped for that config.
+
+use serde_json::{Value, json};
+
+use crate::{
+    apply::Apply,
+    error::{Error, ErrorId, Exit, Result},
+    etcd::{Version, journal, layout},
+    host::{Change, HostName},
+    members::Update,
+    ssh::{Input, Script},
+};
+
+/// These keys name files and addresses of the real member, which a trial must not touch.
+const LEFT_OUT: [&str; 4] = ["log-outputs", "enable-log-rotation", "listen-client-http-urls", "auth-token"];
+
+/// Starts the etcd that the host is to run, with the tuning that it is to have. The data folder cannot be made, so
+/// etcd checks its config and then exits, without writing or serving anything.
+pub async fn require_accepted_config(apply: &Apply<'_>, host: &HostName, update: &Update) -> Result<()> {
+    let etcd = apply.machine(host)?.etcd;
+    let version = update.programs.map(|programs| programs.version()).or(etcd.version);
+    let config = update.config.as_ref().or(etcd.config.as_ref());
+    // A host without data has nothing to lose, and its first start is trial enough.
+    let Some((version, config)) = version.zip(config).filter(|_| etcd.has_data) else { return Ok(()) };
+    let mut keys = config.settings.tuning.clone();
+    keys.retain(|key, _| !LEFT_OUT.contains(&key.as_str()));
+    let addresses = ["listen-peer-urls", "listen-client-urls", "advertise-client-urls"];
+    keys.extend(addresses.map(|key| (key.into(), json!("http://127.0.0.1:0"))));
+    keys.extend([("data-dir".into(), json!("/proc/quorate-trial")), ("logger".into(), json!("zap"))]);
+    let text = Value::from_iter(keys).to_string();
+    if !apply.is_first_trial(version, &text) {
+        return Ok(());
+    }
+    let log = match etcd.version == Some(version) {
+        true => run(apply, host, layout::PROGRAMS[0], text).await?,
+        false => run_other_version(apply, host, version, text).await?,
+    };
+    let Some(why) = journal::config_error(&log) else { return Ok(()) };
+    let error = Error::failed(ErrorId::Config, format!("etcd {version} does not accept its config: {why}")).on(host);
+    let help = "correct the setting in etcd.config, then run `quorate up`, which also undoes edits on the host";
+    Err(Error { exit: Exit::Preflight, ..error.help(help) })
+}
+
+async fn run(apply: &Apply<'_>, host: &HostName, program: &str, config: String) -> Result<String> {
+    let script = Script::new("try the config", include_str!("trial.sh")).arg(program);
+    apply.observer.fleet.host(host)?.run(script.input(Input::Bytes(config.into_bytes()))).await
+}
+
+async fn run_other_version(apply: &Apply<'_>, host: &HostName, version: Version, config: String) -> Result<String> {
+    let release = apply.etcd_release(host, version).await?;
+    let missing = || Error::failed(ErrorId::EtcdSource, format!("the source of etcd {version} holds no etcd"));
+    let (mut upload, mut removal) = (Change::default(), Change::default());
+    upload.upload(release.program("etcd").ok_or_else(missing)?, layout::TRIAL_PROGRAM, "root", 0o700)?;
+    upload.require_version(layout::TRIAL_PROGRAM, &version.to_string());
+    apply.send(host, upload).await?;
+    let log = run(apply, host, layout::TRIAL_PROGRAM, config).await;
+    removal.remove(layout::TRIAL_PROGRAM);
+    apply.send(host, removal).await.and(log)
+}
