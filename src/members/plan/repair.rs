@@ -54,8 +54,9 @@ fn repair_among(draft: &mut Draft, hosts: &[HostName]) -> Result<Repair, Refusal
             continue;
         }
         let update = wanted::update(draft, host)?;
+        // A member in a crash loop is seen as starting for a moment, and that start has already met the wrong owners.
         let is_stuck_starting = matches!(member.state, MemberState::Starting)
-            && (update.needs_restart() || etcd.unit.restarts > 0 && etcd.has_previous);
+            && (update.needs_restart() || update.fix_permissions || etcd.unit.restarts > 0 && etcd.has_previous);
         if member.is_down() || is_stuck_starting {
             if etcd.has_previous || update.settings_differ && etcd.config.is_some() {
                 undo.push(MemberStep::RollBack { host: host.clone(), outage: false });
