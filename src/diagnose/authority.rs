@@ -4,6 +4,7 @@ use super::{Problem, ProblemId};
 use crate::{
     observe::Observed,
     pki::{TrustDomain, Usage},
+    report::count,
 };
 
 pub fn problems(observed: &Observed) -> Vec<Problem> {
@@ -11,7 +12,21 @@ pub fn problems(observed: &Observed) -> Vec<Problem> {
         return Vec::new();
     }
     let problems = [rotation(observed), admin(observed), ca_key(observed)].into_iter().flatten();
-    problems.map(|(id, message, help)| Problem::warning(id, None, message, help)).collect()
+    let evidence = TrustDomain::BOTH.map(|domain| state_of_ca(observed, domain)).to_vec();
+    problems
+        .map(|(id, message, help)| Problem { evidence: evidence.clone(), ..Problem::warning(id, None, message, help) })
+        .collect()
+}
+
+fn state_of_ca(observed: &Observed, domain: TrustDomain) -> String {
+    let keys = &observed.keys;
+    let signer = match keys.signer.get(domain) {
+        Some(signer) => format!("{} signs", signer.0),
+        None if *keys.expired.get(domain) => "the one that should sign has expired".into(),
+        None => "there is no key to sign with".into(),
+    };
+    let file = domain.pick("pki/ca.crt", "pki/peer-ca.crt");
+    format!("{file} holds {}, and {signer}", count(keys.trusted.get(domain).len(), "CA"))
 }
 
 type Finding = (ProblemId, String, &'static str);

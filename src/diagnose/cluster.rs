@@ -102,5 +102,9 @@ fn unknown_quorum(observed: &Observed, unobserved: usize) -> Problem {
     if observed.voters().all(|voter| !observed.refusing.contains(&voter.host)) {
         help += &format!("; if the hosts are lost for good, {}", advice::restore(observed));
     }
-    Problem::new(Severity::Fatal, ProblemId::UnknownQuorum, None, message, help)
+    let errors = observed
+        .hosts
+        .iter()
+        .filter_map(|(host, machine)| Some(format!("{host}: {}", machine.as_ref().err()?.message)));
+    errors.fold(Problem::new(Severity::Fatal, ProblemId::UnknownQuorum, None, message, help), Problem::with_evidence)
 }

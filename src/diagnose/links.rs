@@ -69,16 +69,20 @@ fn link(observed: &Observed, from: &Member, to: &Member, fault: &LinkFault) -> O
             from.host, to.host
         ),
     };
-    Some(Problem::new(severity, ProblemId::Link, Some(&from.host), message, help as String))
+    let evidence = format!("etcd runs on both hosts, and {} was dialled from {}", to.peer_url, from.host);
+    Some(Problem::new(severity, ProblemId::Link, Some(&from.host), message, help as String).with_evidence(evidence))
 }
 
 /// etcd checks a peer's source address against its certificate, so NAT or a second interface locks it out.
 fn wrong_source(observed: &Observed, from: &Member, to: &Member) -> Option<Problem> {
     let sans = &observed.machine_of(from)?.etcd.leaves.peer.as_ref()?.sans;
     let names_us = |why: &str| sans.iter().any(|san| why.split([' ', ',', '"']).any(|word| word == san.to_string()));
-    let (source, _) = journal::rejections(&observed.machine_of(to)?.etcd.journal)
+    let (source, why) = journal::rejections(&observed.machine_of(to)?.etcd.journal)
         .find(|(source, why)| !sans.contains(&(*source).into()) && names_us(why))?;
     let message = format!("{} sees its connections come from {source}, which its certificate does not hold", to.host);
     let help = format!("stop the address translation, or add {source} to pki.sans and run `quorate up`");
-    Some(Problem::new(Severity::Persistent, ProblemId::SourceAddress, Some(&from.host), message, help))
+    Some(
+        Problem::new(Severity::Persistent, ProblemId::SourceAddress, Some(&from.host), message, help)
+            .with_evidence(format!("the journal of {}: {why}", to.host)),
+    )
 }

@@ -1,6 +1,6 @@
 //! Why one member does not work.
 
-use super::{Problem, ProblemId, Severity, advice, exit};
+use super::{Problem, ProblemId, Severity, advice, exit, warnings::leaf_evidence};
 use crate::{
     error::{Error, ErrorId},
     etcd::{journal, layout},
@@ -19,7 +19,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<
         let help = match cluster.etcd_host(host) {
             Some(_) => {
                 format!(
-                    "remove the learner with `quorate member remove {host}`, or finish with `quorate member add {host}`"
+                    "finish with `quorate member add {host}`; if the host is not to join, run `quorate member remove {host}`"
                 )
             }
             None => format!("run `quorate member remove {host}`"),
@@ -31,7 +31,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<
     let flaws: Vec<Problem> = machine.filter(|machine| observed.is_ours(machine)).map_or(vec![], |machine| {
         TrustDomain::BOTH
             .into_iter()
-            .filter_map(|domain| certificate(member, &machine.etcd, domain, machine.facts.time))
+            .filter_map(|domain| certificate(observed, member, &machine.etcd, domain, machine.facts.time))
             .collect()
     });
     let state = match machine {
@@ -126,10 +126,12 @@ fn on_reachable_host(observed: &Observed, member: &Member, machine: &Machine) ->
         MemberState::Down if etcd.unit.masked => {
             let help = format!("run `systemctl unmask etcd` on {host}, then run `quorate up`");
             problem(Severity::Fatal, ProblemId::Stopped, "etcd.service is masked".into(), help)
+                .with_evidence("systemd gives the unit's load state as masked")
         }
         MemberState::Down => exit::exited(observed, member, machine),
         MemberState::Starting if etcd.unit.has_crashed() && journal::exit_reason(&etcd.journal).is_some() => {
-            exit::exited(observed, member, machine)
+            // The cause of the last exit may be gone by now, so this start gets some time to succeed.
+            Problem { severity: Severity::Persistent, ..exit::exited(observed, member, machine) }
         }
         MemberState::Starting if journal::sees_other_cluster(&etcd.journal) && observed.has_quorum() => {
             let message = "its data or token is another cluster's: etcd reports a cluster ID mismatch".into();
@@ -181,7 +183,13 @@ fn wrong_identity(observed: &Observed, member: &Member) -> Option<Problem> {
     }))
 }
 
-fn certificate(member: &Member, etcd: &Installation, domain: TrustDomain, now: i64) -> Option<Problem> {
+fn certificate(
+    observed: &Observed,
+    member: &Member,
+    etcd: &Installation,
+    domain: TrustDomain,
+    now: i64,
+) -> Option<Problem> {
     let advertised = etcd.config.as_ref().map(|config| &config.settings.advertise);
     let lacking =
         advertised.filter(|address| etcd.leaves.get(domain).as_ref().is_some_and(|leaf| !leaf.sans.contains(address)));
@@ -190,11 +198,14 @@ fn certificate(member: &Member, etcd: &Installation, domain: TrustDomain, now: i
         .map(str::to_owned)
         .or(lacking.map(|address| format!("does not hold its address {address}")))?;
     let message = format!("its {} certificate {flaw}", domain.leaf_name());
-    Some(Problem::new(
-        Severity::Fatal,
-        ProblemId::Certificate,
-        Some(&member.host),
-        message,
-        "run `quorate certs renew`",
-    ))
+    let missing = || format!("the host has no {}.crt that can be read", domain.leaf_name());
+    let evidence = etcd.leaves.get(domain).as_ref().map_or_else(missing, leaf_evidence);
+    let help = match TrustDomain::BOTH.into_iter().any(|domain| *observed.keys.expired.get(domain)) {
+        true => "an expired CA can renew nothing: run `quorate certs rotate-ca`",
+        false => "run `quorate certs renew`",
+    };
+    Some(
+        Problem::new(Severity::Fatal, ProblemId::Certificate, Some(&member.host), message, help)
+            .with_evidence(evidence),
+    )
 }

@@ -23,14 +23,14 @@ pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
     }
     for lost in observed.lost() {
         let host = &lost.member.host;
-        if observed.hosts.get(host).is_some_and(Result::is_err) {
+        if let Some(Err(error)) = observed.hosts.get(host) {
             problems.retain(|problem| problem.id != ProblemId::NotAMember || problem.host.as_ref() != Some(host));
             let message = format!(
                 "this host was a member of generation {} and does not answer, so its etcd may come back",
                 lost.generation.number
             );
             let help = format!("when the host is back, or is gone for good, run `quorate reset {host}`");
-            problems.push(Problem::warning(ProblemId::Lost, Some(host), message, help));
+            problems.push(Problem::warning(ProblemId::Lost, Some(host), message, help).with_evidence(&error.message));
         }
     }
 }

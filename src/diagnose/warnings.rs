@@ -7,8 +7,8 @@ use crate::{
     host::HostName,
     inventory::{Cluster, Role},
     observe::{Machine, Member, Observed, Space},
-    pki::{Leaf, TrustDomain},
-    report::{bytes, duration},
+    pki::{Leaf, TrustDomain, date},
+    report::{bytes, duration, list},
 };
 
 const LITTLE_SPACE: u64 = 1 << 30;
@@ -54,7 +54,10 @@ fn quota(member: &Member) -> Option<Problem> {
     let live = member.live().filter(|live| live.status.alarms.is_empty())?;
     let quota = live.metrics.quota_bytes.filter(|quota| *quota > 0 && live.status.db_bytes > quota / 5 * 4)?;
     let message = format!("the database takes {} of its quota of {}", bytes(live.status.db_bytes), bytes(quota));
-    Some(Problem::warning(ProblemId::Quota, Some(&member.host), message, "run `quorate defrag`"))
+    let evidence = format!("etcd reports {} bytes at revision {}", live.status.db_bytes, live.status.revision);
+    Some(
+        Problem::warning(ProblemId::Quota, Some(&member.host), message, "run `quorate defrag`").with_evidence(evidence),
+    )
 }
 
 fn disk(host: &HostName, machine: &Machine) -> Option<Problem> {
@@ -98,7 +101,18 @@ pub fn expiry_warning(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64
     };
     let help =
         if leaf.extendable { "run `quorate certs renew`" } else { "its CA expires too: run `quorate certs rotate-ca`" };
-    leaf.expires_soon(now).then(|| Problem::warning(ProblemId::CertificateExpiry, host, message, help))
+    leaf.expires_soon(now)
+        .then(|| Problem::warning(ProblemId::CertificateExpiry, host, message, help).with_evidence(leaf_evidence(leaf)))
+}
+
+pub fn leaf_evidence(leaf: &Leaf) -> String {
+    let addresses = if leaf.sans.is_empty() { String::new() } else { format!(" for {}", list(&leaf.sans)) };
+    format!(
+        "the certificate {}{addresses} is valid from {} until {}",
+        leaf.name,
+        date(leaf.not_before),
+        date(leaf.not_after)
+    )
 }
 
 /// Reports members that the inventory does not list, and listed hosts that are not members.
@@ -151,5 +165,6 @@ fn inventory_mismatches(cluster: &Cluster, observed: &Observed) -> Vec<Problem> 
             ))
         });
     }
-    problems
+    let evidence = format!("the cluster's members are {}", list(observed.members.iter().map(|member| &member.host)));
+    problems.into_iter().map(|problem| problem.with_evidence(&evidence)).collect()
 }
