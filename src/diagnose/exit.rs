@@ -16,7 +16,7 @@ pub fn unfit_host(observed: &Observed, member: &Member, machine: &Machine) -> Op
     if let Some(mount_point) = &etcd.volume.unmounted {
         let message = format!("the volume at {mount_point} is not mounted, so the member's data is out of reach");
         let help = format!(
-            "run `mount {mount_point}` on {host}, then run `quorate up`; if the volume is lost for good, mount an empty one there or take it out of /etc/fstab, then run `quorate status`"
+            "run `mount {mount_point}` on {host}, then run `quorate up`; if the volume is lost for good, mount an empty one there, or take it out of /etc/fstab and run `systemctl daemon-reload`, then run `quorate status`"
         );
         let evidence = format!("systemd has a mount unit for {mount_point}, and that unit is not active");
         return Some(fatal(ProblemId::NotMounted, message, help).with_evidence(evidence));
