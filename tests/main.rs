@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod lab;
+mod faults;
 
 mod backup;
 mod calico_access;
@@ -9,6 +10,7 @@ mod calico_host;
 mod calico_kubernetes;
 mod cert_authorities;
 mod certs;
+mod cures;
 mod identity;
 mod inventory;
 mod lab_itself;

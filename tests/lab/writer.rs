@@ -17,6 +17,8 @@ use tokio::time::{MissedTickBehavior, interval, timeout};
 use super::etcd::PKI;
 use super::{Lab, eventually};
 
+/// Each writer has a prefix of its own below this one.
+const PREFIX: &str = "/writer/";
 const PERIOD: Duration = Duration::from_millis(10);
 /// A write that a dying leader swallows must not look like a pause of the whole cluster.
 const REQUEST_TIMEOUT: Duration = Duration::from_millis(250);
@@ -37,6 +39,7 @@ struct Progress {
     stop: AtomicBool,
 }
 
+#[derive(Default)]
 pub struct Written {
     /// The keys that etcd acknowledged.
     pub keys: Vec<String>,
@@ -50,7 +53,7 @@ impl Writer {
     #[track_caller]
     pub fn start(lab: &Lab, hosts: &[&str]) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let prefix = format!("/writer/{}/", COUNT.fetch_add(1, Ordering::Relaxed));
+        let prefix = format!("{PREFIX}{}/", COUNT.fetch_add(1, Ordering::Relaxed));
         let endpoints = hosts.iter().map(|host| Endpoint { url: lab.endpoint(host), client: None }).collect();
         let progress = Arc::new(Progress::default());
         let work = keep_writing(endpoints, lab.path(PKI), prefix, progress.clone());
@@ -82,11 +85,24 @@ impl Drop for Writer {
 }
 
 impl Written {
+    /// Adds the keys of another writer, so that one assertion covers them all.
+    pub fn absorb(&mut self, other: Self) {
+        self.keys.extend(other.keys);
+        self.longest_gap = self.longest_gap.max(other.longest_gap);
+        PREFIX.clone_into(&mut self.prefix);
+    }
+
     /// Asserts that the cluster never stopped taking writes, and that none of these members has lost one.
     #[track_caller]
     pub fn assert_kept(&self, lab: &Lab, members: &[&str]) {
         eprintln!("{} writes, with a longest pause of {:.2?}", self.keys.len(), self.longest_gap);
         self.assert_kept_despite_outage(lab, members);
+        self.assert_never_paused();
+    }
+
+    /// Asserts that the cluster never stopped taking writes.
+    #[track_caller]
+    pub fn assert_never_paused(&self) {
         assert!(self.longest_gap < LONGEST_PAUSE, "the quorum was lost: no write for {:.1?}", self.longest_gap);
     }
 
