@@ -6,6 +6,8 @@ LAB := scripts/as-root.sh tests/lab/lab.sh
 # Tests on hosts spend about half of their time waiting.
 THREADS ?= $(shell echo $$((2 * $$(nproc))))
 FILTER ?=
+SEED ?= 1
+ROUNDS ?= 20
 # Calico's manifests are not part of this project. A copy beside the checkout is used where there is one.
 export QUORATE_TEST_CALICO_MANIFESTS ?= $(realpath ../shared/calico)
 
@@ -14,7 +16,7 @@ LAB_PACKAGES := debian-archive-keyring gpg iproute2 mmdebstrap mount nftables op
 LINT_PACKAGES := shellcheck
 VM_PACKAGES := e2fsprogs qemu-system-x86
 
-.PHONY: help build demo demo-shell demo-down test test-released test-vm bench dist lint image packages
+.PHONY: help build demo demo-shell demo-down test test-released test-vm chaos bench dist lint image packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
@@ -40,6 +42,9 @@ test-released: packages image ## Build the released commit, make a cluster with 
 
 test-vm: build ## Test --fix on real swap, modules and a clock, in an emulated guest (minutes; not in CI)
 	@scripts/as-root.sh tests/vm/run.sh "$(TARGET)/debug/quorate"
+
+chaos: packages image ## Play a random history of commands, kills and faults on lab hosts; SEED=n ROUNDS=n
+	@QUORATE_TEST_SEED="$(SEED)" QUORATE_TEST_ROUNDS="$(ROUNDS)" scripts/test.sh 1 chaos::the_history_of_the_given_seed
 
 bench: packages image ## Time quorate on lab hosts; FILTER picks of: up pauses latency preflight fleet backup
 	$(CARGO) bench --locked --bench speed --config 'target."cfg(unix)".runner="scripts/bench.sh"' -- $(FILTER)

@@ -10,6 +10,7 @@ mod calico_host;
 mod calico_kubernetes;
 mod cert_authorities;
 mod certs;
+mod chaos;
 mod cures;
 mod identity;
 mod inventory;
