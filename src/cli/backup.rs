@@ -8,6 +8,7 @@ use super::Options;
 use crate::{
     apply::{Apply, wait},
     error::Result,
+    etcd::Snapshot,
     gate::GateRefusal,
     members::{self, MemberRefusal},
     observe::HostSelection,
@@ -25,6 +26,9 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
     report.set_unchanged();
+    if let Some(file) = arguments.file.as_deref().filter(|path| !path.is_dir()) {
+        Snapshot::require_replaceable(file)?;
+    }
     let observer = options.context(&cluster, report).connect(&HostSelection::members(), None).await?;
     let (observed, apply) = (observer.last(), Apply::new(&observer, report, options.timeout));
     if observed.generation.is_none() && observed.hosts.values().all(Result::is_ok) {

@@ -77,23 +77,63 @@ impl Snapshot {
         if !path.metadata().map_err(unreadable)?.is_file() {
             return Err(unreadable(io::Error::other("it is not a regular file")));
         }
-        let (mut file, mut head) = (File::open(path).map_err(unreadable)?, Vec::new());
-        (&mut file).take((MAGIC_AT + MAGIC.len()) as u64).read_to_end(&mut head).map_err(unreadable)?;
-        if head.get(MAGIC_AT..) != Some(&MAGIC) {
+        let mut file = File::open(path).map_err(unreadable)?;
+        let head = read_head(&mut file).map_err(unreadable)?;
+        if !is_database(&head) {
             return Err(damaged("is not an etcd snapshot")
                 .help("name a file from `quorate backup`, the backup timer or `etcdctl snapshot save`, uncompressed"));
         }
         let mut checksum = Checksum::new();
         checksum.update(&head);
         io::copy(&mut io::BufReader::with_capacity(1 << 20, file), &mut checksum).map_err(unreadable)?;
-        // A database is a whole number of pages.
-        let has_sum = checksum.bytes % 512 == SHA256_OUTPUT_LEN as u64;
+        let has_sum = has_room_for_sum(checksum.bytes);
         checksum.finish(path).ok_or_else(|| match has_sum {
             true => damaged("is damaged: it does not match its SHA-256").help("use another copy, or an older snapshot"),
             false => damaged("is truncated: it does not end in a SHA-256")
                 .help("copy it again, or use an older snapshot; for a member's own db file, use --from-member"),
         })
     }
+
+    /// Refuses to let a snapshot replace anything but an earlier snapshot or an empty file. Links are followed. The sum
+    /// is not checked, so that a damaged snapshot is replaced too.
+    pub fn require_replaceable(path: &Path) -> Result<()> {
+        let in_the_way = |what: &str| {
+            Err(Error::usage(ErrorId::FileExists, format!("{} exists, and is {what}", path.display()))
+                .help("name another file, or move this one away"))
+        };
+        let cannot_write =
+            |why: &dyn Display| Error::usage(ErrorId::File, format!("cannot write {}: {why}", path.display()));
+        let bytes = match path.metadata() {
+            Ok(existing) if existing.is_file() => existing.len(),
+            Ok(_) => return Err(cannot_write(&"it is not a regular file").help("give the path of a regular file")),
+            Err(_) if path.is_symlink() => return in_the_way("a symbolic link that leads nowhere"),
+            // Nothing is there to lose. If the path cannot be written, creating the file says why.
+            Err(_) => return Ok(()),
+        };
+        if bytes == 0 {
+            return Ok(());
+        }
+        match File::open(path).and_then(|mut file| read_head(&mut file)) {
+            Ok(head) if is_database(&head) && has_room_for_sum(bytes) => Ok(()),
+            Ok(_) => in_the_way("not an etcd snapshot"),
+            Err(why) => in_the_way(&format!("unreadable: {why}")),
+        }
+    }
+}
+
+fn read_head(file: &mut File) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    file.take((MAGIC_AT + MAGIC.len()) as u64).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+fn is_database(head: &[u8]) -> bool {
+    head.get(MAGIC_AT..) == Some(&MAGIC)
+}
+
+/// A database is a whole number of pages, so the size tells a snapshot from a member's own db file.
+fn has_room_for_sum(bytes: u64) -> bool {
+    bytes % 512 == SHA256_OUTPUT_LEN as u64
 }
 
 fn cannot_save(why: impl Display) -> Error {
@@ -151,6 +191,21 @@ impl Api {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_database_without_a_sum_and_a_dangling_link_are_not_replaced() {
+        let dir = tempfile::tempdir().unwrap();
+        let (file, link) = (dir.path().join("db"), dir.path().join("link"));
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        let refusal = |path| Snapshot::require_replaceable(path).err().map(|error| error.id);
+        assert_eq!((refusal(&file), refusal(&link)), (None, Some(ErrorId::FileExists)));
+        let mut content = vec![0; 4096 + SHA256_OUTPUT_LEN];
+        content[MAGIC_AT..][..4].copy_from_slice(&MAGIC);
+        for (bytes, expected) in [(0, None), (4096, Some(ErrorId::FileExists)), (content.len(), None)] {
+            std::fs::write(&file, &content[..bytes]).unwrap();
+            assert_eq!((refusal(&file), refusal(&link)), (expected, expected), "{bytes}");
+        }
+    }
 
     #[test]
     fn only_a_whole_snapshot_passes() {
