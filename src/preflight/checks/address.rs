@@ -49,7 +49,22 @@ pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
             "set the host's `ip` in the inventory to choose one",
         )
     });
-    or_pass(sources_outside_certificate(evidence, host).into_iter().chain(doubt), chosen)
+    or_pass(
+        sources_outside_certificate(evidence, host).into_iter().chain(doubt).chain(name_on_loopback(host, own.ip)),
+        chosen,
+    )
+}
+
+/// Debian's installer maps a host's own name to 127.0.1.1, where etcd does not listen.
+fn name_on_loopback(host: &SurveyedHost, ip: IpAddr) -> Option<CheckResult> {
+    let mut resolved = host.survey.lines("advertised").filter_map(|line| line.split_whitespace().next()?.parse().ok());
+    let (name, loopback) = (host.advertise()?, resolved.find(|it: &IpAddr| it.is_loopback() && *it != ip)?);
+    Some(CheckResult::warn(
+        format!(
+            "it resolves its advertised name {name} to {loopback}, so clients on this host may not reach etcd at {ip}"
+        ),
+        format!("map {name} to {ip} in the host's /etc/hosts"),
+    ))
 }
 
 /// Returns the names and addresses that the host's peer certificate will hold.

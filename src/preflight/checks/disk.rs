@@ -1,4 +1,4 @@
-//! The `disk` check: the data folder survives a reboot, is writable, and has enough free space.
+//! The `disk` check: the data folder is within etcd's reach, survives a reboot, is writable, and has enough free space.
 
 use crate::{
     preflight::{CheckResult, Evidence, SurveyedHost, or_pass, survey::Survey},
@@ -14,9 +14,15 @@ fn evaluate(survey: &Survey, folder: &str, needed: u64) -> Vec<CheckResult> {
     if let Some(path) = survey.lines("not-a-folder").next() {
         return vec![CheckResult::fail(format!("{path} is not a folder"), format!("move it away, {ELSEWHERE}"))];
     }
+    let closed = survey.lines("closed-parent").next().map(|parent| {
+        let message = format!("the user etcd cannot enter {parent}, so it cannot reach {folder}");
+        CheckResult::fail(message, format!("chmod o+x {parent}, or set `etcd.data_dir` to a folder elsewhere"))
+    });
     let mounts = survey.mounts_under_data();
     let (Some(top), Some(free)) = (mounts.first(), survey.free_bytes()) else {
-        return vec![CheckResult::skip(format!("the file system of {folder} could not be read"))];
+        return vec![
+            closed.unwrap_or_else(|| CheckResult::skip(format!("the file system of {folder} could not be read"))),
+        ];
     };
     let volatile = mounts.iter().find(|mount| mount.is_memory()).map(|memory| {
         let message = format!("{folder} is in memory ({} at {}), so a reboot would wipe it", memory.kind, memory.point);
@@ -28,7 +34,7 @@ fn evaluate(survey: &Survey, folder: &str, needed: u64) -> Vec<CheckResult> {
     let room = format!("{folder} has {} free on {}, and {} are needed", bytes(free), top.kind, bytes(needed));
     let full =
         (free < needed).then(|| CheckResult::fail(&room, format!("free some space on {}, {ELSEWHERE}", top.point)));
-    or_pass([volatile, read_only, full].into_iter().flatten(), room)
+    or_pass([closed, volatile, read_only, full].into_iter().flatten(), room)
 }
 
 #[cfg(test)]

@@ -104,7 +104,7 @@ impl SurveyScript {
         let mut scripts = vec![Self::general(cluster, host)];
         if host.is_selected {
             scripts.push(time);
-            scripts.extend(host.has(Role::Etcd).then(|| Self::storage(cluster)));
+            scripts.extend(host.has(Role::Etcd).then(|| Self::member(cluster, host)));
             scripts.extend(host.runs_calico.then(|| calico::survey_script(cluster, host)));
         }
         scripts
@@ -118,6 +118,13 @@ impl SurveyScript {
         let tools = host.needs.tools.iter().cloned().chain(flows::TOOLS.map(String::from));
         let arguments = [filter].into_iter().chain(tools).collect();
         Self { name: "survey the host", text: include_str!("host.sh"), arguments }
+    }
+
+    /// The two scripts run as one, which saves a round trip.
+    fn member(cluster: &Cluster, host: &SurveyedHost) -> Self {
+        let name = host.advertise().filter(|address| address.ip().is_none()).map(ToString::to_string);
+        let arguments = vec![cluster.etcd.data_dir.clone(), name.unwrap_or_default()];
+        Self { name: "test the disk", text: concat!(include_str!("member.sh"), include_str!("storage.sh")), arguments }
     }
 
     fn storage(cluster: &Cluster) -> Self {
