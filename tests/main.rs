@@ -13,6 +13,8 @@ mod certs;
 mod chaos;
 mod cures;
 mod identity;
+mod etcd_config;
+mod host_traps;
 mod inventory;
 mod lab_itself;
 mod members;

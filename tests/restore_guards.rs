@@ -21,9 +21,9 @@ fn a_drill_and_a_bad_config_stop_nothing_and_a_dead_disk_blocks_nothing() {
     lab.quorate_json(&["restore", "etcd.db", "--yes"]).fails_with(4, "other-cluster", &["node1", "--state-dir"]);
     lab.quorate_json(&["reset", "--yes"]).fails_with(4, "other-cluster", &["node1"]);
     // Each of these two values is valid alone, so only etcd itself can tell that they do not fit.
-    lab.inventory(&THREE, "etcd: { config: { heartbeat-interval: 1000, election-timeout: 2000 } }");
+    lab.inventory(&THREE, "etcd: { config: { tls-min-version: TLS1.3, tls-max-version: TLS1.2 } }");
     for command in [&["restore", "etcd.db", "--yes"][..], &["up"]] {
-        lab.quorate_json(command).fails_with(3, "config", &["at least as 5 times"]);
+        lab.quorate_json(command).fails_with(3, "config", &["greater than max version"]);
     }
     assert_eq!(lab.etcd_processes(&THREE), processes);
 

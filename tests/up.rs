@@ -122,13 +122,10 @@ fn up_killed_at_each_step_ends_in_one_healthy_cluster() {
 #[test]
 fn a_member_that_cannot_start_ends_the_wait_with_its_reason() {
     let lab = Lab::new(3);
-    lab.inventory(&THREE, "etcd: { config: { heartbeat-interval: 1000 } }");
+    lab.inventory(&THREE, "etcd: { config: { log-outputs: [/usr/etcd.log] } }");
     let run = lab.quorate_json(&["up", "--timeout", "10m"]).fails_with(1, "unhealthy", &[]);
     let message = run.json()["error"]["message"].as_str().unwrap().to_owned();
-    assert!(
-        message.lines().any(|line| line.contains("node1") && line.contains("should be at least as 5 times")),
-        "{run}"
-    );
+    assert!(message.lines().any(|line| line.contains("node1") && line.contains("/usr/etcd.log")), "{run}");
 
     lab.inventory(&THREE[..1], "");
     lab.quorate_json(&["up"]).fails_with(4, "other-founders", &THREE);

@@ -77,6 +77,7 @@ pub enum ErrorId {
     Outdated,
     Password,
     Preflight,
+    QuotaTooSmall,
     Random,
     Restoring,
     RoleExists,

@@ -3,6 +3,8 @@
 mod api;
 mod auth;
 mod config;
+mod config_key;
+mod config_value;
 mod dial;
 mod env;
 mod error;
@@ -26,6 +28,8 @@ pub use api::Alarm;
 pub use api::{AlarmKind, Api, Listed, Status};
 pub use auth::{Auth, ROOT, User};
 pub use config::{Bootstrap, Config, RESERVED_KEYS, Settings, tuning};
+pub use config_key::ConfigKey;
+pub use config_value::{SOCKET_OPTIONS, ValueType, whole_number};
 pub use dial::Dial;
 pub use env::{EnvFile, etcdctl_env};
 pub use error::{ApiError, ApiErrorKind, ApiResult, within};

@@ -14,6 +14,7 @@ pub fn create(draft: &mut Draft, handoff: &mut Handoff, fresh_token: &str) -> Re
     let hosts = draft.cluster.etcd_host_names();
     ca::require_our_ca(draft, &[])?;
     members::require_fit(draft, &hosts)?;
+    members::check_config_keys(draft)?;
     members::choose_initial_members(draft, &hosts, fresh_token)?;
     ca::create_for_new_cluster(draft)?;
     clients::renew_admin_certificate(draft)?;
@@ -29,6 +30,7 @@ pub fn reconcile(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal
     ca::require_our_ca(draft, &[])?;
     members::require_some_data(draft)?;
     members::require_same_identities(draft)?;
+    members::check_config_change(draft)?;
     clients::renew_admin_certificate(draft)?;
     if members::repair(draft)? == Repair::Planned {
         return draft.plan_again_afterwards();

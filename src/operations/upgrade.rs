@@ -13,6 +13,7 @@ pub fn plan(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
     let hosts = members::voters_to_upgrade(draft);
     if !hosts.is_empty() {
         members::require_upgrade_path(draft, from, to)?;
+        members::check_config_keys(draft)?;
         draft.ask_first();
         draft.require_preflight(hosts.clone());
         members::await_cluster_version(draft, from)?;

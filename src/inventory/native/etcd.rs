@@ -1,18 +1,9 @@
 //! Reads the inventory's `etcd` and `pki` sections.
 
-use std::{collections::BTreeMap, path::Path};
+use std::path::Path;
 
-use serde_json::{Number, Value as Json};
-
-use super::section::Section;
-use crate::{
-    etcd::RESERVED_KEYS,
-    inventory::{
-        Backup, Etcd, OwnCa, Pki,
-        node::{Entry, Node, Value},
-        values,
-    },
-};
+use super::{etcd_config, section::Section};
+use crate::inventory::{Backup, Etcd, OwnCa, Pki, values};
 
 pub fn read(top: &Section, base: &Path) -> Etcd {
     let keys =
@@ -20,14 +11,15 @@ pub fn read(top: &Section, base: &Path) -> Etcd {
     let section = top.section("etcd", &keys);
     let default = Etcd::default();
     let data_dir = section.get("data_dir", values::host_folder).unwrap_or(default.data_dir);
+    let version = section.get("version", values::etcd_version);
     let etcd = Etcd {
-        version: section.get("version", values::etcd_version),
+        version,
         source: section.get("source", |text| values::etcd_source(text, base)).unwrap_or(default.source),
         client_port: section.get("client_port", values::etcd_port).unwrap_or(default.client_port),
         peer_port: section.get("peer_port", values::etcd_port).unwrap_or(default.peer_port),
         metrics_port: section.get("metrics_port", values::etcd_port),
         auth: section.get("auth", values::boolean),
-        config: config(&section),
+        config: etcd_config::read(&section, version),
         backup: backup(&section, &data_dir),
         data_dir,
     };
@@ -55,55 +47,6 @@ fn backup(etcd: &Section, data_dir: &str) -> Option<Backup> {
         section.error("dir", format!("backups would be lost with the data: keep {dir} apart from {data_dir}"));
     }
     Some(Backup { every: section.require("every", values::interval)?, keep, dir })
-}
-
-fn config(etcd: &Section) -> BTreeMap<String, Json> {
-    let findings = etcd.findings;
-    let entries = etcd.node("config").and_then(|node| findings.check(&node.place, "etcd.config", node.entries()));
-    let read = |Entry { key, node }: &Entry| {
-        let value = config_key(key).and_then(|()| config_value(key, node));
-        Some((key.to_string(), findings.check(&node.place, &format!("etcd.config.{}", key.escape_debug()), value)?))
-    };
-    entries.unwrap_or_default().iter().filter_map(read).collect()
-}
-
-/// Checks a key of `etcd.config`. etcd ignores unknown keys and matches known ones in any case, so only etcd's own
-/// spelling is accepted.
-fn config_key(key: &str) -> Result<(), String> {
-    let spelt = key.trim_start_matches('-').to_ascii_lowercase().replace('_', "-");
-    if RESERVED_KEYS.contains(&spelt.as_str()) {
-        Err("quorate manages this key itself: remove it".into())
-    } else if spelt.is_empty() || !spelt.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-        Err("a key of etcd's config holds only lower-case letters, digits and `-`".into())
-    } else if spelt != key {
-        Err(format!("etcd's config file spells this `{spelt}`"))
-    } else {
-        Ok(())
-    }
-}
-
-fn config_value(key: &str, node: &Node) -> Result<Json, String> {
-    let option =
-        |entry: &Entry| config_key(&entry.key).and_then(|()| Ok((entry.key.to_string(), scalar(&entry.node)?)));
-    match &node.value {
-        Value::List(items) => items.iter().map(scalar).collect(),
-        // `socket-options` is the only mapping in etcd's config file that quorate does not manage.
-        Value::Map(entries) if key == "socket-options" => entries.iter().map(option).collect(),
-        _ => scalar(node),
-    }
-}
-
-fn scalar(node: &Node) -> Result<Json, String> {
-    let text = values::single_line(node.text()?)?;
-    if let Value::Plain(_) = node.value {
-        if let Ok(flag) = values::boolean(text) {
-            return Ok(flag.into());
-        }
-        if let Some(number) = text.parse::<Number>().ok().filter(|number| number.to_string() == text) {
-            return Ok(number.into());
-        }
-    }
-    Ok(text.into())
 }
 
 pub fn pki(top: &Section, base: &Path) -> Pki {

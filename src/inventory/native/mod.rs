@@ -2,6 +2,7 @@
 
 mod calico;
 mod etcd;
+mod etcd_config;
 mod hosts;
 mod preflight;
 mod section;

@@ -1,6 +1,7 @@
 //! Plans the steps on members. Each file is one part of which the operations are composed.
 
 mod checks;
+mod config;
 mod create;
 mod defrag;
 mod join;
@@ -14,6 +15,7 @@ mod upgrade;
 pub mod wanted;
 
 pub use checks::*;
+pub use config::*;
 pub use create::*;
 pub use defrag::*;
 pub use join::*;

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::restart;
+use super::{config::converted_for, restart};
 use crate::{
     error::{Error, ErrorId},
-    etcd::{Config, Trigger, Version},
+    etcd::{Config, ConfigKey, Trigger, Version},
     host::HostName,
     members::{MemberStep, Programs, Update},
     observe::Member,
@@ -51,8 +51,9 @@ pub fn require_upgrade_path(draft: &Draft, from: Version, to: Version) -> Result
         let help = format!("first upgrade to {least} or a later patch");
         return refuse(format!("etcd {from} is too old a patch to go on to {to}"), &help);
     }
-    let gone = config_keys_gone_in(draft, to);
-    if !gone.is_empty() {
+    let gone = config_keys_gone(draft, from, to);
+    // The few keys that 3.5 dropped guard nothing, so the plan only warns of them.
+    if !gone.is_empty() && to.minor > 5 {
         let help = "first replace or drop those keys in etcd.config, and run `quorate up`";
         return refuse(format!("etcd {to} no longer has {}", list(gone)), help);
     }
@@ -60,10 +61,9 @@ pub fn require_upgrade_path(draft: &Draft, from: Version, to: Version) -> Result
 }
 
 /// etcd ignores a key that it does not know, so the feature behind such a key would silently turn off.
-fn config_keys_gone_in<'a>(draft: &'a Draft, version: Version) -> BTreeSet<&'a String> {
-    let is_gone = |key: &&String| {
-        version.minor >= 6 && key.contains("enable-v2") || version.minor >= 7 && key.starts_with("experimental-")
-    };
+fn config_keys_gone<'a>(draft: &'a Draft, from: Version, to: Version) -> BTreeSet<&'a String> {
+    let is_gone =
+        |name: &&String| ConfigKey::named(name).is_some_and(|key| key.is_read_by(from) && key.is_ignored_by(to));
     let settings = draft.predicted.our_machines().filter_map(|(_, machine)| machine.etcd.settings());
     settings.flat_map(|settings| settings.tuning.keys()).filter(is_gone).collect()
 }
@@ -85,7 +85,16 @@ fn upgrade(draft: &mut Draft, host: &HostName) -> Result<(), Refusal> {
     let enters_3_7 =
         draft.version >= Version::v3(7, 0) && etcd.version.is_some_and(|version| version < Version::v3(7, 0));
     let mut update = Update::default();
-    if let Some(config) = etcd.config.clone().filter(|_| enters_3_7) {
+    let mut config = etcd.config.clone();
+    if let Some(config) = &mut config {
+        // The new version may read a key that the old one ignored, and exits if the value has the wrong type.
+        let tuning = converted_for(&config.settings.tuning, draft.version)?;
+        if tuning != config.settings.tuning {
+            config.settings.tuning = tuning;
+            update = Update { config: Some(config.clone()), settings_differ: true, ..update };
+        }
+    }
+    if let Some(config) = config.filter(|_| enters_3_7) {
         // etcd 3.7 panics on raft entries that 3.5 wrote, and a quiet member still replays those at every start. Nothing
         // shows whether a member has any, so it first runs once with a setting that leaves them behind a raft snapshot.
         restart(draft, host, with_snapshot_count(config.clone(), Some(&json!(1))))?;

@@ -51,6 +51,11 @@ pub fn plan(draft: &mut Draft, restore: &Restore, fresh_token: &str) -> Result<(
     ca::create_missing(draft)?;
     clients::renew_admin_certificate(draft)?;
     if !generation::has_switched(&draft.predicted, &restoring) {
+        let data_bytes = match &restore.source {
+            RestoreSource::File(snapshot) => Some(snapshot.bytes),
+            RestoreSource::Member(host) => members::database_bytes_on(&draft.predicted, host),
+        };
+        members::check_config_for_restore(draft, data_bytes)?;
         stages::stage_data_everywhere(draft, restore, &restoring)?;
         stages::commit(draft, &restoring)?;
     }
