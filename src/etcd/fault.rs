@@ -46,12 +46,6 @@ impl Version {
         faults
     }
 
-    /// Returns the fault by which a confined client can watch keys that it may not read, if this release has it.
-    #[cfg_attr(not(test), allow(dead_code))]
-    pub fn watch_leak(self) -> Option<Fault> {
-        WATCH_LEAK.in_release(self)
-    }
-
     /// Returns the first release from this one on that has every known fix for `triggers`.
     pub fn with_fixes_for(self, triggers: &[Trigger]) -> Self {
         let next = self.faults(triggers).iter().filter_map(|fault| fault.fixed_in).max();
@@ -183,7 +177,7 @@ mod tests {
 
     #[test]
     fn every_3_4_has_the_watch_leak_and_its_cure_is_3_5() {
-        let fixed_in = |version: &str| version.parse::<Version>().unwrap().watch_leak()?.fixed_in;
+        let fixed_in = |version: &str| WATCH_LEAK.in_release(version.parse().unwrap())?.fixed_in;
         for (leaks, fixed) in [("3.4.45", "3.5.33"), ("3.5.32", "3.5.33"), ("3.6.13", "3.6.14"), ("3.7.0", "3.7.1")] {
             assert_eq!((fixed_in(leaks), fixed_in(fixed)), (fixed.parse().ok(), None), "{leaks}");
         }
