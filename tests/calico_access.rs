@@ -138,11 +138,8 @@ fn the_hand_off_asks_for_auth_proves_its_way_and_never_blocks_a_member() {
     lab.quorate_json(&["calico", "apply"]).fails_with(1, "calico-incomplete", &["node2"]);
 
     lab.unblock("node2");
-    let status = lab.quorate(&["status", "--json"]).success().json();
-    assert_eq!(
-        (&status["calico"]["state"], &status["problems"][0]["id"]),
-        (&"degraded".into(), &"calico-outdated".into())
-    );
+    let status = lab.quorate_json(&["status"]).success().has_problem("calico-outdated", Some("node2"), &[]).json();
+    assert_eq!(status["calico"]["state"], "degraded");
     lab.quorate(&["calico", "apply"]).success();
     assert!(knows_node3("node2"));
 

@@ -33,14 +33,15 @@ fn the_data_moves_one_member_at_a_time_and_survives_a_kill_and_a_power_cut() {
     let (writer, since, ids_before) = (Writer::start(&lab, &THREE), SystemTime::now(), ids());
 
     inventory(&lab, "/srv/etcd");
+    lab.quorate_json(&["up"]).fails_with(4, "not-confirmed", &["--yes"]);
     lab.sh("node3", "mkdir -p /srv/etcd/member");
     let processes = lab.etcd_processes(&THREE);
-    lab.quorate_json(&["up", "--ignore", "existing"]).fails_with(3, "disk", &["node3", "another etcd"]);
+    lab.quorate_json(&["up", "--yes", "--ignore", "existing"]).fails_with(3, "disk", &["node3", "another etcd"]);
     assert_eq!(lab.etcd_processes(&THREE), processes);
     lab.sh("node3", "rmdir /srv/etcd/member");
 
-    assert!(lab.quorate_killed_when(&["up"], |line| line.contains("copy its data")));
-    lab.quorate(&["up"]).success();
+    assert!(lab.quorate_killed_when(&["up", "--yes"], |line| line.contains("copy its data")));
+    lab.quorate(&["up", "--yes"]).success();
     assert_data_is_only_in(&lab, "/srv/etcd", "/var/lib/etcd");
     lab.assert_restarted_one_at_a_time(&THREE, since);
     assert_eq!(lab.assert_healthy(3)["problems"], serde_json::json!([]));
@@ -52,13 +53,13 @@ fn the_data_moves_one_member_at_a_time_and_survives_a_kill_and_a_power_cut() {
         "#!/bin/sh\ncase $* in *etcd.yaml.new*) rm \"$0\"; touch /stalled; sleep 600 ;; esac\nexec /bin/mv \"$@\"\n";
     lab.put(host, "/usr/local/sbin/mv", stall);
     lab.sh(host, "chmod +x /usr/local/sbin/mv");
-    let up = lab.spawn_quorate(&["up"]);
+    let up = lab.spawn_quorate(&["up", "--yes"]);
     crate::lab::eventually("the move has come that far", || lab.try_sh(host, "test -e /stalled").ok());
     lab.power_off(host);
     up.kill();
     lab.power_on(host);
     lab.assert_replicates(&THREE);
-    lab.quorate(&["up"]).success();
+    lab.quorate(&["up", "--yes"]).success();
     assert_data_is_only_in(&lab, "/srv/other", "/srv/etcd");
     assert_eq!(ids(), ids_before);
     writer.stop().assert_kept(&lab, &THREE);

@@ -44,7 +44,7 @@ pub async fn until(
         apply.progress(host, describe_wait(&observed, host));
         let stalled = progress.stalled_for(&observed) > apply.stall_timeout;
         if stalled || journals_read.elapsed() > JOURNAL_INTERVAL || problems(&observed).iter().any(is_fatal) {
-            apply.observer.gather_evidence(&mut observed).await;
+            apply.observer.gather_evidence_while_waiting(&mut observed).await;
             journals_read = Instant::now();
             let problems = problems(&observed);
             first_seen = (problems.iter().filter(|problem| problem.severity == Severity::Persistent))

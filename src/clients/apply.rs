@@ -6,6 +6,7 @@ use super::{ClientRole, ClientStep};
 use crate::{
     apply::{Apply, Perform, leader::ask_leader},
     error::Result,
+    etcd::User,
     host::{Change, File, HostName},
     pki::{Certificate, Identity, TrustDomain},
     secret::Secret,
@@ -18,7 +19,18 @@ impl Perform for ClientStep {
             Self::IssueAdmin => apply.observer.keyring.issue_admin(apply.now()),
             Self::WriteFiles(files) => files.issue(&apply.observer.keyring, apply.now()),
             Self::Grant(users) => ask_leader(apply, async |api| api.grant(users).await).await,
-            Self::Revoke(name) => ask_leader(apply, async |api| api.revoke(name).await).await,
+            Self::Revoke(name) => {
+                // Without an admin certificate, our own connections may have been made as this very user.
+                if User::is_member_name(name) {
+                    apply
+                        .observer
+                        .last()
+                        .members
+                        .iter()
+                        .for_each(|member| apply.observer.disconnect_etcd(&member.host));
+                }
+                ask_leader(apply, async |api| api.revoke(name).await).await
+            }
             Self::SetAuth(on) => ask_leader(apply, async |api| api.set_auth(*on).await).await,
         }
     }

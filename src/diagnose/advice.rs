@@ -28,7 +28,8 @@ fn replace_or_restore(observed: &Observed, replace: String) -> String {
 
 /// Advises the restore that loses the least: from the survivor with the most recent raft log, or else from a snapshot.
 pub fn restore(observed: &Observed) -> String {
-    let is_lost = |member: &&Member| observed.machine_of(member).is_none_or(|machine| machine.etcd.volume.read_only);
+    let is_lost =
+        |member: &&Member| observed.machine_of(member).is_none_or(|machine| machine.etcd.volume.is_unusable());
     let lost: Vec<&str> = observed.members.iter().filter(is_lost).map(|member| member.host.as_str()).collect();
     let lost = match lost.len() {
         0 => String::new(),

@@ -144,7 +144,7 @@ fn on_reachable_host(observed: &Observed, member: &Member, machine: &Machine) ->
         MemberState::Unknown(why) => {
             let message = format!("etcd runs, but does not answer: {why}{complaint}");
             let evidence = match etcd.is_suspended {
-                true => "the process hangs: the kernel shows it as stopped, or as waiting for a disk",
+                true => "the process hangs: the kernel shows it as stopped",
                 false => "etcd.service is active, and the cause of the silence is unknown",
             };
             problem(Severity::Transient, ProblemId::Silent, message, look).with_evidence(evidence)

@@ -15,7 +15,7 @@ pub use risk::{MembershipChange, Risk, TrustChange};
 
 use crate::{
     host::{Activity, HostName},
-    observe::{Installation, LinkFault, Member, MemberState, Observed},
+    observe::{Installation, Member, MemberState, Observed, majority},
 };
 
 /// Decides whether steps with these risks may all run at once on the `observed` cluster.
@@ -56,23 +56,20 @@ fn admit_stopping(observed: &Observed, members: &[&Member]) -> Result<(), GateRe
     require_majority(&observed.voters().collect::<Vec<_>>(), &running)
 }
 
-/// Returns true if the member is proven to be part of no quorum. Silence alone is no proof, because a member that does
-/// not answer us may still answer its peers.
+/// Returns true if the member is proven to be part of no quorum. Silence alone is no proof, because members that do not
+/// answer us may still answer each other.
 fn is_stuck(observed: &Observed, member: &Member) -> bool {
-    let Some(machine) = observed.machine_of(member) else { return false };
-    // A voter that can connect to the member would have learned of a leader from it.
-    let is_witness = |voter: &Member| {
-        voter.live().is_some() && matches!(voter.link_faults.get(&member.peer_url), None | Some(LinkFault::Inactive))
+    let may_be_in_a_quorum = |voter: &&Member| match &voter.state {
+        MemberState::Responding(live) => live.status.leader.is_some(),
+        MemberState::Unknown(_) => !observed.machine_of(voter).is_some_and(|machine| machine.etcd.is_suspended),
+        MemberState::WrongIdentity(_) | MemberState::Unobserved => true,
+        MemberState::Starting | MemberState::Down => false,
     };
-    match member.state {
-        MemberState::Starting => true,
-        MemberState::Unknown(_) => {
-            machine.etcd.is_suspended || !machine.has_certificate_flaw() && observed.voters().any(is_witness)
-        }
-        MemberState::Responding(_) | MemberState::WrongIdentity(_) | MemberState::Down | MemberState::Unobserved => {
-            false
-        }
-    }
+    let is_quorum_possible =
+        observed.voters().filter(may_be_in_a_quorum).count() >= majority(observed.voters().count());
+    let is_hung =
+        matches!(member.state, MemberState::Unknown(_)) && !(is_quorum_possible && may_be_in_a_quorum(&member));
+    is_hung || matches!(member.state, MemberState::Starting)
 }
 
 fn admit_membership_change(observed: &Observed, change: &MembershipChange) -> Result<(), GateRefusal> {

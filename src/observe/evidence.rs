@@ -32,7 +32,17 @@ const SEGMENT_SIZE_LIMIT: u64 = 256 << 20;
 impl Observer<'_> {
     /// Adds to `observed` the journals, the causes of faulty links and, without a quorum, where each raft log ends.
     pub async fn gather_evidence(&self, observed: &mut Observed) {
-        let (snapshot, needs_positions) = (observed.clone(), !observed.has_quorum() && observed.is_bootstrapped());
+        let needs_positions = !observed.has_quorum() && observed.is_bootstrapped();
+        self.gather(observed, needs_positions).await;
+    }
+
+    /// Works like `gather_evidence` but spares the raft logs, which are too large to read again and again in a wait.
+    pub async fn gather_evidence_while_waiting(&self, observed: &mut Observed) {
+        self.gather(observed, false).await;
+    }
+
+    async fn gather(&self, observed: &mut Observed, needs_positions: bool) {
+        let snapshot = observed.clone();
         let hosts = observed.hosts.iter_mut().filter_map(|(name, machine)| {
             let etcd = &mut machine.as_mut().ok().filter(|machine| machine.etcd.marker.is_some())?.etcd;
             let host = self.fleet.host(name).ok()?;

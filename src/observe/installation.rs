@@ -51,7 +51,7 @@ pub struct Installation {
     pub may_start_empty: bool,
     pub volume: Volume,
     pub resident_pages: u64,
-    /// True if the process is stopped by a signal or a debugger, or waits for a disk.
+    /// True if the process is stopped by a signal or a debugger.
     pub is_suspended: bool,
     pub has_kubeadm: bool,
     pub backups: Backups,
@@ -163,7 +163,7 @@ impl Installation {
             unmounted: field("unmounted").map(str::to_owned),
         };
         self.resident_pages = number("resident").unwrap_or(0);
-        self.is_suspended = matches!(field("state"), Some("T" | "t" | "D"));
+        self.is_suspended = matches!(field("state"), Some("T" | "t"));
         (self.journal, self.log_position) = (Vec::new(), None);
         Ok(())
     }

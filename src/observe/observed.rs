@@ -23,7 +23,7 @@ pub struct Observed {
     pub keys: Keys,
     /// Every host that was tried, with what it showed or why it could not be read.
     pub hosts: BTreeMap<HostName, Result<Machine, Error>>,
-    /// The hosts that are up, but do not let us in: the login, the host key or sudo failed.
+    /// The hosts that are up, but do not let us in: the login, the host key or sudo failed, or the host is too slow.
     pub refusing: BTreeSet<HostName>,
     /// The cluster's generation, or `None` where no cluster is or was.
     pub generation: Option<ClusterGeneration>,

@@ -115,6 +115,7 @@ impl<'a> Observer<'a> {
         let is_refusal = |failure: &Failure| !matches!(failure.kind, FailureKind::Connect | FailureKind::Lost);
         let refusing = self.fleet.all().filter(|(_, host)| host.is_err_and(is_refusal));
         observed.refusing = refusing.map(|(name, _)| name.clone()).collect();
+        observed.refusing.extend(locked(&self.stragglers).iter().cloned());
         observed.resolve_generation();
         observed.recognise_data(&self.cluster.name);
         let member_clocks = observed.machines().filter(|(_, m)| !m.etcd.data_dir.is_empty()).map(|(_, m)| m.facts.time);

@@ -21,6 +21,13 @@ pub struct Space {
     pub free_inodes: Option<u64>,
 }
 
+impl Volume {
+    /// Returns true if nothing can be written where the data belongs.
+    pub fn is_unusable(&self) -> bool {
+        self.read_only || self.unmounted.is_some()
+    }
+}
+
 impl Space {
     /// Parses the free blocks, all blocks, the block size, the free inodes and all inodes, as `stat -f` prints them.
     pub(super) fn parse(numbers: &str) -> Option<Self> {

@@ -129,7 +129,12 @@ pub fn require_new_ca(draft: &Draft, handoff: &Handoff) -> Result<(), Refusal> {
         return Ok(());
     }
     let message = format!("a certificate from the old CA is or may be still in use on: {}", list(behind));
-    let first = if is_off { "set calico.mode as it was, and " } else { "" };
+    let first = match is_off {
+        true => {
+            "if those clients are gone, delete handoff/ in the state folder; otherwise set calico.mode as it was, and "
+        }
+        false => "",
+    };
     let help = format!(
         "{first}run `quorate certs rotate-ca` without --finish first; if a host is gone for good, take it out of the inventory"
     );

@@ -83,7 +83,9 @@ pub async fn reissue(apply: &Apply<'_>, host: &HostName, update: &Update) -> Res
 }
 
 pub async fn roll_back(apply: &Apply<'_>, host: &HostName) -> Result<()> {
-    if !apply.machine(host)?.etcd.has_previous {
+    // A change that failed before it replaced any file may still have stopped etcd.
+    let etcd = apply.machine(host)?.etcd;
+    if !etcd.has_previous && etcd.unit.activity != Activity::Stopped {
         return Ok(());
     }
     let mut change = Change::default();

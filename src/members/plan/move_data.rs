@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::reconfigure::needs_outage;
+use super::{reconfigure::needs_outage, set_backup_timers};
 use crate::{
     error::{Error, ErrorId},
     etcd::layout,
@@ -23,12 +23,17 @@ pub fn move_data_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
                 format!("the data of {host} cannot move from {from} to {to}, because one lies in the other's data");
             return Err(Error::refused(ErrorId::Moved, message).help("choose another etcd.data_dir").into());
         }
+        // An inventory that merely forgets `data_dir` must not move the data unnoticed.
+        draft.ask_first();
         draft.require_preflight([host.clone()]);
         let outage = needs_outage(draft);
         let update = Update { config: Some(config), settings_differ: true, fix_permissions: true, ..Update::default() };
         // There is no way back to the old copy, which is outdated once etcd has run on the new one.
         let undo = MemberStep::Start { host: host.clone(), update: Update::default(), without_data: false };
-        draft.push_stage(Stage::new([MemberStep::MoveData { host, from, update, outage }]).with_undo([undo]))?;
+        draft.push_stage(
+            Stage::new([MemberStep::MoveData { host: host.clone(), from, update, outage }]).with_undo([undo]),
+        )?;
+        set_backup_timers(draft, &[host])?;
     }
     Ok(())
 }

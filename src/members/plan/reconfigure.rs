@@ -1,6 +1,6 @@
 //! Brings running voters in line with the inventory, and restarts them.
 
-use super::wanted;
+use super::{set_backup_timers, wanted};
 use crate::{
     etcd::layout,
     host::HostName,
@@ -17,6 +17,8 @@ pub fn reconfigure_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
         if update.needs_restart() {
             draft.require_preflight([host.clone()]);
             restart(draft, &host, update)?;
+            // The timer knows the member's port, and a later member may end this run.
+            set_backup_timers(draft, &[host])?;
         } else if !update.leaves.is_empty() {
             // A plain renewal only puts off an expiry, so the gate never refuses it. New names could lock the member out.
             let has_new_names = |(domain, request): &(TrustDomain, Request)| {

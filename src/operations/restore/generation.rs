@@ -74,7 +74,12 @@ fn require_no_needless_loss(cluster: &Observed, restore: &Restore) -> Result<(),
 fn require_newest_survivor(cluster: &Observed, restore: &Restore) -> Result<(), Refusal> {
     let RestoreSource::Member(host) = &restore.source else { return Ok(()) };
     let (own, survivors) = (cluster.installation(host).and_then(|etcd| etcd.log_position), cluster.survivors());
-    match own.zip(survivors.first().and_then(|newest| Some((&newest.member.host, newest.position?)))) {
+    match own.zip(
+        survivors
+            .iter()
+            .find(|survivor| !restore.lost.contains(&survivor.member.host))
+            .and_then(|newest| Some((&newest.member.host, newest.position?))),
+    ) {
         Some((own, newest)) if own < newest.1 && !restore.allow_stale => {
             Err(RestoreRefusal::Stale { chosen: (host, own), newest }.into())
         }
@@ -92,11 +97,8 @@ pub fn unreachable_members(cluster: &Observed) -> Vec<HostName> {
 fn choose_initial_members(draft: &mut Draft, lost: &[HostName]) -> Result<InitialMembers, Refusal> {
     let mut hosts = draft.cluster.etcd_host_names();
     hosts.retain(|host| {
-        let is_lost = lost.contains(host)
-            && draft
-                .predicted
-                .installation(host)
-                .is_none_or(|etcd| etcd.volume.read_only || etcd.volume.unmounted.is_some());
+        let is_lost =
+            lost.contains(host) && draft.predicted.installation(host).is_none_or(|etcd| etcd.volume.is_unusable());
         !is_lost && draft.removed.iter().all(|gone| gone.host != *host)
     });
     if hosts.is_empty() {

@@ -13,6 +13,7 @@ use crate::{
     members::{self, MemberStep, TimerChange, Update, wanted},
     observe::Machine,
     plan::{Draft, Refusal, Stage},
+    report::list,
 };
 
 /// Nothing is stopped yet, so a failure here leaves the old cluster as it was.
@@ -51,6 +52,14 @@ fn salvage(draft: &mut Draft, host: &HostName, again: bool) -> Result<SharedSnap
         return Err(RestoreRefusal::HasQuorum.into());
     }
     let is_live = cluster.member_on(host).is_some_and(|member| member.live().is_some());
+    let unranked = cluster.survivors().into_iter().filter(|survivor| survivor.position.is_none());
+    let unranked: Vec<HostName> = unranked.map(|survivor| survivor.member.host.clone()).collect();
+    if !unranked.is_empty() && !cluster.has_quorum() {
+        draft.warn(format!(
+            "the raft log on {} could not be read, so {host} may not be the newest survivor",
+            list(unranked)
+        ));
+    }
     draft.warn(match is_live {
         true => format!("writes that the others took without {host} are lost"),
         false => {
