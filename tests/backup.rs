@@ -30,10 +30,10 @@ fn a_backup_is_whole_and_private_and_needs_a_quorum() {
     );
     lab.controller_sh(&format!("grep -q 'a value to find' {file}"));
 
-    lab.write("old.db", "an earlier backup");
+    lab.controller_sh(&format!("cp {file} old.db"));
     lab.sh("node2", "systemctl kill -s KILL etcd; systemctl stop etcd");
     lab.quorate_json(&["backup", "old.db"]).fails_with(4, "no-quorum", &[]);
-    assert_eq!(lab.read("old.db"), "an earlier backup");
+    lab.controller_sh(&format!("cmp {file} old.db"));
 }
 
 #[test]

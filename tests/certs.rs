@@ -63,7 +63,7 @@ fn renewal_restarts_nothing_and_loses_no_write() {
     let end = shown(&lab, "node1", 2379, "-enddate -dateopt iso_8601").success().stdout;
     assert_eq!(server["expires"], end.trim().trim_start_matches("notAfter=").replace(' ', "T"));
     let later = listed.iter().find(|entry| entry["host"] == "node2" && entry["kind"] == "server").unwrap();
-    assert!(listed.len() == 9 && server["valid"] == true && server["note"] != "" && later["note"] == "", "{listed:?}");
+    assert!(listed.len() == 12 && server["valid"] == true && server["note"] != "" && later["note"] == "", "{listed:?}");
     lab.quorate_json(&["status"]).success().has_problem("certificate-expiry", Some("node1"), &["quorate certs renew"]);
 
     let before = serials();

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Prints what etcd's data folder holds, the state of its file system, and the state of etcd's process.
-# Arguments: the data folder, the permit to start without data, and etcd's process id.
+# Arguments: the data folder, the permit to start without data, and etcd's process id, or 0 if that is not known yet.
 wal=
 if [ -d "$1/member" ]; then
     echo "data $(du -sb -- "$1/member" 2>/dev/null)"
@@ -25,5 +25,7 @@ elif [ ! -e "$wal" ] && [ -d /run/systemd/system ]; then
     systemctl show -p Where,LoadState,ActiveState -- $mounts 2>/dev/null |
         awk -v RS= '/LoadState=loaded/ && !/ActiveState=active/ && sub(/.*Where=/, "") { print "unmounted", $1 }'
 fi
-if read -r _ pages _ 2>/dev/null <"/proc/$3/statm"; then echo "resident $pages"; fi
-if read -r _ _ state _ 2>/dev/null <"/proc/$3/stat"; then echo "state $state"; fi
+pid=$3
+if [ "$pid" = 0 ] && [ -e "$wal" ]; then pid=$(systemctl show -p MainPID --value etcd.service 2>/dev/null) || pid=0; fi
+if read -r _ pages _ 2>/dev/null <"/proc/$pid/statm"; then echo "resident $pages"; fi
+if read -r _ _ state _ 2>/dev/null <"/proc/$pid/stat"; then echo "state $state"; fi
