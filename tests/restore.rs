@@ -136,7 +136,8 @@ fn a_killed_restore_keeps_other_commands_out_and_goes_on_with_the_same_token() {
         serde_json::from_str::<Value>(&text).ok().map(|json| json["token"].clone())
     };
     let mut first = None;
-    for point in [": note that", ": stop the old", ": write the", ": move the staged", "start etcd", "wait for quorum"]
+    for point in
+        [": mark the restore", ": stop the old", ": write the", ": move the staged", "start etcd", "wait for quorum"]
     {
         // The plan, which is shown first, is indented.
         assert!(lab.quorate_killed_when(&restore, |line| !line.starts_with(' ') && line.contains(point)), "{point}");
