@@ -121,7 +121,7 @@ fn data_that_is_not_this_members_is_named() {
     start_afresh("");
     reports(&lab, "lost-data", "node3", "/var/lib/etcd", "quorate member replace node3");
     start_afresh("s/^initial-cluster-token:.*/initial-cluster-token: another/");
-    reports(&lab, "cluster-mismatch", "node3", "cluster ID mismatch", "quorate member replace node3");
+    reports(&lab, "cluster-mismatch", "node3", "another cluster", "quorate member replace node3");
     // A cluster of its own, which is active and takes writes.
     start_afresh(r"s,^initial-cluster:.*,initial-cluster: node3=https://192.0.2.13:2380,");
     let own_id = eventually_some("node3 serves a cluster of its own", || {

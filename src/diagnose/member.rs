@@ -154,7 +154,11 @@ fn on_reachable_host(observed: &Observed, member: &Member, machine: &Machine) ->
         MemberState::Responding(live) => {
             let why = live.read.clone().err().filter(|_| !member.learner).unwrap_or("it has no leader".into());
             let message = format!("this member is cut off from the quorum: {why}");
-            let help = if member.link_faults.is_empty() { look } else { "mend the member's links to its peers".into() };
+            let help = if member.link_faults.is_empty() {
+                look
+            } else {
+                "mend the member's links to its peers, then run `quorate status`".into()
+            };
             let evidence = format!("it is in term {}, and has applied index {}", live.status.term, live.status.applied);
             problem(Severity::Transient, ProblemId::Isolated, message, help).with_evidence(evidence)
         }

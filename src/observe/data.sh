@@ -16,14 +16,15 @@ if [ -e "$2" ]; then
     echo permit
 elif [ ! -e "$wal" ] && [ -d /run/systemd/system ]; then
     # The data may only be out of sight, on a volume that systemd should have mounted at or above the folder.
-    folder=$1 mounts=
+    folder=$1
     while [ -n "$folder" ]; do
-        mounts="$mounts $(systemd-escape --path --suffix=mount -- "$folder")"
+        unit=$(systemd-escape --path --suffix=mount -- "$folder")
+        case $(systemctl show -p LoadState,ActiveState -- "$unit" 2>/dev/null) in
+        *ActiveState=active*) ;;
+        *LoadState=loaded*) echo "unmounted $folder" ;;
+        esac
         folder=${folder%/*}
     done
-    # shellcheck disable=SC2086 # The names of units hold no spaces.
-    systemctl show -p Where,LoadState,ActiveState -- $mounts 2>/dev/null |
-        awk -v RS= '/LoadState=loaded/ && !/ActiveState=active/ && sub(/.*Where=/, "") { print "unmounted", $1 }'
 fi
 pid=$3
 if [ "$pid" = 0 ] && [ -e "$wal" ]; then pid=$(systemctl show -p MainPID --value etcd.service 2>/dev/null) || pid=0; fi

@@ -115,8 +115,8 @@ async fn answers_record(host: &Host, address: &Address, port: u16, size: u16) ->
 }
 
 async fn log_position(host: &Host, data_dir: &str) -> Option<wal::LogPosition> {
-    const READ: &str = r#"for wal in "$1"/wal/*.wal; do :; done; exec timeout 30 gzip -1 <"$wal""#;
-    let output = host.session.run(Script::new("read the raft log", READ).arg(layout::data(data_dir))).await.ok()?;
+    let script = Script::new("read the raft log", include_str!("last_segment.sh")).arg(layout::data(data_dir));
+    let output = host.session.run(script).await.ok()?;
     let segment = BufReader::new(GzDecoder::new(output.stdout.as_slice()).take(SEGMENT_SIZE_LIMIT));
     // A copy that was cut short would make the member look staler than it is.
     (output.status == 0).then(|| wal::last_position(segment))?

@@ -168,8 +168,14 @@ impl<'a> Observer<'a> {
             return result;
         }
         locked(&self.stragglers).insert(host.clone());
-        let message = format!("the host lets us in, but did not report its state in {}", duration(PATIENCE));
-        Err(Error::failed(ErrorId::Host, message).on(host).help("look for a disk or a systemd that hangs on that host"))
+        let message = format!(
+            "{} let us in, but did not report its state in {}",
+            self.fleet.host(host)?.session.address(),
+            duration(PATIENCE)
+        );
+        Err(Error::failed(ErrorId::Ssh, message)
+            .on(host)
+            .help("check the network to that host, and look there for a disk or a systemd that hangs"))
     }
 
     async fn read_hosts(&self, last: &Observed, since: Duration) -> Result<BTreeMap<HostName, Result<Machine, Error>>> {

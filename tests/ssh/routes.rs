@@ -25,7 +25,7 @@ fn a_cluster_comes_up_through_one_connection_to_a_bastion() {
     lab.configure_sshd("gate", "AllowTcpForwarding no");
     lab.look(&[]).reached(&[]).blames("unreachable", "node1", &["bastion", "192.0.2.50", "AllowTcpForwarding"]);
     lab.inventory(ALL, "ssh: { bastion: nobody@192.0.2.50, key: the key }");
-    lab.look(&[]).reached(&[]).blames("unreachable", "node1", &["bastion", "nobody@192.0.2.50", "log in"]);
+    lab.look(&[]).reached(&[]).blames("ssh", "node1", &["bastion", "nobody@192.0.2.50", "log in"]);
 }
 
 #[test]
@@ -87,5 +87,5 @@ fn a_host_that_falls_silent_in_the_middle_of_a_script_fails_alone() {
     let look = Running::start(&mut lab.look_command());
     wait_until_held(&lab, "node2");
     lab.power_off("node2");
-    look.wait().reached(&["node1"]).blames("ssh", "node2", &["192.0.2.12", "10 s"]);
+    look.wait().reached(&["node1"]).blames("ssh", "node2", &["192.0.2.12", "5.0 s"]);
 }
