@@ -16,16 +16,19 @@ LAB_PACKAGES := debian-archive-keyring gpg iproute2 mmdebstrap mount nftables op
 LINT_PACKAGES := shellcheck
 VM_PACKAGES := e2fsprogs qemu-system-x86
 
-.PHONY: help build demo demo-shell demo-down test test-released test-vm chaos bench dist lint image packages
+.PHONY: help build demo demo-kubernetes demo-shell demo-down test test-released test-slow test-vm chaos bench dist lint image packages
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 22
 
 build: packages ## Build target/debug/quorate
 	@$(CARGO) build --locked
 
 demo: build image ## Boot three hosts on this machine and make them an etcd cluster
 	@scripts/as-root.sh scripts/demo.sh "$(TARGET)/debug/quorate"
+
+demo-kubernetes: build image ## Boot three hosts on this machine and make them a Kubernetes cluster; needs micromamba
+	@scripts/as-root.sh scripts/demo.sh "$(TARGET)/debug/quorate" kubernetes
 
 demo-shell: ## Open a shell on the demo's controller
 	@$(LAB) controller demo
@@ -40,13 +43,16 @@ test-released: packages image ## Build the released commit, make a cluster with 
 	@scripts/build-released.sh "$(TARGET)/released"
 	@QUORATE_TEST_RELEASED="$(TARGET)/released/debug/quorate" scripts/test.sh "$(THREADS)" released::binary::
 
+test-slow: packages image ## Run the tests of Kubernetes that are too slow for CI
+	@QUORATE_TEST_SLOW=1 scripts/test.sh 1 kubernetes::growth::
+
 test-vm: build ## Test --fix on real swap, modules and a clock, in an emulated guest (minutes; not in CI)
 	@scripts/as-root.sh tests/vm/run.sh "$(TARGET)/debug/quorate"
 
 chaos: packages image ## Play a random history of commands, kills and faults on lab hosts; SEED=n ROUNDS=n
 	@QUORATE_TEST_SEED="$(SEED)" QUORATE_TEST_ROUNDS="$(ROUNDS)" scripts/test.sh 1 chaos::the_history_of_the_given_seed
 
-bench: packages image ## Time quorate on lab hosts; FILTER picks of: up pauses latency preflight fleet backup
+bench: packages image ## Time quorate on lab hosts; FILTER picks of: up kubernetes kubernetes-fleet pauses latency preflight fleet backup
 	$(CARGO) bench --locked --bench speed --config 'target."cfg(unix)".runner="scripts/bench.sh"' -- $(FILTER)
 
 dist: packages ## Build a release archive in target/dist

@@ -2,6 +2,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::print_stderr, clippy::print_stdout, clippy::unwrap_used)]
 
 mod delay;
+mod kubernetes;
 #[allow(dead_code, unused_imports, reason = "the tests use all of the lab, and this a part")]
 #[path = "../tests/lab/mod.rs"]
 mod lab;
@@ -20,8 +21,10 @@ const SETTLING: Duration = Duration::from_millis(5500);
 type Scenario = fn(&mut Figures);
 
 fn main() {
-    let scenarios: [(&str, Scenario); 6] = [
+    let scenarios: [(&str, Scenario); 8] = [
         ("up", up),
+        ("kubernetes", kubernetes::three_hosts),
+        ("kubernetes-fleet", kubernetes::ten_hosts),
         ("pauses", pauses),
         ("latency", latency),
         ("preflight", preflight),

@@ -6,3 +6,9 @@
   flows:
     - { from: [control-plane, worker], port: 6443 } # the API server
     - { from: [control-plane], port: 10250 } # the kubelet
+
+- when: kubernetes-installed
+  binds:
+    - { port: 6443 }
+    - { port: 10257 } # the controller manager
+    - { port: 10259 } # the scheduler

@@ -4,6 +4,9 @@ set -eu
 
 [ "$(id -u)" = 0 ] || exec "$(dirname "$0")/as-root.sh" "$0" "$@"
 
+QUORATE_TEST_KUBERNETES=${QUORATE_TEST_KUBERNETES:-$("$(dirname "$0")/../tests/lab/prepare.sh" kubernetes)}
+export QUORATE_TEST_KUBERNETES
+
 undo=
 raise() {
     old=$(cat "/proc/sys/$1")

@@ -30,3 +30,8 @@ fn yaml(value: &Value) -> String {
     };
     json.chars().map(escape).collect()
 }
+
+pub fn to_yaml(value: &serde_json::Value) -> Result<String> {
+    serde_yaml::to_string(value)
+        .map_err(|error| Error::failed(ErrorId::Template, format!("cannot write YAML: {error}")))
+}

@@ -48,7 +48,13 @@ hosts:
 #   kubeconfig: admin.conf            # apply Calico, instead of only preparing it
 
 # kubernetes:
-#   endpoint: api.example.com:6443    # default: the first control-plane host
+#   install: true                     # go on to a cluster that runs pods; needs a control-plane host
+#   version: 1.36.4
+#   source: ./kubernetes              # a folder or a mirror's URL; default: the official releases
+#   registry: registry.example.com    # a mirror of the images
+#   endpoint: api.example.com:6443    # your load balancer; with `install`, none is needed
+#   service_cidr: 10.96.0.0/12
+#   config: { KubeletConfiguration: { maxPods: 200 } }
 
 # preflight:
 #   ignore: [swap:node3]

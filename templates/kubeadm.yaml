@@ -1,4 +1,15 @@
 # Written by quorate, and again when the members change. For settings of your own, use a copy.
+{%- if ip %}
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint:
+  advertiseAddress: {{ ip | yaml }}
+nodeRegistration:
+  kubeletExtraArgs:
+    - name: node-ip
+      value: {{ ip | yaml }}
+---
+{%- endif %}
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 controlPlaneEndpoint: {{ endpoint | yaml }}
@@ -13,8 +24,8 @@ etcd:
     keyFile: {{ etcd.key }}
 networking:
   podSubnet: {{ pool | yaml }}
-{%- if ipv6 %}
-  serviceSubnet: "fd00:10:96::/112"
+{%- if service_cidr %}
+  serviceSubnet: {{ service_cidr | yaml }}
 {%- endif %}
 {%- if node_mask %}
 controllerManager:

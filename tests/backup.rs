@@ -86,3 +86,20 @@ fn the_timer_comes_and_goes_without_a_restart_and_its_snapshots_restore() {
     lab.sh("node1", "systemctl is-active etcd-backup.timer");
     lab.quorate(&["status"]).success();
 }
+
+#[test]
+fn reloads_of_systemd_do_not_hold_the_timer_back_even_after_a_boot() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], &format!("etcd: {{ backup: {{ every: 4s, keep: 100, dir: {DIR} }} }}"));
+    lab.quorate(&["up"]).success();
+    let await_snapshots = |more: usize| {
+        let wanted = snapshots(&lab, "node1").len() + more;
+        eventually("the timer saves a snapshot between reloads", || {
+            lab.sh("node1", "systemctl daemon-reload");
+            snapshots(&lab, "node1").len() >= wanted
+        });
+    };
+    await_snapshots(2);
+    lab.reboot("node1");
+    await_snapshots(1);
+}

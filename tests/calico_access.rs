@@ -149,3 +149,32 @@ fn the_hand_off_asks_for_auth_proves_its_way_and_never_blocks_a_member() {
     lab.quorate(&["up", "--yes"]).success();
     assert_eq!(lab.sh("node1", "find /etc/kubernetes -type f; ls /etc/calico 2>/dev/null || :"), "");
 }
+
+#[test]
+fn a_client_of_the_hand_off_is_not_cut_off_unasked_even_with_calico_off() {
+    let lab = Lab::new(1);
+    let inventory = |more: &str| {
+        lab.inventory(&["node1"], &format!("hosts: {{ node1: {{ roles: [etcd, control-plane] }} }}\n{more}"))
+    };
+    let read_as_api_server = format!(
+        "cd /etc/kubernetes/pki; etcdctl --endpoints={} --cacert=etcd/ca.crt --cert=apiserver-etcd-client.crt \
+         --key=apiserver-etcd-client.key get /registry/",
+        lab.endpoint("node1")
+    );
+    inventory("");
+    lab.quorate(&["up"]).success();
+
+    let manifest = format!("    - --etcd-servers={}\n", lab.endpoint("node1"));
+    lab.put("node1", "/etc/kubernetes/manifests/kube-apiserver.yaml", manifest);
+    inventory("etcd: { client_port: 2479 }");
+    lab.quorate(&["up", "--dry-run"]).success().warns(&["API server on node1", "no member", ":2479"]);
+    lab.sh("node1", "rm /etc/kubernetes/manifests/kube-apiserver.yaml");
+    inventory("etcd: { client_port: 2479 }\ncalico: { mode: 'off' }");
+    lab.quorate(&["up", "--dry-run"]).success().warns(&["calico.mode is off", "no member", ":2479"]);
+
+    inventory("calico: { mode: 'off' }");
+    lab.quorate(&["up"]).success();
+    lab.quorate(&["certs", "rotate-ca", "--yes"]).success();
+    lab.quorate_json(&["certs", "rotate-ca", "--finish", "--yes"]).fails_with(4, "rotation-unfinished", &["node1"]);
+    lab.sh("node1", &read_as_api_server);
+}

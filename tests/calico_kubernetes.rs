@@ -62,6 +62,32 @@ fn an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced() {
 }
 
 #[test]
+#[ignore = "needs QUORATE_TEST_KUBERNETES, which `make test` sets where there is micromamba"]
+fn kubeadm_is_told_the_address_of_a_host_whose_default_route_has_another() {
+    let lab = Lab::new(1);
+    lab.add_default_link("node1", "198.51.100.11");
+    lab.inventory(&["node1"], "hosts: { node1: { roles: [etcd, control-plane] } }");
+    lab.quorate(&["up"]).success().warns(&["node1", "kubeadm-join-HOST.yaml"]);
+    assert_eq!(lab.planned(&["up"]), [""; 0]);
+
+    lab.install_kubernetes("node1", &required_path("QUORATE_TEST_KUBERNETES"));
+    for phase in ["certs all", "control-plane apiserver", "kubelet-start"] {
+        lab.kubeadm("node1", &format!("init phase {phase}")).success();
+    }
+    lab.sh("node1", "grep -e --advertise-address=192.0.2.11 /etc/kubernetes/manifests/kube-apiserver.yaml");
+    lab.sh("node1", "grep -e --node-ip=192.0.2.11 /var/lib/kubelet/kubeadm-flags.env");
+
+    let join = lab.read(".quorate/lab/handoff/kubeadm-join-node1.yaml").replace("TOKEN", "abcdef.0123456789abcdef");
+    lab.put(
+        "node1",
+        "/run/join.yaml",
+        join.replace("HASH", &"a".repeat(64)).replace("CERTIFICATE_KEY", &"b".repeat(64)),
+    );
+    let read_back = lab.try_sh("node1", "kubeadm config migrate --old-config=/run/join.yaml").success();
+    read_back.says("advertiseAddress: 192.0.2.11").says("value: 192.0.2.11");
+}
+
+#[test]
 #[ignore = "needs QUORATE_TEST_CALICO_MANIFESTS, a folder with Calico's calico-etcd.yaml and calico-vxlan.yaml, and \
             QUORATE_TEST_KUBERNETES, which `make test` sets where there is micromamba"]
 fn kubernetes_accepts_every_variant_and_a_stuck_rollout_is_explained() {
@@ -95,6 +121,7 @@ fn kubernetes_accepts_every_variant_and_a_stuck_rollout_is_explained() {
 
     inventory("datastore: kubernetes");
     refuses_another_plugin(&lab);
+    inventory("datastore: kubernetes, kubeconfig: admin.conf");
     explains_the_rollout(&lab);
     for (change, wanted) in
         [("datastore: etcd", "etcd"), ("datastore: kubernetes, pod_cidr: 10.9.0.0/16", "10.9.0.0/16")]
@@ -224,6 +251,9 @@ fn explains_the_rollout(lab: &Lab) {
         .fails_with(1, "calico-rollout", &["calico-node-x7", "node1", "ImagePullBackOff"])
         .never_says("apply Calico with kubectl");
 
+    let status = || lab.quorate_json(&["status"]).success();
+    status().has_problem("calico-rollout", None, &["`quorate calico apply`"]);
+
     let counts = ["observedGeneration", "desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable"];
     set_status(lab, "daemonset/calico-node", counts.into_iter().map(|key| (key, 1)).collect());
     let counts = ["observedGeneration", "replicas", "updatedReplicas", "readyReplicas", "availableReplicas"];
@@ -231,4 +261,5 @@ fn explains_the_rollout(lab: &Lab) {
     let done = apply(lab).success().json();
     assert_eq!((&done["changed"], &done["calico"]["state"]), (&json!(false), &json!("ready")), "{done}");
     lab.quorate(&["calico", "apply", "--kubeconfig", "admin.conf"]).success().says("1 of 1");
+    status().never_says("calico-rollout");
 }

@@ -6,7 +6,11 @@ mod coverage;
 use serde_json::json;
 
 use crate::certs::{PKI, shorten};
-use crate::faults::{Fault, Site, advice, catalogue::*};
+use crate::faults::{
+    Fault, Site,
+    advice::{self, Problem},
+    catalogue::*,
+};
 use crate::lab::Run;
 
 /// Makes a test of each list of faults. The function of the module's name inflicts and cures them in turn, in one lab.
@@ -29,8 +33,10 @@ macro_rules! tests {
 }
 
 tests!(of_one_member {
-    data_that_is_damaged_or_lost_is_replaced: [DAMAGED_DATABASE, DAMAGED_LOG, LOST_DATA],
+    data_that_is_damaged_or_lost_is_replaced: [DAMAGED_DATABASE, DAMAGED_LOG, LOST_DATA, DELETED_DATABASE],
     data_survives_the_faults_of_its_disk: [NO_SPACE, NO_INODES, NOT_MOUNTED, READ_ONLY],
+    data_that_is_out_of_sight_is_not_lost: [NOT_MOUNTED_OVER_A_COPY, NOT_MOUNTED_BEHIND_A_LINK, WRONG_DATA_DIR],
+    files_are_written_again: [DELETED_CONFIG_FOLDER, WRONG_OWNER_OF_DATABASE, BROKEN_TOOL],
     an_etcd_that_exits_is_started: [BAD_CONFIG, NO_MEMORY, CRASH_LOOP, TAKEN_PORT, WRONG_OWNERS],
     an_etcd_that_stands_still_is_started: [HUNG, STOPPED, MASKED, POWER_CUT],
     the_network_is_mended: [FIREWALL, WRONG_NAME, SMALL_MTU, ADDRESS_GONE],
@@ -176,6 +182,95 @@ fn an_expired_ca_is_rotated() {
     assert_eq!(advice::wait_for_problem(&site, "certificate", Some("node1")).cure(), problem.cure());
     advice::follow_from(&site, &problem);
     site.assert_sound(writer);
+}
+
+#[test]
+fn a_damaged_ca_certificate_is_copied_from_a_member() {
+    let site = Site::new(3, json!({}));
+    let (lab, writer) = (&site.lab, site.writer());
+    lab.write(format!("{PKI}/peer-ca.crt"), "-----BEGIN CERTIFICATE-----\nMIIB");
+    let problem = advice::wait_for_problem(&site, "ca-key", None);
+    lab.write(format!("{PKI}/peer-ca.crt"), lab.sh("node1", "cat /etc/etcd/pki/peer-ca.crt") + "\n");
+    advice::follow_from(&site, &problem);
+    site.quorate("certs renew").success();
+    site.assert_sound(writer).assert_never_paused();
+}
+
+#[test]
+fn a_member_whose_users_have_diverged_is_replaced() {
+    let site = Site::new(3, json!({ "etcd": { "auth": true } }));
+    let writer = site.writer();
+    // The revision is the eight bytes behind its key, and bbolt has no checksum over them.
+    let script = r"systemctl stop etcd; cd /var/lib/etcd/member/snap
+        for at in $(grep -abo authRevision db | cut -d: -f1); do
+            printf '\1' | dd of=db bs=1 seek=$((at + 19)) conv=notrunc
+        done
+        systemctl start etcd";
+    site.lab.sh(site.followers()[0], script);
+    let diverged = |problems: &[Problem]| problems.iter().find(|problem| problem.id == "diverged").cloned();
+    advice::follow_from(&site, &advice::wait_for(&site, "diverged", diverged));
+    site.assert_sound(writer).assert_never_paused();
+}
+
+#[test]
+fn members_that_follow_different_leaders_only_need_a_moment() {
+    let site = Site::new(3, json!({}));
+    let (lab, writer) = (&site.lab, site.writer());
+    let problem = std::thread::scope(|scope| {
+        let watcher = scope.spawn(|| advice::wait_for_problem(&site, "leader", None));
+        for member in lab.members().iter().cycle().take_while(|_| !watcher.is_finished()) {
+            lab.etcdctl(&site.members(), &["move-leader", &member.id]);
+        }
+        watcher.join().unwrap()
+    });
+    advice::follow_from(&site, &problem);
+    site.assert_sound(writer);
+}
+
+#[test]
+fn a_majority_that_hangs_without_a_sign_is_restarted_with_consent() {
+    let site = Site::new(3, json!({}));
+    let (lab, writer, frozen) = (&site.lab, site.writer(), site.followers());
+    for host in &frozen {
+        lab.put(host, "/etc/systemd/system/etcd.service.d/stop.conf", "[Service]\nTimeoutStopSec=1\n");
+        lab.sh(host, "systemctl daemon-reload; echo 1 >/sys/fs/cgroup/system.slice/etcd.service/cgroup.freeze");
+    }
+    let problem = advice::wait_for_problem(&site, "silent", Some(frozen[0]));
+    lab.quorate_json(&["restart", frozen[0]]).fails_with(4, "not-confirmed", &[]);
+    advice::follow_from(&site, &problem);
+    site.assert_sound(writer);
+}
+
+#[test]
+fn the_only_sound_survivor_is_used_although_it_is_hard_to_get_at() {
+    let site = Site::new(3, json!({}));
+    let (lab, writer, leader) = (&site.lab, site.writer(), site.lab.leader());
+    site.followers().iter().for_each(|host| DAMAGED_DATABASE.inflict_only(lab, host));
+    lab.sh(&leader, "cd /home/ops/.ssh; mv authorized_keys revoked");
+    let cure_once_both_are_corrupt = || {
+        advice::wait_for(&site, "two damaged databases", |problems| {
+            let corrupt: Vec<_> = problems.iter().filter(|problem| problem.id == "corrupt").collect();
+            (corrupt.len() == 2).then(|| corrupt[0].cure())
+        })
+    };
+    assert_eq!(cure_once_both_are_corrupt(), ["status"]);
+
+    lab.sh(&leader, "cd /home/ops/.ssh; mv revoked authorized_keys");
+    lab.sh(&leader, "mount -o bind,ro /etc /etc; mount -o bind,ro /var/lib /var/lib");
+    let cure = cure_once_both_are_corrupt();
+    assert_eq!(cure, [format!("restore --from-member {leader} --lost {leader}")]);
+    advice::run(&site, &cure);
+    let others: Vec<&str> = site.members().into_iter().filter(|host| *host != leader).collect();
+    writer.stop().assert_kept_despite_outage(lab, &others);
+}
+
+#[test]
+fn a_database_that_has_lost_its_log_is_restored() {
+    let site = Site::new(1, json!({}));
+    let written = site.writer().stop();
+    site.lab.sh("node1", "systemctl stop etcd; rm -r /var/lib/etcd/member/wal");
+    advice::follow_from(&site, &advice::wait_for_problem(&site, "lost-data", Some("node1")));
+    written.assert_kept_despite_outage(&site.lab, &["node1"]);
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn a_key_that_the_version_ignores_warns_and_its_spelling_restarts_nothing() {
 
 #[test]
 fn a_quota_below_the_data_is_refused_and_a_full_cluster_can_still_be_changed() {
-    let lab = Lab::new(1);
+    let lab = Lab::new(2);
     configure(&lab, "quota-backend-bytes: 15000000");
     lab.quorate(&["up"]).success();
     let put = || Run::with_input(lab.etcdctl_command(&ONE).args(["put", "big"]), "x".repeat(1_000_000));
@@ -71,6 +71,8 @@ fn a_quota_below_the_data_is_refused_and_a_full_cluster_can_still_be_changed() {
     configure(&lab, "quota-backend-bytes: 2147483");
     lab.quorate_json(&["up", "--yes"]).fails_with(4, "quota-too-small", &["node1", "quota-backend-bytes"]);
     lab.quorate_json(&["restore", "etcd.db", "--yes"]).fails_with(4, "quota-too-small", &["quota-backend-bytes"]);
+    lab.inventory(&lab.hosts(), "etcd: { config: { quota-backend-bytes: 2147483 } }");
+    lab.quorate_json(&["member", "add", "node2"]).fails_with(4, "quota-too-small", &["quota-backend-bytes"]);
     configure(&lab, "heartbeat-interval: fast");
     lab.quorate_json(&["restore", "etcd.db", "--yes"]).fails_with(2, "inventory", &["heartbeat-interval"]);
     assert_eq!(lab.etcd_processes(&ONE), before);

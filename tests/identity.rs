@@ -57,27 +57,49 @@ fn a_lost_marker_or_a_garbled_config_costs_no_member() {
     lab.quorate_json(&["restart", "node2"]).fails_with(4, "degraded", &["/etc/etcd/etcd.yaml"]);
     lab.quorate(&["up"]).success();
     lab.sh("node2", "! grep oops /etc/etcd/etcd.yaml");
+    lab.sh("node3", "sed -i '/^initial-advertise-peer-urls/s/2380/2830/' /etc/etcd/etcd.yaml");
+    lab.quorate(&["up"]).success();
+    lab.sh("node3", "! grep 2830 /etc/etcd/etcd.yaml");
     assert_eq!(member_ids(&lab), ids);
     writer.stop().assert_kept(&lab, &THREE);
 }
 
-#[test]
-fn another_etcd_on_a_former_member_is_left_alone() {
-    let lab = Lab::new(2);
+fn start_another_etcd_on_a_former_member(lab: &Lab) {
     lab.inventory(&lab.hosts(), "");
     lab.quorate(&["up"]).success();
     lab.quorate(&["member", "remove", "node2", "--yes"]).success();
     let unit = "[Service]\nType=notify\nExecStart=/usr/local/bin/etcd --name theirs --data-dir /var/lib/etcd\n";
     lab.put("node2", "/etc/systemd/system/etcd.service", unit);
     lab.sh("node2", "systemctl daemon-reload; systemctl start etcd; etcdctl put theirs yes");
+}
+
+#[test]
+fn another_etcd_on_a_former_member_is_left_alone() {
+    let lab = Lab::new(2);
+    start_another_etcd_on_a_former_member(&lab);
     lab.quorate_json(&["status"]).success().has_problem("foreign-etcd", Some("node2"), &[]);
 
     let process = lab.etcd_processes(&["node2"]);
-    for (command, code) in
-        [("up", 0), ("member remove node2", 0), ("member add node2", 3), ("reset node2", 0), ("reset", 0)]
-    {
+    // The other etcd's owner may use the same paths as quorate.
+    lab.put("node2", "/etc/etcd/pki/ca.crt", lab.sh("node1", "cat /etc/etcd/pki/ca.crt"));
+    for (command, code) in [("up", 0), ("member remove node2", 0), ("member add node2", 3), ("reset node2", 0)] {
         lab.quorate(&command.split(' ').chain(["--yes"]).collect::<Vec<_>>()).exits(code);
         assert_eq!(lab.etcd_processes(&["node2"]), process, "after {command}");
     }
+    assert_eq!(lab.sh("node2", "test -d /var/lib/etcd/member/wal; etcdctl get --print-value-only theirs"), "yes");
+
+    lab.sh("node2", "systemctl stop etcd; rm -r /etc/systemd/system/etcd.service /etc/etcd/pki /var/lib/etcd/member");
+    lab.sh("node2", "systemctl daemon-reload");
+    lab.quorate(&["member", "add", "node2"]).success();
+    assert_eq!(lab.assert_healthy(2)["problems"], serde_json::json!([]));
+}
+
+#[test]
+fn a_reset_of_the_cluster_spares_another_etcd_on_a_former_member() {
+    let lab = Lab::new(2);
+    start_another_etcd_on_a_former_member(&lab);
+    let process = lab.etcd_processes(&["node2"]);
+    lab.quorate(&["reset", "--yes"]).success();
+    assert_eq!(lab.etcd_processes(&["node2"]), process);
     assert_eq!(lab.sh("node2", "test -d /var/lib/etcd/member/wal; etcdctl get --print-value-only theirs"), "yes");
 }

@@ -130,7 +130,7 @@ fn healthy_hosts_pass_before_and_after_up_and_no_run_leaves_a_trace() {
     lab.quorate(&["up"]).success();
     let running = lab.fingerprints(&all);
     let checks = Checks::of(&lab, &["preflight"], 0);
-    checks.has("pass", "port node1", "our own").has("pass", "existing node1", "this cluster's");
+    checks.has("pass", "port node1", "own services").has("pass", "existing node1", "this cluster's");
     checks.has("pass", "flow node1>node2:2380/tcp", "").has("pass", "latency node1>node2:2380/tcp", "");
     lab.assert_unchanged(&running);
 
@@ -397,4 +397,34 @@ fn a_host_that_is_short_of_processor_time_has_no_flow_taken_for_dropped() {
         while IFS=. read -r now _ </proc/uptime && [ $((now - start)) -lt 3 ]; do :; done";
     shadow(&lab, "node1", "logger", &format!("{spin}\nexec /usr/bin/logger \"$@\""));
     Checks::of(&lab, &["preflight"], 0).has("pass", "flow node1>node2:2380/tcp", "");
+}
+
+#[test]
+fn a_library_that_calico_node_needs_is_named_with_the_link_that_supplies_it() {
+    let lab = Lab::new(1);
+    lab.write("calico/pcap.c", "int pcap(void) { return 0; }");
+    lab.write("calico/node.c", "int pcap(void); int main(void) { return pcap(); }");
+    lab.controller_sh(
+        "cd calico; gcc -shared -Wl,-soname,libpcap.so.1 -o libpcap.so pcap.c; gcc -o calico-node node.c libpcap.so",
+    );
+    let folder = lab.sh("node1", "echo /usr/lib/*-linux-gnu");
+    lab.put("node1", &format!("{folder}/libpcap.so.0.8"), std::fs::read(lab.path("calico/libpcap.so")).unwrap());
+    lab.inventory(
+        &[],
+        &format!("{}calico: {{ mode: host, source: calico }}", roles(&lab, &[("node1", "etcd, worker")])),
+    );
+
+    let link = format!("ln -s libpcap.so.0.8 {folder}/libpcap.so.1");
+    Checks::of(&lab, &["preflight"], 3).fails_exactly(&["libraries node1"]).has("fail", "libraries node1", &link);
+    lab.sh("node1", &link);
+    Checks::of(&lab, &["preflight"], 0).has("pass", "libraries node1", "");
+}
+
+#[test]
+fn a_release_of_calico_that_the_patches_do_not_fit_is_refused() {
+    let lab = Lab::new(1);
+    for version in ["3.28.5", "3.33.0"] {
+        lab.inventory(&[], &format!("{}calico: {{ version: {version} }}", roles(&lab, &[("node1", "etcd, worker")])));
+        Checks::of(&lab, &["preflight"], 3).fails_exactly(&["calico-version -"]);
+    }
 }

@@ -62,3 +62,30 @@ fn settings_are_fixed_for_good_and_a_second_run_changes_nothing() {
     again.has("pass", "time-sync node1", "chrony");
     assert_eq!((&again.run.json()["changed"], again.run.json()["steps"].as_array().unwrap().len()), (&false.into(), 0));
 }
+
+#[test]
+fn firewalld_forwards_the_traffic_of_pods_only_after_the_fix() {
+    let lab = Lab::new(2);
+    lab.inventory(&[], &roles(&lab, &[("node1", "etcd"), ("node2", "worker")]));
+    resize(&lab, "node2", 2048);
+    // A network namespace behind node2 stands for a pod, and node1 sends from another address of the pool.
+    lab.sh(
+        "node2",
+        "sysctl -qw net.ipv4.ip_forward=1; ip netns add pod; ip link add cali1 up type veth peer name eth0 netns pod
+         ip address add 10.244.2.1/24 dev cali1; ip route add 10.244.1.0/24 via 192.0.2.11
+         ip -n pod link set eth0 up; ip -n pod address add 10.244.2.2/24 dev eth0; ip -n pod route add default via 10.244.2.1
+         systemd-run --property=NetworkNamespacePath=/run/netns/pod nc -lk 80",
+    );
+    lab.sh("node1", "ip address add 10.244.1.2/32 dev lo; ip route add 10.244.2.0/24 via 192.0.2.12");
+    let reaches_pod = || lab.try_sh("node1", "nc -z -w 2 -s 10.244.1.2 10.244.2.2 80").ok();
+    eventually("the pod is reached", reaches_pod);
+    lab.sh("node2", "systemctl start firewalld; firewall-cmd --state");
+    assert!(!reaches_pod());
+
+    let preflight = ["preflight", "--ignore=time-sync,pod-cidr", "--fix"];
+    Checks::of(&lab, &preflight[..2], 3).has("fail", "forwarding node2", "10.244.0.0/16");
+    Checks::of(&lab, &preflight, 0).has("pass", "forwarding node2", "");
+    assert!(reaches_pod());
+    lab.sh("node2", "firewall-cmd --reload");
+    assert!(reaches_pod());
+}

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::lab::{Lab, Writer};
+use crate::lab::{Lab, Run, Writer};
 
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
 
@@ -106,4 +106,35 @@ fn a_lone_member_restarts_only_with_consent_and_keeps_its_identity() {
 
     lab.inventory(&["node1"], "etcd: { client_port: 2479, version: 3.9.0 }");
     assert_eq!(lab.quorate(&["up", "--json"]).success().warns(&["3.9.0", "quorate upgrade"]).json()["changed"], false);
+}
+
+#[test]
+fn a_session_that_is_cut_before_the_restart_leaves_the_rest_to_the_next_run() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], "");
+    lab.quorate(&["up"]).success();
+    let cut =
+        "#!/bin/sh\ncase \" $* \" in *' stop '*) rm \"$0\"; kill -KILL 0 ;; esac\nexec /usr/bin/systemctl \"$@\"\n";
+    lab.put("node1", "/usr/local/sbin/systemctl", cut);
+    lab.sh("node1", "chmod +x /usr/local/sbin/systemctl");
+    lab.inventory(&["node1"], "etcd: { config: { max-request-bytes: 3000000 } }");
+    lab.quorate(&["up", "--yes"]).exits(1);
+    lab.sh("node1", "test ! -e /usr/local/sbin/systemctl");
+    lab.quorate(&["up", "--yes"]).success();
+    Run::with_input(lab.etcdctl_command(&["node1"]).args(["put", "big"]), "x".repeat(1_900_000)).success();
+}
+
+#[test]
+fn a_member_that_ssh_does_not_reach_fails_the_run_until_it_has_the_setting() {
+    let lab = Lab::new(3);
+    lab.inventory(&lab.hosts(), "");
+    lab.quorate(&["up"]).success();
+    let has_setting = |host| lab.try_sh(host, "grep max-request-bytes /etc/etcd/etcd.yaml").ok();
+    lab.block("node3", "tcp dport 22 reject with tcp reset");
+    lab.inventory(&lab.hosts(), "etcd: { config: { max-request-bytes: 3000000 } }");
+    lab.quorate_json(&["up"]).fails_with(1, "ssh", &["node3"]);
+    assert!(!has_setting("node3"));
+    lab.unblock("node3");
+    lab.quorate(&["up"]).success();
+    assert!(lab.hosts().into_iter().all(has_setting));
 }

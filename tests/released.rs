@@ -16,8 +16,8 @@ fn assert_migrates(lab: &crate::lab::Lab, members: &[&str]) {
     let problem_ids = || -> std::collections::BTreeSet<String> {
         let status = lab.assert_healthy(members.len());
         let ids = status["problems"].as_array().unwrap().iter().map(|problem| problem["id"].as_str().unwrap());
-        // That warning is about the inventory, so no migration ends it.
-        ids.filter(|id| *id != "kubeadm-reset").map(Into::into).collect()
+        // These warnings are about the inventory and about etcd's version, so no migration ends them.
+        ids.filter(|id| !["kubeadm-reset", "watch-leak"].contains(id)).map(Into::into).collect()
     };
     assert_eq!(Vec::from_iter(problem_ids()), ["backup", "gateway-rights"]);
     let kept = "cd /etc/etcd; sha256sum etcd.yaml quorate.json pki/*ca.crt pki/server.* pki/peer.*";

@@ -137,7 +137,7 @@ fn a_killed_restore_keeps_other_commands_out_and_goes_on_with_the_same_token() {
     };
     let mut first = None;
     for point in
-        [": mark the restore", ": stop the old", ": write the", ": move the staged", "start etcd", "wait for quorum"]
+        [": mark the restore", ": stop the old", ": write the", ": move the restored", "start etcd", "wait for quorum"]
     {
         // The plan, which is shown first, is indented.
         assert!(lab.quorate_killed_when(&restore, |line| !line.starts_with(' ') && line.contains(point)), "{point}");
@@ -228,7 +228,7 @@ fn a_survivor_that_was_restarted_is_copied_and_fills_new_hosts() {
     let plan = lab.quorate(&[&restore[..], &["--dry-run"]].concat()).success();
     plan.says("copy its database").warns(&["node1", "copy", "lost"]);
     // Once the survivor's data is set aside, only what was staged can finish the job.
-    assert!(lab.quorate_killed_when(&restore, |line| line.contains(": move the staged")));
+    assert!(lab.quorate_killed_when(&restore, |line| line.contains(": move the restored")));
     lab.quorate(&restore).success();
     assert_eq!([keys(&lab, "node1"), keys(&lab, "node2")], [saved.clone(), saved]);
     lab.controller_sh("grep -q 'value 2' .quorate/lab/backups/*-from-node1.db");

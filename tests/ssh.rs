@@ -76,7 +76,7 @@ impl Run {
 
     /// The `ssh ...` line that `up` ends with.
     #[track_caller]
-    fn printed_ssh_command(&self) -> &str {
+    pub fn printed_ssh_command(&self) -> &str {
         let found = self.stdout.lines().map(str::trim).find(|line| line.starts_with("ssh "));
         assert!(found.is_some(), "expected an ssh command\n{self}");
         found.unwrap()

@@ -42,6 +42,7 @@ fn a_healthy_cluster_is_shown_as_etcdctl_sees_it() {
     let lab = Lab::new(3);
     lab.inventory(&THREE, "");
     reports(&lab, "no-cluster", "", "", "quorate up");
+    lab.quorate(&["status", "--state-dir", "elsewhere"]).says("`quorate --state-dir elsewhere`");
     lab.quorate(&["up"]).success();
     lab.sh("node1", "mkdir /var/lib/etcd/lost+found");
 

@@ -1,11 +1,35 @@
 //! Every member must end up with the same users. In etcd 3.5 that can depend on when it commits its batches.
 
-use crate::lab::{Etcd, Lab};
+use std::path::Path;
+
+use crate::lab::{Etcd, Lab, Writer, required_path};
 
 #[test]
 fn a_certificate_without_a_name_gets_no_rights_from_the_gateway_of_a_new_or_an_older_member() {
+    check_gateway(&Etcd::Default.folder());
+}
+
+#[test]
+fn the_gateway_of_etcd_3_4_lends_no_rights() {
+    check_gateway(&Etcd::Bookworm.folder());
+}
+
+#[test]
+#[ignore = "needs QUORATE_TEST_ETCD_RELEASES, a folder with etcd-3.5.33, etcd-3.6.14 and etcd-3.7.1"]
+fn the_gateways_of_etcd_3_6_and_3_7_lend_no_rights() {
+    let releases = required_path("QUORATE_TEST_ETCD_RELEASES");
+    ["etcd-3.6.14", "etcd-3.7.1"].iter().for_each(|release| check_gateway(&releases.join(release)));
+}
+
+/// Debian's older releases let a transaction bypass auth, which preflight would refuse.
+fn with_auth(lab: &Lab, source: &Path) {
+    let etcd = format!("etcd: {{ auth: true, source: {} }}", source.display());
+    lab.inventory(&["node1"], &format!("{etcd}\npreflight: {{ ignore: [etcd-version] }}"));
+}
+
+fn check_gateway(source: &Path) {
     let lab = Lab::new(1);
-    lab.inventory(&["node1"], "etcd: { auth: true }");
+    with_auth(&lab, source);
     lab.quorate(&["up"]).success();
     lab.etcdctl(&["node1"], &["put", "secret", "hidden"]).success();
     lab.controller_sh(
@@ -36,6 +60,35 @@ fn a_certificate_without_a_name_gets_no_rights_from_the_gateway_of_a_new_or_an_o
     assert_eq!(lab.sh("node1", ". /etc/etcd/etcdctl.env && etcdctl get --print-value-only secret"), "hidden");
     assert_eq!(lab.etcd_processes(&["node1"]), process);
     assert_eq!(lab.assert_healthy(1)["problems"], serde_json::json!([]));
+}
+
+fn start_a_cluster_that_leaks() -> Lab {
+    let lab = Lab::new(1);
+    with_auth(&lab, &Etcd::Trixie.folder());
+    lab.quorate(&["up"]).success();
+    lab.quorate(&["certs", "issue", "boss", "--admin"]).success();
+    lab.quorate_json(&["status"]).success().never_says("watch-leak");
+    lab.quorate(&["certs", "issue", "app", "--prefix", "/app/"]).success();
+    lab.quorate_json(&["status"]).success().has_problem("watch-leak", None, &["3.5.33", "`quorate upgrade`"]);
+    lab
+}
+
+#[test]
+fn the_watch_leak_is_reported_for_as_long_as_a_client_is_confined() {
+    let lab = start_a_cluster_that_leaks();
+    lab.quorate(&["certs", "revoke", "app", "--yes"]).success();
+    lab.quorate_json(&["status"]).success().never_says("watch-leak");
+}
+
+#[test]
+#[ignore = "needs QUORATE_TEST_ETCD_RELEASES, a folder with etcd-3.5.33, etcd-3.6.14 and etcd-3.7.1"]
+fn the_watch_leak_ends_with_the_upgrade_that_status_names() {
+    let lab = start_a_cluster_that_leaks();
+    let writer = Writer::start(&lab, &["node1"]);
+    with_auth(&lab, &required_path("QUORATE_TEST_ETCD_RELEASES").join("etcd-3.5.33"));
+    lab.quorate(&["upgrade", "--yes"]).success();
+    assert_eq!(lab.assert_healthy(1)["problems"], serde_json::json!([]));
+    writer.stop().assert_kept_despite_outage(&lab, &["node1"]);
 }
 
 #[test]

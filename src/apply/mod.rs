@@ -75,17 +75,21 @@ impl<'a> Apply<'a> {
         self.observer.peek(|last| last.now)
     }
 
-    /// Returns etcd's programs for the host's processor. Each release is fetched once in a run.
-    pub async fn etcd_release(&self, host: &HostName, version: Version) -> Result<Release> {
+    pub fn arch(&self, host: &HostName) -> Result<Arch> {
         let facts = self.machine(host)?.facts;
         let unsupported =
-            || Error::failed(ErrorId::Os, format!("there is no etcd for the processor {}", facts.machine));
-        let arch = facts.arch().ok_or_else(|| unsupported().on(host))?;
+            || Error::failed(ErrorId::Os, format!("there is no release for the processor {}", facts.machine));
+        facts.arch().ok_or_else(|| unsupported().on(host))
+    }
+
+    /// Returns etcd's programs for the host's processor. Each release is fetched once in a run.
+    pub async fn etcd_release(&self, host: &HostName, version: Version) -> Result<Release> {
+        let arch = self.arch(host)?;
         Ok(match self.releases.lock().await.entry((version, arch)) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => {
-                new.insert(self.observer.cluster.etcd.source.obtain(version, arch, self.report).await?).clone()
-            }
+            Entry::Vacant(new) => new
+                .insert(Release::obtain(&self.observer.cluster.etcd.source, version, arch, self.report).await?)
+                .clone(),
         })
     }
 

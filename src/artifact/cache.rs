@@ -75,6 +75,10 @@ impl Cache {
         filled
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.complete_entry::<serde_json::Value>(&self.path(key)).is_some()
+    }
+
     /// Returns the version of a program outside the cache. The answer of `detect` is remembered until the program's
     /// file changes.
     pub fn version_of<V: FromStr + Display>(&self, program: &Path, detect: fn(&Path) -> Option<V>) -> Option<V> {

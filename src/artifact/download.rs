@@ -28,14 +28,37 @@ pub struct Download {
     /// The name of the release in progress lines, such as its product, version and processor.
     pub label: String,
     pub url: Url,
-    /// The file's SHA-256, if it is known in advance. Otherwise it is read from the `SHA256SUMS` beside the file.
-    pub pinned_sum: Option<&'static str>,
+    pub checksum: Checksum,
+}
+
+/// Where the SHA-256 that a download must have comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Checksum {
+    Pinned(&'static str),
+    /// The file `SHA256SUMS` in the same folder lists it.
+    InListBeside,
+    /// It is the first word of a file with the download's name and the ending `.sha256`.
+    InFileBeside,
 }
 
 impl Download {
     /// Returns the key under which this download is cached. The key does not depend on the URL's login.
     pub fn cache_key(&self) -> String {
-        format!("{} {}", self.url.without_login(), self.pinned_sum.unwrap_or_default())
+        let pin = if let Checksum::Pinned(sum) = self.checksum { sum } else { "" };
+        format!("{} {pin}", self.url.without_login())
+    }
+
+    /// Returns true if the server has the file. Its content is not read.
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.get(&self.url)?.is_some())
+    }
+
+    fn sums_name(&self) -> String {
+        if self.checksum == Checksum::InFileBeside {
+            format!("{}.sha256", self.url.file_name())
+        } else {
+            SUMS_FILE.into()
+        }
     }
 
     /// Downloads and verifies the file, and returns it as an unnamed temporary file in `folder`. Returns `None` if the
@@ -46,8 +69,9 @@ impl Download {
         // A release that does not exist has no checksums either, and the missing release is the more useful error.
         let Some(body) = self.get(&self.url)? else { return Ok(None) };
         let expected = expected.ok_or_else(|| {
-            Error::refused(ErrorId::Checksum, format!("{} cannot be verified: no {SUMS_FILE} is beside it", self.url))
-                .help(format!("put the release's {SUMS_FILE} at {}", self.url.sibling(SUMS_FILE)))
+            let sums = self.sums_name();
+            Error::refused(ErrorId::Checksum, format!("{} cannot be verified: no {sums} is beside it", self.url))
+                .help(format!("put the release's {sums} at {}", self.url.sibling(&sums)))
         })?;
         let mut file = tempfile::tempfile_in(folder).map_err(|error| cache::unwritable(folder, &error))?;
         let found = self.save(body, &mut file, report).map_err(|error| {
@@ -57,16 +81,22 @@ impl Download {
         Ok(Some(file))
     }
 
-    /// Returns the SHA-256 that the file must have, or `None` if none is pinned and the server has no `SHA256SUMS`.
+    /// Returns the SHA-256 that the file must have, or `None` if none is pinned and the server has no checksum.
     fn expected_sum(&self) -> Result<Option<String>> {
-        if let Some(sum) = self.pinned_sum {
+        if let Checksum::Pinned(sum) = self.checksum {
             return Ok(Some(sum.to_owned()));
         }
-        let url = self.url.sibling(SUMS_FILE);
+        let url = self.url.sibling(&self.sums_name());
         let Some(body) = self.get(&url)? else { return Ok(None) };
         let mut sums = Vec::new();
         body.reader.take(SUMS_SIZE_LIMIT).read_to_end(&mut sums).map_err(|error| self.failed(&url, error))?;
-        checksum::find_in_list(&String::from_utf8_lossy(&sums), self.url.file_name(), &url).map(Some)
+        let sums = String::from_utf8_lossy(&sums);
+        match self.checksum {
+            Checksum::InFileBeside => Ok(sums.split_whitespace().next().map(str::to_ascii_lowercase)),
+            Checksum::InListBeside | Checksum::Pinned(_) => {
+                checksum::find_in_list(&sums, self.url.file_name(), &url).map(Some)
+            }
+        }
     }
 
     /// Writes the body to `file`, rewinds the file, and returns its SHA-256.

@@ -8,13 +8,15 @@ pub mod checksum;
 mod download;
 pub mod elf;
 pub mod http;
+mod source;
 mod url;
 
 use std::{io, path::Path};
 
 pub use self::{
-    cache::{Cache, CacheEntry},
-    download::Download,
+    cache::{Cache, CacheEntry, unwritable},
+    download::{Checksum, Download},
+    source::Source,
     url::Url,
 };
 use crate::error::Error;

@@ -46,9 +46,11 @@ impl From<CaRefusal> for Refusal {
             CaRefusal::Expired(domain) => {
                 cannot_sign(ErrorId::CaExpired, format!("the {} CA has expired", whose(domain)), rotate)
             }
-            CaRefusal::Distrusted(hosts) => {
-                cannot_sign(ErrorId::CaDistrusted, format!("{} would not trust the CA that signs", list(hosts)), rotate)
-            }
+            CaRefusal::Distrusted(hosts) => cannot_sign(
+                ErrorId::CaDistrusted,
+                format!("{} would refuse a certificate from the CA that signs now", list(hosts)),
+                rotate,
+            ),
         }
     }
 }

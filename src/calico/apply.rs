@@ -18,7 +18,7 @@ use crate::{
     clients::{self, ClientRole},
     error::{Error, ErrorId, Result},
     inventory::Datastore,
-    kubernetes::{ApplyFailure, Kubectl},
+    kubernetes::{self, ApplyFailure, Kubectl},
     pki::TrustDomain,
     report::{count, duration, list},
 };
@@ -57,7 +57,7 @@ fn write_files(apply: &Apply<'_>, files: &WriteFiles) -> Result<()> {
         }
         folder.write(state::KUSTOMIZATION, settings.kustomization(&read_inputs(folder)?)?.as_bytes())?;
     }
-    files.sites.save(folder)
+    files.links.save(folder)
 }
 
 /// The manifest is copied because kustomize reads nothing outside its own folder.
@@ -69,6 +69,11 @@ fn copy_upstream(apply: &Apply<'_>, settings: &Settings) -> Result<()> {
 }
 
 async fn kubectl<'a>(apply: &Apply<'a>) -> Result<Kubectl<'a>> {
+    if apply.observer.cluster.kubernetes.install {
+        let hosts = apply.observer.cluster.api_server_hosts().map(|host| host.name.clone()).collect();
+        let none = || Error::failed(ErrorId::ApiServer, "no API server is ready").help("run `quorate up`");
+        return kubernetes::Observation::read(apply.observer, &hosts).await?.kubectl(apply.observer).ok_or_else(none);
+    }
     let kubeconfig = apply.observer.cluster.calico.kubeconfig.as_ref();
     Kubectl::open(kubeconfig.ok_or_else(|| Error::usage(ErrorId::Kubeconfig, "no kubeconfig is named"))?).await
 }
@@ -81,7 +86,7 @@ async fn apply_kustomization(apply: &Apply<'_>, network: Network) -> Result<()> 
         Ok(crds) if crds.is_empty() => Ok(()),
         Ok(crds) => await_established(apply, &kubectl, &crds).await,
         Err(ApplyFailure { error, is_resource_missing: true }) => {
-            Err(error.help("if this machine has no internet, name a copy of the manifest in `calico.source`"))
+            Err(error.help("if kubectl has no internet, name a copy of the manifest in `calico.source`"))
         }
         Err(ApplyFailure { error, is_resource_missing: false }) => Err(error),
     }

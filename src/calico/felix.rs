@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{CalicoHost, Purpose, Settings, layout, settings::node_name, source};
+use super::{CalicoHost, Purpose, Settings, layout, source};
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
@@ -47,7 +47,7 @@ impl fmt::Display for Launch {
     }
 }
 
-/// Has `change` install Calico's programs from `calico.source`.
+/// Extends `change` to install Calico's programs from `calico.source`.
 pub fn add_programs_to_change(change: &mut Change, cluster: &Cluster, settings: &Settings) -> Result<()> {
     let Some(folder) = &cluster.calico.source else { return Ok(()) };
     for (from, to) in source::programs(folder)? {
@@ -68,7 +68,7 @@ pub fn add_launch_to_change(change: &mut Change, launch: Launch) {
     change.start(layout::UNIT);
 }
 
-/// Has `change` delete Calico's programs.
+/// Extends `change` to delete Calico's programs.
 pub fn remove_programs(change: &mut Change) {
     for (_, program) in layout::PROGRAMS {
         change.remove(program);
@@ -115,7 +115,7 @@ pub async fn stop(apply: &Apply<'_>, host: &Host, deregister: bool) -> Result<()
     let mut change = Change::default();
     change.disable(layout::UNIT).stop(layout::UNIT);
     apply.send(&host.name, change).await?;
-    let name = node_name(&host.name);
+    let name = host.name.node_name();
     if deregister
         && let Err(error) = host.run(Script::new("delete its node", DELETE).args([layout::CALICOCTL, &name])).await
     {

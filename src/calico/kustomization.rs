@@ -11,9 +11,10 @@ use super::{
     source,
 };
 use crate::{
-    error::{Error, ErrorId, Result},
+    error::Result,
     etcd::Url,
     inventory::{Datastore, Encapsulation},
+    templates::to_yaml,
 };
 
 /// The manifest mounts the Secret at this path.
@@ -40,11 +41,11 @@ impl Settings {
     pub fn kustomization(&self, inputs: &Inputs) -> Result<String> {
         let mut document = self.document(inputs, &self.digest(inputs));
         for patch in document["patches"].as_array_mut().into_iter().flatten() {
-            *patch = json!({"patch": yaml(patch)?});
+            *patch = json!({"patch": to_yaml(patch)?});
         }
         Ok(format!(
             "# Written by quorate: edits here are undone. Build on it with a kustomization of your own.\n{}",
-            yaml(&document)?
+            to_yaml(&document)?
         ))
     }
 
@@ -175,9 +176,4 @@ pub fn fingerprint(text: &str) -> String {
 
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
-}
-
-fn yaml(value: &Value) -> Result<String> {
-    serde_yaml::to_string(value)
-        .map_err(|error| Error::failed(ErrorId::Template, format!("cannot write YAML: {error}")))
 }

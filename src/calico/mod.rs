@@ -11,11 +11,12 @@ mod problems;
 mod refusal;
 mod rollout;
 mod settings;
-mod sites;
+mod links;
 mod source;
 mod step;
 mod workload;
 
+pub use links::{HostLink, HostLinks};
 pub use network::{Network, POOLS};
 pub use observe::{CalicoHost, Observation};
 pub use plan::*;
@@ -23,5 +24,4 @@ pub use problems::rollout_problem;
 #[cfg(test)]
 pub use refusal::CalicoRefusal;
 pub use settings::Settings;
-pub use sites::{Site, Sites};
 pub use workload::ping_between;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    Network, POOLS, Sites,
+    HostLinks, Network, POOLS,
     kustomization::{Inputs, fingerprint},
     layout,
     rollout::Rollout,
@@ -15,7 +15,7 @@ use crate::{
     etcd::within,
     host::{Host, Unit},
     inventory::{CalicoMode, Cluster},
-    kubernetes::Kubectl,
+    kubernetes::{self, Kubectl},
     observe::{Member, Observer},
     pki::Certificate,
     ssh::Script,
@@ -28,7 +28,7 @@ const POOLS_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Debug, Clone, Default)]
 pub struct Observation {
     /// The hosts that have had the hand-off, by the state folder.
-    pub sites: Sites,
+    pub links: HostLinks,
     /// The text of the kustomization in the state folder.
     pub kustomization: Option<String>,
     pub inputs: Inputs,
@@ -38,7 +38,7 @@ pub struct Observation {
     pub source: Option<Result<Option<String>>>,
     /// The IP pools in etcd. They are `None` without a quorum.
     pub pools: Option<Vec<Network>>,
-    /// True if a kubeconfig is named, and exists.
+    /// True if a kubeconfig is named and exists, or if quorate installs Kubernetes and so has its own.
     pub has_kubeconfig: bool,
     /// What Kubernetes says. It is `None` without a kubeconfig or a quorum.
     pub rollout: Option<Result<Rollout>>,
@@ -46,7 +46,12 @@ pub struct Observation {
 
 impl Observation {
     /// `our_cas` are the state folder's CAs for clients.
-    pub async fn read(observer: &Observer<'_>, sites: Sites, our_cas: &[Certificate]) -> Result<Self> {
+    pub async fn read(
+        observer: &Observer<'_>,
+        links: HostLinks,
+        our_cas: &[Certificate],
+        kubernetes: &kubernetes::Observation,
+    ) -> Result<Self> {
         let (cluster, folder) = (observer.cluster, &observer.keyring.folder);
         let (inputs, key) = (read_inputs(folder)?, folder.read(layout::state::KEY)?);
         let kubeconfig = cluster.calico.kubeconfig.as_ref().filter(|path| path.is_file());
@@ -54,19 +59,22 @@ impl Observation {
         let serving = observer.peek(|last| last.members.iter().find(|member| member.serves()).cloned());
         let pools = async { read_pools(observer, serving.as_ref().filter(|_| cluster.calico_uses_etcd())?).await };
         let rollout = async {
-            let kubeconfig =
-                kubeconfig.filter(|_| serving.is_some() && cluster.calico.mode == CalicoMode::Kubernetes)?;
+            serving.as_ref().filter(|_| cluster.calico.mode == CalicoMode::Kubernetes)?;
+            if cluster.kubernetes.install {
+                return Some(Rollout::read(&kubernetes.kubectl(observer)?).await);
+            }
+            let kubeconfig = kubeconfig?;
             Some(async { Rollout::read(&Kubectl::open(kubeconfig).await?).await }.await)
         };
         let (pools, rollout) = futures::join!(pools, rollout);
         Ok(Self {
-            sites,
+            links,
             kustomization: folder.read(layout::state::KUSTOMIZATION)?,
             certificate: ClientCertificate::parse(&inputs.ca, &inputs.cert, key.as_deref(), our_cas),
             inputs,
             source: read_source(cluster),
             pools,
-            has_kubeconfig: kubeconfig.is_some(),
+            has_kubeconfig: kubeconfig.is_some() || cluster.kubernetes.install,
             rollout,
         })
     }

@@ -1,7 +1,7 @@
 //! Plans Calico's files in the state folder, and what Kubernetes does with them.
 
 use super::{
-    Network, Observation, Settings, Sites,
+    HostLinks, Network, Observation, Settings,
     refusal::{CalicoRefusal, require_own_network},
     step::{CalicoStep, WriteFiles},
 };
@@ -18,7 +18,7 @@ pub enum Purpose {
     /// `up` and `calico apply` install Calico, and fail if they cannot.
     Install,
     /// Other commands only update the hosts that have Calico already, and only warn if they cannot.
-    Follow,
+    Update,
 }
 
 /// Calico reads its pool from the settings only while it has none, so a change would silently do nothing.
@@ -30,7 +30,7 @@ pub fn require_same_network(calico: &Observation, wanted: Network) -> Result<(),
         Some(pools @ [running, ..]) if !pools.contains(&wanted) => {
             Err(CalicoRefusal::OtherNetwork { running: *running, wanted }.into())
         }
-        _ => Ok(()),
+        Some(_) | None => Ok(()),
     }
 }
 
@@ -47,9 +47,9 @@ pub fn require_auth(draft: &mut Draft, purpose: Purpose) -> Result<(), Refusal> 
         (Some(_), Purpose::Install) => return Err(CalicoRefusal::NoAuth.into()),
         (None, Purpose::Install) => return Err(GateRefusal::NoQuorum.into()),
         // The hosts have their keys already, for example after the restore of a snapshot from before auth was on.
-        (Some(_), Purpose::Follow) => draft
+        (Some(_), Purpose::Update) => draft
             .warn("etcd's auth is off, so Calico's key opens all of etcd: set `etcd.auth: true` and run `quorate up`"),
-        (None, Purpose::Follow) => {}
+        (None, Purpose::Update) => {}
     }
     Ok(())
 }
@@ -67,12 +67,12 @@ pub fn update_files(
     draft: &mut Draft,
     calico: &mut Observation,
     settings: &Settings,
-    sites: Sites,
+    links: HostLinks,
     purpose: Purpose,
     renewal: Renewal,
 ) -> Result<Option<CalicoStep>, Refusal> {
     let mut files =
-        WriteFiles { settings: settings.clone(), sites, kustomization: false, upstream: false, reissue: false };
+        WriteFiles { settings: settings.clone(), links, kustomization: false, upstream: false, reissue: false };
     if draft.cluster.calico.mode == CalicoMode::Kubernetes {
         files.upstream = is_upstream_outdated(calico, purpose)?;
         let has_secret = draft.cluster.calico_uses_etcd();
@@ -86,7 +86,7 @@ pub fn update_files(
     if files.kustomization && calico.kustomization.is_some() && !calico.has_kubeconfig {
         draft.warn("afterwards, restart Calico's pods with the new files: `quorate calico apply --kubeconfig FILE`");
     }
-    if !files.kustomization && files.sites == calico.sites {
+    if !files.kustomization && files.links == calico.links {
         return Ok(None);
     }
     files.predict(calico, &draft.predicted);
@@ -98,31 +98,32 @@ fn is_upstream_outdated(calico: &Observation, purpose: Purpose) -> Result<bool, 
     let copy = &calico.inputs.upstream;
     match &calico.source {
         // The copy is good enough for a command that is not about Calico.
-        Some(Err(_)) if purpose == Purpose::Follow && copy.is_some() => Ok(false),
+        Some(Err(_)) if purpose == Purpose::Update && copy.is_some() => Ok(false),
         Some(Err(unusable)) => Err(unusable.clone().into()),
         Some(Ok(manifest)) => Ok(manifest != copy),
         None => Ok(copy.is_some()),
     }
 }
 
-/// Applies the kustomization unless it is applied already, and waits for its pods. This needs a kubeconfig.
-pub fn roll_out(
+/// Applies the kustomization unless it is applied already. This needs a kubeconfig. Returns the step that waits for the
+/// pods, unless they are known to be ready.
+pub fn apply_if_outdated(
     draft: &mut Draft,
     calico: &mut Observation,
     settings: &Settings,
     purpose: Purpose,
-) -> Result<(), Refusal> {
+) -> Result<Option<CalicoStep>, Refusal> {
     if draft.cluster.calico.mode != CalicoMode::Kubernetes || !calico.has_kubeconfig {
-        return Ok(());
+        return Ok(None);
     }
     let digest = settings.digest(&calico.inputs);
     match calico.rollout.iter().flatten().find(|rollout| rollout.has_digest(&digest)) {
-        Some(applied) if applied.is_done() || purpose == Purpose::Follow => return Ok(()),
+        Some(applied) if applied.is_done() || purpose == Purpose::Update => return Ok(None),
         Some(_) => {}
         None => {
             draft.push(CalicoStep::Apply(settings.network))?;
             calico.rollout = Some(Ok(super::rollout::Rollout::finished(settings.network, digest)));
         }
     }
-    draft.push(CalicoStep::AwaitRollout)
+    Ok(Some(CalicoStep::AwaitRollout))
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, net::IpAddr};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::{Network, Sites, layout};
+use super::{HostLinks, Network, layout};
 use crate::{
     clients::ClientRole,
     error::Result,
@@ -34,22 +34,17 @@ pub struct Settings {
     pub registry: Option<String>,
 }
 
-/// Turns a host's name into one that Calico allows for a node.
-pub fn node_name(host: &HostName) -> String {
-    host.as_str().to_ascii_lowercase().replace(['_', ':'], "-").trim_matches(['-', '.']).into()
-}
-
 impl Settings {
     /// Returns `None` if there is no etcd cluster, or no host to run Calico on.
-    pub fn wanted(cluster: &Cluster, etcd: &Observed, sites: &Sites) -> Option<Self> {
+    pub fn wanted(cluster: &Cluster, etcd: &Observed, links: &HostLinks) -> Option<Self> {
         let network = Network::wanted(cluster);
         Some(Self {
             version: cluster.calico.version.clone(),
             network,
             endpoints: etcd.endpoints(),
             generation: etcd.generation.as_ref()?.number,
-            mtu: network.mtu_over(sites.least_mtu()?),
-            detection: sites.detection(),
+            mtu: network.mtu_over(links.least_mtu()?),
+            detection: links.detection(),
             registry: cluster.calico.registry.clone(),
         })
     }
@@ -75,7 +70,7 @@ impl Settings {
         variables.extend([(own.into(), ip.to_string()), (other.into(), "none".into())]);
         let values = json!({
             "etcd": ClientRole::Calico.template_values(&self.endpoints),
-            "name": node_name(host),
+            "name": host.node_name(),
             "mtu": self.mtu,
             "variables": variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect::<Value>(),
         });
@@ -89,7 +84,7 @@ impl Settings {
             "cniVersion": CNI_VERSION,
             "name": CNI_NETWORK,
             "type": "calico",
-            "nodename": node_name(host),
+            "nodename": host.node_name(),
             "mtu": self.mtu,
             "log_level": "warning",
             "datastore_type": "etcdv3",

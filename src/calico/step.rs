@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use super::{Network, Observation, Settings, Sites};
+use super::{HostLinks, Network, Observation, Settings};
 use crate::{clients::ClientRole, gate::Risk, host::HostName, observe::Observed, plan::Action};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub enum CalicoStep {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct WriteFiles {
     pub settings: Settings,
-    pub sites: Sites,
+    pub links: HostLinks,
     pub kustomization: bool,
     /// True if the copy of `calico.source` is made again, or is removed because there is no source.
     pub upstream: bool,
@@ -49,7 +49,7 @@ impl Action for CalicoStep {
 
 impl WriteFiles {
     pub(super) fn predict(&self, calico: &mut Observation, cluster: &Observed) {
-        calico.sites.clone_from(&self.sites);
+        calico.links.clone_from(&self.links);
         if self.upstream {
             calico.inputs.upstream = calico.source.clone().and_then(Result::ok).flatten();
         }

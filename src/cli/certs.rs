@@ -102,7 +102,7 @@ impl<'a> Certs<'a> {
         let mut lines = vec![format!("{verdict}: {}", summary(&observed))];
         if keys.is_rotating(TrustDomain::Client) {
             lines.push(format!(
-                "\nNow give each client that quorate does not look after, and restart it if it reads them only once:\n  \
+                "\nGive these files to each client that quorate does not manage, and restart those that read them only at start:\n  \
                  - both CAs to trust: {}\n  \
                  - a certificate from the new CA: `{program} certs issue NAME ...` writes it, with that ca.crt",
                 folder.path("pki/ca.crt").display()
@@ -146,7 +146,7 @@ impl<'a> Certs<'a> {
                 self.report.print(format!("Nothing to change: etcd has no user {name}."));
             }
             Some(_) => self.report.print(format!(
-                "The certificates of {name} open no keys now. They would work again if a certificate with that name were issued."
+                "The certificates of {name} can no longer read or write any key. They would work again if a certificate with that name were issued."
             )),
             None => {}
         }

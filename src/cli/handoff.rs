@@ -4,15 +4,18 @@ use super::Options;
 use crate::{
     handoff::{self, Handoff, Summary},
     inventory::Cluster,
+    kubernetes,
     observe::{Observed, Observer},
     report::Report,
 };
 
-/// Sets the JSON key `calico`, and returns the same as a line for people.
+/// Sets the JSON keys `kubernetes` and `calico`, and returns the same as lines for people.
 pub fn summarise(cluster: &Cluster, observed: &Observed, handoff: &Handoff, report: &Report) -> String {
     let summary = Summary::new(cluster, observed, handoff);
     report.set("calico", &summary);
-    summary.line
+    let Some(kubernetes) = kubernetes::Summary::new(cluster, &handoff.kubernetes) else { return summary.line };
+    report.set("kubernetes", &kubernetes);
+    format!("{kubernetes}\n{}", summary.line)
 }
 
 /// Sets the JSON key `next`, and returns those commands for people, each below a comment with its purpose.

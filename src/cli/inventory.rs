@@ -5,9 +5,9 @@ use std::{fmt::Display, path::Path};
 use serde_json::{Map, Value, json};
 
 use crate::{
+    artifact::Source,
     error::Result,
-    etcd::Source,
-    inventory::{Calico, CalicoMode, Cluster, Etcd, Host, Role},
+    inventory::{Calico, CalicoMode, Cluster, Etcd, Host, Kubernetes, Role},
     report::{Report, count, table},
 };
 
@@ -16,7 +16,7 @@ pub fn run(cluster: &Cluster, report: &Report) -> Result<()> {
         ("etcd", etcd(&cluster.etcd)),
         ("pki", pki(cluster)),
         ("calico", calico(&cluster.calico)),
-        ("kubernetes", json!({ "endpoint": cluster.kubernetes.endpoint })),
+        ("kubernetes", kubernetes(&cluster.kubernetes)),
         ("preflight", preflight(cluster)),
     ];
     report.set("name", &cluster.name);
@@ -48,12 +48,15 @@ fn address(host: &Host) -> &str {
     host.address.as_deref().unwrap_or(host.name.as_str())
 }
 
-fn etcd(etcd: &Etcd) -> Value {
-    let source = match &etcd.source {
+fn source(source: &Source) -> Option<String> {
+    match source {
         Source::Official => None,
         Source::Mirror(url) => Some(without_credentials(url)),
         Source::Local(local) => Some(path(local)),
-    };
+    }
+}
+
+fn etcd(etcd: &Etcd) -> Value {
     let shown = |(key, value): (&String, &Value)| {
         (key.clone(), if key.contains("password") { "(hidden)".into() } else { value.clone() })
     };
@@ -62,7 +65,7 @@ fn etcd(etcd: &Etcd) -> Value {
     });
     json!({
         "version": etcd.version,
-        "source": source,
+        "source": source(&etcd.source),
         "data_dir": etcd.data_dir,
         "client_port": etcd.client_port,
         "peer_port": etcd.peer_port,
@@ -97,6 +100,20 @@ fn calico(calico: &Calico) -> Value {
         "kubeconfig": calico.kubeconfig.as_deref().map(path),
         "source": calico.source.as_deref().map(path),
         "registry": calico.registry,
+    })
+}
+
+fn kubernetes(kubernetes: &Kubernetes) -> Value {
+    json!({
+        "install": kubernetes.install,
+        "version": kubernetes.version,
+        "source": source(&kubernetes.source),
+        "registry": kubernetes.registry,
+        "endpoint": kubernetes.endpoint,
+        "service_cidr": kubernetes.service_cidr,
+        "ignore_preflight": kubernetes.ignore_preflight,
+        // The values may hold secrets, so only the kinds are shown.
+        "config": kubernetes.config.keys().collect::<Vec<_>>(),
     })
 }
 

@@ -8,6 +8,7 @@ mod env;
 mod handoff;
 mod init;
 mod inventory;
+mod kubeconfig;
 mod member;
 mod options;
 mod preflight;
@@ -84,6 +85,8 @@ enum Command {
     /// Set up the pod network on the cluster
     #[command(subcommand, after_help = "Example:\n  quorate calico apply --kubeconfig admin.conf")]
     Calico(calico::Command),
+    /// Print a kubeconfig for the Kubernetes that quorate has installed; --user names a user other than the administrator
+    Kubeconfig(kubeconfig::Arguments),
     /// Print the variables that point etcdctl at the cluster
     #[command(after_help = "Example:\n  eval \"$(quorate env)\" && etcdctl member list")]
     Env,
@@ -111,6 +114,7 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Restore(arguments) => restore::run(arguments, options, report).await,
         Command::Reset(arguments) => reset::run(arguments, options, report).await,
         Command::Calico(command) => calico::run(command, options, report).await,
+        Command::Kubeconfig(arguments) => kubeconfig::run(arguments, options, report),
         Command::Env => env::run(options, report),
         Command::Completions { shell } => completions::run(shell, Cli::command(), report),
         Command::Man { folder } => completions::manual(&folder, Cli::command()),
@@ -171,7 +175,8 @@ mod tests {
         let examples: Vec<&str> = blocks.flat_map(str::lines).filter(|line| line.starts_with("quorate ")).collect();
         assert!(!examples.is_empty());
         for example in examples {
-            assert!(Cli::try_parse_from(shlex::split(example).unwrap()).is_ok(), "{example}");
+            let words = shlex::split(example).unwrap().into_iter().take_while(|word| word != ">");
+            assert!(Cli::try_parse_from(words).is_ok(), "{example}");
         }
     }
 }

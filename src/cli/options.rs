@@ -5,9 +5,11 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 
 use crate::{
+    artifact::Source,
+    calico::HostLinks,
     error::Result,
-    etcd::Source,
     inventory::{self, Cluster, Ignore},
+    kubernetes,
     operations::Context,
     report::Report,
     ssh,
@@ -29,6 +31,9 @@ pub struct Options {
     /// A folder of etcd's programs, a release tarball, or a mirror's URL
     #[arg(long, global = true, value_name = "SOURCE")]
     pub etcd_source: Option<String>,
+    /// A folder of Kubernetes' programs and images, or a mirror's URL
+    #[arg(long, global = true, value_name = "SOURCE")]
+    pub kubernetes_source: Option<String>,
     /// The SSH user, where the inventory names none
     #[arg(short, long, global = true)]
     pub user: Option<String>,
@@ -82,11 +87,21 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 impl Options {
     /// Loads the inventory, and applies what the command line overrides.
     pub fn cluster(&self, report: &Report) -> Result<Cluster> {
+        self.cluster_with(false, report)
+    }
+
+    /// Works like `cluster`, for a command that has the option `--kubernetes`.
+    pub fn cluster_with(&self, install_kubernetes: bool, report: &Report) -> Result<Cluster> {
         let mut cluster = inventory::load(&self.inventory)?;
         cluster.warnings.iter().for_each(|warning| report.warn(warning));
-        if let Some(source) = &self.etcd_source {
-            cluster.etcd.source = Source::parse(source, &std::env::current_dir().unwrap_or_default());
-        }
+        let parse = |source: &String| Source::parse(source, &std::env::current_dir().unwrap_or_default());
+        cluster.etcd.source = self.etcd_source.as_ref().map_or(cluster.etcd.source, parse);
+        cluster.kubernetes.source = self.kubernetes_source.as_ref().map_or(cluster.kubernetes.source, parse);
+        cluster.kubernetes.install |= install_kubernetes;
+        cluster.kubernetes.is_declined &= !install_kubernetes;
+        let folder = self.keyring(&cluster).folder;
+        let is_handed_off = cluster.kubernetes.install && !HostLinks::load(&folder)?.hosts.is_empty();
+        kubernetes::apply_defaults(&mut cluster, &folder, is_handed_off)?;
         cluster.preflight.ignore.extend(self.ignore.iter().cloned());
         Ok(cluster)
     }

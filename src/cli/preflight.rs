@@ -9,6 +9,7 @@ use crate::{
     error::{Error, ErrorId, Result},
     host::HostName,
     inventory::{Cluster, Role, advice},
+    kubernetes,
     observe::HostSelection,
     operations::{LockHolder, version},
     preflight::{self, Finding, PlannedFixes, Run, Status},
@@ -23,11 +24,14 @@ pub struct Arguments {
     /// Fix swap, firewalld and ufw, the time service, and Calico's modules, sysctls and NetworkManager rule
     #[arg(long)]
     fix: bool,
+    /// Check for the installation of Kubernetes too, as `kubernetes.install: true` does
+    #[arg(long)]
+    kubernetes: bool,
     /// Check and fix only these hosts
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     limit: Vec<HostName>,
     /// Check this machine, without SSH or an inventory
-    #[arg(long, conflicts_with_all = ["fix", "limit"])]
+    #[arg(long, conflicts_with_all = ["fix", "limit", "kubernetes"])]
     local: bool,
     /// The roles to check this machine for [default: etcd]
     #[arg(long, value_name = "ROLE", value_delimiter = ',', requires = "local")]
@@ -52,7 +56,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
 }
 
 async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> Result<Vec<Finding>> {
-    let cluster = options.cluster(report)?;
+    let cluster = options.cluster_with(arguments.kubernetes, report)?;
     preflight::require_known_ignores(&cluster)?;
     let names: Vec<&str> = cluster.hosts.iter().map(|host| host.name.as_str()).collect();
     if let Some(unknown) = arguments.limit.iter().find(|host| cluster.host(host).is_none()) {
@@ -70,7 +74,9 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
     let holder = (arguments.fix && !options.dry_run).then(|| LockHolder::new("preflight --fix")).transpose()?;
     let observer = options.context(&cluster, report).connect(&selection, holder.as_ref()).await?;
     let version = version::to_install(&cluster, &observer.last()).await?;
-    let run = Run { observer: &observer, report, selected, version, dry_run: options.dry_run };
+    let nodes = cluster.node_hosts().map(|host| host.name.clone()).collect();
+    let kubernetes = kubernetes::Observation::read(&observer, &nodes).await?.source_for_preflight(&observer);
+    let run = Run { observer: &observer, report, selected, version, kubernetes, dry_run: options.dry_run };
     if !arguments.fix {
         return run.check().await;
     }

@@ -9,6 +9,7 @@ use crate::{
     error::{Error, ErrorId, Result},
     handoff,
     inventory::Cluster,
+    kubernetes,
     observe::{HostSelection, Machine, Member, MemberState, Observed},
     report::{Report, bytes, count, duration, printable, table},
 };
@@ -23,9 +24,11 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
     if !diagnose(&cluster, &observed).iter().all(Problem::is_warning) {
         observer.gather_evidence(&mut observed).await;
     }
-    let problems = [diagnose(&cluster, &observed), handoff::problems(&cluster, &observed, &handoff)].concat();
+    let of_etcd = diagnose(&cluster, &observed);
+    let of_nodes = kubernetes::node_problems(&cluster, &handoff.kubernetes);
+    let problems = [of_etcd.clone(), of_nodes, handoff::problems(&cluster, &observed, &handoff)].concat();
     let is_healthy = |member: &Member| {
-        member.is_up() && problems.iter().all(|p| p.is_warning() || p.host.as_ref() != Some(&member.host))
+        member.is_up() && of_etcd.iter().all(|p| p.is_warning() || p.host.as_ref() != Some(&member.host))
     };
 
     report.set("quorum", observed.has_quorum());
@@ -45,9 +48,14 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
         sections.push(format!("{}: {}", cluster.name, summary(&observed)));
         sections.push(table(&[head.to_vec()].into_iter().chain(rows).collect::<Vec<_>>()));
     }
-    sections.extend(cluster.calico_hosts().next().map(|_| calico));
+    sections.extend(cluster.node_hosts().next().map(|_| calico));
     sections.extend(newest_backup(&cluster, &observed));
     sections.extend(problems.iter().map(paragraph));
+    // Without the operator's options, an advised command would act on the cluster of the default inventory.
+    let program = options.program();
+    if !problems.is_empty() && program != "quorate" {
+        sections.push(format!("Start each quorate command above with `{program}`, so that it acts on this cluster."));
+    }
     report.print_styled(&sections.join("\n\n"));
 
     match problems.iter().filter(|problem| !problem.is_warning()).count() {

@@ -6,20 +6,26 @@ use super::{Options, handoff, summary};
 use crate::{
     error::Result,
     etcd::{Url, layout},
+    kubernetes,
     operations::{self, Context, Intent, Outcome},
     report::Report,
 };
 
 #[derive(Args)]
-#[command(after_help = "Examples:\n  quorate up\n  quorate up -i prod.yaml -u ops -K --dry-run")]
+#[command(
+    after_help = "Examples:\n  quorate up\n  quorate up --kubernetes\n  quorate up -i prod.yaml -u ops -K --dry-run"
+)]
 pub struct Arguments {
     /// Fix what preflight can: swap, firewalld and ufw, the time service, kernel modules and sysctls
     #[arg(long)]
     fix: bool,
+    /// Install Kubernetes too, as `kubernetes.install: true` does
+    #[arg(long)]
+    kubernetes: bool,
 }
 
 pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Result<()> {
-    let cluster = options.cluster(report)?;
+    let cluster = options.cluster_with(arguments.kubernetes, report)?;
     let context = Context { fix: arguments.fix, ..options.context(&cluster, report) };
     let Some(outcome) = operations::run(&context, Intent::Up).await? else { return Ok(()) };
     let handoff = outcome.handoff().await?;
@@ -34,6 +40,20 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     let mut lines = vec![format!("{} {verdict}: {}", cluster.name, summary(&observed))];
     lines.push(format!("Endpoints: {}\n{calico}\n\nNext:", Url::join(&observed.endpoints())));
     lines.extend(next_commands);
+    if cluster.kubernetes.install {
+        let fetch = format!("(umask 077; {} kubeconfig > admin.conf)", options.program());
+        lines.push(format!("  # kubectl here, if this machine reaches port 6443\n  {fetch} && kubectl --kubeconfig admin.conf get nodes"));
+    }
+    if let Some(host) = handoff.kubernetes.ready_api_servers.first().and_then(|host| observer.fleet.host(host).ok()) {
+        let kubectl = [
+            &kubernetes::layout::program("kubectl"),
+            "--kubeconfig",
+            kubernetes::layout::ADMIN_KUBECONFIG,
+            "get",
+            "nodes",
+        ];
+        lines.push(format!("  # kubectl on a control plane\n  {}", host.session.command_line(&kubectl)));
+    }
     lines.push(format!("  # the members and their health\n  {} status", options.program()));
     if let Some(host) = observed.voters().find_map(|voter| observer.fleet.host(&voter.host).ok()) {
         let script = format!(". {} && {}/etcdctl member list -w table", layout::ENV, layout::BIN);

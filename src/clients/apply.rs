@@ -44,14 +44,14 @@ pub fn issue_certificate(apply: &Apply<'_>, role: ClientRole, current: Option<(&
     apply.observer.keyring.signer(TrustDomain::Client, now)?.renew(&role.request(), current.as_ref(), now)
 }
 
-/// Has `change` make the client trust the state folder's CAs.
+/// Extends `change` to make the client trust the state folder's CAs.
 pub fn add_ca_to_change(apply: &Apply<'_>, change: &mut Change, role: ClientRole) -> Result<()> {
     let [ca, ..] = role.paths();
     change.file(File::public(ca, apply.observer.keyring.bundle(TrustDomain::Client)?));
     Ok(())
 }
 
-/// Has `change` give the client on `host` a new certificate. A key that others could read is not used again.
+/// Extends `change` to give the client on `host` a new certificate. A key that others could read is not used again.
 pub async fn add_certificate_to_change(
     apply: &Apply<'_>,
     change: &mut Change,

@@ -60,7 +60,7 @@ impl ClientFiles {
             {
                 in_the_way(self.ca(), "a list of this cluster's CAs that quorate wrote")
             }
-            _ => Ok(key),
+            Some(_) | None => Ok(key),
         }
     }
 

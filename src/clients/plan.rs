@@ -15,7 +15,7 @@ use crate::{
 /// Which working certificates are replaced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Renewal {
-    /// Only those that end soon, or are from a CA that no longer signs.
+    /// A certificate is replaced only if it expires soon, or if its CA no longer signs.
     WhenDue,
     All,
 }

@@ -1,6 +1,6 @@
 //! The state folder's side of the certificates: a rotation that is open or called for, and the admin certificate.
 
-use super::{Problem, ProblemId};
+use super::{Claim, Problem, ProblemId};
 use crate::{
     observe::Observed,
     pki::{TrustDomain, Usage},
@@ -11,10 +11,15 @@ pub fn problems(observed: &Observed) -> Vec<Problem> {
     if !observed.is_bootstrapped() {
         return Vec::new();
     }
-    let problems = [rotation(observed), admin(observed), ca_key(observed)].into_iter().flatten();
-    let evidence = TrustDomain::BOTH.map(|domain| state_of_ca(observed, domain)).to_vec();
+    let problems = match ca_certificate(observed) {
+        Some(damaged) => [Some(damaged), None, None],
+        None => [rotation(observed), admin(observed), ca_key(observed)],
+    }
+    .into_iter()
+    .flatten();
+    let [client, peer] = TrustDomain::BOTH.map(|domain| state_of_ca(observed, domain));
     problems
-        .map(|(id, message, help)| Problem { evidence: evidence.clone(), ..Problem::warning(id, None, message, help) })
+        .map(|(id, message, help)| Claim::warning(id, None, message, help).with_evidence(&client).with_evidence(&peer))
         .collect()
 }
 
@@ -56,6 +61,15 @@ fn rotation(observed: &Observed) -> Option<Finding> {
         return None;
     };
     Some((id, message.into(), help))
+}
+
+/// Reports a state folder that knows the cluster, but not its CAs. Every change is refused then.
+fn ca_certificate(observed: &Observed) -> Option<Finding> {
+    observed.current_record()?;
+    let domain = TrustDomain::BOTH.into_iter().find(|domain| observed.keys.trusted.get(*domain).is_empty())?;
+    let message = format!("{} in the state folder is missing or damaged", domain.pick("pki/ca.crt", "pki/peer-ca.crt"));
+    let help = "copy that file from /etc/etcd/pki on a member, then run `quorate status`";
+    Some((ProblemId::CaKey, message, help))
 }
 
 /// Reports a CA that can sign nothing, while a good copy of its key may still exist.

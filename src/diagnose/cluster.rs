@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{Problem, ProblemId, Severity, advice};
+use super::{Claim, Problem, ProblemId, Severity, advice};
 use crate::{
     etcd::AlarmKind,
+    host::HostName,
     inventory::{Cluster, Role},
     observe::{Machine, Member, MemberState, Observed, Survivor, majority},
-    report::list,
+    report::{count, list},
 };
 
 pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
@@ -15,18 +16,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
         return absent(cluster, observed);
     }
     let mut problems = Vec::from_iter((!observed.has_quorum()).then(|| no_quorum(observed)));
-    let leaders: BTreeSet<_> =
-        observed.members.iter().filter(|m| m.is_up()).filter_map(|m| m.live()?.status.leader).collect();
-    if leaders.len() > 1 {
-        let message = format!("the members follow different leaders: {}", list(leaders));
-        problems.push(Problem::new(
-            Severity::Transient,
-            ProblemId::Leader,
-            None,
-            message,
-            "an election is under way: run `quorate status` again",
-        ));
-    }
+    problems.extend(different_leaders(observed));
     let alarms: BTreeSet<_> =
         observed.members.iter().filter_map(Member::live).flat_map(|live| &live.status.alarms).collect();
     for alarm in alarms {
@@ -42,19 +32,41 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             ),
             (kind, None) => (format!("alarm {kind}"), "if no member can be trusted, run `quorate restore FILE`".into()),
         };
-        problems.push(Problem::new(Severity::Fatal, ProblemId::Alarm, host, message, help as String));
+        let evidence =
+            format!("etcd lists the alarm {} for {}", alarm.kind, host.map_or("a former member", HostName::as_str));
+        problems
+            .push(Claim::new(Severity::Fatal, ProblemId::Alarm, host, message, help as String).with_evidence(evidence));
     }
     problems
+}
+
+fn different_leaders(observed: &Observed) -> Option<Problem> {
+    let up = || observed.members.iter().filter(|member| member.is_up());
+    let leaders: BTreeSet<_> = up().filter_map(|member| member.live()?.status.leader).collect();
+    let views = up().filter_map(|member| {
+        let status = &member.live()?.status;
+        Some(format!("{} follows {} in term {}", member.host, status.leader?, status.term))
+    });
+    (leaders.len() > 1).then(|| {
+        let message = format!("the members follow different leaders: {}", list(leaders));
+        let help = "an election is under way: run `quorate status` again";
+        Claim::new(Severity::Transient, ProblemId::Leader, None, message, help).with_evidence(list(views))
+    })
 }
 
 fn absent(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let unreachable = cluster.hosts_with(Role::Etcd).filter_map(|host| {
         let error = observed.hosts.get(&host.name)?.as_ref().err()?;
-        Some(super::member::unreachable_host(Severity::Fatal, &host.name, error))
+        let evidence = "whether this host has an etcd is unknown";
+        Some(super::member::unreachable_host(Severity::Fatal, &host.name, error).with_evidence(evidence))
     });
     let mut problems: Vec<Problem> = unreachable.collect();
     let message = "no host that answers has an etcd that quorate installed";
-    problems.push(Problem::new(Severity::Fatal, ProblemId::NoCluster, None, message, "run `quorate up`"));
+    let evidence =
+        format!("{} answered, and the state folder lists no members", count(observed.machines().count(), "host"));
+    problems.push(
+        Claim::new(Severity::Fatal, ProblemId::NoCluster, None, message, "run `quorate up`").with_evidence(evidence),
+    );
     problems
 }
 
@@ -67,15 +79,16 @@ fn no_quorum(observed: &Observed) -> Problem {
         return unknown_quorum(observed, unobserved);
     }
     let survivors = observed.survivors();
-    let can_start = |survivor: &&Survivor| observed.machine_of(survivor.member).is_some_and(Machine::has_its_address);
+    let can_start =
+        |survivor: &&Survivor| observed.machine_of(survivor.member).is_some_and(Machine::can_keep_its_peer_url);
     let is_curable = survivors.iter().filter(can_start).count() >= needed;
     let may_return = |voter: &&Member| !observed.has_lost_data(voter) && !observed.has_damaged_data(voter);
     let help = if is_curable {
         "fix the other problems that are listed, then run `quorate up`".into()
     } else if observed.voters().filter(may_return).count() >= needed {
-        format!("bring the other members back; if they are lost for good, {}", advice::restore(observed))
+        format!("bring the other members back; if that cannot be done, {}", advice::restore(observed))
     } else {
-        format!("too few members have sound data for a quorum: {}", advice::restore(observed))
+        format!("too few members have sound data for a quorum: {}", advice::recover_or_restore(observed))
     };
     let verb = |number: usize| if number == 1 { "is" } else { "are" };
     // No member can be replaced without a quorum, so the advice to restore must outweigh that of the members.
@@ -90,7 +103,20 @@ fn no_quorum(observed: &Observed) -> Problem {
     };
     let positions =
         survivors.iter().filter_map(|s| Some(format!("{}'s raft log ends at {}", s.member.host, s.position?)));
-    positions.fold(Problem::new(severity, ProblemId::NoQuorum, None, message, help), Problem::with_evidence)
+    let states = list(observed.voters().map(|voter| format!("{} {}", voter.host, state_without_quorum(voter))));
+    let problem = Claim::new(severity, ProblemId::NoQuorum, None, message, help).with_evidence(states);
+    positions.fold(problem, Problem::with_evidence)
+}
+
+fn state_without_quorum(voter: &Member) -> &'static str {
+    match voter.state {
+        MemberState::Responding(_) => "serves no linearizable read",
+        MemberState::WrongIdentity(_) => "has other ids than it should",
+        MemberState::Starting => "is starting",
+        MemberState::Down => "is down",
+        MemberState::Unknown(_) => "does not answer",
+        MemberState::Unobserved => "could not be asked",
+    }
 }
 
 fn unknown_quorum(observed: &Observed, unobserved: usize) -> Problem {
@@ -106,5 +132,9 @@ fn unknown_quorum(observed: &Observed, unobserved: usize) -> Problem {
         .hosts
         .iter()
         .filter_map(|(host, machine)| Some(format!("{host}: {}", machine.as_ref().err()?.message)));
-    errors.fold(Problem::new(Severity::Fatal, ProblemId::UnknownQuorum, None, message, help), Problem::with_evidence)
+    let claim = Claim::new(Severity::Fatal, ProblemId::UnknownQuorum, None, message, help);
+    errors.fold(
+        claim.with_evidence("etcd is asked through SSH, and no member's host could be read"),
+        Problem::with_evidence,
+    )
 }

@@ -1,7 +1,7 @@
 //! Why a member's etcd does not run. What the host shows counts before what the journal says, because etcd reports a
 //! full or read-only disk in the same words as damaged data.
 
-use super::{Problem, ProblemId, Severity, advice};
+use super::{Claim, Problem, ProblemId, Severity, advice};
 use crate::{
     etcd::journal::{self, ExitCause, ExitReason},
     host::Activity,
@@ -12,17 +12,16 @@ use crate::{
 /// Names a state of the host in which etcd cannot work, whatever its journal says.
 pub fn unfit_host(observed: &Observed, member: &Member, machine: &Machine) -> Option<Problem> {
     let (host, etcd) = (&member.host, &machine.etcd);
-    let fatal = |id, message: String, help: String| Problem::new(Severity::Fatal, id, Some(host), message, help);
+    let fatal = |id, message: String, help: String| Claim::new(Severity::Fatal, id, Some(host), message, help);
     if let Some(mount_point) = &etcd.volume.unmounted {
-        let message = format!("the volume at {mount_point} is not mounted, so the member's data is out of reach");
+        let message = format!("{}, so the member's data is out of reach", etcd.volume.why_unusable(&etcd.data_dir)?);
         let help = format!(
             "run `mount {mount_point}` on {host}, then run `quorate up`; if the volume is lost for good, mount an empty one there, or take it out of /etc/fstab and run `systemctl daemon-reload`, then run `quorate status`"
         );
         let evidence = format!("systemd has a mount unit for {mount_point}, and that unit is not active");
         return Some(fatal(ProblemId::NotMounted, message, help).with_evidence(evidence));
     }
-    if etcd.volume.read_only {
-        let message = format!("the file system of {} is read-only", etcd.data_dir);
+    if let Some(message) = etcd.volume.why_unusable(&etcd.data_dir) {
         let help = format!(
             "read `dmesg` on {host}, repair the file system and mount it writable, then run `quorate up`; if the disk is dead, {}",
             advice::give_up_host(observed, member)
@@ -30,13 +29,19 @@ pub fn unfit_host(observed: &Observed, member: &Member, machine: &Machine) -> Op
         let evidence = format!("root cannot write to {}", etcd.data_dir);
         return Some(fatal(ProblemId::ReadOnly, message, help).with_evidence(evidence));
     }
-    let ip = etcd.settings()?.ip;
+    let settings = etcd.settings()?;
     (!machine.has_its_address() && !member.is_up()).then(|| {
-        let message = format!("this host no longer has the address {ip}, on which its etcd listens");
-        let help = match observed.voters().count() {
-            1 => format!("give {host} that address again, then run `quorate up`; if the new address is to stay, run `quorate restore --from-member {host}`"),
-            _ => format!("give {host} that address again, then run `quorate up`; if the new address is to stay, {}", advice::replace(observed, member)),
+        let message = format!("this host no longer has the address {}, on which its etcd listens", settings.ip);
+        let otherwise = match observed.voters().count() {
+            _ if machine.can_keep_its_peer_url() => {
+                format!("point the name {} at it, then run `quorate up`", settings.advertise)
+            }
+            1 => format!("run `quorate restore --from-member {host}`"),
+            _ => advice::replace(observed, member),
         };
+        let help = format!(
+            "give {host} that address again, then run `quorate up`; if the new address is to stay, {otherwise}"
+        );
         let addresses = machine.facts.interfaces.iter().filter(|interface| interface.global);
         let addresses = list(addresses.map(|interface| interface.net.addr()));
         fatal(ProblemId::AddressGone, message, help).with_evidence(format!("the host's addresses: {addresses}"))
@@ -46,7 +51,7 @@ pub fn unfit_host(observed: &Observed, member: &Member, machine: &Machine) -> Op
 /// Explains an etcd that has exited, or that keeps exiting.
 pub fn exited(observed: &Observed, member: &Member, machine: &Machine) -> Problem {
     let (host, etcd) = (&member.host, &machine.etcd);
-    let fatal = |id, message: String, help: String| Problem::new(Severity::Fatal, id, Some(host), message, help);
+    let fatal = |id, message: String, help: String| Claim::new(Severity::Fatal, id, Some(host), message, help);
     let unexplained = || ExitReason { cause: ExitCause::Unknown, text: "its journal does not say why".into() };
     let ExitReason { cause, text } = journal::exit_reason(&etcd.journal).unwrap_or_else(unexplained);
     if etcd.unit.activity == Activity::Stopped && cause != ExitCause::Removed {

@@ -11,6 +11,7 @@ use serde::Serialize;
 pub enum ProblemId {
     AddressGone,
     Alarm,
+    ApiServerDown,
     ApiServerOutdated,
     Backup,
     CaChanged,
@@ -48,6 +49,7 @@ pub enum ProblemId {
     NameResolution,
     NoCluster,
     NoQuorum,
+    NodeNotReady,
     NotAMember,
     NotMounted,
     OldGeneration,
@@ -67,4 +69,5 @@ pub enum ProblemId {
     UnknownQuorum,
     Unlisted,
     Unreachable,
+    WatchLeak,
 }

@@ -1,6 +1,6 @@
 //! Hosts whose etcd is not what their files, or the inventory, make it seem.
 
-use super::{Problem, ProblemId};
+use super::{Claim, Problem, ProblemId};
 use crate::{etcd::layout, inventory::Cluster, observe::Observed};
 
 pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
@@ -13,13 +13,13 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
         };
         let id = original.id.map(String::from).unwrap_or_default();
         let evidence = format!("its raft log has the member id {id}, which the cluster lists at {}", original.peer_url);
-        problems.push(Problem::warning(ProblemId::Clone, Some(host), message, help).with_evidence(evidence));
+        problems.push(Claim::warning(ProblemId::Clone, Some(host), message, help).with_evidence(evidence));
     }
     for (host, machine) in observed.machines() {
         let is_member = observed.member_on(host).is_some();
         if machine.etcd.marker_is_inferred && is_member {
             let message = format!("{} is missing, damaged or outdated", layout::MARKER);
-            let problem = Problem::warning(ProblemId::Marker, Some(host), message, "run `quorate up`");
+            let problem = Claim::warning(ProblemId::Marker, Some(host), message, "run `quorate up`");
             problems.push(problem.with_evidence("the host's raft log has this cluster's id"));
         }
         let is_wanted = cluster.etcd_host(host).is_some() && !observed.members.is_empty();
@@ -28,7 +28,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             let help = format!(
                 "take {host} out of the inventory, or remove that etcd yourself and run `quorate member add {host}`"
             );
-            problems.push(Problem::warning(ProblemId::ForeignEtcd, Some(host), message, help).with_evidence(traces));
+            problems.push(Claim::warning(ProblemId::ForeignEtcd, Some(host), message, help).with_evidence(traces));
         }
     }
     problems

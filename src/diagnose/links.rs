@@ -1,9 +1,9 @@
 //! Links between members that are down, in either direction. A cluster can look healthy with half of them gone.
 
-use super::{Problem, ProblemId, Severity};
+use super::{Claim, Problem, ProblemId, Severity};
 use crate::{
     etcd::journal,
-    observe::{LinkFault, Machine, Member, MemberState, Observed},
+    observe::{LinkFault, Member, MemberState, Observed},
     pki::TrustDomain,
     report::list,
 };
@@ -33,8 +33,12 @@ fn link(observed: &Observed, from: &Member, to: &Member, fault: &LinkFault) -> O
         return Some(problem);
     }
     let problem =
-        |id, message: String, help: String| Problem::new(Severity::Persistent, id, Some(&from.host), message, help);
+        |id, message: String, help: String| Claim::new(Severity::Persistent, id, Some(&from.host), message, help);
+    // A member that is between two starts does not listen, which is no fault of the network.
+    let is_between_starts =
+        observed.machine_of(to).is_some_and(|peer| peer.etcd.unit.has_crashed() || peer.etcd.unit.pid.is_none());
     let (severity, why) = match fault {
+        LinkFault::Refused | LinkFault::Inactive if is_between_starts => return None,
         LinkFault::WrongAddress(found) => {
             let found = if found.is_empty() { "no address".into() } else { list(found) };
             let message = format!("on this host the name {address} does not resolve to an address of {}", to.host);
@@ -49,18 +53,15 @@ fn link(observed: &Observed, from: &Member, to: &Member, fault: &LinkFault) -> O
             return Some(problem(ProblemId::Mtu, message, help).with_evidence(evidence));
         }
         LinkFault::Dropped => (Severity::Persistent, "no answer in 2 s: a firewall drops it".into()),
-        LinkFault::Refused(why) | LinkFault::Tls(why) => (Severity::Persistent, why.clone()),
+        LinkFault::Refused => (Severity::Persistent, "connection refused".into()),
+        LinkFault::NoRoute => (Severity::Persistent, "no route to host".into()),
+        LinkFault::Tls(why) => (Severity::Persistent, why.clone()),
         LinkFault::Inactive => match journal::dial_error(journal_of(from), &address.with_port(port)) {
             Some(why) => (Severity::Persistent, why),
             None if to.live().is_none() => return None,
             None => (Severity::Transient, "etcd has no connection".into()),
         },
     };
-    // A member that is between two starts does not listen, which is no fault of the network.
-    let is_between_starts = |machine: &Machine| machine.etcd.unit.has_crashed() || machine.etcd.unit.pid.is_none();
-    if why.contains("connection refused") && observed.machine_of(to).is_some_and(is_between_starts) {
-        return None;
-    }
     let message = format!("cannot reach {} on {port}/tcp ({why})", to.host);
     let help = match fault {
         LinkFault::Tls(_) => "run `quorate certs renew`".into(),
@@ -70,7 +71,7 @@ fn link(observed: &Observed, from: &Member, to: &Member, fault: &LinkFault) -> O
         ),
     };
     let evidence = format!("etcd runs on both hosts, and {} was dialled from {}", to.peer_url, from.host);
-    Some(Problem::new(severity, ProblemId::Link, Some(&from.host), message, help as String).with_evidence(evidence))
+    Some(Claim::new(severity, ProblemId::Link, Some(&from.host), message, help as String).with_evidence(evidence))
 }
 
 /// etcd checks a peer's source address against its certificate, so NAT or a second interface locks it out.
@@ -79,10 +80,11 @@ fn wrong_source(observed: &Observed, from: &Member, to: &Member) -> Option<Probl
     let names_us = |why: &str| sans.iter().any(|san| why.split([' ', ',', '"']).any(|word| word == san.to_string()));
     let (source, why) = journal::rejections(&observed.machine_of(to)?.etcd.journal)
         .find(|(source, why)| !sans.contains(&(*source).into()) && names_us(why))?;
-    let message = format!("{} sees its connections come from {source}, which its certificate does not hold", to.host);
+    let message =
+        format!("{} sees this member connect from {source}, which this member's certificate does not list", to.host);
     let help = format!("stop the address translation, or add {source} to pki.sans and run `quorate up`");
     Some(
-        Problem::new(Severity::Persistent, ProblemId::SourceAddress, Some(&from.host), message, help)
+        Claim::new(Severity::Persistent, ProblemId::SourceAddress, Some(&from.host), message, help)
             .with_evidence(format!("the journal of {}: {why}", to.host)),
     )
 }

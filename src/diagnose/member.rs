@@ -1,6 +1,6 @@
 //! Why one member does not work.
 
-use super::{Problem, ProblemId, Severity, advice, exit, warnings::leaf_evidence};
+use super::{Claim, Problem, ProblemId, Severity, advice, exit, warnings::leaf_evidence};
 use crate::{
     error::{Error, ErrorId},
     etcd::{journal, layout},
@@ -26,7 +26,11 @@ pub fn problems(cluster: &Cluster, observed: &Observed, member: &Member) -> Vec<
         };
         let state = if member.started { "was never promoted" } else { "has never started" };
         let message = format!("the learner at {} {state}, and no other member can join meanwhile", member.peer_url);
-        problems.push(Problem::new(Severity::Transient, ProblemId::Learner, Some(host), message, help));
+        let evidence =
+            format!("the member list has {} as a learner", member.id.map_or(member.name.clone(), String::from));
+        problems.push(
+            Claim::new(Severity::Transient, ProblemId::Learner, Some(host), message, help).with_evidence(evidence),
+        );
     }
     let flaws: Vec<Problem> = machine.filter(|machine| observed.is_ours(machine)).map_or(vec![], |machine| {
         TrustDomain::BOTH
@@ -59,20 +63,23 @@ fn diverged(observed: &Observed, member: &Member) -> Option<Problem> {
         }
         false => format!("run `quorate member replace {host}`"),
     };
-    Some(Problem::new(Severity::Persistent, ProblemId::Diverged, Some(host), message, help))
+    let own = member.live()?.metrics.auth_revision?;
+    let evidence = format!("its auth revision is {own}, and another member's is {}", own.saturating_add(missed));
+    Some(Claim::new(Severity::Persistent, ProblemId::Diverged, Some(host), message, help).with_evidence(evidence))
 }
 
-pub fn unreachable_host(severity: Severity, host: &HostName, error: &Error) -> Problem {
+pub fn unreachable_host(severity: Severity, host: &HostName, error: &Error) -> Claim {
     let id = match error.id {
         ErrorId::Ssh => ProblemId::Ssh,
         ErrorId::Sudo => ProblemId::Sudo,
         _ => ProblemId::Host,
     };
     let help = error.help.as_ref().map(|help| format!("{help}, then ")).unwrap_or_default();
-    Problem::new(severity, id, Some(host), &error.message, format!("{help}run `quorate preflight --limit {host}`"))
+    Claim::new(severity, id, Some(host), &error.message, format!("{help}run `quorate preflight --limit {host}`"))
 }
 
 fn on_unreachable_host(observed: &Observed, member: &Member) -> Option<Problem> {
+    const NOBODY_TO_ASK: &str = "there is no other member's host from which to ask its etcd";
     let host = &member.host;
     let error = observed.hosts.get(host).and_then(|machine| machine.as_ref().err());
     if member.is_up() {
@@ -81,7 +88,7 @@ fn on_unreachable_host(observed: &Observed, member: &Member) -> Option<Problem> 
     }
     let is_unobserved = matches!(member.state, MemberState::Unobserved);
     if let Some(error) = error.filter(|_| is_unobserved && observed.refusing.contains(host)) {
-        return Some(unreachable_host(Severity::Persistent, host, error));
+        return Some(unreachable_host(Severity::Persistent, host, error).with_evidence(NOBODY_TO_ASK));
     }
     let why = match error {
         Some(error) => format!("its host is unreachable: {}", error.message),
@@ -94,16 +101,17 @@ fn on_unreachable_host(observed: &Observed, member: &Member) -> Option<Problem> 
         false => format!("{remedy}; if the host is gone for good, {}", advice::give_up_host(observed, member)),
     };
     let message = format!("this member does not answer, and {why}");
-    let problem = Problem::new(Severity::Persistent, ProblemId::Unreachable, Some(host), message, help);
-    Some(match &member.state {
-        MemberState::Unknown(why) => problem.with_evidence(format!("asked from another member's host: {why}")),
-        _ => problem,
-    })
+    let evidence = match &member.state {
+        MemberState::Unknown(why) => format!("asked from another member's host: {why}"),
+        MemberState::Unobserved => NOBODY_TO_ASK.into(),
+        _ => "asked from another member's host, the etcd at its address does not serve this cluster".into(),
+    };
+    Some(Claim::new(Severity::Persistent, ProblemId::Unreachable, Some(host), message, help).with_evidence(evidence))
 }
 
 fn on_reachable_host(observed: &Observed, member: &Member, machine: &Machine) -> Option<Problem> {
     let (host, etcd) = (&member.host, &machine.etcd);
-    let problem = |severity, id, message: String, help: String| Problem::new(severity, id, Some(host), message, help);
+    let problem = |severity, id, message: String, help: String| Claim::new(severity, id, Some(host), message, help);
     if let Some(cause) = wrong_identity(observed, member).or_else(|| exit::unfit_host(observed, member, machine)) {
         return Some(cause);
     }
@@ -111,12 +119,15 @@ fn on_reachable_host(observed: &Observed, member: &Member, machine: &Machine) ->
     let complaint =
         journal::last_complaint(&etcd.journal).map(|text| format!(" (its journal: {text})")).unwrap_or_default();
     Some(match &member.state {
-        MemberState::Responding(_) if member.is_up() && etcd.has_data => return None,
+        MemberState::Responding(_) if member.is_up() && etcd.has_data && etcd.has_database => return None,
         _ if observed.has_lost_data(member) || member.is_up() => {
             let message =
                 format!("its data in {} is gone, so it must not rejoin under its old member id", etcd.data_dir);
             let evidence = match &etcd.foreign {
                 Some(traces) => format!("the host has an etcd that quorate did not install: {traces}"),
+                None if etcd.has_data && !etcd.has_database => {
+                    format!("there is no {}", layout::database(&etcd.data_dir))
+                }
                 None if etcd.has_data => "the host holds the data of another generation".into(),
                 None => format!("{}/wal holds no raft log", layout::data(&etcd.data_dir)),
             };
@@ -134,8 +145,9 @@ fn on_reachable_host(observed: &Observed, member: &Member, machine: &Machine) ->
             Problem { severity: Severity::Persistent, ..exit::exited(observed, member, machine) }
         }
         MemberState::Starting if journal::sees_other_cluster(&etcd.journal) && observed.has_quorum() => {
-            let message = "its data or token is another cluster's: etcd reports a cluster ID mismatch".into();
+            let message = "its data or token is another cluster's".into();
             problem(Severity::Persistent, ProblemId::ClusterMismatch, message, advice::replace(observed, member))
+                .with_evidence("its journal says: cluster ID mismatch")
         }
         MemberState::Starting => {
             problem(Severity::Transient, ProblemId::Starting, format!("etcd runs, but has not joined{complaint}"), look)
@@ -157,7 +169,7 @@ fn on_reachable_host(observed: &Observed, member: &Member, machine: &Machine) ->
             let help = if member.link_faults.is_empty() {
                 look
             } else {
-                "mend the member's links to its peers, then run `quorate status`".into()
+                "fix this member's blocked links to its peers, then run `quorate status`".into()
             };
             let evidence = format!("it is in term {}, and has applied index {}", live.status.term, live.status.applied);
             problem(Severity::Transient, ProblemId::Isolated, message, help).with_evidence(evidence)
@@ -168,7 +180,9 @@ fn on_reachable_host(observed: &Observed, member: &Member, machine: &Machine) ->
 
 /// Reports a member whose process, or whose data, has the ids of another cluster or of another member.
 fn wrong_identity(observed: &Observed, member: &Member) -> Option<Problem> {
-    let data = observed.alien_data(member).filter(|_| observed.machine_of(member).is_some_and(|m| observed.is_ours(m)));
+    let data = observed
+        .data_of_another_member(member)
+        .filter(|_| observed.machine_of(member).is_some_and(|m| observed.is_ours(m)));
     let cluster_id = match member.state {
         MemberState::WrongIdentity(cluster_id) => cluster_id,
         _ => data?.cluster_id,
@@ -180,11 +194,14 @@ fn wrong_identity(observed: &Observed, member: &Member) -> Option<Problem> {
         }
     };
     let help = advice::replace(observed, member);
-    let problem = Problem::new(Severity::Fatal, ProblemId::ClusterMismatch, Some(&member.host), message, help);
-    Some(data.into_iter().fold(problem, |problem, data| {
-        problem
-            .with_evidence(format!("its raft log has cluster id {} and member id {}", data.cluster_id, data.member_id))
-    }))
+    let evidence = match data {
+        Some(data) => format!("its raft log has cluster id {} and member id {}", data.cluster_id, data.member_id),
+        None => format!("its process answers with cluster id {cluster_id}, and not with this member's ids"),
+    };
+    Some(
+        Claim::new(Severity::Fatal, ProblemId::ClusterMismatch, Some(&member.host), message, help)
+            .with_evidence(evidence),
+    )
 }
 
 fn certificate(
@@ -206,10 +223,8 @@ fn certificate(
     let evidence = etcd.leaves.get(domain).as_ref().map_or_else(missing, leaf_evidence);
     let help = match TrustDomain::BOTH.into_iter().any(|domain| *observed.keys.expired.get(domain)) {
         true => "an expired CA can renew nothing: run `quorate certs rotate-ca`",
+        false if etcd.config.is_none() => "run `quorate up`, which also writes the config again",
         false => "run `quorate certs renew`",
     };
-    Some(
-        Problem::new(Severity::Fatal, ProblemId::Certificate, Some(&member.host), message, help)
-            .with_evidence(evidence),
-    )
+    Some(Claim::new(Severity::Fatal, ProblemId::Certificate, Some(&member.host), message, help).with_evidence(evidence))
 }

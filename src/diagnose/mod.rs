@@ -15,7 +15,7 @@ mod warnings;
 
 pub use id::ProblemId;
 use serde::Serialize;
-pub use warnings::expiry_warning;
+pub use warnings::{expiry_warning, leaf_evidence};
 
 use crate::{error::Error, host::HostName, inventory::Cluster, observe::Observed};
 
@@ -27,7 +27,7 @@ pub struct Problem {
     #[serde(skip)]
     pub peer: Option<HostName>,
     pub message: String,
-    /// The observations that the problem rests on, beyond those that the message quotes.
+    /// The observations that the problem rests on. There is always at least one.
     pub evidence: Vec<String>,
     pub help: String,
     #[serde(serialize_with = "as_warning_or_error")]
@@ -50,7 +50,11 @@ fn as_warning_or_error<S: serde::Serializer>(severity: &Severity, to: S) -> Resu
     to.serialize_str(if *severity == Severity::Warning { "warning" } else { "error" })
 }
 
-impl Problem {
+/// A problem whose evidence has not been given yet. Nothing can report it in this form.
+#[must_use]
+pub struct Claim(Problem);
+
+impl Claim {
     fn new(
         severity: Severity,
         id: ProblemId,
@@ -58,15 +62,8 @@ impl Problem {
         message: impl Into<String>,
         help: impl Into<String>,
     ) -> Self {
-        Self {
-            id,
-            host: host.cloned(),
-            peer: None,
-            message: message.into(),
-            evidence: Vec::new(),
-            help: help.into(),
-            severity,
-        }
+        let (host, message, help) = (host.cloned(), message.into(), help.into());
+        Self(Problem { id, host, peer: None, message, evidence: Vec::new(), help, severity })
     }
 
     pub fn warning(
@@ -78,6 +75,22 @@ impl Problem {
         Self::new(Severity::Warning, id, host, message, help)
     }
 
+    /// Claims a problem that makes the cluster unhealthy, and that may pass by itself.
+    pub fn transient(
+        id: ProblemId,
+        host: Option<&HostName>,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self::new(Severity::Transient, id, host, message, help)
+    }
+
+    pub fn with_evidence(self, evidence: impl Into<String>) -> Problem {
+        self.0.with_evidence(evidence)
+    }
+}
+
+impl Problem {
     #[must_use]
     fn with_evidence(mut self, evidence: impl Into<String>) -> Self {
         self.evidence.push(evidence.into());

@@ -1,7 +1,7 @@
 //! A restore that is half done, and the members that an earlier one had to leave behind.
 
-use super::{Problem, ProblemId, Severity};
-use crate::observe::Observed;
+use super::{Claim, Problem, ProblemId, Severity};
+use crate::{etcd::layout, observe::Observed, report::list};
 
 /// Adds the problems of a restore, and corrects those of `problems` that are only its symptoms, whose own cure would be
 /// refused or do harm.
@@ -18,7 +18,10 @@ pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
         }
         let message = format!("the restore to generation {} is not finished", restoring.generation.number);
         // The problem is transient, because the restore itself sees it while it waits for its members.
-        problems.insert(0, Problem::new(Severity::Transient, ProblemId::Restoring, None, message, restoring.help()));
+        let claim = Claim::new(Severity::Transient, ProblemId::Restoring, None, message, restoring.help());
+        let hosts = observed.machines().filter(|(_, machine)| machine.staging(&restoring.generation).is_some());
+        let evidence = format!("{} is still on {}", layout::RESTORE, list(hosts.map(|(host, _)| host)));
+        problems.insert(0, claim.with_evidence(evidence));
         return;
     }
     for lost in observed.lost() {
@@ -30,7 +33,7 @@ pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
                 lost.generation.number
             );
             let help = format!("when the host is back, or is gone for good, run `quorate reset {host}`");
-            problems.push(Problem::warning(ProblemId::Lost, Some(host), message, help).with_evidence(&error.message));
+            problems.push(Claim::warning(ProblemId::Lost, Some(host), message, help).with_evidence(&error.message));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Problem, ProblemId};
+use super::{Claim, Problem, ProblemId};
 use crate::{
     host::HostName,
     inventory::{Cluster, Role},
@@ -26,15 +26,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
             problems.extend(
                 soonest.and_then(|leaf| expiry_warning(Some(&member.host), "its certificate", leaf, observed.now)),
             );
-            if !machine.etcd.permissions_ok && member.is_up() {
-                let message = "etcd's files or data folder have another owner or mode than they should";
-                problems.push(Problem::warning(
-                    ProblemId::Permissions,
-                    Some(&member.host),
-                    message,
-                    "run `quorate up`",
-                ));
-            }
+            problems.extend(permissions(member, machine));
         }
     }
     problems.extend(
@@ -50,14 +42,21 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     problems
 }
 
+fn permissions(member: &Member, machine: &Machine) -> Option<Problem> {
+    let paths = &machine.etcd.wrong_permissions;
+    (!paths.is_empty() && member.is_up()).then(|| {
+        let message = "etcd's files or data folder have another owner or mode than they should";
+        Claim::warning(ProblemId::Permissions, Some(&member.host), message, "run `quorate up`")
+            .with_evidence(list(paths))
+    })
+}
+
 fn quota(member: &Member) -> Option<Problem> {
     let live = member.live().filter(|live| live.status.alarms.is_empty())?;
     let quota = live.metrics.quota_bytes.filter(|quota| *quota > 0 && live.status.db_bytes > quota / 5 * 4)?;
     let message = format!("the database takes {} of its quota of {}", bytes(live.status.db_bytes), bytes(quota));
     let evidence = format!("etcd reports {} bytes at revision {}", live.status.db_bytes, live.status.revision);
-    Some(
-        Problem::warning(ProblemId::Quota, Some(&member.host), message, "run `quorate defrag`").with_evidence(evidence),
-    )
+    Some(Claim::warning(ProblemId::Quota, Some(&member.host), message, "run `quorate defrag`").with_evidence(evidence))
 }
 
 fn disk(host: &HostName, machine: &Machine) -> Option<Problem> {
@@ -70,12 +69,15 @@ fn disk(host: &HostName, machine: &Machine) -> Option<Problem> {
         }
         None => return None,
     };
-    Some(Problem::warning(
-        ProblemId::Disk,
-        Some(host),
-        message,
-        "free some space on that disk, or shrink the database with `quorate defrag`",
-    ))
+    Some(
+        Claim::warning(
+            ProblemId::Disk,
+            Some(host),
+            message,
+            "free some space on that disk, or shrink the database with `quorate defrag`",
+        )
+        .with_evidence(format!("etcd's own data takes {}", bytes(machine.etcd.data_bytes.unwrap_or(0)))),
+    )
 }
 
 /// `kubeadm reset` empties its default folder for etcd on any host where it runs, even under a live member.
@@ -91,7 +93,7 @@ fn kubeadm_reset(cluster: &Cluster, host: &HostName, machine: &Machine) -> Optio
     };
     let message = format!("`kubeadm reset` on this host would delete the member's data in {KUBEADM_DATA_DIR}");
     let help = "set etcd.data_dir to another folder, such as /var/lib/quorate-etcd, then run `quorate up`";
-    Some(Problem::warning(ProblemId::KubeadmReset, Some(host), message, help).with_evidence(evidence))
+    Some(Claim::warning(ProblemId::KubeadmReset, Some(host), message, help).with_evidence(evidence))
 }
 
 pub fn expiry_warning(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64) -> Option<Problem> {
@@ -102,7 +104,7 @@ pub fn expiry_warning(host: Option<&HostName>, what: &str, leaf: &Leaf, now: i64
     let help =
         if leaf.extendable { "run `quorate certs renew`" } else { "its CA expires too: run `quorate certs rotate-ca`" };
     leaf.expires_soon(now)
-        .then(|| Problem::warning(ProblemId::CertificateExpiry, host, message, help).with_evidence(leaf_evidence(leaf)))
+        .then(|| Claim::warning(ProblemId::CertificateExpiry, host, message, help).with_evidence(leaf_evidence(leaf)))
 }
 
 pub fn leaf_evidence(leaf: &Leaf) -> String {
@@ -121,7 +123,7 @@ fn inventory_mismatches(cluster: &Cluster, observed: &Observed) -> Vec<Problem> 
     let mut problems = Vec::new();
     for voter in observed.voters().filter(|voter| !is_listed(&voter.host)) {
         let help = format!("list it in the inventory again, or run `quorate member remove {}`", voter.host);
-        problems.push(Problem::warning(
+        problems.push(Claim::warning(
             ProblemId::Unlisted,
             Some(&voter.host),
             "this host is a member, but the inventory does not list it as etcd",
@@ -145,19 +147,19 @@ fn inventory_mismatches(cluster: &Cluster, observed: &Observed) -> Vec<Problem> 
         problems.extend(if let Some(other) = other {
             let message =
                 format!("this host holds generation {} of a cluster, which is not the one in use", other.number);
-            Some(Problem::warning(ProblemId::OldGeneration, Some(host), message, format!("run `quorate reset {host}`")))
+            Some(Claim::warning(ProblemId::OldGeneration, Some(host), message, format!("run `quorate reset {host}`")))
         } else if !is_listed(host) {
             None
         } else if removed.iter().any(|gone| gone.host == *host) {
             let help = format!("take it out of the inventory, or let it in again with `quorate member add {host}`");
-            Some(Problem::warning(
+            Some(Claim::warning(
                 ProblemId::Removed,
                 Some(host),
                 "this host was removed from the cluster, so `up` leaves it out although the inventory lists it as etcd",
                 help,
             ))
         } else {
-            Some(Problem::warning(
+            Some(Claim::warning(
                 ProblemId::NotAMember,
                 Some(host),
                 "the inventory lists this host as etcd, but it is not a member yet",

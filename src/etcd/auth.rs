@@ -69,6 +69,12 @@ impl Auth {
         self.users.get(&user.name).is_some_and(|roles| roles.contains(user.role()))
     }
 
+    /// Returns the users that have a role, but not the role root.
+    pub fn confined_users(&self) -> impl Iterator<Item = &str> {
+        let confined = self.users.iter().filter(|(_, roles)| !roles.is_empty() && !roles.contains(ROOT));
+        confined.map(|(name, _)| name.as_str())
+    }
+
     /// Predicts the effect of `Api::grant`.
     pub fn grant(&mut self, users: &[User]) {
         for user in users {

@@ -38,6 +38,9 @@ pub const RESERVED_KEYS: &[&str] = &[
     "logger",
 ];
 
+/// These keys name files and addresses of the real member, so a trial of the config must leave them out.
+pub const UNTRIED_KEYS: [&str; 4] = ["log-outputs", "enable-log-rotation", "listen-client-http-urls", "auth-token"];
+
 /// The unit logs this text when it refuses to start a member that has lost its data.
 pub const NO_DATA: &str = "this member has no data";
 
@@ -93,6 +96,11 @@ impl Settings {
         Url::https(&self.advertise, self.client_port)
     }
 
+    /// Reads the data folder back from what `unit_file` wrote.
+    pub fn data_dir_of_unit(unit: &str) -> Option<&str> {
+        unit.lines().find_map(|line| line.strip_prefix("RequiresMountsFor="))
+    }
+
     pub fn unit_file(&self, arch: Option<Arch>) -> Result<File> {
         let values = json!({
             "data_dir": self.data_dir,
@@ -106,6 +114,11 @@ impl Settings {
 }
 
 impl Config {
+    /// Returns true if the text begins with the comment that quorate puts above every config.
+    pub fn has_header(text: &str) -> bool {
+        text.starts_with("# Written by quorate.")
+    }
+
     pub fn file(&self) -> Result<File> {
         let Self { settings, bootstrap } = self;
         let (ip, loopback) = (Address::Ip(settings.ip), Address::Ip(Ipv4Addr::LOCALHOST.into()));

@@ -1,4 +1,4 @@
-//! A TLS connection to one of a member's ports, through an SSH connection.
+//! A TLS connection to a port of a member or of an API server, through an SSH connection.
 
 use std::{io, sync::Arc};
 
@@ -43,39 +43,50 @@ impl Dial {
 
     /// Fetches `path` over HTTPS and returns the body. Any status but 200 is an error.
     pub async fn get(&self, path: &str) -> io::Result<String> {
-        let stream = self.request(self.from.tunnel(&self.to.to_string(), self.port).await?, path).await?;
+        match self.send("GET", path, "").await? {
+            (200, body) => Ok(body),
+            (status, _) => Err(io::Error::other(format!("{path}: HTTP {status}"))),
+        }
+    }
+
+    /// Sends a request with a body of JSON, which may be empty, and returns the status and the body of the response.
+    pub async fn send(&self, method: &str, path: &str, body: &str) -> io::Result<(u16, String)> {
+        let stream = self.request(self.from.tunnel(&self.to.to_string(), self.port).await?, method, path, body).await?;
         let mut response = Vec::new();
         stream.take(RESPONSE_SIZE_LIMIT).read_to_end(&mut response).await?;
-        response_body(path, &response)
+        parse_response(path, &response)
     }
 
     /// Checks that the member answers a request over `stream`, an open TCP connection. Only an answer shows that the
     /// member accepted our certificate, because in TLS 1.3 the client's handshake ends before the server checks it.
     pub async fn check_responds(&self, stream: Stream) -> io::Result<()> {
-        self.request(stream, "/version").await?.read_u8().await.map(drop)
+        self.request(stream, "GET", "/version", "").await?.read_u8().await.map(drop)
     }
 
-    /// Sends a GET request. It uses HTTP/1.0, which has no chunked encoding, so the body is all that follows the
+    /// Sends a request. It uses HTTP/1.0, which has no chunked encoding, so the body is all that follows the
     /// headers.
-    async fn request(&self, stream: Stream, path: &str) -> io::Result<TlsStream<Stream>> {
+    async fn request(&self, stream: Stream, method: &str, path: &str, body: &str) -> io::Result<TlsStream<Stream>> {
         let mut stream = self.handshake(stream, "http/1.1").await?;
-        let request = format!("GET {path} HTTP/1.0\r\nHost: {}\r\n\r\n", self.name.with_port(self.port));
+        let (host, length) = (self.name.with_port(self.port), body.len());
+        let request = format!(
+            "{method} {path} HTTP/1.0\r\nHost: {host}\r\nContent-Type: application/json\r\nContent-Length: {length}\r\n\r\n{body}"
+        );
         stream.write_all(request.as_bytes()).await?;
         stream.flush().await?;
         Ok(stream)
     }
 }
 
-fn response_body(path: &str, response: &[u8]) -> io::Result<String> {
+fn parse_response(path: &str, response: &[u8]) -> io::Result<(u16, String)> {
     let mut headers = [httparse::EMPTY_HEADER; 64];
     let mut head = httparse::Response::new(&mut headers);
     let parsed =
         head.parse(response).map_err(|error| io::Error::other(format!("{path}: invalid HTTP response: {error}")))?;
     let httparse::Status::Complete(body_start) = parsed else { return Err(io::ErrorKind::UnexpectedEof.into()) };
-    match head.code.unwrap_or_default() {
-        200 => Ok(String::from_utf8_lossy(response.get(body_start..).unwrap_or_default()).into_owned()),
-        status => Err(io::Error::other(format!("{path}: HTTP {status} {}", head.reason.unwrap_or_default()))),
-    }
+    Ok((
+        head.code.unwrap_or_default(),
+        String::from_utf8_lossy(response.get(body_start..).unwrap_or_default()).into_owned(),
+    ))
 }
 
 #[cfg(test)]
@@ -83,10 +94,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_complete_response_with_status_200_has_a_body() {
-        let body = |response: &str| response_body("/metrics", response.as_bytes());
-        assert_eq!(body("HTTP/1.0 200 OK\r\nDate: x\r\n\r\na\r\n\r\nb").unwrap(), "a\r\n\r\nb");
-        assert_eq!(body("HTTP/1.0 403 Forbidden\r\n\r\n").unwrap_err().to_string(), "/metrics: HTTP 403 Forbidden");
+    fn only_a_complete_response_has_a_status_and_a_body() {
+        let body = |response: &str| parse_response("/metrics", response.as_bytes());
+        assert_eq!(body("HTTP/1.0 200 OK\r\nDate: x\r\n\r\na\r\n\r\nb").unwrap(), (200, "a\r\n\r\nb".into()));
+        assert_eq!(body("HTTP/1.0 403 Forbidden\r\n\r\n").unwrap(), (403, String::new()));
         for cut_off in ["", "HTTP/1.0 200 OK\r\nDate"] {
             assert_eq!(body(cut_off).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
         }

@@ -122,7 +122,7 @@ const KNOWN: &[Known] = &[
         &[Version::v3(5, 31), Version::v3(6, 12)],
         "promotes a learner whose peer URL is updated",
     ),
-    WATCH_LEAK,
+    Known::warning(Trigger::ConfinedClient, JULY_2026, "lets a watch see keys beyond a user's permissions").and_older(),
     Known::warning(Trigger::Always, JULY_2026, "can be exhausted by TLS handshakes"),
     Known::warning(
         Trigger::Kubeadm,
@@ -131,8 +131,6 @@ const KNOWN: &[Known] = &[
     )
     .and_older(),
 ];
-const WATCH_LEAK: Known =
-    Known::warning(Trigger::ConfinedClient, JULY_2026, "lets a watch see keys beyond a user's permissions").and_older();
 const JULY_2026: &[Version] = &[Version::v3(5, 33), Version::v3(6, 14), Version::v3(7, 1)];
 
 #[cfg(test)]
@@ -177,7 +175,7 @@ mod tests {
 
     #[test]
     fn every_3_4_has_the_watch_leak_and_its_cure_is_3_5() {
-        let fixed_in = |version: &str| WATCH_LEAK.in_release(version.parse().unwrap())?.fixed_in;
+        let fixed_in = |version: &str| faults(version, &[ConfinedClient]).pop()?.fixed_in;
         for (leaks, fixed) in [("3.4.45", "3.5.33"), ("3.5.32", "3.5.33"), ("3.6.13", "3.6.14"), ("3.7.0", "3.7.1")] {
             assert_eq!((fixed_in(leaks), fixed_in(fixed)), (fixed.parse().ok(), None), "{leaks}");
         }

@@ -42,6 +42,7 @@ impl<'a> Entry<'a> {
             }
             "error" => 3,
             "warn" if self.field("msg").starts_with("failed to verify flags") => 3,
+            "" if self.text.contains("error verifying flags") => 3,
             "" if !self.is_from_systemd() => 2,
             "" if self.text.contains("process exited") => 1,
             _ => 0,
@@ -96,6 +97,10 @@ const CAUSES: &[(ExitCause, &[&str])] = &[
         ExitCause::BadConfig,
         &[
             "failed to verify flags",
+            "error verifying flags",
+            "unknown level",
+            "unrecognized level",
+            "TLS cipher suite",
             "error unmarshaling JSON",
             "error converting YAML",
             "error parsing CompactionRetention",
@@ -140,10 +145,10 @@ pub fn exit_reason(journal: &[JournalLine]) -> Option<ExitReason> {
     Some(ExitReason { cause: known.map_or(ExitCause::Unknown, |(cause, _)| *cause), text: entry.summary() })
 }
 
-/// Returns what etcd objects to in its config, if that is why the run with this `log` ended.
-pub fn config_error(log: &str) -> Option<String> {
+/// Returns the line that best explains why the run with this `log` ended.
+pub fn exit_reason_in(log: &str) -> Option<String> {
     let lines: Vec<JournalLine> = log.lines().map(|text| JournalLine { age: 0, text: text.into() }).collect();
-    exit_reason(&lines).filter(|reason| reason.cause == ExitCause::BadConfig).map(|reason| reason.text)
+    exit_reason(&lines).map(|reason| reason.text)
 }
 
 /// Returns true if the member has just met a peer of another cluster.

@@ -6,7 +6,10 @@ pub const UNIT: &str = "etcd.service";
 pub const USER: &str = "etcd";
 
 pub const BIN: &str = "/usr/local/bin";
-pub const PROGRAMS: [&str; 3] = ["/usr/local/bin/etcd", "/usr/local/bin/etcdctl", "/usr/local/bin/etcdutl"];
+pub const ETCD: &str = "/usr/local/bin/etcd";
+pub const ETCDCTL: &str = "/usr/local/bin/etcdctl";
+pub const ETCDUTL: &str = "/usr/local/bin/etcdutl";
+pub const PROGRAMS: [&str; 3] = [ETCD, ETCDCTL, ETCDUTL];
 pub const UNIT_FILE: &str = "/etc/systemd/system/etcd.service";
 pub const FOLDER: &str = "/etc/etcd";
 pub const PKI: &str = "/etc/etcd/pki";
@@ -31,6 +34,10 @@ pub const BACKUP_FILES: [&str; 3] = [BACKUP_SCRIPT, BACKUP_SERVICE_FILE, BACKUP_
 /// Returns the folder with etcd's raft log and database.
 pub fn data(data_dir: &str) -> String {
     format!("{data_dir}/member")
+}
+
+pub fn database(data_dir: &str) -> String {
+    format!("{}/snap/db", data(data_dir))
 }
 
 /// Returns the folder in which a restore builds the new data. It lies in the data folder, so that a rename can move the

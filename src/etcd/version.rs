@@ -20,6 +20,13 @@ impl Version {
         Self { major: 3, minor, patch }
     }
 
+    /// Reads what `etcd --version` prints. A suffix such as `-rc.0` is dropped.
+    pub fn from_version_output(output: &str) -> Option<Self> {
+        output
+            .lines()
+            .find_map(|line| line.strip_prefix("etcd Version:")?.trim().split(['-', '+']).next()?.parse().ok())
+    }
+
     /// Returns true if this is a later minor version than those whose faults and config keys quorate knows.
     pub fn is_newer_than_known(self) -> bool {
         (self.major, self.minor) > (3, 7)

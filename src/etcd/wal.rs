@@ -16,16 +16,18 @@ pub struct Metadata {
     pub member_id: MemberId,
 }
 
-/// The last entry of a raft log. The order of positions is the one by which raft elects a leader.
+/// How far a raft log goes. A restore keeps only the committed entries, so those count first in the order of positions.
+/// The term and index of the last entry follow, as in raft's election of a leader.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LogPosition {
+    pub committed: u64,
     pub term: u64,
     pub index: u64,
 }
 
 impl fmt::Display for LogPosition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "term {}, index {}", self.term, self.index)
+        write!(f, "term {}, index {} (committed up to {})", self.term, self.index, self.committed)
     }
 }
 
@@ -74,16 +76,19 @@ pub fn metadata(segment: &[u8]) -> Option<Metadata> {
 
 /// Reads where the log ends from its last segment. A segment that was just begun has only the hard state to go by.
 pub fn last_position(segment: impl Read) -> Option<LogPosition> {
-    let (mut last_entry, mut committed) = (None, None);
+    let (mut last_entry, mut state) = (None, None);
     for record in records(segment) {
         match record.kind {
             ENTRY => last_entry = Entry::decode(record.data.as_slice()).ok().or(last_entry),
-            HARD_STATE => committed = HardState::decode(record.data.as_slice()).ok().or(committed),
+            HARD_STATE => state = HardState::decode(record.data.as_slice()).ok().or(state),
             _ => {}
         }
     }
-    let committed = committed.map(|state| LogPosition { term: state.term, index: state.commit });
-    last_entry.map(|entry| LogPosition { term: entry.term, index: entry.index }).or(committed)
+    let HardState { term, commit } = state?;
+    // A follower that was sent a raft snapshot has committed more than its log holds.
+    let Entry { term, index } =
+        last_entry.filter(|entry| entry.index >= commit).unwrap_or(Entry { term, index: commit });
+    Some(LogPosition { committed: commit, term, index })
 }
 
 /// Returns the records up to the preallocated zeros, or up to a write that was cut short.
@@ -120,11 +125,23 @@ mod tests {
         ]
         .concat();
         assert_eq!(metadata(&head), Some(Metadata { cluster_id: ClusterId(u64::MAX), member_id: MemberId(7) }));
-        assert_eq!(last_position(&head[..]), Some(LogPosition { term: 2, index: 40 }));
+        assert_eq!(last_position(&head[..]), Some(LogPosition { committed: 40, term: 2, index: 40 }));
         let entries = [(2, 41), (2, 42), (3, 41), (3, 42)].map(|(term, index)| frame(ENTRY, Entry { term, index }));
         let whole = [head, entries.concat()].concat();
-        assert_eq!(last_position(whole.as_slice().chain(&[0; 64][..])), Some(LogPosition { term: 3, index: 42 }));
-        assert_eq!(last_position(&whole[..whole.len() - 9]), Some(LogPosition { term: 3, index: 41 }));
+        assert_eq!(
+            last_position(whole.as_slice().chain(&[0; 64][..])),
+            Some(LogPosition { committed: 40, term: 3, index: 42 })
+        );
+        assert_eq!(last_position(&whole[..whole.len() - 9]), Some(LogPosition { committed: 40, term: 3, index: 41 }));
+    }
+
+    #[test]
+    fn a_longer_log_counts_only_among_logs_that_are_committed_as_far() {
+        let position = |commit, index| {
+            let log = [frame(ENTRY, Entry { term: 2, index }), frame(HARD_STATE, HardState { term: 9, commit })];
+            last_position(log.concat().as_slice())
+        };
+        assert!(position(98, 100) < position(99, 99) && position(99, 99) < position(99, 100));
     }
 
     proptest! {

@@ -29,7 +29,10 @@ pub fn admit(observed: &Observed, risks: &[Risk]) -> Result<(), GateRefusal> {
             }
             // No majority is left when one of two voters stops, so the operator has been asked instead.
             Risk::PausesSmallCluster(_) | Risk::Downgrades { .. } if observed.voters().count() <= 2 => {}
+            Risk::StopsSilentMember(host)
+                if !observed.has_quorum() && observed.member_on(host).is_some_and(Member::is_silent) => {}
             Risk::StopsMember(host)
+            | Risk::StopsSilentMember(host)
             | Risk::MayLockOut(host)
             | Risk::PausesSmallCluster(host)
             | Risk::Downgrades { host, .. } => to_spare.extend(observed.member_on(host)),

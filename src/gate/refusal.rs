@@ -43,15 +43,16 @@ impl From<GateRefusal> for Error {
                 Self::refused(
                     ErrorId::WouldLoseQuorum,
                     format!(
-                        "this change would cost the quorum: {up} of {voters} voters would be up and {needed} must be{because}"
+                        "this change would cost the quorum: only {up} of {voters} voters would stay up{because}, and a quorum needs {needed}"
                     ),
                 )
             }
             GateRefusal::NoQuorum => Self::refused(ErrorId::NoQuorum, "the cluster has no quorum"),
-            GateRefusal::ClusterIsNewer(old) => {
-                Self::refused(ErrorId::NoUpgrade, format!("etcd {old} cannot join the cluster, which has moved on"))
-                    .help("run `quorate upgrade` again")
-            }
+            GateRefusal::ClusterIsNewer(old) => Self::refused(
+                ErrorId::NoUpgrade,
+                format!("etcd {old} cannot rejoin, because the cluster already works at a later minor version"),
+            )
+            .help("run `quorate upgrade` again"),
             GateRefusal::LastVoter => Self::refused(ErrorId::LastVoter, "the last voter cannot be removed")
                 .help("add another member first, or end the cluster with `quorate reset`"),
             GateRefusal::WouldLockOut { host } => {

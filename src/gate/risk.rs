@@ -13,6 +13,9 @@ pub enum Risk {
     None,
     /// The member on this host stops serving for a while.
     StopsMember(HostName),
+    /// The member on this host stops while it does not answer and no voter serves. Silent members may still form a
+    /// quorum among themselves, so the operator is asked first. If either has changed since, this counts as `StopsMember`.
+    StopsSilentMember(HostName),
     /// The member on this host keeps running, but its peers may refuse its new certificate.
     MayLockOut(HostName),
     /// The member on this host restarts in a cluster of one or two, which has no quorum meanwhile. The operator is
@@ -60,6 +63,7 @@ impl Risk {
             // A promotion first waits for the learner to catch up, and asks the gate then.
             Self::ChangesMembership(MembershipChange::Promote { .. }) => false,
             Self::StopsMember(_)
+            | Self::StopsSilentMember(_)
             | Self::MayLockOut(_)
             | Self::PausesSmallCluster(_)
             | Self::Downgrades { .. }
@@ -72,6 +76,7 @@ impl Risk {
     pub fn needs_consent(&self) -> bool {
         match self {
             Self::PausesSmallCluster(_)
+            | Self::StopsSilentMember(_)
             | Self::Downgrades { .. }
             | Self::AcceptedOutage
             | Self::ChangesTrust(TrustChange::StopStranded(_)) => true,
@@ -87,6 +92,7 @@ impl Risk {
     pub fn leaving_member<'a>(&self, observed: &'a Observed) -> Option<&'a Member> {
         match self {
             Self::StopsMember(host)
+            | Self::StopsSilentMember(host)
             | Self::PausesSmallCluster(host)
             | Self::Downgrades { host, .. }
             | Self::ChangesTrust(TrustChange::StopStranded(host)) => observed.member_on(host),

@@ -15,6 +15,6 @@ mod summary;
 mod tests;
 
 pub use observe::{Handoff, observe};
-pub use plan::{follow, install, new_hosts, renew, require_new_ca, uninstall};
+pub use plan::{ask_before_cutting_off, install, new_hosts, renew, require_new_ca, uninstall, update_installed};
 pub use problems::{problems, require_complete};
 pub use summary::{Summary, next_commands};

@@ -9,7 +9,7 @@ use super::{
     part::Part,
 };
 use crate::{
-    calico::{self, CalicoHost, Sites},
+    calico::{self, CalicoHost, HostLinks},
     clients::{ClientCertificate, ClientRole},
     error::{Error, ErrorId, Result},
     host::{self, Host, HostName},
@@ -48,10 +48,10 @@ pub async fn observe(observer: &Observer<'_>) -> Result<Handoff> {
         return Ok(Handoff::default());
     }
     let folder = &observer.keyring.folder;
-    let sites = Sites::load(folder)?;
-    let listed = observer.cluster.calico_hosts().map(|host| &host.name);
-    let names: BTreeSet<HostName> = listed.chain(sites.hosts.keys()).cloned().collect();
-    if names.is_empty() {
+    let links = HostLinks::load(folder)?;
+    let listed = observer.cluster.node_hosts().map(|host| &host.name);
+    let names: BTreeSet<HostName> = listed.chain(links.hosts.keys()).cloned().collect();
+    if names.is_empty() && !observer.cluster.kubernetes.install {
         return Ok(Handoff::default());
     }
     let our_cas = observer.keyring.trusted(TrustDomain::Client)?;
@@ -59,12 +59,10 @@ pub async fn observe(observer: &Observer<'_>) -> Result<Handoff> {
         Ok(host) => (name.clone(), observer.in_time(name, HandoffHost::read(host, &our_cas)).await),
         Err(failure) => (name.clone(), Err(host::unreachable(name, failure))),
     });
-    let (hosts, calico) = futures::join!(join_all(reads), calico::Observation::read(observer, sites, &our_cas));
-    Ok(Handoff {
-        hosts: hosts.into_iter().collect(),
-        kubernetes: kubernetes::Observation::read(folder)?,
-        calico: calico?,
-    })
+    let (hosts, kubernetes) = futures::join!(join_all(reads), kubernetes::Observation::read(observer, &names));
+    let kubernetes = kubernetes?;
+    let calico = calico::Observation::read(observer, links, &our_cas, &kubernetes).await?;
+    Ok(Handoff { hosts: hosts.into_iter().collect(), kubernetes, calico })
 }
 
 impl Handoff {
@@ -78,7 +76,7 @@ impl Handoff {
 
     /// Returns true if the state folder lists the host as one that has had the hand-off.
     pub(super) fn is_on_record(&self, name: &HostName) -> bool {
-        self.calico.sites.hosts.contains_key(name)
+        self.calico.links.hosts.contains_key(name)
     }
 
     /// Returns every certificate that was handed off, with its host and its client. The one without a host is in the

@@ -42,7 +42,9 @@ impl Part {
         let (mode, is_node) = (cluster.calico.mode, host.has(Role::ControlPlane) || host.has(Role::Worker));
         let is_wanted = |part: &Self| match part {
             Self::CalicoAccess => is_node && cluster.calico_uses_etcd(),
-            Self::ApiServer => host.has(Role::ControlPlane) && mode == CalicoMode::Kubernetes,
+            Self::ApiServer => {
+                host.has(Role::ControlPlane) && (mode == CalicoMode::Kubernetes || cluster.kubernetes.install)
+            }
             Self::CalicoNode => is_node && mode == CalicoMode::Host,
         };
         Self::ALL.into_iter().filter(is_wanted).collect()
@@ -61,7 +63,8 @@ impl Part {
     pub fn configs(self, settings: &Settings, host: &HostName, ip: IpAddr) -> Result<Vec<File>> {
         match self {
             Self::CalicoAccess => Ok(vec![settings.calico.calicoctl_config()?]),
-            Self::ApiServer => Ok(vec![settings.kubernetes.kubeadm_config()?]),
+            Self::ApiServer if settings.kubernetes.api_endpoint.is_none() => Ok(Vec::new()),
+            Self::ApiServer => Ok(vec![settings.kubernetes.kubeadm_config(host)?]),
             Self::CalicoNode => settings.calico.node_configs(host, ip),
         }
     }

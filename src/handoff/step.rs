@@ -29,7 +29,7 @@ pub enum HandoffStep {
         awaits_felix: bool,
         is_last_check: bool,
     },
-    /// Has a workload on each of `hosts` ping the one on the next. In mode host this is the last check.
+    /// Pings from a workload on each of `hosts` to the one on the next. In mode host this is the last check.
     Ping {
         hosts: Vec<HostName>,
         settings: Box<calico::Settings>,

@@ -46,7 +46,7 @@ struct HostSummary {
 impl Summary {
     pub fn new(cluster: &Cluster, observed: &Observed, handoff: &Handoff) -> Self {
         let problems = problems(cluster, observed, handoff);
-        let names = || cluster.calico_hosts().map(|host| &host.name);
+        let names = || cluster.node_hosts().map(|host| &host.name);
         let has_any = |name| handoff.is_on_record(name) || handoff.host(name).is_some_and(|host| host.marker.is_some());
         let is_fine =
             |name| handoff.host(name).is_some() && problems.iter().all(|problem| problem.host.as_ref() != Some(name));
@@ -65,13 +65,13 @@ impl Summary {
 
 fn describe(cluster: &Cluster, handoff: &Handoff, state: State) -> String {
     let has_nodes = [Role::ControlPlane, Role::Worker].iter().any(|role| cluster.hosts_with(*role).next().is_some());
-    let all = count(cluster.calico_hosts().count(), "host");
+    let all = count(cluster.node_hosts().count(), "host");
     let progress = match (state, &handoff.calico.rollout) {
         (State::Skipped, _) if has_nodes => return "Calico: skipped, since `calico.mode` is off".into(),
         (State::Skipped, _) => return "Calico: skipped, since no host has the role control-plane or worker".into(),
         (State::Missing, _) => return "Calico: not handed off yet".into(),
         _ if cluster.calico.mode == CalicoMode::Host => {
-            let hosts = cluster.calico_hosts().filter_map(|host| handoff.host(&host.name));
+            let hosts = cluster.node_hosts().filter_map(|host| handoff.host(&host.name));
             format!(
                 "ready on {} of {all}",
                 hosts.filter(|host| host.has(Part::CalicoNode) && host.calico.is_ready).count()

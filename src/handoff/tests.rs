@@ -6,7 +6,7 @@ use super::{Handoff, observe::HandoffHost, step::HandoffStep};
 use crate::{
     calico::{
         CalicoRefusal, Network,
-        Purpose::{self, Follow, Install},
+        Purpose::{self, Install, Update},
     },
     clients::ClientRole,
     error::{Error, ErrorId},
@@ -65,7 +65,7 @@ fn hand_off(cluster: &Cluster, world: &World, purpose: Purpose) -> Result<(Plan,
     let (mut draft, mut handoff) = (Draft::new(cluster, &world.etcd, Version::DEFAULT), world.handoff.clone());
     match purpose {
         Install => super::install(&mut draft, &mut handoff)?,
-        Follow => super::follow(&mut draft, &mut handoff)?,
+        Update => super::update_installed(&mut draft, &mut handoff)?,
     }
     Ok((draft.plan, World { etcd: draft.predicted, handoff }))
 }
@@ -98,7 +98,8 @@ fn several_control_planes_without_an_endpoint_are_warned_of() {
         assert_eq!(plan.warnings.iter().any(|warning| warning.contains("kubernetes.endpoint")), is_warned);
         let endpoint = if is_warned { "192.0.2.11:6443" } else { "api.example.com" };
         assert!(
-            after.handoff.kubernetes.kubeadm_config.unwrap().contains(&format!("controlPlaneEndpoint: \"{endpoint}\""))
+            after.handoff.kubernetes.kubeadm_configs["handoff/kubeadm.yaml"]
+                .contains(&format!("controlPlaneEndpoint: \"{endpoint}\""))
         );
     }
 }
@@ -106,19 +107,19 @@ fn several_control_planes_without_an_endpoint_are_warned_of() {
 #[test]
 fn a_command_that_it_only_follows_installs_nothing_and_is_never_refused() {
     let cluster = cluster("");
-    let (plan, _) = hand_off(&cluster, &bare(&cluster), Follow).unwrap();
+    let (plan, _) = hand_off(&cluster, &bare(&cluster), Update).unwrap();
     assert!(plan.is_empty() && plan.preflight_hosts.is_empty() && plan.warnings.len() == 3, "{plan:?}");
 
     let mut world = handed_off(&cluster);
     world.etcd.auth.as_mut().unwrap().enabled = false;
     assert_eq!(hand_off(&cluster, &world, Install).unwrap_err(), CalicoRefusal::NoAuth.into());
-    assert!(hand_off(&cluster, &world, Follow).unwrap().0.warnings[0].contains("auth is off"));
+    assert!(hand_off(&cluster, &world, Update).unwrap().0.warnings[0].contains("auth is off"));
 
     let mut world = handed_off(&cluster);
     world.handoff.calico.pools =
         Some(vec![Network { encapsulation: Encapsulation::Ipip, ..Network::wanted(&cluster) }]);
     assert_eq!(Error::from(hand_off(&cluster, &world, Install).unwrap_err()).id, ErrorId::OtherNetwork);
-    let (plan, _) = hand_off(&cluster, &world, Follow).unwrap();
+    let (plan, _) = hand_off(&cluster, &world, Update).unwrap();
     assert!(plan.is_empty() && plan.warnings[0].contains("quorate calico apply"));
 }
 
@@ -132,7 +133,7 @@ fn a_host_that_is_down_stops_only_its_own_first_hand_off() {
     };
     assert!(matches!(without_c(bare(&cluster)), Err(Refusal::Unfit { to_install, .. }) if to_install.len() == 3));
     let (plan, _) = without_c(handed_off(&cluster)).unwrap();
-    assert!(plan.is_empty() && plan.warnings[0].contains("passes over c: no answer"), "{plan:?}");
+    assert!(plan.is_empty() && plan.warnings[0].contains("not updated on c: no answer"), "{plan:?}");
 }
 
 #[test]
@@ -140,18 +141,18 @@ fn trust_spreads_before_a_new_ca_signs_and_a_certificate_that_is_due_is_renewed(
     let cluster = cluster("");
     let mut world = handed_off(&cluster);
     world.etcd.keys.trusted.client.insert(CaId("new".into()));
-    let (plan, mut world) = hand_off(&cluster, &world, Follow).unwrap();
+    let (plan, mut world) = hand_off(&cluster, &world, Update).unwrap();
     assert_eq!(installs(&plan), ["a", "b", "c"].map(|host| format!("{host}: write the trusted CAs")));
     assert!(plan.stages.iter().all(|stage| stage.advice_if_optional.is_some()));
 
     world.etcd.keys.signer.client = Some(CaId("new".into()));
-    let (_, mut world) = hand_off(&cluster, &world, Follow).unwrap();
+    let (_, mut world) = hand_off(&cluster, &world, Update).unwrap();
     let issuers: Vec<_> = world.handoff.certificates().map(|(.., leaf)| leaf.issuer.clone()).collect();
     assert_eq!(issuers, vec![Some(CaId("new".into())); 6]);
 
     let node = world.handoff.hosts.get_mut(&name("b")).unwrap().as_mut().unwrap();
     node.certificates.get_mut(&ClientRole::ApiServer).unwrap().leaf.as_mut().unwrap().not_after = 86_400;
-    let (plan, _) = hand_off(&cluster, &world, Follow).unwrap();
+    let (plan, _) = hand_off(&cluster, &world, Update).unwrap();
     assert_eq!(installs(&plan), ["b: write a new certificate for kube-apiserver"]);
 }
 
@@ -161,7 +162,7 @@ fn a_restore_restarts_felix_except_where_somebody_has_stopped_it() {
     let mut world = handed_off(&cluster);
     world.etcd.generation.as_mut().unwrap().number += 1;
     world.handoff.hosts.get_mut(&name("c")).unwrap().as_mut().unwrap().calico.unit = Default::default();
-    let (plan, _) = hand_off(&cluster, &world, Follow).unwrap();
+    let (plan, _) = hand_off(&cluster, &world, Update).unwrap();
     let restarted: Vec<_> = installs(&plan).into_iter().filter(|step| step.ends_with("start Calico")).collect();
     assert_eq!(restarted, ["a: restart Calico", "b: restart Calico"]);
 }

@@ -11,6 +11,11 @@ use serde::{Deserialize, Serialize};
 pub struct HostName(String);
 
 impl HostName {
+    /// Returns the name in the form that Kubernetes and Calico allow for a node.
+    pub fn node_name(&self) -> String {
+        self.as_str().to_ascii_lowercase().replace(['_', ':'], "-").trim_matches(['-', '.']).into()
+    }
+
     /// Returns `number` in hex as a name, for a member that is known only by its id.
     pub fn hex(number: u64) -> Self {
         Self(format!("{number:x}"))

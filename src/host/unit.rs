@@ -32,6 +32,10 @@ pub struct Unit {
 }
 
 impl Unit {
+    /// The properties that `parse` reads from the output of `systemctl show`.
+    pub const PROPERTIES: &str =
+        "LoadState,ActiveState,SubState,UnitFileState,FragmentPath,NRestarts,MainPID,Job,ExecStart";
+
     pub fn is_running(&self) -> bool {
         matches!(self.activity, Activity::Starting | Activity::Ready)
     }
@@ -41,7 +45,7 @@ impl Unit {
         self.activity == Activity::Failed || self.activity == Activity::Starting && self.restarts > 0
     }
 
-    fn parse(output: &str) -> Self {
+    pub fn parse(output: &str) -> Self {
         let properties: HashMap<&str, &str> = output.lines().filter_map(|line| line.split_once('=')).collect();
         let get = |name: &str| properties.get(name).copied().unwrap_or_default();
         let queued = !matches!(get("Job"), "" | "0");
@@ -76,9 +80,7 @@ impl Host {
     pub async fn unit(&self, name: &str) -> Result<Unit> {
         // A host without systemd reports no unit. Preflight tells the operator that systemd is missing.
         const SHOW: &str = r#"[ ! -d /run/systemd/system ] || exec systemctl show -p "$2" -- "$1""#;
-        const PROPERTIES: &str =
-            "LoadState,ActiveState,SubState,UnitFileState,FragmentPath,NRestarts,MainPID,Job,ExecStart";
-        Ok(Unit::parse(&self.run(Script::new("read a unit", SHOW).arg(name).arg(PROPERTIES)).await?))
+        Ok(Unit::parse(&self.run(Script::new("read a unit", SHOW).arg(name).arg(Unit::PROPERTIES)).await?))
     }
 
     /// Returns the unit's last journal lines since boot, oldest first. They include systemd's messages about the unit.

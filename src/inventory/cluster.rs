@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
     path::PathBuf,
     time::Duration,
 };
@@ -11,7 +11,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    etcd::{Source, Version},
+    artifact::Source,
+    etcd::Version,
     host::{Address, HostName},
     ssh::{Login, Target},
 };
@@ -61,12 +62,21 @@ impl Cluster {
 
     /// Returns the control-plane hosts on which kubeadm is to run an API server against this etcd.
     pub fn api_server_hosts(&self) -> impl Iterator<Item = &Host> {
-        self.hosts_with(Role::ControlPlane).filter(|_| self.calico.mode == CalicoMode::Kubernetes)
+        self.hosts_with(Role::ControlPlane)
+            .filter(|_| self.kubernetes.install || self.calico.mode == CalicoMode::Kubernetes)
     }
 
-    /// Returns the control-plane and worker hosts, or no hosts if Calico is off.
-    pub fn calico_hosts(&self) -> impl Iterator<Item = &Host> {
-        let on = self.calico.mode != CalicoMode::Off;
+    /// Returns the addresses of Services. The default for IPv4 is kubeadm's.
+    pub fn service_cidr(&self) -> IpNet {
+        self.kubernetes.service_cidr.unwrap_or(match self.calico.pod_cidr {
+            IpNet::V4(_) => IpNet::new_assert(Ipv4Addr::new(10, 96, 0, 0).into(), 12),
+            IpNet::V6(_) => IpNet::new_assert(Ipv6Addr::new(0xfd00, 0x10, 0x96, 0, 0, 0, 0, 0).into(), 112),
+        })
+    }
+
+    /// Returns the control-plane and worker hosts, or no hosts if quorate sets up neither Calico nor Kubernetes.
+    pub fn node_hosts(&self) -> impl Iterator<Item = &Host> {
+        let on = self.calico.mode != CalicoMode::Off || self.kubernetes.install;
         self.hosts.iter().filter(move |host| on && (host.has(Role::ControlPlane) || host.has(Role::Worker)))
     }
 
@@ -116,6 +126,8 @@ pub struct Etcd {
     pub source: Source,
     /// An absolute, normalised path outside the system's folders. It holds only letters, digits and `/._-+@`.
     pub data_dir: String,
+    /// False if the inventory leaves `data_dir` to a default.
+    pub is_data_dir_set: bool,
     pub client_port: u16,
     pub peer_port: u16,
     pub metrics_port: Option<u16>,
@@ -131,6 +143,7 @@ impl Default for Etcd {
             version: None,
             source: Source::Official,
             data_dir: "/var/lib/etcd".into(),
+            is_data_dir_set: false,
             client_port: 2379,
             peer_port: 2380,
             metrics_port: None,
@@ -169,6 +182,8 @@ pub struct Calico {
     /// Calico's version as three numbers, without a leading `v`.
     pub version: String,
     pub datastore: Datastore,
+    /// False if the inventory leaves `datastore` to a default.
+    pub is_datastore_set: bool,
     pub pod_cidr: IpNet,
     pub encapsulation: Encapsulation,
     pub kubeconfig: Option<PathBuf>,
@@ -201,8 +216,20 @@ pub enum Encapsulation {
 
 #[derive(Debug, Clone, Default)]
 pub struct Kubernetes {
-    /// The API server's address, as `host` or `host:port`.
+    /// True if quorate installs Kubernetes. Otherwise it only prepares the hosts for an operator who runs kubeadm.
+    pub install: bool,
+    /// True if the inventory says `install: false`. The nodes that quorate has installed earlier are still looked after.
+    pub is_declined: bool,
+    pub version: Option<semver::Version>,
+    pub source: Source,
+    pub registry: Option<String>,
+    /// The address of the operator's load balancer for the API servers, as `host` or `host:port`.
     pub endpoint: Option<String>,
+    pub service_cidr: Option<IpNet>,
+    /// The names of kubeadm's own checks that may fail.
+    pub ignore_preflight: Vec<String>,
+    /// What is merged over each document of kubeadm's config, by the document's kind.
+    pub config: BTreeMap<String, serde_json::Value>,
 }
 
 #[derive(Debug, Clone, Default)]

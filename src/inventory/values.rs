@@ -9,7 +9,8 @@ use std::{
 use ipnet::IpNet;
 
 use crate::{
-    etcd::{Source, Version},
+    artifact::Source,
+    etcd::Version,
     host::{Address, HostName},
 };
 
@@ -224,8 +225,9 @@ pub fn etcd_version(text: &str) -> Checked<Version> {
     }
 }
 
-pub fn etcd_source(text: &str, base: &Path) -> Checked<Source> {
+pub fn source(text: &str, base: &Path) -> Checked<Source> {
     match Source::parse(single_line(text)?, base) {
+        // The URL is parsed in full only when it is used, so that a command that downloads nothing works without it.
         Source::Mirror(url) if url.contains(' ') || !url.contains("://") => Err("this is not a URL".into()),
         Source::Local(_) if text.contains("://") => Err("a mirror's URL starts with https:// or http://".into()),
         Source::Local(_) => local_path(text, base).map(Source::Local),

@@ -1,14 +1,17 @@
-//! Runs the controller's kubectl against the one cluster that the operator has named.
+//! Runs kubectl: the controller's against the one cluster that the operator has named, or else that of a control plane.
 
 use std::{ffi::OsStr, io::ErrorKind, path::Path, process::Stdio, time::Duration};
 
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::object;
+use super::{layout::ADMIN_KUBECONFIG, object};
 use crate::{
     error::{Error, ErrorId, Result},
+    host::{Change, Host},
     report::duration,
+    ssh::Script,
+    storage::cannot,
 };
 
 /// An API server that is down must not hold up the repair of its etcd for long.
@@ -16,8 +19,15 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// Applying a manifest takes a download and some fifty requests.
 const APPLY_TIMEOUT: Duration = Duration::from_secs(180);
 
-pub struct Kubectl<'a> {
-    kubeconfig: &'a Path,
+/// A kustomization is copied to this folder on a control plane, and removed after its use.
+const REMOTE_FOLDER: &str = "/run/quorate-kustomization";
+
+pub enum Kubectl<'a> {
+    Local {
+        kubeconfig: &'a Path,
+    },
+    /// The kubectl that quorate has installed on this control plane.
+    OnHost(&'a Host),
 }
 
 pub struct ApplyFailure {
@@ -38,7 +48,7 @@ enum Failure {
 impl<'a> Kubectl<'a> {
     /// Checks the kubeconfig first, because without a context kubectl would fall back on a server that nobody named.
     pub async fn open(kubeconfig: &'a Path) -> Result<Self> {
-        let kubectl = Self { kubeconfig };
+        let kubectl = Self::Local { kubeconfig };
         let viewed = kubectl.run(["config", "view", "--minify"], READ_TIMEOUT).await;
         viewed.map_err(|failure| kubectl.cannot("use the kubeconfig", failure))?;
         Ok(kubectl)
@@ -69,8 +79,10 @@ impl<'a> Kubectl<'a> {
     /// It is applied on the server's side, so that no annotation gets a copy of a Secret or of a large CRD.
     pub async fn apply(&self, name: &str, kustomization: &Path) -> Result<Vec<String>, ApplyFailure> {
         let words = ["apply", "--server-side", "--force-conflicts", "--field-manager=quorate", "--output=name", "-k"];
-        let words = words.map(OsStr::new).into_iter().chain([kustomization.as_os_str()]);
-        let applied = self.run(words, APPLY_TIMEOUT).await.map_err(|failure| ApplyFailure {
+        let folder =
+            self.provide(kustomization).await.map_err(|error| ApplyFailure { error, is_resource_missing: false })?;
+        let applied = self.run(words.map(OsStr::new).into_iter().chain([folder.as_os_str()]), APPLY_TIMEOUT).await;
+        let applied = applied.map_err(|failure| ApplyFailure {
             is_resource_missing: matches!(&failure, Failure::Exited(said) if said.contains("accumulating resources")),
             error: self.cannot(&format!("apply {name}"), failure),
         })?;
@@ -81,9 +93,36 @@ impl<'a> Kubectl<'a> {
             .collect())
     }
 
+    /// Returns the path under which this kubectl can read a folder of the controller.
+    async fn provide<'p>(&self, folder: &'p Path) -> Result<&'p Path> {
+        let Self::OnHost(host) = self else { return Ok(folder) };
+        let mut change = Change::default();
+        change.folder(REMOTE_FOLDER, "root", 0o700);
+        for entry in std::fs::read_dir(folder).map_err(|error| cannot("read", folder, &error))?.flatten() {
+            change.upload(&entry.path(), &format!("{REMOTE_FOLDER}/{}", entry.file_name().display()), "root", 0o600)?;
+        }
+        host.change(change, |_, _| ()).await.map(|()| Path::new(REMOTE_FOLDER))
+    }
+
     async fn run(&self, words: impl IntoIterator<Item: AsRef<OsStr>>, limit: Duration) -> Result<String, Failure> {
+        match self {
+            Self::Local { kubeconfig } => Self::run_locally(kubeconfig, words, limit).await,
+            Self::OnHost(host) => {
+                let script =
+                    Script::new("run kubectl", include_str!("kubectl.sh")).arg(REMOTE_FOLDER).arg(limit.as_secs());
+                let script = script.args(words.into_iter().map(|word| word.as_ref().display().to_string()));
+                host.run(script.timeout(limit + READ_TIMEOUT)).await.map_err(|error| Failure::Exited(error.message))
+            }
+        }
+    }
+
+    async fn run_locally(
+        kubeconfig: &Path,
+        words: impl IntoIterator<Item: AsRef<OsStr>>,
+        limit: Duration,
+    ) -> Result<String, Failure> {
         let mut command = Command::new("kubectl");
-        command.arg("--kubeconfig").arg(self.kubeconfig).args(words).stdin(Stdio::null()).kill_on_drop(true);
+        command.arg("--kubeconfig").arg(kubeconfig).args(words).stdin(Stdio::null()).kill_on_drop(true);
         for name in ["KUBECONFIG", "KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST"] {
             command.env_remove(name);
         }
@@ -103,7 +142,14 @@ impl<'a> Kubectl<'a> {
 
     fn cannot(&self, action: &str, failure: Failure) -> Error {
         let error = |why: String| Error::failed(ErrorId::Kubectl, format!("cannot {action}: {why}"));
-        let check = format!("check that `kubectl --kubeconfig {} get nodes` works", self.kubeconfig.display());
+        let check = match self {
+            Self::Local { kubeconfig } => {
+                format!("check that `kubectl --kubeconfig {} get nodes` works", kubeconfig.display())
+            }
+            Self::OnHost(host) => {
+                format!("check that `kubectl --kubeconfig {ADMIN_KUBECONFIG} get nodes` works on {}", host.name)
+            }
+        };
         match failure {
             Failure::NotInstalled => {
                 error("there is no kubectl on this machine's PATH".into()).help("install kubectl 1.27 or later")

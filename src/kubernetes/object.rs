@@ -1,4 +1,6 @@
-//! Reads Kubernetes objects, as kubectl prints them in JSON.
+//! Reads Kubernetes objects, as the API returns them in JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -15,21 +17,68 @@ fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Valu
     conditions.find(|one| text(one, "/type") == Some(kind) && text(one, "/status") == Some(status))
 }
 
+/// Returns true for a pod or a Node that is Ready.
+pub(super) fn is_ready(object: &Value) -> bool {
+    condition(object, "Ready", "True").is_some()
+}
+
+pub(super) fn ready_names(objects: &[Value]) -> BTreeSet<String> {
+    objects
+        .iter()
+        .filter(|object| is_ready(object))
+        .filter_map(|object| Some(text(object, "/metadata/name")?.into()))
+        .collect()
+}
+
+/// Returns the name of each Node that is not Ready, with the reason.
+pub(super) fn unready_nodes(nodes: &[Value]) -> BTreeMap<String, String> {
+    let unready = nodes.iter().filter(|node| !is_ready(node));
+    unready
+        .filter_map(|node| Some((text(node, "/metadata/name")?.into(), why_node_is_not_ready(node).into())))
+        .collect()
+}
+
+pub(super) fn why_node_is_not_ready(node: &Value) -> &str {
+    let unready = condition(node, "Ready", "False").or(condition(node, "Ready", "Unknown"));
+    unready.and_then(|condition| text(condition, "/message")).unwrap_or("its kubelet has not reported yet")
+}
+
 pub(super) fn is_established(crd: &Value, name: &str) -> bool {
     text(crd, "/metadata/name") == Some(name) && condition(crd, "Established", "True").is_some()
 }
 
 /// Returns the name of a pod that is not ready, and a line with its node and the reason.
 pub(super) fn why_not_ready(pod: &Value) -> Option<(String, String)> {
-    if condition(pod, "Ready", "True").is_some() {
+    if is_ready(pod) {
         return None;
     }
-    let list = |pointer: &'static str| pod.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
-    let mut containers = list("/status/initContainerStatuses").chain(list("/status/containerStatuses"));
-    let reason = containers.find_map(container_trouble).or(condition(pod, "PodScheduled", "False").map(reason));
+    let reason = containers(pod).find_map(container_trouble).or(condition(pod, "PodScheduled", "False").map(reason));
     let reason = reason.unwrap_or_else(|| "no kubelet has started it".into());
     let node = text(pod, "/spec/nodeName").map_or("on no node yet".into(), |node| format!("on {node}"));
     Some((text(pod, "/metadata/name")?.into(), format!("{node}: {reason}")))
+}
+
+/// Why a container does not run, and is not about to.
+pub(super) enum Failing<'a> {
+    NoImage,
+    Exits { container: &'a str },
+}
+
+pub(super) fn failing_container(pod: &Value) -> Option<Failing<'_>> {
+    /// A container may exit this often while what it depends on is still starting.
+    const FEW_RESTARTS: u64 = 2;
+    containers(pod).find_map(|container| match text(container, "/state/waiting/reason") {
+        Some("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName") => Some(Failing::NoImage),
+        Some("CrashLoopBackOff") if container.get("restartCount")?.as_u64()? > FEW_RESTARTS => {
+            Some(Failing::Exits { container: text(container, "/name")? })
+        }
+        Some(_) | None => None,
+    })
+}
+
+fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    let list = |pointer: &'static str| pod.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
+    list("/status/initContainerStatuses").chain(list("/status/containerStatuses"))
 }
 
 fn container_trouble(container: &Value) -> Option<String> {

@@ -8,6 +8,7 @@ mod step;
 mod update;
 
 pub use apply::{
+    process::stop,
     retire::{clear_restore_files, discard_staged_data, retire, retirement, stop_and_set_data_aside},
     snapshot::{new_backup_file, note_saved, save_snapshot},
 };

@@ -27,7 +27,7 @@ pub(super) fn step(step: &MemberStep, cluster: &mut Observed) {
                 member_up(cluster, &peer_url);
             }
         }
-        MemberStep::StopStranded { host } => {
+        MemberStep::StopStranded { host } | MemberStep::StopSilent { host } => {
             cluster.members.iter_mut().filter(|member| member.host == *host).for_each(|m| m.state = MemberState::Down);
             cluster.installation_mut(host).into_iter().for_each(|etcd| etcd.unit.activity = Activity::Stopped);
         }
@@ -99,7 +99,7 @@ pub(super) fn member_up(cluster: &mut Observed, peer_url: &Url) {
 pub fn predict_data_set_aside(etcd: &mut Installation) {
     (etcd.unit.activity, etcd.unit.enabled, etcd.may_start_empty) = (Activity::Stopped, false, false);
     (etcd.has_data, etcd.data_bytes, etcd.has_previous) = (false, None, false);
-    etcd.metadata = None;
+    (etcd.has_database, etcd.metadata) = (false, None);
 }
 
 /// Predicts `retirement`.
@@ -112,7 +112,7 @@ pub fn predict_retired(etcd: &mut Installation) {
 fn running_with(cluster: &mut Observed, host: &HostName, update: &Update) {
     files_written(cluster, host, update);
     let Some(etcd) = cluster.installation_mut(host) else { return };
-    (etcd.unit.activity, etcd.has_data) = (Activity::Ready, true);
+    (etcd.unit.activity, etcd.has_data, etcd.has_database) = (Activity::Ready, true, true);
     let Some(client_url) = etcd.settings().map(|settings| settings.client_url()) else { return };
     for member in cluster.members.iter_mut().filter(|member| member.host == *host) {
         member.client_url = Some(client_url.clone());
@@ -142,7 +142,9 @@ fn files_written(cluster: &mut Observed, host: &HostName, update: &Update) {
     }
     etcd.env = update.env.clone().or(etcd.env.take());
     etcd.intact |= update.settings_differ;
-    etcd.permissions_ok |= update.fix_permissions;
+    if update.fix_permissions {
+        etcd.wrong_permissions.clear();
+    }
     etcd.unit.enabled |= update.enable;
     etcd.has_previous &= !update.drop_previous;
     update.timer.iter().for_each(|change| timer_changed(etcd, change));

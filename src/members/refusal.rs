@@ -22,10 +22,14 @@ pub enum MemberRefusal {
     OtherCluster(HostName),
     AllDataGone,
     LostData(HostName),
-    /// The inventory changes a `setting` that is part of a member's identity.
+    /// An interrupted creation has put the host's data in this folder, and the inventory now names another.
+    CreatedElsewhere {
+        host: HostName,
+        data_dir: String,
+    },
+    /// The inventory changes the peer URL, which is part of a member's identity.
     Moved {
         host: HostName,
-        setting: &'static str,
         from: String,
         to: String,
     },
@@ -102,8 +106,12 @@ impl From<MemberRefusal> for Error {
                 Self::refused(ErrorId::LostData, format!("{host} has lost its data, so it must not rejoin under its old member id"))
                     .help(format!("run `quorate member replace {host}`"))
             }
-            Moved { host, setting, from, to } => {
-                Self::refused(ErrorId::Moved, format!("the {setting} of {host} is {from}, and the inventory makes it {to}"))
+            CreatedElsewhere { host, data_dir } => {
+                Self::refused(ErrorId::Moved, format!("the interrupted creation has put the data of {host} in {data_dir}"))
+                    .help(format!("set etcd.data_dir to {data_dir} and run `quorate up`, or start over with `quorate reset`"))
+            }
+            Moved { host, from, to } => {
+                Self::refused(ErrorId::Moved, format!("the peer URL of {host} is {from}, and the inventory makes it {to}"))
                     .help(format!(
                         "change the inventory back, or let {host} join as a new member with `quorate member replace {host}`"
                     ))
@@ -117,15 +125,15 @@ impl From<MemberRefusal> for Error {
             }
             UnlistedCluster(hosts) => Self::refused(
                 ErrorId::OtherCluster,
-                format!("the state folder belongs to the working cluster on {}, which this inventory does not list", list(&hosts)),
+                format!("the state folder belongs to the working cluster on {}, which this inventory does not list as etcd", list(&hosts)),
             )
             .help(format!(
-                "for a drill, give the inventory another name or pass another --state-dir; to end that cluster, add --lost {}",
+                "for a drill, give the inventory another name or pass another --state-dir; to change that cluster, list its hosts; to end it, give `restore` or `reset` --lost {}",
                 hosts.iter().map(HostName::as_str).collect::<Vec<_>>().join(",")
             )),
             CouldNotStartAgain(host, why) => {
                 Self::refused(ErrorId::Degraded, format!("etcd on {host} would not start again, because {why}"))
-                    .help("run `quorate status`, and cure what it reports on that host")
+                    .help("cure anything that `quorate status` reports on that host, then run `quorate up`")
             }
             Degraded { down, new } => {
                 let help = match down.as_slice() {

@@ -76,6 +76,10 @@ pub enum MemberStep {
     StopStranded {
         host: HostName,
     },
+    /// Stops a member that does not answer, in a cluster in which no voter serves.
+    StopSilent {
+        host: HostName,
+    },
     /// Waits until the members at these peer URLs are up and linked with each other.
     AwaitMembers(Vec<Url>),
     AddLearner {
@@ -146,6 +150,7 @@ impl Action for MemberStep {
             | Self::RollBackUpgrade { host, .. }
             | Self::RollBackReissue { host }
             | Self::StopStranded { host }
+            | Self::StopSilent { host }
             | Self::AddLearner { host, .. }
             | Self::Promote { host, .. }
             | Self::RemoveLearner { host, .. }
@@ -174,6 +179,7 @@ impl Action for MemberStep {
             Self::RollBackUpgrade { host, to } => Risk::Downgrades { host, to },
             Self::Reissue { host, may_lock_out: true, .. } => Risk::MayLockOut(host),
             Self::StopStranded { host } => Risk::ChangesTrust(TrustChange::StopStranded(host)),
+            Self::StopSilent { host } => Risk::StopsSilentMember(host),
             Self::Promote { host, peer_url } => Risk::ChangesMembership(MembershipChange::Promote { host, peer_url }),
             Self::RemoveLearner { host, peer_url } => {
                 Risk::ChangesMembership(MembershipChange::RemoveLearner { host, peer_url })
@@ -228,7 +234,7 @@ impl fmt::Display for MemberStep {
             Self::RollBack { .. } | Self::RollBackUpgrade { .. } | Self::RollBackReissue { .. } => {
                 f.write_str("put the old files back")
             }
-            Self::StopStranded { .. } => f.write_str("stop etcd"),
+            Self::StopStranded { .. } | Self::StopSilent { .. } => f.write_str("stop etcd"),
             Self::AwaitMembers(_) => f.write_str("wait for quorum and for every peer link"),
             Self::AddLearner { peer_url, .. } => write!(f, "add as a learner at {peer_url}"),
             Self::Promote { .. } => f.write_str("catch up, and promote to a voter"),

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::{
-    etcd::{Config, EnvFile, Marker, Timer, Version},
+    etcd::{Config, EnvFile, Marker, Timer, Version, layout},
     pki::{Request, TrustDomain},
     report::list,
 };
@@ -76,8 +76,8 @@ impl Update {
         };
         let lists = match (&self.config, &self.env, &self.marker) {
             (Some(_), ..) => Some("the member list into the config".into()),
-            (_, Some(_), _) => Some("the member list".into()),
-            (.., Some(_)) => Some("quorate.json".into()),
+            (_, Some(_), _) => Some("the member list into etcdctl.env".into()),
+            (.., Some(_)) => Some(format!("the membership into {}", layout::MARKER)),
             (None, None, None) => None,
         };
         let files = if self.settings_differ {

@@ -1,9 +1,27 @@
 #!/bin/sh
-# Prints what etcd's data folder holds, the state of its file system, and the state of etcd's process.
-# Arguments: the data folder, the permit to start without data, and etcd's process id, or 0 if that is not known yet.
-wal=
+# Prints a paragraph on etcd's unit, and then what the data folder holds, the state of its file system, and the state
+# of etcd's process.
+# Arguments: the data folder, the permit to start without data, and the properties of the unit to show.
+
+# Prints the mount units of a folder and of its parents. systemctl takes a path for the name of its mount unit.
+show_mounts() {
+    while [ -n "${1%/*}" ]; do set -- "${1%/*}" "$@"; done
+    systemctl show -p Where,LoadState,ActiveState -- "$@" 2>/dev/null || :
+    echo
+    for path; do
+        if [ -L "$path" ]; then is_linked=yes; fi
+    done
+}
+
+unit='' wal='' is_linked='' pid=0
+if [ -d /run/systemd/system ]; then unit=$(systemctl show -p "$3" etcd.service); fi
+printf '%s\n\n' "$unit"
+case $unit in
+*MainPID=*) pid=${unit#*MainPID=} && pid=${pid%%[!0-9]*} ;;
+esac
 if [ -d "$1/member" ]; then
     echo "data $(du -sb -- "$1/member" 2>/dev/null)"
+    if [ -e "$1/member/snap/db" ]; then echo has-database; fi
     for wal in "$1"/member/wal/*.wal; do :; done
     if [ -e "$wal" ]; then echo "wal $(head -c 96 -- "$wal" | base64 -w0)"; fi
 fi
@@ -14,19 +32,10 @@ stat -f -c 'space %a %b %S %d %c' -- "$nearest/"
 if [ ! -w "$nearest/" ]; then echo read-only; fi
 if [ -e "$2" ]; then
     echo permit
-elif [ ! -e "$wal" ] && [ -d /run/systemd/system ]; then
-    # The data may only be out of sight, on a volume that systemd should have mounted at or above the folder.
-    folder=$1
-    while [ -n "$folder" ]; do
-        unit=$(systemd-escape --path --suffix=mount -- "$folder")
-        case $(systemctl show -p LoadState,ActiveState -- "$unit" 2>/dev/null) in
-        *ActiveState=active*) ;;
-        *LoadState=loaded*) echo "unmounted $folder" ;;
-        esac
-        folder=${folder%/*}
-    done
+elif [ ! -e "$wal" ] || [ "$pid" = 0 ]; then
+    # The data may only be out of sight, on a volume that systemd should have mounted.
+    show_mounts "$1"
+    if [ -n "$is_linked" ]; then show_mounts "$(realpath -m -- "$1")"; fi
 fi
-pid=$3
-if [ "$pid" = 0 ] && [ -e "$wal" ]; then pid=$(systemctl show -p MainPID --value etcd.service 2>/dev/null) || pid=0; fi
 if read -r _ pages _ 2>/dev/null <"/proc/$pid/statm"; then echo "resident $pages"; fi
 if read -r _ _ state _ 2>/dev/null <"/proc/$pid/stat"; then echo "state $state"; fi

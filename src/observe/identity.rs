@@ -1,13 +1,14 @@
 //! Tells which member a host's etcd is, by the ids in its data rather than by its files or its name.
 
-use super::{Machine, Member, Observed};
+use super::{Installation, Machine, Member, Observed};
 use crate::{
     etcd::{ClusterId, Marker, wal::Metadata},
     host::{Activity, HostName},
 };
 
 impl Observed {
-    /// Counts a host whose data has this cluster's id as ours, even if its marker is lost, damaged or outdated.
+    /// Counts a host whose data has this cluster's id as ours, even if its marker is lost, damaged or outdated. A
+    /// host on which somebody else has set up an etcd is not ours, even if our marker and our keys are still there.
     pub(super) fn recognise_data(&mut self, cluster_name: &str) {
         // During a restore, a host may rightly hold the marker of one generation and the data of another.
         let cluster_id = self.cluster_id_of_data().filter(|_| self.restoring().is_none());
@@ -18,20 +19,24 @@ impl Observed {
             let holds_our_data = etcd.metadata.is_some_and(|data| data.cluster_id == cluster_id);
             if holds_our_data && !etcd.has_foreign_unit() && etcd.generation() != Some(&marker.generation) {
                 (etcd.marker, etcd.marker_is_inferred, etcd.foreign) = (Some(marker.clone()), true, None);
+            } else if let Some(data) = etcd.metadata.filter(|_| !holds_our_data && is_set_up_by_others(etcd, &marker)) {
+                let traces = format!("a unit or a config of its own, and the data of the cluster {}", data.cluster_id);
+                (etcd.marker, etcd.foreign) = (None, Some(traces));
             }
         }
     }
 
     /// Returns the cluster's id from the state folder, or else from the data of the members that run, if they agree.
     fn cluster_id_of_data(&self) -> Option<ClusterId> {
-        let record = self.record.as_ref().filter(|record| Some(&record.generation) == self.generation.as_ref());
         let running = self.our_machines().filter(|(_, machine)| machine.etcd.unit.activity == Activity::Ready);
         let mut ids = running.filter_map(|(_, machine)| Some(machine.etcd.metadata?.cluster_id));
-        record.and_then(|record| record.cluster_id).or_else(|| ids.next().filter(|first| ids.all(|id| id == *first)))
+        self.current_record()
+            .and_then(|record| record.cluster_id)
+            .or_else(|| ids.next().filter(|first| ids.all(|id| id == *first)))
     }
 
     /// Returns the ids in the data on the member's host, if they are those of another cluster or another member.
-    pub fn alien_data(&self, member: &Member) -> Option<Metadata> {
+    pub fn data_of_another_member(&self, member: &Member) -> Option<Metadata> {
         let data = self.machine_of(member)?.etcd.metadata?;
         let is_other_cluster = self.cluster_id.is_some_and(|id| id != data.cluster_id);
         // Without a quorum the list is only remembered, and the member may have been replaced since.
@@ -62,6 +67,13 @@ impl Observed {
     /// Returns true if the member's host answers, and holds the member's own raft log.
     pub fn has_own_data(&self, member: &Member) -> bool {
         self.machine_of(member).is_some_and(|machine| self.is_ours(machine) && machine.etcd.has_data)
-            && self.alien_data(member).is_none()
+            && self.data_of_another_member(member).is_none()
     }
+}
+
+/// Returns true if the host has this generation's `marker`, but starts etcd with a unit or a config from elsewhere.
+fn is_set_up_by_others(etcd: &Installation, marker: &Marker) -> bool {
+    let has_our_token = etcd.config.as_ref().is_some_and(|config| config.bootstrap.token == marker.generation.token);
+    let has_our_config = has_our_token || etcd.config_has_our_header;
+    etcd.generation() == Some(&marker.generation) && (etcd.has_foreign_unit() || !has_our_config)
 }

@@ -15,6 +15,7 @@ use crate::{
     storage::format::Unreadable,
 };
 
+/// This is what was observed of etcd on one host: its programs, unit, files and data.
 #[derive(Debug, Clone, Default)]
 pub struct Installation {
     pub marker: Option<Marker>,
@@ -23,10 +24,12 @@ pub struct Installation {
     /// The traces of an etcd that quorate did not install, or whose marker it cannot read.
     pub foreign: Option<String>,
     pub config: Option<Config>,
+    /// True if the config file began as quorate's, whatever has been edited in it since.
+    pub config_has_our_header: bool,
     /// True if the config file and the unit are exactly what quorate writes for `config`.
     pub intact: bool,
-    /// True if etcd's files and folders have the owners and modes that quorate gives them.
-    pub permissions_ok: bool,
+    /// Describes each of etcd's files and folders that has another owner or mode than quorate gives it.
+    pub wrong_permissions: Vec<String>,
     /// `etcdctl.env`, if that file is as quorate writes it.
     pub env: Option<EnvFile>,
     /// The version of the installed programs, if they are all there and can run.
@@ -44,6 +47,7 @@ pub struct Installation {
     pub data_dir: String,
     /// True if there is a raft log to start from.
     pub has_data: bool,
+    pub has_database: bool,
     /// The size of `member/`, if that folder exists, even without a raft log.
     pub data_bytes: Option<u64>,
     /// The cluster and the member that the raft log belongs to.
@@ -54,6 +58,8 @@ pub struct Installation {
     /// True if the process is stopped by a signal or a debugger.
     pub is_suspended: bool,
     pub has_kubeadm: bool,
+    /// True if quorate has installed Kubernetes on the host, or has begun to.
+    pub is_installed_node: bool,
     pub backups: Backups,
     pub staging: Option<Staging>,
     /// The end of etcd's journal, which is read only to explain a problem.
@@ -125,12 +131,20 @@ impl Installation {
             .args(kept);
         let (mut files, programs, ()) = futures::try_join!(host.files(&paths), host.run(programs), etcd.refresh(host))?;
         etcd.config = files.get(layout::CONFIG).and_then(|file| Config::parse(&file.content));
-        if let Some(actual) =
-            etcd.config.as_ref().map(|c| c.settings.data_dir.clone()).filter(|actual| actual != data_dir)
+        if let Some(configured) =
+            etcd.settings().map(|settings| settings.data_dir.clone()).filter(|dir| dir != data_dir)
         {
-            files.extend(host.files([&actual, &layout::data(&actual)]).await?);
-            etcd.data_dir = actual;
-            etcd.refresh(host).await?;
+            let elsewhere = Self::read_folder(host, &configured).await?;
+            let is_in_unit = files
+                .get(layout::UNIT_FILE)
+                .is_some_and(|unit| Settings::data_dir_of_unit(&unit.content) == Some(data_dir));
+            if is_in_unit && etcd.has_data && !elsewhere.has_data {
+                // The unit, the inventory and the data agree, so it is the config that is damaged.
+                etcd.config = None;
+            } else {
+                files.extend(host.files([&configured, &layout::data(&configured)]).await?);
+                etcd = Self { config: etcd.config, ..elsewhere };
+            }
         }
         (etcd.backups, etcd.staging) = futures::try_join!(Backups::read(host, &files), Staging::read(host, &files))?;
         etcd.take_programs(&programs, earlier);
@@ -143,24 +157,32 @@ impl Installation {
         Ok((etcd, credentials))
     }
 
+    /// Reads the unit, and the data in a folder that the host's config need not name.
+    pub async fn read_folder(host: &Host, data_dir: &str) -> Result<Self> {
+        let mut etcd = Self { data_dir: data_dir.into(), ..Self::default() };
+        etcd.refresh(host).await.map(|()| etcd)
+    }
+
     /// Reads the unit and the data again, which change even when quorate does nothing.
     pub async fn refresh(&mut self, host: &Host) -> Result<()> {
-        let script = Script::new("look at etcd's data", include_str!("data.sh"))
+        let script = Script::new("read etcd's unit and data", include_str!("data.sh"))
             .args([&self.data_dir, &layout::start_permit(&self.data_dir)])
-            .arg(self.unit.pid.unwrap_or(0));
-        let (unit, data) = futures::try_join!(host.unit(layout::UNIT), host.run(script))?;
+            .arg(Unit::PROPERTIES);
+        let output = host.run(script).await?;
+        let (unit, data) = output.split_once("\n\n").unwrap_or_default();
         let field = |name: &str| data.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         let number =
             |name: &str| field(name).map(|text| text.split('\t').next().and_then(|n| n.parse().ok()).unwrap_or(0));
-        self.unit = unit;
+        self.unit = Unit::parse(unit);
         self.data_bytes = number("data");
         self.has_data = field("wal").is_some();
+        self.has_database = field("has-database").is_some();
         self.metadata = field("wal").and_then(|head| wal::metadata(&BASE64_STANDARD.decode(head).ok()?));
         self.may_start_empty = field("permit").is_some();
         self.volume = Volume {
             space: field("space").and_then(Space::parse),
             read_only: field("read-only").is_some(),
-            unmounted: field("unmounted").map(str::to_owned),
+            unmounted: inactive_mount_point(data),
         };
         self.resident_pages = number("resident").unwrap_or(0);
         self.is_suspended = matches!(field("state"), Some("T" | "t"));
@@ -169,11 +191,11 @@ impl Installation {
     }
 
     fn take_programs(&mut self, output: &str, earlier: &Self) {
-        let version =
-            output.lines().find_map(|line| line.strip_prefix("etcd Version: ")?.split(['-', '+']).next()?.parse().ok());
+        let version = Version::from_version_output(output);
         self.stamp = output.lines().next().unwrap_or_default().into();
         self.version = version.or(earlier.version.filter(|_| self.stamp == earlier.stamp));
         self.has_kubeadm = output.lines().any(|line| line == "kubeadm");
+        self.is_installed_node = output.lines().any(|line| line == "installed-node");
         self.has_previous = output.lines().any(|line| line == "previous");
     }
 
@@ -188,18 +210,8 @@ impl Installation {
             Some(Err(damaged)) => self.foreign = Some(format!("{}: {damaged}", layout::MARKER)),
             None => self.foreign = self.trace_of_etcd(files),
         }
-        let is =
-            |path: &str, owner: &str, mode| files.get(path).is_none_or(|file| file.owner == owner && file.mode == mode);
-        self.permissions_ok = [layout::FOLDER, layout::PKI].iter().all(|folder| is(folder, "root", 0o755))
-            && is(layout::CONFIG, "root", 0o644)
-            && is(layout::ETCDCTL_KEY, "root", 0o600)
-            && is(&self.data_dir, layout::USER, 0o700)
-            && is(&layout::data(&self.data_dir), layout::USER, 0o700)
-            && TrustDomain::BOTH.into_iter().all(|domain| {
-                is(layout::key(domain), layout::USER, 0o600)
-                    && is(layout::cert(domain), "root", 0o644)
-                    && is(layout::ca(domain), "root", 0o644)
-            });
+        self.wrong_permissions = wrong_permissions(files, &self.data_dir);
+        self.config_has_our_header = files.get(layout::CONFIG).is_some_and(|file| Config::has_header(&file.content));
         self.intact = self.config.as_ref().zip(files.get(layout::CONFIG)).is_some_and(|(config, file)| {
             let unit = config.settings.unit_file(arch).ok();
             config.matches(&file.content) && directives(unit.as_ref()).eq(directives(files.get(layout::UNIT_FILE)))
@@ -247,6 +259,37 @@ fn paths(data_dir: &str) -> Vec<String> {
         .map(str::to_owned)
         .chain([data_dir.into(), layout::data(data_dir)])
         .collect()
+}
+
+/// Finds the first mount unit that exists and is not active. `systemctl show` gives each unit a paragraph.
+fn inactive_mount_point(units: &str) -> Option<String> {
+    let has = |unit: &str, property: &str| unit.lines().any(|line| line == property);
+    let inactive =
+        units.split("\n\n").find(|unit| has(unit, "LoadState=loaded") && !has(unit, "ActiveState=active"))?;
+    inactive.lines().find_map(|line| line.strip_prefix("Where=")).map(str::to_owned)
+}
+
+fn wrong_permissions(files: &Files, data_dir: &str) -> Vec<String> {
+    let data = layout::data(data_dir);
+    let fixed = [
+        (layout::FOLDER, "root", 0o755),
+        (layout::PKI, "root", 0o755),
+        (layout::CONFIG, "root", 0o644),
+        (layout::ETCDCTL_KEY, "root", 0o600),
+        (data_dir, layout::USER, 0o700),
+        (&data, layout::USER, 0o700),
+    ];
+    let of_domain = |domain| {
+        [
+            (layout::key(domain), layout::USER, 0o600),
+            (layout::cert(domain), "root", 0o644),
+            (layout::ca(domain), "root", 0o644),
+        ]
+    };
+    let wanted = fixed.into_iter().chain(TrustDomain::BOTH.into_iter().flat_map(of_domain));
+    let wrong = wanted
+        .filter_map(|(path, owner, mode)| files.get(path).filter(|file| file.owner != owner || file.mode != mode));
+    wrong.map(|file| format!("{} belongs to {} with mode {:o}", file.path, file.owner, file.mode)).collect()
 }
 
 /// Returns the lines of a unit file without its comments, because a reworded comment is no reason for a restart.

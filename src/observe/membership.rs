@@ -68,17 +68,13 @@ impl Observed {
     }
 
     fn known_members(&self) -> &[KnownMember] {
-        self.record
-            .as_ref()
-            .filter(|record| Some(&record.generation) == self.generation.as_ref())
-            .map_or(&[], |r| &r.members)
+        self.current_record().map_or(&[], |record| &record.members)
     }
 
     fn agreed_cluster_id(&self, answers: &Answers) -> Option<ClusterId> {
-        let recorded = self.record.as_ref().filter(|record| Some(&record.generation) == self.generation.as_ref());
         let ids: Vec<ClusterId> = answers.live.values().flatten().map(|live| live.status.cluster_id).collect();
         let commonest = ids.iter().copied().max_by_key(|id| ids.iter().filter(|other| *other == id).count());
-        recorded.and_then(|record| record.cluster_id).or(commonest)
+        self.current_record().and_then(|record| record.cluster_id).or(commonest)
     }
 
     /// Returns the most current member list that can be had.
@@ -130,7 +126,7 @@ impl Observed {
 
     fn member(&self, cluster: &Cluster, entry: Entry, answers: &Answers) -> Member {
         let known = self.known_members().iter().find(|known| known.peer_url == entry.peer_url);
-        let machine = self.machine_at(cluster, &entry.peer_url, known.map(|known| &known.host));
+        let machine = self.machine_of_entry(cluster, &entry, known.map(|known| &known.host));
         let host = machine.cloned().unwrap_or_else(|| absent_host(cluster, &entry, known));
         let etcd = machine.and_then(|host| self.machine(host)).map(|machine| &machine.etcd);
         let state = match (answers.live.get(&entry.peer_url), etcd.map(|etcd| etcd.unit.activity)) {
@@ -169,10 +165,10 @@ impl Observed {
         }
     }
 
-    /// Returns the host whose config has this peer URL, or else the host that owns the URL's address. `recorded` is the
+    /// Returns the host whose config has the entry's peer URL, or else the host that owns the URL's address. `recorded` is the
     /// host on which the state folder last saw the member.
-    fn machine_at(&self, cluster: &Cluster, peer_url: &Url, recorded: Option<&HostName>) -> Option<&HostName> {
-        let address = peer_url.address()?;
+    fn machine_of_entry(&self, cluster: &Cluster, entry: &Entry, recorded: Option<&HostName>) -> Option<&HostName> {
+        let (peer_url, address) = (&entry.peer_url, entry.peer_url.address()?);
         let fit = |name: &HostName, machine: &Machine| {
             let settings = machine.etcd.settings().filter(|settings| settings.peer_url() == *peer_url);
             let can_listen = settings.is_some_and(|settings| machine.facts.has(settings.ip));
@@ -183,8 +179,10 @@ impl Observed {
             let advertises = machine.addressing.as_ref().is_some_and(|own| own.advertise == address);
             let owns =
                 was_read && (advertises || address.ip().is_some_and(|ip| !ip.is_loopback() && machine.facts.has(ip)));
-            // A host that runs a member under another peer URL says nothing about this member.
-            let other = self.is_ours(machine) && machine.etcd.has_data && machine.etcd.peer_url().is_some();
+            // A host that runs another member, under another peer URL, says nothing about this member.
+            let has_its_data = machine.etcd.metadata.is_some_and(|data| Some(data.member_id) == entry.id);
+            let other =
+                self.is_ours(machine) && machine.etcd.has_data && machine.etcd.peer_url().is_some() && !has_its_data;
             (configured || owns && !other)
                 .then(|| (configured, can_listen, recorded == Some(name), cluster.host(name).is_some()))
         };

@@ -8,7 +8,7 @@ use std::{
 use super::{Addressing, Installation};
 use crate::{
     error::Error,
-    etcd::{Auth, ClusterGeneration, ClusterId, MemberId, Metrics, Removed, Status, Url, Version},
+    etcd::{Auth, ClusterGeneration, ClusterId, MemberId, Metrics, Removed, Settings, Status, Url, Version},
     host::{Facts, HostName},
     pki::TrustDomain,
     state::{Keys, KnownLogin, KnownMember, Record},
@@ -35,6 +35,7 @@ pub struct Observed {
     pub auth: Option<Auth>,
 }
 
+/// This is what was observed on a host that answered.
 #[derive(Debug, Clone, Default)]
 pub struct Machine {
     pub facts: Facts,
@@ -79,6 +80,7 @@ pub enum MemberState {
     Unobserved,
 }
 
+/// This is what a running member has said about itself.
 #[derive(Debug, Clone)]
 pub struct Live {
     pub status: Status,
@@ -92,8 +94,10 @@ pub struct Live {
 pub enum LinkFault {
     /// A TCP connection gets no answer.
     Dropped,
-    /// The peer, a firewall or a router rejects the TCP connection, with this error.
-    Refused(String),
+    /// The peer or a firewall rejects the TCP connection.
+    Refused,
+    /// A router or a firewall says that the peer cannot be reached.
+    NoRoute,
     /// The TCP connection is made, but TLS fails with this error.
     Tls(String),
     /// The peer's name resolves to these addresses, none of which the peer has.
@@ -109,6 +113,14 @@ impl Machine {
     pub fn has_its_address(&self) -> bool {
         // A host that lacks `ip` shows no addresses at all, which proves nothing.
         self.facts.interfaces.is_empty() || self.etcd.settings().is_none_or(|settings| self.facts.has(settings.ip))
+    }
+
+    /// Returns true if the host has its address, or advertises a name that can lead to its new one.
+    pub fn can_keep_its_peer_url(&self) -> bool {
+        let keeps_name = |(own, settings): (&Addressing, &Settings)| {
+            own.advertise == settings.advertise && own.advertise.ip().is_none() && self.facts.has(own.ip)
+        };
+        self.has_its_address() || self.addressing.as_ref().zip(self.etcd.settings()).is_some_and(keeps_name)
     }
 
     /// Returns true if a handshake with the host's server or peer certificate must fail.
@@ -137,6 +149,10 @@ impl Member {
 
     pub fn is_down(&self) -> bool {
         matches!(self.state, MemberState::Down)
+    }
+
+    pub fn is_silent(&self) -> bool {
+        matches!(self.state, MemberState::Unknown(_))
     }
 
     /// Returns true if both members answer, and each can dial the other.
@@ -179,6 +195,11 @@ impl Observed {
 
     pub fn has_certificate_flaw(&self, host: &HostName) -> bool {
         self.machine(host).is_some_and(Machine::has_certificate_flaw)
+    }
+
+    /// Returns the state folder's record, unless that is of another generation than the one in use.
+    pub fn current_record(&self) -> Option<&Record> {
+        self.record.as_ref().filter(|record| Some(&record.generation) == self.generation.as_ref())
     }
 
     /// Returns true if quorate installed the host's etcd for this generation of this cluster.
@@ -230,6 +251,12 @@ impl Observed {
         self.member_on(host).is_some_and(Member::serves)
     }
 
+    /// Returns true if the host's disk is read-only, or if a dead disk may be why its member is down.
+    pub fn may_be_unwritable(&self, host: &HostName) -> bool {
+        self.member_on(host).is_some_and(Member::is_down)
+            || self.installation(host).is_some_and(|etcd| etcd.volume.read_only)
+    }
+
     pub fn is_auth_enabled(&self) -> bool {
         self.auth.as_ref().is_some_and(|auth| auth.enabled)
     }
@@ -272,9 +299,7 @@ impl Observed {
 
     /// Returns true if the cluster's creation was completed. Until then no client has been told of the cluster.
     pub fn is_bootstrapped(&self) -> bool {
-        let recorded =
-            |record: &Record| record.cluster_id.is_some() && Some(&record.generation) == self.generation.as_ref();
-        self.record.as_ref().is_some_and(recorded)
+        self.current_record().is_some_and(|record| record.cluster_id.is_some())
             || self.our_machines().any(|(_, machine)| machine.etcd.config.as_ref().is_some_and(|c| c.bootstrap.sealed))
     }
 

@@ -169,7 +169,7 @@ impl<'a> Observer<'a> {
         }
         locked(&self.stragglers).insert(host.clone());
         let message = format!(
-            "{} let us in, but did not report its state in {}",
+            "{} accepted the login, but did not report its state in {}",
             self.fleet.host(host)?.session.address(),
             duration(PATIENCE)
         );

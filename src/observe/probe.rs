@@ -150,10 +150,8 @@ impl Observer<'_> {
             Err(_) => return Some(LinkFault::Dropped),
             Ok(Err(error)) => {
                 return match error.kind() {
-                    io::ErrorKind::ConnectionRefused => Some(LinkFault::Refused("connection refused".into())),
-                    io::ErrorKind::HostUnreachable | io::ErrorKind::NetworkUnreachable => {
-                        Some(LinkFault::Refused("no route to host".into()))
-                    }
+                    io::ErrorKind::ConnectionRefused => Some(LinkFault::Refused),
+                    io::ErrorKind::HostUnreachable | io::ErrorKind::NetworkUnreachable => Some(LinkFault::NoRoute),
                     _ => None,
                 };
             }
@@ -179,7 +177,10 @@ impl Observer<'_> {
     ) -> Option<Dial> {
         let own = self.credentials(host)?.client;
         let machine = observed.machine(host)?;
-        let works = |leaf: &Leaf| leaf.flaw(Usage::Client, &machine.etcd.trusted.client, machine.facts.time).is_none();
+        // A process whose CA file is gone still trusts what it read at its start.
+        let on_host = Some(&machine.etcd.trusted.client).filter(|cas| !cas.is_empty());
+        let cas = on_host.unwrap_or(&observed.keys.trusted.client);
+        let works = |leaf: &Leaf| leaf.flaw(Usage::Client, cas, machine.facts.time).is_none();
         let etcdctl = own.etcdctl.filter(|_| machine.etcd.etcdctl_leaf.as_ref().is_some_and(works));
         let admin = observed.keys.admin.as_ref().filter(|leaf| works(leaf)).and_then(|_| self.keyring.admin().ok()?);
         let identity = admin.or(etcdctl).or(own.identity)?;

@@ -67,7 +67,7 @@ pub fn first_targets(
 ) -> BTreeMap<HostName, Target> {
     let known = record.map_or(&[][..], |record| &record.members);
     let nodes: BTreeSet<&HostName> =
-        cluster.calico_hosts().filter(|_| selection.handoff).map(|host| &host.name).collect();
+        cluster.node_hosts().filter(|_| selection.handoff).map(|host| &host.name).collect();
     let is_wanted = |host: &&Host| {
         let is_member = host.has(Role::Etcd) || known.iter().any(|known| known.host == host.name);
         is_member || selection.everyone || nodes.contains(&host.name) || selection.names(&host.name)

@@ -18,7 +18,12 @@ impl Observed {
     /// Returns the voters that hold their own, undamaged data, the one with the most recent raft log first. The answer
     /// is complete only after `Observer::gather_evidence`.
     pub fn survivors(&self) -> Vec<Survivor<'_>> {
-        let sound = self.voters().filter(|voter| self.has_own_data(voter) && !self.has_damaged_data(voter));
+        // Whatever lies under the mount point of a missing volume is an outdated copy.
+        let is_mounted =
+            |member: &Member| self.machine_of(member).is_some_and(|machine| machine.etcd.volume.unmounted.is_none());
+        let sound = self
+            .voters()
+            .filter(|voter| self.has_own_data(voter) && !self.has_damaged_data(voter) && is_mounted(voter));
         let position = |member: &Member| self.machine_of(member)?.etcd.log_position;
         let mut survivors: Vec<_> = sound.map(|member| Survivor { member, position: position(member) }).collect();
         survivors.sort_by_key(|survivor| Reverse((survivor.position, survivor.member.applied())));

@@ -1,5 +1,7 @@
 //! The file system that holds a member's data.
 
+use crate::report::bytes;
+
 /// etcd allocates its log in segments of this size, and keeps one in reserve.
 const SEGMENT_BYTES: u64 = 64_000_000;
 /// etcd needs a few files at once to begin a segment or to save a snapshot.
@@ -25,6 +27,26 @@ impl Volume {
     /// Returns true if nothing can be written where the data belongs.
     pub fn is_unusable(&self) -> bool {
         self.read_only || self.unmounted.is_some()
+    }
+
+    /// Returns why nothing can be written to `folder`, which is on this volume.
+    pub fn why_unusable(&self, folder: &str) -> Option<String> {
+        match &self.unmounted {
+            Some(mount_point) => Some(format!("the volume at {mount_point} is not mounted")),
+            None => self.read_only.then(|| format!("the file system of {folder} is read-only")),
+        }
+    }
+
+    /// Returns why `folder` cannot take this much more data, and the two segments of raft log that etcd then begins.
+    pub fn why_no_room(&self, folder: &str, data_bytes: u64) -> Option<String> {
+        let needed = data_bytes.saturating_add(2 * SEGMENT_BYTES);
+        self.why_unusable(folder).or_else(|| match self.space? {
+            space if space.lacks_inodes() => Some(format!("the file system of {folder} has no inodes left")),
+            Space { free_bytes, .. } if free_bytes < needed => {
+                Some(format!("{} are needed in {folder}, and {} are free", bytes(needed), bytes(free_bytes)))
+            }
+            Space { .. } => None,
+        })
     }
 }
 

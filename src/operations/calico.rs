@@ -3,7 +3,7 @@
 use crate::{
     clients,
     handoff::{self, Handoff},
-    members,
+    kubernetes, members,
     plan::{Draft, Refusal},
 };
 
@@ -13,5 +13,6 @@ pub fn apply(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
     if draft.cluster.etcd.auth == Some(true) {
         clients::reconcile_auth(draft)?;
     }
+    kubernetes::record_intent(draft, &mut handoff.kubernetes)?;
     handoff::install(draft, handoff)
 }

@@ -32,7 +32,7 @@ impl<'a> Context<'a> {
     pub async fn connect(&self, hosts: &HostSelection, holder: Option<&LockHolder>) -> Result<Observer<'a>> {
         random::warm_up();
         let fleet = Fleet::new(ssh::Client::new(self.ssh.clone(), self.report.clone())?);
-        self.report.phase("connect and look at the hosts");
+        self.report.phase("connect to the hosts and read their state");
         let holder = holder.map(ToString::to_string);
         Observer::start(self.cluster, fleet, self.keyring.clone(), hosts, holder.as_deref()).await
     }

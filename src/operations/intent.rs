@@ -102,6 +102,12 @@ impl Intent {
         matches!(self, Self::Restore(_) | Self::FinishRestore | Self::AbandonRestore | Self::ResetAll { .. })
     }
 
+    /// Returns true if the command stops members without naming any, and so means those of the inventory. `restore` and `reset` check
+    /// this themselves, because `--lost` can name the members.
+    pub(super) fn needs_a_listed_member(&self) -> bool {
+        matches!(self, Self::Upgrade | Self::RotateCa(_)) || *self == Self::Restart(Vec::new())
+    }
+
     /// `certs`, `restore` and `reset` are the ways back from a disaster, so they must work with whichever hosts are left.
     pub(super) fn needs_lock_majority(&self) -> bool {
         match self {

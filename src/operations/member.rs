@@ -15,6 +15,7 @@ pub fn add(draft: &mut Draft, handoff: &mut Handoff, hosts: &[HostName]) -> Resu
     members::require_working_cluster(draft, &[])?;
     let new = members::not_yet_voters(draft, hosts)?;
     members::require_fit(draft, &new)?;
+    members::check_config_change(draft)?;
     members::join_one_at_a_time(draft, &new)?;
     members::set_backup_timers(draft, hosts)?;
     publish_membership(draft, handoff)
@@ -42,6 +43,7 @@ pub fn replace(
     if !has_successor_joined(&draft.predicted, old, new) {
         require_free(&draft.predicted, old, new)?;
         members::require_fit(draft, slice::from_ref(new))?;
+        members::check_config_change(draft)?;
         exchange(draft, old, new)?;
     } else if new != old {
         members::leave(draft, old)?;
@@ -53,7 +55,7 @@ pub fn replace(
 fn publish_membership(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
     members::warn_of_even_size(draft);
     members::record_membership(draft)?;
-    handoff::follow(draft, handoff)
+    handoff::update_installed(draft, handoff)
 }
 
 /// Returns true if an earlier run of this replacement got as far as the promotion of the new member.
@@ -71,7 +73,7 @@ fn require_free(cluster: &Observed, old: &HostName, new: &HostName) -> Result<()
     if new != old && is_voter { Err(MemberRefusal::AlreadyAMember(new.clone()).into()) } else { Ok(()) }
 }
 
-/// Has `old` leave and `new` join, in the order that is safest for this cluster.
+/// Removes `old` and adds `new`, in the order that is safest for this cluster.
 fn exchange(draft: &mut Draft, old: &HostName, new: &HostName) -> Result<(), Refusal> {
     let can_grow_first = |leaving: &Member| {
         let clashes =

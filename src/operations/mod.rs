@@ -58,6 +58,9 @@ pub fn plan(
     if intent.needs_lock_majority() {
         members::require_lock_majority(&draft)?;
     }
+    if intent.needs_a_listed_member() {
+        members::require_listed_cluster(&draft, &[])?;
+    }
     let mut planned = plan_steps(&mut draft, &mut handoff.clone(), intent, &inputs.fresh_token);
     // Preflight then reports the problems of all new hosts at once, and not only those of the etcd hosts.
     if let (Err(Refusal::Unfit { to_install, .. }), Intent::Up) = (&mut planned, intent) {
@@ -66,6 +69,7 @@ pub fn plan(
     planned?;
     ca::require_own_ca_if_created(&draft)?;
     members::warn_of_new_server_ca(&mut draft);
+    handoff::ask_before_cutting_off(&mut draft, handoff, &observed.endpoints());
     Ok(draft.plan)
 }
 

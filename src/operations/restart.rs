@@ -15,6 +15,7 @@ pub fn plan(draft: &mut Draft, named: &[HostName]) -> Result<(), Refusal> {
     }
     hosts.retain(|host| named.is_empty() || named.contains(host));
     if !draft.predicted.has_quorum() {
+        members::stop_silent(draft, &hosts)?;
         return members::start_together(draft, &hosts);
     }
     hosts.iter().try_for_each(|host| members::restart(draft, host, Update::default()))

@@ -36,7 +36,7 @@ impl Outcome<'_> {
 
     /// Returns the hand-off as the run has left it. The hosts are read again only if it can have changed.
     pub async fn handoff(&self) -> Result<Handoff> {
-        if self.steps.is_empty() || self.observer.cluster.calico_hosts().next().is_none() {
+        if self.steps.is_empty() || self.observer.cluster.node_hosts().next().is_none() {
             return Ok(self.handoff.clone());
         }
         self.observer.observe().await?;
@@ -93,7 +93,7 @@ impl Run<'_> {
                 observer.fleet.log_to(observer.keyring.folder.new_log(intent.command())?);
             }
             self.executor.execute(&plan).await?;
-            if !plan.continues {
+            if !plan.needs_another_plan {
                 self.verify(&intent).await?;
                 return plan.left_undone.map_or(Ok(()), Err);
             }
@@ -127,7 +127,13 @@ impl Run<'_> {
         if !blocking.is_empty() || fix {
             preflight::require(
                 observer,
-                &preflight::Scope { blocking, version, fix, dry_run },
+                &preflight::Scope {
+                    blocking,
+                    version,
+                    kubernetes: self.handoff.kubernetes.source_for_preflight(observer),
+                    fix,
+                    dry_run,
+                },
                 report,
                 &mut self.fixed,
             )
@@ -213,6 +219,6 @@ fn describe(plan: &Plan) -> String {
     }
     let row =
         |step: &Step| vec![String::new(), step.host().map_or("cluster".into(), HostName::to_string), step.to_string()];
-    let more = if plan.continues { "\nThe rest is planned once these steps are done." } else { "" };
+    let more = if plan.needs_another_plan { "\nThe rest is planned once these steps are done." } else { "" };
     format!("Plan:\n{}{more}", table(&plan.steps().map(row).collect::<Vec<_>>()))
 }

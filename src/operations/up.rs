@@ -4,6 +4,7 @@ use crate::{
     ca, clients,
     error::{Error, ErrorId},
     handoff::{self, Handoff},
+    kubernetes,
     members::{self, Repair},
     plan::{Draft, Refusal},
     report::list_is_or_are,
@@ -14,6 +15,7 @@ pub fn create(draft: &mut Draft, handoff: &mut Handoff, fresh_token: &str) -> Re
     let hosts = draft.cluster.etcd_host_names();
     ca::require_our_ca(draft, &[])?;
     members::require_fit(draft, &hosts)?;
+    kubernetes::record_intent(draft, &mut handoff.kubernetes)?;
     members::check_config_keys(draft)?;
     members::choose_initial_members(draft, &hosts, fresh_token)?;
     ca::create_for_new_cluster(draft)?;
@@ -37,8 +39,10 @@ pub fn reconcile(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal
     }
     members::require_quorum(draft)?;
     members::require_no_lost_data(draft)?;
+    members::ask_if_cluster_is_unlisted(draft);
     let missing = members::missing_voters(draft);
     members::require_fit(draft, &missing)?;
+    kubernetes::record_intent(draft, &mut handoff.kubernetes)?;
     warn_of_other_version(draft);
     members::reconfigure_one_at_a_time(draft)?;
     members::move_data_one_at_a_time(draft)?;

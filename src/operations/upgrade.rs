@@ -22,5 +22,5 @@ pub fn plan(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
     }
     members::await_cluster_version(draft, to)?;
     members::record_membership(draft)?;
-    handoff::follow(draft, handoff)
+    handoff::update_installed(draft, handoff)
 }

@@ -3,7 +3,7 @@
 use super::Intent;
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::Version,
+    etcd::{Release, Version},
     inventory::Cluster,
     observe::Observed,
 };
@@ -27,13 +27,13 @@ pub async fn to_install(cluster: &Cluster, observed: &Observed) -> Result<Versio
     let (running, wanted) = (observed.version(), cluster.etcd.version);
     match if observed.is_bootstrapped() { running.or(wanted) } else { wanted.or(running) } {
         Some(version) => Ok(version),
-        None => Ok(cluster.etcd.source.version().await?.unwrap_or(Version::DEFAULT)),
+        None => Ok(Release::version_in(&cluster.etcd.source).await?.unwrap_or(Version::DEFAULT)),
     }
 }
 
 /// The default version is never used here, so a newer quorate does not bring an upgrade that nobody asked for.
 async fn to_upgrade_to(cluster: &Cluster) -> Result<Version> {
-    cluster.etcd.source.version().await?.ok_or_else(|| {
+    Release::version_in(&cluster.etcd.source).await?.ok_or_else(|| {
         Error::usage(ErrorId::NoVersion, "the inventory names no version to upgrade to")
             .help("set etcd.version in the inventory")
     })

@@ -1,6 +1,6 @@
 //! A certificate authority (CA) with its key: generates one, loads the user's, and signs certificates.
 
-use std::{collections::BTreeSet, fmt::Display};
+use std::{collections::BTreeSet, fmt::Display, time::Duration};
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyIdMethod,
@@ -96,10 +96,30 @@ impl Authority {
 
     /// Issues a certificate for `key`, or for a new key. The certificate lasts a year, or until the CA expires.
     pub fn issue(&self, request: &Request, key: Option<&Secret>, now: i64) -> Result<Identity> {
+        self.issue_with(request, None, key, LEAF_LIFETIME, now)
+    }
+
+    /// Issues a client certificate with a new key. Kubernetes reads the user's group from the organisation.
+    pub fn issue_to_user(&self, name: &str, group: Option<&str>, lifetime: Duration, now: i64) -> Result<Identity> {
+        let request = Request { common_name: name.into(), sans: BTreeSet::new(), usage: Usage::Client };
+        self.issue_with(&request, group, None, lifetime.as_secs().try_into().unwrap_or(i64::MAX), now)
+    }
+
+    fn issue_with(
+        &self,
+        request: &Request,
+        group: Option<&str>,
+        key: Option<&Secret>,
+        lifetime: i64,
+        now: i64,
+    ) -> Result<Identity> {
         check_valid(&self.certificate, now)?;
         let key = key.cloned().map_or_else(key::generate, Ok)?;
-        let not_after = now.saturating_add(LEAF_LIFETIME).min(self.certificate.not_after);
+        let not_after = now.saturating_add(lifetime).min(self.certificate.not_after);
         let mut params = params(&request.common_name, now, not_after)?;
+        if let Some(group) = group {
+            params.distinguished_name.push(DnType::OrganizationName, group);
+        }
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
         params.subject_alt_names = request.sans.iter().map(san).collect::<Result<_>>()?;

@@ -36,3 +36,10 @@ pub fn generate() -> Result<Secret> {
         .map(|pair| Secret::new(pair.serialize_pem()))
         .map_err(|error| Error::failed(ErrorId::Key, format!("cannot generate a key: {error}")))
 }
+
+/// Generates a P-256 key, and returns it with its public half.
+pub fn generate_key_pair() -> Result<(Secret, String)> {
+    let private = generate()?;
+    let public = pair(&private)?.public_key_pem();
+    Ok((private, public))
+}

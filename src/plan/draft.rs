@@ -21,11 +21,14 @@ pub struct Draft<'a> {
     /// The members that are on record as removed, or will be after this plan.
     pub removed: BTreeSet<Removed>,
     pub plan: Plan,
+    /// The index of the stage in which a new cluster only waits for its first quorum.
+    idle_stage: Option<usize>,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(cluster: &'a Cluster, observed: &Observed, version: Version) -> Self {
-        Self { cluster, predicted: observed.clone(), version, removed: observed.removed(), plan: Plan::default() }
+        let (predicted, removed) = (observed.clone(), observed.removed());
+        Self { cluster, predicted, version, removed, plan: Plan::default(), idle_stage: None }
     }
 
     /// Adds a stage of one step.
@@ -51,6 +54,26 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// Adds a stage of one step that only waits, and that `push_early` may fill with other work.
+    pub fn push_idle(&mut self, wait: impl Action) -> Result<(), Refusal> {
+        self.idle_stage = Some(self.plan.stages.len());
+        self.push(wait)
+    }
+
+    /// Adds steps that need nothing of etcd to the idle stage, if the plan has one. Otherwise they get a new stage, and
+    /// so do steps with any risk, because the gate judges the cluster only as it is at the end of the draft.
+    pub fn push_early(&mut self, steps: impl IntoIterator<Item: Action>) -> Result<(), Refusal> {
+        let stage = Stage::new(steps);
+        let is_harmless = stage.risks().iter().all(|risk| matches!(risk, Risk::None));
+        let Some(idle) = self.idle_stage.filter(|_| is_harmless).and_then(|index| self.plan.stages.get_mut(index))
+        else {
+            return self.push_stage(stage);
+        };
+        stage.steps.iter().for_each(|step| step.predict(&mut self.predicted));
+        idle.steps.extend(stage.steps);
+        Ok(())
+    }
+
     /// Adds a warning, unless the plan has it already.
     pub fn warn(&mut self, warning: impl Into<String>) {
         let warning = warning.into();
@@ -59,19 +82,19 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Has the operator agree to the plan before it runs.
+    /// Makes the plan ask for the operator's consent before it runs.
     pub fn ask_first(&mut self) {
         self.plan.needs_consent = true;
     }
 
-    /// Has these hosts pass preflight before the plan runs.
+    /// Requires these hosts to pass preflight before the plan runs.
     pub fn require_preflight(&mut self, hosts: impl IntoIterator<Item = HostName>) {
         self.plan.preflight_hosts.extend(hosts);
     }
 
     /// Ends this plan. When it has run, the cluster is observed again and the rest is planned.
     pub fn plan_again_afterwards(&mut self) -> Result<(), Refusal> {
-        self.plan.continues = true;
+        self.plan.needs_another_plan = true;
         Ok(())
     }
 }

@@ -23,7 +23,7 @@ pub struct Plan {
     /// True if the operator must agree before the plan runs.
     pub needs_consent: bool,
     /// True if the plan only brings members up, and the rest can be planned once they answer.
-    pub continues: bool,
+    pub needs_another_plan: bool,
     /// What the plan cannot do. The run ends with this error once it has done the rest.
     pub left_undone: Option<Error>,
     /// The hosts that must pass preflight, because the plan installs or reconfigures them.

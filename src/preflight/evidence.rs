@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    KubernetesSource,
     flows::Flow,
     needs::{Needs, Roles},
     survey::{Figures, Offset, Survey},
@@ -23,6 +24,8 @@ pub struct Evidence<'a> {
     pub observed: &'a Observed,
     /// The version of etcd that new hosts get.
     pub version: Version,
+    /// This is `None` unless quorate installs Kubernetes.
+    pub kubernetes: Option<KubernetesSource>,
     /// The hosts that answer, sorted by name.
     pub hosts: Vec<SurveyedHost<'a>>,
     pub unreachable: BTreeMap<&'a HostName, UnreachableHost>,
@@ -42,6 +45,8 @@ pub struct SurveyedHost<'a> {
     /// The roles of the host. A member of the cluster has the role etcd, even if the inventory does not say so.
     pub roles: BTreeSet<Role>,
     pub runs_calico: bool,
+    /// True if quorate installs Kubernetes on the host.
+    pub runs_kubernetes: bool,
     /// Whether the host is to be checked. An unselected host serves only as the far end of a flow, or for comparison.
     pub is_selected: bool,
     pub needs: Needs,
@@ -60,12 +65,16 @@ impl<'a> Evidence<'a> {
         selected: &BTreeSet<HostName>,
     ) -> Result<Self> {
         let files = Roles::load()?;
-        let mut evidence = Self { cluster, observed, version, hosts: vec![], unreachable: [].into(), flows: vec![] };
+        let mut evidence =
+            Self { cluster, observed, version, kubernetes: None, hosts: vec![], unreachable: [].into(), flows: vec![] };
         for (name, machine) in &observed.hosts {
             let mut roles = cluster.host(name).map(|host| host.roles.clone()).unwrap_or_default();
             roles.extend(observed.member_on(name).map(|_| Role::Etcd));
-            let runs_calico = cluster.calico.mode != CalicoMode::Off && roles.iter().any(|role| *role != Role::Etcd);
-            let (needs, is_selected) = (files.needs(cluster, &roles, runs_calico), selected.contains(name));
+            let is_node = roles.iter().any(|role| *role != Role::Etcd);
+            let (runs_calico, runs_kubernetes) =
+                (is_node && cluster.calico.mode != CalicoMode::Off, is_node && cluster.kubernetes.install);
+            let (needs, is_selected) =
+                (files.needs(cluster, &roles, runs_calico, runs_kubernetes), selected.contains(name));
             match machine {
                 _ if roles.is_empty() => {}
                 Ok(machine) => {
@@ -73,6 +82,7 @@ impl<'a> Evidence<'a> {
                         name,
                         roles,
                         runs_calico,
+                        runs_kubernetes,
                         is_selected,
                         needs,
                         machine,
@@ -91,6 +101,10 @@ impl<'a> Evidence<'a> {
 
     pub fn host(&self, name: &HostName) -> Option<&SurveyedHost<'a>> {
         self.hosts.get(self.hosts.binary_search_by_key(&name, |host| host.name).ok()?)
+    }
+
+    pub fn kubernetes_version(&self) -> Option<&semver::Version> {
+        self.kubernetes.as_ref()?.version.as_ref().ok()
     }
 
     pub fn selected_hosts(&self) -> impl Iterator<Item = &SurveyedHost<'a>> {

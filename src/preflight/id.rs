@@ -30,4 +30,12 @@ pub enum CheckId {
     Kernel,
     PodCidr,
     NetworkManager,
+    Forwarding,
+    CalicoVersion,
+    Libraries,
+    Cgroups,
+    Runtime,
+    ResolvConf,
+    Images,
+    KubernetesVersion,
 }

@@ -29,7 +29,7 @@ pub async fn check(cluster: &Cluster) -> Result<Vec<Finding>> {
     let observed = Observed { hosts, generation, ..Observed::default() };
     let mut evidence = Evidence::new(cluster, &observed, Version::DEFAULT, &names)?;
     for host in &mut evidence.hosts {
-        for script in SurveyScript::all(cluster, host) {
+        for script in SurveyScript::all(cluster, None, host) {
             host.survey.read(&run_script(script).await);
         }
         host.figures = Figures::of_this_machine(&host.survey);
@@ -40,13 +40,14 @@ pub async fn check(cluster: &Cluster) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// Returns false for the checks that need SSH, a second host or a release of etcd.
+/// Returns false for the checks that need SSH, a second host or a release to install.
 fn applies_locally(id: CheckId) -> bool {
     use CheckId::*;
     match id {
         Ssh | Sudo | Flow | Clock | Address | Mtu | Latency | Identity | EtcdVersion => false,
         Os | Tools | Swap | Port | TimeSync | Disk | Fsync | Resources | Existing => true,
-        Kernel | PodCidr | NetworkManager => true,
+        Kernel | PodCidr | NetworkManager | Forwarding => true,
+        CalicoVersion | Libraries | Cgroups | Runtime | ResolvConf | Images | KubernetesVersion => false,
     }
 }
 

@@ -1,7 +1,7 @@
 //! Checks whether hosts are fit for their roles, before anything is installed on them.
 //!
 //! `run` gathers `evidence` with `survey` (facts about each host) and `flows` (traffic between hosts). The pure
-//! functions in `checks` and `calico` compare that evidence with the `needs` of each role, and return findings.
+//! functions in `checks`, `kubernetes` and `calico` compare that evidence with the `needs` of each role, and return findings.
 //! `wording` and `grid` print the findings, and `fix` repairs what `--fix` can repair.
 
 mod calico;
@@ -14,6 +14,7 @@ mod fix;
 mod flows;
 mod grid;
 mod id;
+mod kubernetes;
 pub mod local;
 mod message;
 mod needs;
@@ -28,6 +29,7 @@ use evidence::{Evidence, SurveyedHost, UnreachableHost};
 use finding::{Blockage, FlowEnd};
 pub use finding::{Finding, Status};
 pub use id::CheckId;
+pub use kubernetes::KubernetesSource;
 use message::Message;
 pub use run::{PlannedFixes, Run};
 pub use wording::report as describe;
@@ -47,6 +49,7 @@ pub struct Scope {
     pub blocking: BTreeSet<HostName>,
     /// The version of etcd that the plan installs.
     pub version: Version,
+    pub kubernetes: Option<KubernetesSource>,
     pub fix: bool,
     pub dry_run: bool,
 }
@@ -56,7 +59,14 @@ pub struct Scope {
 pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fixed: &mut PlannedFixes) -> Result<()> {
     let mut selected = scope.blocking.clone();
     selected.extend(observer.cluster.hosts.iter().filter(|_| scope.fix).map(|host| host.name.clone()));
-    let run = Run { observer, report, selected, version: scope.version, dry_run: scope.dry_run };
+    let run = Run {
+        observer,
+        report,
+        selected,
+        version: scope.version,
+        kubernetes: scope.kubernetes.clone(),
+        dry_run: scope.dry_run,
+    };
     let mut findings = if scope.fix { run.fix(fixed).await? } else { run.check().await? };
     let observed = observer.last();
     findings.iter_mut().for_each(|finding| skip_flow_of_down_member(finding, &observed));

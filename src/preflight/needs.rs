@@ -80,6 +80,8 @@ struct Block {
 #[serde(rename_all = "kebab-case")]
 enum Condition {
     Kubernetes,
+    KubernetesInstalled,
+    ApiProxy,
     CalicoInEtcd,
     CalicoOnHosts,
     Vxlan,
@@ -92,6 +94,8 @@ impl Condition {
         let calico = &cluster.calico;
         match self {
             Self::Kubernetes => calico.mode != CalicoMode::Host,
+            Self::KubernetesInstalled => cluster.kubernetes.install,
+            Self::ApiProxy => cluster.kubernetes.endpoint.is_none(),
             Self::CalicoInEtcd => cluster.calico_uses_etcd(),
             Self::CalicoOnHosts => calico.mode == CalicoMode::Host,
             Self::Vxlan => calico.encapsulation == Encapsulation::Vxlan,
@@ -137,6 +141,7 @@ impl PortRule {
 pub struct Roles {
     roles: BTreeMap<Role, Vec<Block>>,
     calico: Vec<Block>,
+    kubernetes: Vec<Block>,
 }
 
 impl Roles {
@@ -150,11 +155,16 @@ impl Roles {
             (Role::ControlPlane, parse(include_str!("../../roles/control-plane.yaml"))?),
             (Role::Worker, parse(include_str!("../../roles/worker.yaml"))?),
         ];
-        Ok(Self { roles: roles.into(), calico: parse(include_str!("../../roles/calico.yaml"))? })
+        Ok(Self {
+            roles: roles.into(),
+            calico: parse(include_str!("../../roles/calico.yaml"))?,
+            kubernetes: parse(include_str!("../../roles/kubernetes.yaml"))?,
+        })
     }
 
-    pub fn needs(&self, cluster: &Cluster, roles: &BTreeSet<Role>, runs_calico: bool) -> Needs {
+    pub fn needs(&self, cluster: &Cluster, roles: &BTreeSet<Role>, runs_calico: bool, runs_kubernetes: bool) -> Needs {
         let blocks = roles.iter().filter_map(|role| self.roles.get(role)).chain(runs_calico.then_some(&self.calico));
+        let blocks = blocks.chain(runs_kubernetes.then_some(&self.kubernetes));
         let mut needs = Needs::default();
         for block in blocks.flatten().filter(|block| block.when.is_none_or(|when| when.holds(cluster))) {
             needs.minimum.raise_to(block.minimum);
@@ -167,6 +177,8 @@ impl Roles {
                 needs.flows.extend(flow.from.iter().filter_map(|from| Some((*from, flow.port(cluster)?))));
             }
         }
+        // The installation of a node sets these itself.
+        needs.sysctls.retain(|_, _| !runs_kubernetes);
         needs
     }
 }

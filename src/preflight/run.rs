@@ -8,7 +8,10 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{CheckId, CheckResult, Evidence, Finding, Status, checks, controller, fix::Fix, flows, survey, wording};
+use super::{
+    CheckId, CheckResult, Evidence, Finding, KubernetesSource, Status, checks, controller, fix::Fix, flows, survey,
+    wording,
+};
 use crate::{
     error::{Error, Result},
     etcd::Version,
@@ -26,6 +29,7 @@ pub struct Run<'a> {
     /// The hosts to check and to fix. The other hosts serve only as the far ends of flows.
     pub selected: BTreeSet<HostName>,
     pub version: Version,
+    pub kubernetes: Option<KubernetesSource>,
     pub dry_run: bool,
 }
 
@@ -61,6 +65,7 @@ impl Run<'_> {
         let Observer { cluster, fleet, keyring, .. } = self.observer;
         let observed = self.observer.last();
         let mut evidence = Evidence::new(cluster, &observed, self.version, &self.selected)?;
+        evidence.kubernetes.clone_from(&self.kubernetes);
         survey::survey_all(fleet, &mut evidence).await;
         evidence.flows = flows::probe(fleet, &evidence, flows::plan(&evidence)).await?;
         let mut findings = checks::run_all(&evidence);

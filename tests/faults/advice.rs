@@ -51,7 +51,8 @@ fn problems(site: &Site) -> Vec<Problem> {
         eprintln!("  [{id}] {}: {message}\n      {evidence:?}\n      {help}", host.as_deref().unwrap_or("cluster"));
     }
     assert_eq!(run.ok(), problems.iter().all(|problem| problem.severity == "warning"), "{run}");
-    problems
+    // No package has an etcd without that leak, so its cure is tested only with releases that are built by hand.
+    problems.into_iter().filter(|problem| problem.id != "watch-leak").collect()
 }
 
 /// Runs `status` until `find` has a value for its problems.
@@ -65,8 +66,7 @@ pub fn wait_for<T>(site: &Site, what: &str, mut find: impl FnMut(&[Problem]) -> 
 pub fn wait_for_problem(site: &Site, id: &str, host: Option<&str>) -> Problem {
     let is_wanted = |problem: &&Problem| problem.id == id && problem.host.as_deref() == host;
     let problem = wait_for(site, &format!("{id} on {host:?}"), |problems| problems.iter().find(is_wanted).cloned());
-    // A problem of the hand-off to Calico has all that was observed in its message.
-    assert!(id.starts_with("calico-") || !problem.evidence.is_empty(), "the problem has no evidence: {problem:?}");
+    assert!(!problem.evidence.is_empty(), "the problem has no evidence: {problem:?}");
     problem
 }
 

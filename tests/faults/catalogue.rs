@@ -4,15 +4,20 @@ use super::{Fault, Kind};
 use crate::certs::shorten;
 use crate::lab::{Lab, Run, eventually};
 
-pub const ALL: [&Fault; 24] = [
+pub const ALL: [&Fault; 31] = [
     &DAMAGED_DATABASE,
     &DAMAGED_LOG,
     &LOST_DATA,
+    &DELETED_DATABASE,
     &BAD_CONFIG,
+    &WRONG_DATA_DIR,
+    &DELETED_CONFIG_FOLDER,
     &NO_MEMORY,
     &NO_SPACE,
     &NO_INODES,
     &NOT_MOUNTED,
+    &NOT_MOUNTED_OVER_A_COPY,
+    &NOT_MOUNTED_BEHIND_A_LINK,
     &READ_ONLY,
     &HUNG,
     &CRASH_LOOP,
@@ -20,6 +25,7 @@ pub const ALL: [&Fault; 24] = [
     &MASKED,
     &TAKEN_PORT,
     &WRONG_OWNERS,
+    &WRONG_OWNER_OF_DATABASE,
     &EXPIRED_CERTIFICATE,
     &EXPIRING_CERTIFICATE,
     &FIREWALL,
@@ -27,6 +33,7 @@ pub const ALL: [&Fault; 24] = [
     &SMALL_MTU,
     &REFUSED_LOGIN,
     &REFUSED_SUDO,
+    &BROKEN_TOOL,
     &POWER_CUT,
     &ADDRESS_GONE,
 ];
@@ -61,6 +68,18 @@ pub const DAMAGED_LOG: Fault = fault("a damaged log", "corrupt", Kind::DataLoss,
 
 pub const LOST_DATA: Fault = fault("lost data", "lost-data", Kind::DataLoss, |lab, host| {
     while_stopped(lab, host, "rm -r /var/lib/etcd/member");
+});
+
+pub const DELETED_DATABASE: Fault = fault("a database deleted under etcd", "lost-data", Kind::DataLoss, |lab, host| {
+    lab.sh(host, "rm /var/lib/etcd/member/snap/db");
+});
+
+pub const WRONG_DATA_DIR: Fault = fault("a mistyped data folder", "exited", Kind::Outage, |lab, host| {
+    while_stopped(lab, host, "sed -i s,/var/lib/etcd,/var/lib/ectd, /etc/etcd/etcd.yaml");
+});
+
+pub const DELETED_CONFIG_FOLDER: Fault = fault("a deleted /etc/etcd", "certificate", Kind::Outage, |lab, host| {
+    lab.sh(host, "rm -r /etc/etcd");
 });
 
 pub const BAD_CONFIG: Fault = fault("a bad config", "config", Kind::Outage, |lab, host| {
@@ -110,6 +129,34 @@ pub const NOT_MOUNTED: Fault = fault("a volume that is not mounted", "not-mounte
     restart_around(lab, host, script);
 });
 
+pub const NOT_MOUNTED_OVER_A_COPY: Fault = Fault {
+    name: "a volume that is not mounted over an old copy",
+    inflict: |lab, host| {
+        (NOT_MOUNTED.inflict)(lab, host);
+        lab.sh(host, "cp -aT /srv/detached/etcd /var/lib/etcd");
+    },
+    tear_down: |lab, host| {
+        let script = "umount /var/lib/etcd; rm -r /var/lib/etcd/*; mount /var/lib/etcd";
+        restart_around(lab, host, script);
+        (NOT_MOUNTED.tear_down)(lab, host);
+    },
+    ..NOT_MOUNTED
+};
+
+pub const NOT_MOUNTED_BEHIND_A_LINK: Fault =
+    fault("a volume that is not mounted behind a link", "not-mounted", Kind::Outage, |lab, host| {
+        let script = "mkdir /srv/detached /srv/volume; mv /var/lib/etcd /srv/detached; ln -s /srv/volume/etcd /var/lib
+            echo '/srv/detached /srv/volume none bind,noauto 0 0' >>/etc/fstab; systemctl daemon-reload";
+        while_stopped(lab, host, script);
+    })
+    .with_remedy(|lab, host| drop(lab.sh(host, "mount /srv/volume")))
+    .with_tear_down(|lab, host| {
+        let script =
+            "umount /srv/volume; rm /var/lib/etcd; mv /srv/detached/etcd /var/lib; rmdir /srv/detached /srv/volume
+            sed -i '\\,/srv/volume,d' /etc/fstab; systemctl daemon-reload";
+        restart_around(lab, host, script);
+    });
+
 pub const READ_ONLY: Fault = fault("a read-only disk", "read-only", Kind::Outage, |lab, host| {
     while_stopped(lab, host, "mount -o bind,ro /var/lib/etcd /var/lib/etcd");
 })
@@ -143,6 +190,11 @@ pub const TAKEN_PORT: Fault = fault("a taken port", "port-in-use", Kind::Outage,
 
 pub const WRONG_OWNERS: Fault = fault("wrong owners", "permissions", Kind::Outage, |lab, host| {
     while_stopped(lab, host, "chown -R root /var/lib/etcd /etc/etcd/pki");
+});
+
+/// `etcdutl defrag` leaves the database like this when root runs it.
+pub const WRONG_OWNER_OF_DATABASE: Fault = fault("a database of root's", "permissions", Kind::Outage, |lab, host| {
+    while_stopped(lab, host, "chown root /var/lib/etcd/member/snap/db");
 });
 
 pub const EXPIRED_CERTIFICATE: Fault = fault("an expired certificate", "certificate", Kind::Outage, |lab, host| {
@@ -182,6 +234,11 @@ pub const REFUSED_SUDO: Fault = fault("a refused sudo", "sudo", Kind::Harmless, 
     lab.sh(host, "mv /etc/sudoers.d/lab /root/sudoers");
 })
 .with_remedy(|lab, host| drop(lab.sh(host, "mv /root/sudoers /etc/sudoers.d/lab")));
+
+pub const BROKEN_TOOL: Fault = fault("a broken tool", "host", Kind::Harmless, |lab, host| {
+    lab.sh(host, "chmod -x /usr/bin/stat");
+})
+.with_remedy(|lab, host| drop(lab.sh(host, "chmod +x /usr/bin/stat")));
 
 pub const POWER_CUT: Fault =
     fault("a power cut", "unreachable", Kind::Outage, Lab::power_off).with_remedy(Lab::power_on);

@@ -61,6 +61,10 @@ impl Fault {
         victims.iter().for_each(|victim| (self.tear_down)(&site.lab, victim));
     }
 
+    pub fn inflict_only(&self, lab: &Lab, host: &str) {
+        (self.inflict)(lab, host);
+    }
+
     fn is_named_by(&self, problem: &Problem, victim: &str) -> bool {
         let is_at_other_end = self.kind == Kind::Network && problem.message.contains(victim);
         let has_severity = self.kind == Kind::Harmless || problem.severity == "error";

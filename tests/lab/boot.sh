@@ -2,6 +2,7 @@
 # boot.sh LAB_FOLDER HOST: plugs a host in and runs it. It starts in new mount and network namespaces, which end with it.
 set -eu
 
+here=$(dirname "$(readlink -f "$0")")
 lab=$1 host=$2
 cd "$lab/hosts/$host"
 read -r index address <"$lab/hosts/$host/address"
@@ -44,6 +45,27 @@ nsenter --target "$controller" --net ip link set "port$index" master br0 up
 
 # nspawn makes the network sysctls writable only for a namespace that it is handed.
 export SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1 SYSTEMD_NSPAWN_API_VFS_WRITABLE=network SYSTEMD_NSPAWN_LOCK=0
-exec systemd-nspawn --quiet --boot --directory=root --machine=host --hostname="$host" --register=no --keep-unit \
+if [ -e "$lab/for-kubernetes" ]; then
+    # The namespace starts with the machine's value, and a real host with 0.
+    echo 0 >/proc/sys/net/ipv4/ip_forward
+    # CoreDNS refuses to start with nowhere to forward to. The controller runs no DNS server.
+    if $fresh; then echo "nameserver $gateway" >root/etc/resolv.conf; fi
+    if [ -d /sys/fs/cgroup/unified ]; then
+        # The machine's resource controllers are in cgroup v1, so the host has to use that.
+        SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=0
+    else
+        # A v2 cgroup passes controllers down only while it holds no process, so the shell that waits for this one moves.
+        supervisor=/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)/supervisor
+        mkdir -p "$supervisor"
+        echo "$PPID" >"$supervisor/cgroup.procs"
+    fi
+    # Containers are overlays, whose writable layers cannot lie on the overlay that is the host's disk.
+    mkdir -p volumes/containerd volumes/kubelet
+    set -- --bind="$PWD/volumes/containerd:/var/lib/containerd" --bind="$PWD/volumes/kubelet:/var/lib/kubelet" \
+        --system-call-filter='@keyring bpf' --bind-ro="$here/kubelet-init.sh:/run/lab/init" /run/lab/init
+else
+    set -- --boot
+fi
+exec systemd-nspawn --quiet --directory=root --machine=host --hostname="$host" --register=no --keep-unit \
     --settings=no --resolv-conf=off --timezone=off --link-journal=no --console=passive \
-    --network-namespace-path="/proc/$$/ns/net" --capability=CAP_NET_ADMIN --bind="$PWD/booted:/run/lab/booted"
+    --network-namespace-path="/proc/$$/ns/net" --capability=CAP_NET_ADMIN --bind="$PWD/booted:/run/lab/booted" "$@"

@@ -17,6 +17,11 @@ fn limit() -> usize {
     }
 }
 
+/// How many plain hosts a lab for Kubernetes counts as. On two cores one such lab runs at a time, and never more than two.
+pub fn of_kubernetes(hosts: usize) -> usize {
+    4 * hosts.max(3)
+}
+
 /// A lab above the limit runs alone. A test's second lab never waits, or two such tests could block each other.
 pub fn wait_for_room(hosts: usize) -> Room {
     let (me, limit) = (thread::current().id(), limit());

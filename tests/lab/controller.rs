@@ -43,12 +43,19 @@ impl Lab {
     /// map, and a null there takes a key out.
     pub fn inventory(&self, members: &[&str], extra_yaml: &str) {
         let member = |host: &&str| (host.to_string(), json!({ "address": self.ip(host), "roles": ["etcd"] }));
-        let mut inventory = json!({
+        let inventory = json!({
             "name": "lab",
             "ssh": { "user": "ops" },
             "hosts": members.iter().map(member).collect::<Map<_, _>>(),
             "etcd": { "source": Etcd::Default.folder() },
         });
+        self.write("inventory.yaml", inventory.to_string());
+        self.amend_inventory(extra_yaml);
+    }
+
+    /// Merges `extra_yaml` over the `inventory.yaml` that is there.
+    pub fn amend_inventory(&self, extra_yaml: &str) {
+        let mut inventory = serde_yaml::from_str(&self.read("inventory.yaml")).unwrap();
         if !extra_yaml.trim().is_empty() {
             merge(&mut inventory, serde_yaml::from_str(extra_yaml).expect("the extra YAML is valid"));
         }

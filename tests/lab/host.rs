@@ -67,6 +67,16 @@ impl Lab {
         self.sh(host, "nft 'add table inet lab; delete table inet lab'");
     }
 
+    /// Gives the host a second link with this address, by which its default route leaves. The link leads nowhere.
+    #[track_caller]
+    pub fn add_default_link(&self, host: &str, address: &str) {
+        let link = "ip link add eth1 type veth peer name nowhere; ip link set eth1 up; ip link set nowhere up";
+        self.sh(
+            host,
+            &format!("{link}; ip address add {address}/24 dev eth1; ip route replace default via 198.51.100.1"),
+        );
+    }
+
     /// Shows 2 GiB of swap in `/proc/swaps`, until `umount /proc/swaps` or a reboot.
     #[track_caller]
     pub fn fake_swap(&self, host: &str) {

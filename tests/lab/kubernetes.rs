@@ -1,10 +1,17 @@
 //! A real API server on a lab host, set up by real kubeadm. There is no kubelet, so systemd runs it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Lab, Run, eventually};
+use super::{Lab, Run, eventually, required_path};
+
+/// The folder with Kubernetes' programs and images.
+#[track_caller]
+pub(super) fn source() -> PathBuf {
+    required_path("QUORATE_TEST_KUBERNETES")
+}
 
 impl Lab {
     /// Puts kubeadm and kube-apiserver on the host, and kubectl on the controller's PATH.
@@ -41,8 +48,16 @@ impl Lab {
         eventually("the API server is ready", || self.kubectl(&["get", "--raw=/readyz"]).ok());
     }
 
+    /// Runs kubectl on the controller, with the `admin.conf` of its working folder.
     #[track_caller]
     pub fn kubectl(&self, args: &[&str]) -> Run {
-        Run::of(self.controller("kubectl").arg("--kubeconfig=admin.conf").args(args))
+        Run::of(self.kubectl_command().args(args))
+    }
+
+    #[track_caller]
+    pub(super) fn kubectl_command(&self) -> Command {
+        let mut command = self.controller(source().join("kubectl"));
+        command.arg("--kubeconfig=admin.conf");
+        command
     }
 }

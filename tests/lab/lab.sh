@@ -7,6 +7,8 @@ usage() {
 usage: $0 COMMAND
   up LAB (COUNT | HOST=ADDRESS...)   boot node1 and up from 192.0.2.11, or hosts in 192.0.2.0/24 or 2001:db8::/64
   hold LAB (COUNT | HOST=ADDRESS...) the same, but remove the lab when standard input ends
+  up | hold LAB --kubernetes ...     the same, with hosts on which a kubelet can run
+  bridge-network LAB                 give every host a pod network of bridges and routes
   controller LAB [PROGRAM...]        run a shell or a program on the controller
   enter LAB PROGRAM...               the same, keeping the caller's environment
   host LAB HOST [PROGRAM...]         the same as root inside a host, without SSH
@@ -37,27 +39,6 @@ select_host() {
     check_name "$1"
     [ -d "$lab/hosts/$1" ] || fail "the lab $name has no host $1"
     host=$1
-}
-
-# Moves the calling process, subshell or not, into a cgroup of the lab.
-join() {
-    for root in $cgroups; do
-        [ -d "$root/$group/$1" ] || mkdir -p "$root/$group/$1"
-        echo 0 >"$root/$group/$1/cgroup.procs"
-    done
-}
-
-# Kills everything in a cgroup at once, and removes the cgroup.
-kill_group() {
-    for root in $cgroups; do
-        tries=0
-        while [ -d "$root/$1" ]; do
-            [ ! -e "$root/$1/cgroup.kill" ] || echo 1 >"$root/$1/cgroup.kill"
-            if find "$root/$1" -depth -type d -delete 2>/dev/null; then break; fi
-            [ $((tries += 1)) -lt 1200 ] || fail "the processes in $root/$1 do not end"
-            sleep 0.05
-        done
-    done
 }
 
 describe_hosts() {
@@ -118,11 +99,13 @@ find_controller() {
 
 # Sets $init to the host's systemd, and fails if the host is off.
 find_init() {
-    procs=$unified/$group/host-$host/payload/init.scope/cgroup.procs
-    [ -e "$procs" ] || return 1
-    while read -r init; do
-        if grep -qs '^NSpid:.*[[:space:]]1$' "/proc/$init/status"; then return 0; fi
-    done <"$procs"
+    for root in $cgroups; do
+        procs=$root/$group/host-$host/payload/init.scope/cgroup.procs
+        [ -e "$procs" ] || continue
+        while read -r init; do
+            if grep -qs '^NSpid:.*[[:space:]]1$' "/proc/$init/status"; then return 0; fi
+        done <"$procs"
+    done
     return 1
 }
 
@@ -130,6 +113,7 @@ power_on() (
     exec 3<>"$lab/hosts/$host/booted" 9>&-
     (
         join "host-$host"
+        [ ! -e "$lab/for-kubernetes" ] || delegate_controllers
         # shellcheck disable=SC2016 # The inner shell expands these.
         exec setsid sh -c 'unshare --mount --net "$@" 3>&-; echo off >&3' - "$here/boot.sh" "$lab" "$host"
     ) </dev/null >"$lab/hosts/$host/console" 2>&1 &
@@ -149,7 +133,7 @@ power_on() (
 power_off() {
     read -r index address <"$lab/hosts/$host/address"
     nsenter --target "$controller" --net ip link delete "port$index" 2>/dev/null || true
-    kill_group "$group/host-$host"
+    kill_host
 }
 
 # Boots the hosts sixteen at a time.
@@ -169,6 +153,10 @@ boot_hosts() {
 }
 
 remove() {
+    for folder in "$lab"/hosts/*; do
+        host=${folder##*/}
+        [ ! -e "$folder/v1-cgroups" ] || kill_host
+    done
     kill_group "$group"
     [ -d "$lab" ] || return 0
     # The lock goes last, so that a removal that is cut short is swept up later.
@@ -189,6 +177,12 @@ sweep() (
 )
 
 create() {
+    for_kubernetes=false
+    if [ "$1" = --kubernetes ]; then
+        for_kubernetes=true
+        shift
+        [ $# -gt 0 ] || usage
+    fi
     case $1 in
     '' | *[!0-9]*) ;;
     *)
@@ -211,6 +205,7 @@ create() {
     mv "$lab/holder.new" "$lab/holder.lock"
     echo "$layers" >"$lab/layers"
     [ -z "${QUORATE_LAB_SYNC:-}" ] || touch "$lab/real-sync"
+    if $for_kubernetes; then touch "$lab/for-kubernetes"; fi
     describe_hosts "$@"
     start_controller
     boot_hosts "$@"
@@ -223,15 +218,30 @@ enter_controller() {
     exec nsenter --target "$controller" --mount --net env --chdir="$lab/work" "$@"
 }
 
+# Becomes a program inside $host.
+enter_host() {
+    find_init || fail "$host is off"
+    exec env -i "PATH=$path" HOME=/root "TERM=${TERM:-dumb}" \
+        nsenter --target "$init" --mount --uts --ipc --net --pid --root --wd "$@"
+}
+
+bridge_network() {
+    find_controller
+    addresses=$(cat "$lab"/hosts/*/address | tr ' ' =)
+    case $addresses in *:*) fail "the bridge network needs an IPv4 address on every host" ;; esac
+    for folder in "$lab"/hosts/*; do
+        host=${folder##*/}
+        read -r index address <"$folder/address"
+        # shellcheck disable=SC2086 # One word a host.
+        (enter_host sh -s "$index" $addresses) <"$here/bridge-network.sh"
+    done
+}
+
 here=$(dirname "$(readlink -f "$0")")
 labs=$(readlink -m "${QUORATE_LAB_DIR:-/var/lib/quorate-lab}")
 path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
-# Where cgroups v1 and v2 are both mounted, systemd-nspawn needs a place in each.
-if [ -d /sys/fs/cgroup/unified ]; then
-    unified=/sys/fs/cgroup/unified cgroups='/sys/fs/cgroup/unified /sys/fs/cgroup/systemd'
-else
-    unified=/sys/fs/cgroup cgroups=/sys/fs/cgroup
-fi
+# shellcheck source=tests/lab/cgroups.sh
+. "$here/cgroups.sh"
 
 case ${1:-}:$# in
 list:1)
@@ -258,6 +268,7 @@ hold:*)
     read -r _ || true
     ;;
 down:0) remove ;;
+bridge-network:0) bridge_network ;;
 enter:*) enter_controller "$@" ;;
 controller:*)
     find_controller
@@ -268,17 +279,15 @@ controller:*)
 host:*)
     select_host "$1"
     shift
-    find_init || fail "$host is off"
     [ $# -gt 0 ] || set -- bash
-    exec env -i "PATH=$path" HOME=/root "TERM=${TERM:-dumb}" \
-        nsenter --target "$init" --mount --uts --ipc --net --pid --root --wd "$@"
+    enter_host "$@"
     ;;
 power-off:1 | power-on:1 | wipe:1)
     select_host "$1"
     find_controller
     if [ "$command" = power-on ] && find_init; then fail "$host is on already"; fi
     power_off
-    [ "$command" != wipe ] || rm -rf "$lab/hosts/$host/disk"
+    [ "$command" != wipe ] || rm -rf "$lab/hosts/$host/disk" "$lab/hosts/$host/volumes"
     [ "$command" = power-off ] || power_on
     ;;
 *) usage ;;

@@ -8,6 +8,7 @@ mod downtime;
 pub mod etcd;
 pub mod fingerprint;
 mod host;
+mod kubelet;
 mod kubernetes;
 mod release;
 mod run;
@@ -21,6 +22,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use kubelet::kubernetes_settings;
 pub use release::Etcd;
 pub use run::{Run, Running, states};
 pub use writer::Writer;
@@ -53,13 +55,18 @@ pub fn eventually(what: &str, mut check: impl FnMut() -> bool) {
 
 /// Waits until `find` has a value, and fails the test if it has none within 90 s.
 #[track_caller]
-pub fn eventually_some<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
+pub fn eventually_some<T>(what: &str, find: impl FnMut() -> Option<T>) -> T {
+    let Some(found) = within_patience(find) else { panic!("waited in vain until {what}") };
+    found
+}
+
+fn within_patience<T>(mut find: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
-        if let Some(found) = find() {
+        let found = find();
+        if found.is_some() || start.elapsed() >= Duration::from_secs(90) {
             return found;
         }
-        assert!(start.elapsed() < Duration::from_secs(90), "waited in vain until {what}");
         thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_millis(500)));
     }
 }
@@ -78,6 +85,7 @@ pub struct Lab {
 #[derive(Default)]
 pub struct Builder {
     hosts: Vec<(String, String)>,
+    for_kubernetes: bool,
 }
 
 impl Builder {
@@ -102,14 +110,21 @@ impl Builder {
         (first..first + count).fold(self, |lab, n| lab.host(&format!("node{n}"), &format!("{prefix}{}", 10 + n)))
     }
 
+    /// Makes every host one on which containerd and a kubelet can run. Neither is installed.
+    pub fn for_kubernetes(self) -> Self {
+        Self { for_kubernetes: true, ..self }
+    }
+
     /// Returns once every host accepts logins.
     pub fn boot(self) -> Lab {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         release::prepare();
-        let room = capacity::wait_for_room(self.hosts.len());
+        let count = self.hosts.len();
+        let room = capacity::wait_for_room(if self.for_kubernetes { capacity::of_kubernetes(count) } else { count });
         let name = format!("test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         let mut holder = Command::new(SCRIPT)
             .args(["hold", &name])
+            .args(self.for_kubernetes.then_some("--kubernetes"))
             .args(self.hosts.iter().map(|(host, address)| format!("{host}={address}")))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -157,13 +172,13 @@ impl Lab {
     }
 
     /// The hosts are about to vanish, and with them the usual explanation of a failure.
-    fn print_etcd_journals(&self) {
+    fn print_journals(&self, unit: &str) {
         for host in self.hosts().into_iter().take(7) {
             let mut journal = self.host(host, "journalctl");
-            if let Ok(output) = journal.args(["--quiet", "--unit=etcd", "--lines=12", "--output=cat"]).output()
+            if let Ok(output) = journal.args(["--quiet", "--unit", unit, "--lines=12", "--output=cat"]).output()
                 && !output.stdout.is_empty()
             {
-                eprintln!("--- the end of etcd's journal on {host}");
+                eprintln!("--- the end of {unit}'s journal on {host}");
                 String::from_utf8_lossy(&output.stdout).lines().for_each(|line| eprintln!("{line:.300}"));
             }
         }
@@ -173,7 +188,11 @@ impl Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         if thread::panicking() {
-            self.print_etcd_journals();
+            self.print_journals("etcd");
+            if self.folder.join("for-kubernetes").exists() {
+                self.print_journals("containerd");
+                self.print_journals("kubelet");
+            }
         }
         // Waiting closes the holder's standard input first.
         let removed = self.holder.wait().is_ok_and(|status| status.success());

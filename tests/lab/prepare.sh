@@ -1,11 +1,12 @@
 #!/bin/sh
 # Fills the lab's cache with what is missing from it, and prints the layers of the hosts' disk, topmost first.
-# With the argument `kubernetes`, it adds those programs instead, and prints their folder.
+# With the argument `kubernetes`, it makes a source folder for Kubernetes instead, and prints its path. That takes
+# micromamba, without which it prints nothing.
 set -eu
 
 here=$(dirname "$(readlink -f "$0")")
 cache=$(readlink -m "${QUORATE_LAB_CACHE:-/var/cache/quorate-lab}")
-kubernetes=1.34
+kubernetes=1.34.3
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
 digest() { cat "$@" | sha256sum | cut -c1-12; }
@@ -49,34 +50,21 @@ build_settings() {
         env -i PATH=/usr/sbin:/usr/bin chroot "$1/root" sh -s' - "$1" "$debian" <"$here/settings.sh"
 }
 
-# apt verifies the packages with the image's keyring: the machine's own may be too old for the newest suite.
 unpack_etcd() {
-    mkdir -p "$1/lists/partial" "$1/archives/partial"
-    mirror=${QUORATE_LAB_MIRROR:-$(awk '{ print $(NF - 2); exit }' "$debian/etc/apt/sources.list")}
-    echo "deb [signed-by=$debian$keyring] $mirror $2 main" >"$1/sources.list"
-    cd "$1"
-    for action in update 'download etcd-server etcd-client'; do
-        # shellcheck disable=SC2086 # The action is several words.
-        apt-get -qq -o Dir::Etc::SourceList="$1/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$1/lists" \
-            -o Dir::State::Status=/dev/null -o Dir::Cache="$1" -o Acquire::Languages=none -o Acquire::Retries=3 \
-            -o APT::Sandbox::User=root -o APT::Update::Error-Mode=any $action
-    done
-    for package in ./*.deb; do dpkg-deb --extract "$package" files; done
-    mv files/usr/bin/etcd* out/
-    out/etcd --version | sed 1q
+    "$here/debian-packages.sh" "$debian" "$2" "$1" etcd-server etcd-client
+    mv "$1"/files/usr/bin/etcd* "$1/out/"
+    "$1/out/etcd" --version | sed 1q
 }
 
-install_kubernetes() {
-    micromamba create --quiet --yes --root-prefix "$1/mamba" --prefix "$1/env" --channel conda-forge \
-        "kubernetes-server=$2" "kubernetes-client=$2"
-    for program in kubeadm kubectl kube-apiserver; do cp "$1/env/bin/$program" "$1/out/"; done
-}
+build_kubernetes() { "$here/kubernetes-source.sh" "$1" "$debian" "$2"; }
 
 umask 022
 if [ "${1:-}" = kubernetes ]; then
-    [ -d "$cache/kubernetes-$kubernetes" ] || command -v micromamba >/dev/null || exit 0
-    ensure "$cache/kubernetes-$kubernetes" install_kubernetes "$kubernetes"
-    echo "$cache/kubernetes-$kubernetes"
+    source=$cache/kubernetes-$kubernetes-$(digest "$here/kubernetes-source.sh")
+    [ -d "$source" ] || command -v micromamba >/dev/null || exit 0
+    ensure "$debian" build_debian
+    ensure "$source" build_kubernetes "$kubernetes"
+    echo "$source"
     exit
 fi
 ensure "$debian" build_debian

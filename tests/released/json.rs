@@ -73,6 +73,7 @@ preflight: { flows: [{ from: etcd, to: etcd, port: 8443 }] }";
     lab.inventory(&["node1", "node2"], settings);
     run("inventory", "", 0);
     run("env", "", 2);
+    run("kubeconfig", "", 2);
     run("status", "", 1);
     run("backup", "", 4);
     lab.fake_swap("node2");

@@ -14,9 +14,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Source, Version};
+use super::Version;
 use crate::{
-    artifact::{Cache, Product, archive, elf},
+    artifact::{Cache, Product, Source, archive, elf},
     error::{Error, ErrorId, Result},
     host::Arch,
     report::Report,
@@ -44,16 +44,16 @@ impl Release {
     }
 }
 
-impl Source {
+impl Release {
     /// Returns the version that the source holds, or `None` for the official site and its mirrors, which hold many.
-    pub async fn version(&self) -> Result<Option<Version>> {
-        let source = self.clone();
+    pub async fn version_in(source: &Source) -> Result<Option<Version>> {
+        let source = source.clone();
         run_blocking(move || version(&source, &Cache::of_user(&ETCD)?)).await
     }
 
     /// Returns the programs for one processor. A download is cached, so only the first call needs the network.
-    pub async fn obtain(&self, version: Version, arch: Arch, report: &Report) -> Result<Release> {
-        let (source, report) = (self.clone(), report.clone());
+    pub async fn obtain(source: &Source, version: Version, arch: Arch, report: &Report) -> Result<Self> {
+        let (source, report) = (source.clone(), report.clone());
         run_blocking(move || obtain(&source, Build { version, arch }, &Cache::of_user(&ETCD)?, &report)).await
     }
 }

@@ -35,7 +35,7 @@ fn from_running(etcd: &Path) -> Option<Version> {
         thread::sleep(Duration::from_millis(2));
     }
     let output = io::read_to_string(child.stdout?).ok()?;
-    output.lines().find_map(|line| line.strip_prefix("etcd Version:")?.trim().parse().ok())
+    Version::from_version_output(&output)
 }
 
 /// Reads the version of etcd's `api` module, which is the release's version. A build from a Go workspace has none.

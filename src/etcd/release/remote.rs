@@ -2,7 +2,7 @@
 
 use super::{Build, ETCD, Release, source_error, unpack, version_in_name};
 use crate::{
-    artifact::{Cache, Download, Url, archive::is_tarball},
+    artifact::{Cache, Checksum, Download, Url, archive::is_tarball},
     error::Result,
     etcd::Version,
     host::Arch,
@@ -23,7 +23,10 @@ pub fn version(mirror: &str) -> Result<Option<Version>> {
 
 pub fn official(build: Build) -> Result<Download> {
     let pin = PINNED.iter().find(|(version, arch, _)| (*version, *arch) == (build.version, build.arch));
-    Ok(Download { pinned_sum: pin.map(|(_, _, sum)| *sum), ..mirrored(OFFICIAL, build)? })
+    Ok(Download {
+        checksum: pin.map_or(Checksum::InListBeside, |(_, _, sum)| Checksum::Pinned(sum)),
+        ..mirrored(OFFICIAL, build)?
+    })
 }
 
 /// Returns the download of `build` from `mirror`, which is the URL of a mirror or of one tarball.
@@ -32,7 +35,12 @@ pub fn mirrored(mirror: &str, build: Build) -> Result<Download> {
     if !is_tarball(url.file_name()) {
         url = url.join(&format!("v{}/{}", build.version, build.tarball_name()));
     }
-    Ok(Download { product: &ETCD, label: format!("etcd {} for {}", build.version, build.arch), url, pinned_sum: None })
+    Ok(Download {
+        product: &ETCD,
+        label: format!("etcd {} for {}", build.version, build.arch),
+        url,
+        checksum: Checksum::InListBeside,
+    })
 }
 
 /// Returns the release from the cache, after downloading it if it is not there.

@@ -12,7 +12,7 @@ use std::{
 
 use super::*;
 use crate::{
-    artifact::{Download, Url, http},
+    artifact::{Checksum, Download, Url, http},
     error::Exit,
 };
 
@@ -168,13 +168,13 @@ fn the_default_release_is_pinned_and_a_pin_outranks_the_servers_sums() {
     let default = Build { version: Version::DEFAULT, arch: Arch::Amd64 };
     let official = remote::official(default).unwrap();
     assert!(official.url.to_string().ends_with("/releases/download/v3.6.14/etcd-v3.6.14-linux-amd64.tar.gz"));
-    assert!(remote::official(Build { arch: Arch::Arm64, ..default }).unwrap().pinned_sum.is_some());
+    assert!(matches!(remote::official(Build { arch: Arch::Arm64, ..default }).unwrap().checksum, Checksum::Pinned(_)));
 
     let site = Site::new();
     site.publish(Arch::Arm64, "v3.5.33");
     let (url, _) = site.serve();
-    assert_eq!(remote::mirrored(&url, default).unwrap().pinned_sum, None);
-    let download = Download { pinned_sum: official.pinned_sum, ..remote::mirrored(&url, BUILD).unwrap() };
+    assert_eq!(remote::mirrored(&url, default).unwrap().checksum, Checksum::InListBeside);
+    let download = Download { checksum: official.checksum, ..remote::mirrored(&url, BUILD).unwrap() };
     assert_fails(
         remote::obtain(&download, BUILD, &site.cache, &Report::new(false, false)),
         Exit::Refused,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
-use super::{hosts::site, push_together};
+use super::{hosts::link, push_together};
 use crate::{
     calico::{self, Purpose, felix::Launch},
     clients::{self, ClientRole, Renewal},
@@ -29,8 +29,8 @@ struct Target<'a> {
 }
 
 fn targets<'a>(draft: &'a Draft, handoff: &'a Handoff, purpose: Purpose) -> impl Iterator<Item = Target<'a>> {
-    draft.cluster.calico_hosts().filter_map(move |host| {
-        let ip = site(draft, handoff, host).ok()?.address.addr();
+    draft.cluster.node_hosts().filter_map(move |host| {
+        let ip = link(draft, handoff, host).ok()?.address.addr();
         let (present, mut parts) = (handoff.host(&host.name)?, Part::wanted(draft.cluster, host));
         parts.retain(|part| purpose == Purpose::Install || present.has(*part));
         (!parts.is_empty()).then_some(Target { name: &host.name, ip, present, parts })
@@ -157,6 +157,10 @@ pub fn verify_hosts(
 /// Removes what hosts still have for a role, mode or datastore that the inventory no longer gives them.
 pub fn remove_unwanted_parts(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
     let unwanted = |host: &Host| {
+        // A node that quorate has installed needs its parts for as long as it runs.
+        if handoff.kubernetes.is_installed_on(&host.name) {
+            return None;
+        }
         let wanted = Part::wanted(draft.cluster, host);
         removal(draft, handoff, &host.name, |part| !wanted.contains(part))
     };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    calico::{self, Purpose, Site, Sites},
+    calico::{self, HostLink, HostLinks, Purpose},
     error::ErrorId,
     handoff::{Handoff, observe::HandoffHost, part::Part},
     host::HostName,
@@ -20,38 +20,38 @@ pub fn new_hosts(cluster: &Cluster, handoff: &Handoff) -> BTreeSet<HostName> {
             Some(_) | None => !handoff.is_on_record(&host.name),
         }
     };
-    cluster.calico_hosts().filter(is_new).map(|host| host.name.clone()).collect()
+    cluster.node_hosts().filter(is_new).map(|host| host.name.clone()).collect()
 }
 
-/// Returns the site of each host that takes part. A host that does not answer keeps the site that it had.
-pub fn choose_sites(draft: &mut Draft, handoff: &Handoff, purpose: Purpose) -> Result<Sites, Refusal> {
+/// Returns the link of each host that takes part. A host that does not answer keeps the link that it had.
+pub fn choose_links(draft: &mut Draft, handoff: &Handoff, purpose: Purpose) -> Result<HostLinks, Refusal> {
     let (cluster, new) = (draft.cluster, new_hosts(draft.cluster, handoff));
-    let mut sites = Sites::default();
-    for host in cluster.calico_hosts() {
-        let (name, recorded) = (&host.name, handoff.calico.sites.hosts.get(&host.name).copied());
-        let site = match site(draft, handoff, host) {
+    let mut links = HostLinks::default();
+    for host in cluster.node_hosts() {
+        let (name, recorded) = (&host.name, handoff.calico.links.hosts.get(&host.name).copied());
+        let link = match link(draft, handoff, host) {
             Err(why) if purpose == Purpose::Install && new.contains(name) => {
                 let to_install = new.union(&draft.plan.preflight_hosts).cloned().collect();
                 return Err(Refusal::Unfit { to_install, host: name.clone(), why });
             }
             Err(Unfitness { reason, .. }) => {
                 draft.warn(format!(
-                    "the hand-off passes over {name}: {reason}; fix {name}, then run `quorate calico apply`"
+                    "the files for Calico and Kubernetes are not updated on {name}: {reason}; fix {name}, then run `quorate calico apply`"
                 ));
                 recorded
             }
-            Ok(site) if purpose == Purpose::Follow && new.contains(name) => {
+            Ok(link) if purpose == Purpose::Update && new.contains(name) => {
                 draft.warn(format!("{name} has not had the hand-off: run `quorate calico apply`"));
-                recorded.or(handoff.host(name).is_some_and(|present| present.marker.is_some()).then_some(site))
+                recorded.or(handoff.host(name).is_some_and(|present| present.marker.is_some()).then_some(link))
             }
-            Ok(site) => Some(site),
+            Ok(link) => Some(link),
         };
-        sites.hosts.extend(site.map(|site| (name.clone(), site)));
+        links.hosts.extend(link.map(|link| (name.clone(), link)));
     }
-    let is_unlisted = |(name, _): &(&HostName, &Site)| cluster.calico_hosts().all(|host| host.name != **name);
-    for (name, site) in handoff.calico.sites.hosts.iter().filter(is_unlisted) {
-        if purpose == Purpose::Follow {
-            sites.hosts.insert(name.clone(), *site);
+    let is_unlisted = |(name, _): &(&HostName, &HostLink)| cluster.node_hosts().all(|host| host.name != **name);
+    for (name, link) in handoff.calico.links.hosts.iter().filter(is_unlisted) {
+        if purpose == Purpose::Update {
+            links.hosts.insert(name.clone(), *link);
         } else if cluster.calico_uses_etcd() && handoff.host(name).is_none() {
             draft.warn(format!(
                 "{name} is no longer a Calico host; if it still has Calico's key, list it again and run `quorate reset {name}`"
@@ -61,11 +61,11 @@ pub fn choose_sites(draft: &mut Draft, handoff: &Handoff, purpose: Purpose) -> R
     if purpose == Purpose::Install {
         draft.require_preflight(new);
     }
-    Ok(sites)
+    Ok(links)
 }
 
 /// Returns where the host is on the network, or why the hand-off must not touch it.
-pub fn site(draft: &Draft, handoff: &Handoff, host: &Host) -> Result<Site, Unfitness> {
+pub fn link(draft: &Draft, handoff: &Handoff, host: &Host) -> Result<HostLink, Unfitness> {
     let (machine, present) = match (draft.predicted.hosts.get(&host.name), handoff.hosts.get(&host.name)) {
         (Some(Err(error)), _) | (_, Some(Err(error))) => return Err(error.into()),
         (Some(Ok(machine)), Some(Ok(present))) => (machine, present),
@@ -74,7 +74,7 @@ pub fn site(draft: &Draft, handoff: &Handoff, host: &Host) -> Result<Site, Unfit
     if let Some(why) = foreign_files(draft, host, present) {
         return Err(Unfitness::new(ErrorId::Existing, why));
     }
-    Site::of_host(machine, &present.calico, draft.cluster.calico.pod_cidr)
+    HostLink::of_host(machine, &present.calico, draft.cluster.calico.pod_cidr)
         .map_err(|why| Unfitness::new(ErrorId::Address, why))
 }
 

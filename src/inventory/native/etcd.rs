@@ -14,7 +14,7 @@ pub fn read(top: &Section, base: &Path) -> Etcd {
     let version = section.get("version", values::etcd_version);
     let etcd = Etcd {
         version,
-        source: section.get("source", |text| values::etcd_source(text, base)).unwrap_or(default.source),
+        source: section.get("source", |text| values::source(text, base)).unwrap_or(default.source),
         client_port: section.get("client_port", values::etcd_port).unwrap_or(default.client_port),
         peer_port: section.get("peer_port", values::etcd_port).unwrap_or(default.peer_port),
         metrics_port: section.get("metrics_port", values::etcd_port),
@@ -22,6 +22,7 @@ pub fn read(top: &Section, base: &Path) -> Etcd {
         config: etcd_config::read(&section, version),
         backup: backup(&section, &data_dir),
         data_dir,
+        is_data_dir_set: section.has("data_dir"),
     };
     check_ports(&section, &etcd);
     etcd

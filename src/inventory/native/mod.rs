@@ -4,6 +4,7 @@ mod calico;
 mod etcd;
 mod etcd_config;
 mod hosts;
+mod kubernetes;
 mod preflight;
 mod section;
 
@@ -12,7 +13,7 @@ use std::path::Path;
 use section::Section;
 
 use super::{
-    Cluster, Kubernetes,
+    Cluster,
     ansible::{self, Sources},
     findings::Findings,
     host_list::HostList,
@@ -73,7 +74,7 @@ fn build_cluster(top: Section, host_list: HostList, default_name: String, folder
         etcd: etcd::read(&top, folder),
         pki: etcd::pki(&top, folder),
         calico: calico::read(&top, &hosts, folder),
-        kubernetes: Kubernetes { endpoint: top.section("kubernetes", &["endpoint"]).get("endpoint", values::endpoint) },
+        kubernetes: kubernetes::read(&top, folder),
         preflight: preflight::read(&top, &hosts),
         hosts,
         warnings: Vec::new(),

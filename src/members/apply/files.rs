@@ -155,7 +155,7 @@ pub(super) fn change_timer(change: &mut Change, timer: &TimerChange) -> Result<(
     Ok(())
 }
 
-/// Has `change` delete the files that were kept for a rollback.
+/// Extends `change` to delete the files that were kept for a rollback.
 pub(super) fn drop_previous_files(change: &mut Change) {
     for path in layout::revertible() {
         change.drop_previous(path);

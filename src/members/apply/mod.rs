@@ -4,7 +4,7 @@ mod files;
 mod maintenance;
 mod membership;
 mod move_data;
-mod process;
+pub mod process;
 pub mod retire;
 pub mod snapshot;
 mod trial;
@@ -32,6 +32,9 @@ impl Perform for MemberStep {
         if update.settings_differ || matches!(self, Self::Restart { .. }) {
             trial::require_accepted_config(apply, host, update).await?;
         }
+        if update.settings_differ || update.fix_permissions || matches!(self, Self::Restart { .. }) {
+            trial::require_open_parents(apply, host, update).await?;
+        }
         Ok(())
     }
 
@@ -49,7 +52,7 @@ impl Perform for MemberStep {
             Self::Reissue { host, update, .. } => process::reissue(apply, host, update).await,
             Self::RollBack { host, .. } | Self::RollBackUpgrade { host, .. } => process::roll_back(apply, host).await,
             Self::RollBackReissue { host } => process::roll_back_reissue(apply, host).await,
-            Self::StopStranded { host } => process::stop(apply, host).await,
+            Self::StopStranded { host } | Self::StopSilent { host } => process::stop(apply, host).await,
             Self::AwaitMembers(peers) => wait::await_members(apply, None, peers).await,
             Self::AddLearner { host, peer_url } => membership::add_learner(apply, host, peer_url).await,
             Self::Promote { host, peer_url } => membership::promote(apply, host, peer_url, self.risk()).await,

@@ -14,28 +14,14 @@ use crate::{
     host::{Change, HostName},
     members::Update,
     observe::Installation,
-    report::bytes,
 };
-
-/// Room for two more segments of the raft log.
-const HEADROOM: u64 = 128 << 20;
 
 pub async fn require_usable_destination(apply: &Apply<'_>, host: &HostName) -> Result<()> {
     let (source, to) = (apply.machine(host)?.etcd, &apply.observer.cluster.etcd.data_dir);
-    let mut destination = Installation { data_dir: to.clone(), ..Installation::default() };
-    destination.refresh(apply.observer.fleet.host(host)?).await?;
-    let needed = source.data_bytes.unwrap_or(0).saturating_add(HEADROOM);
-    let why = if let Some(mount_point) = destination.volume.unmounted {
-        format!("the volume at {mount_point} is not mounted")
-    } else if destination.volume.read_only {
-        "that file system is read-only".into()
-    } else if destination.data_bytes.is_some() && destination.metadata != source.metadata {
-        "that folder holds the data of another etcd".into()
-    } else if let Some(space) = destination.volume.space.filter(|space| space.free_bytes < needed) {
-        format!("the data needs {}, and {} are free", bytes(needed), bytes(space.free_bytes))
-    } else {
-        return Ok(());
-    };
+    let destination = Installation::read_folder(apply.observer.fleet.host(host)?, to).await?;
+    let is_taken = destination.data_bytes.is_some() && destination.metadata != source.metadata;
+    let taken = is_taken.then(|| "that folder holds the data of another etcd".to_owned());
+    let Some(why) = taken.or(destination.volume.why_no_room(to, source.data_bytes.unwrap_or(0))) else { return Ok(()) };
     let error = Error::failed(ErrorId::Disk, format!("the data cannot move to {to}: {why}")).on(host);
     Err(Error { exit: Exit::Preflight, ..error.help("make that folder usable, or choose another etcd.data_dir") })
 }

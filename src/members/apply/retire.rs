@@ -39,13 +39,13 @@ pub fn stop_and_set_data_aside(change: &mut Change, etcd: &Installation) {
     drop_previous_files(change);
 }
 
-/// Has `change` delete all that a restore has left. `restore.json` goes last, because it says where the rest is.
+/// Extends `change` to delete all that a restore has left. `restore.json` goes last, because it says where the rest is.
 pub fn clear_restore_files(change: &mut Change, etcd: &Installation) {
     discard_staged_data(change, etcd);
     change.remove(layout::RESTORE).remove_if_empty(layout::FOLDER);
 }
 
-/// Has `change` delete the copies that a restore has made from a snapshot.
+/// Extends `change` to delete the copies that a restore has made from a snapshot.
 pub fn discard_staged_data(change: &mut Change, etcd: &Installation) {
     if let Some(staging) = &etcd.staging {
         let folder = layout::staging(&staging.restoring.data_dir);

@@ -1,18 +1,18 @@
-//! Has etcd itself judge a config before any member is stopped for that config.
+//! Tries the config and the data folder that a member is to start with, before any member is stopped.
 
 use serde_json::{Value, json};
 
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Exit, Result},
-    etcd::{Version, journal, layout},
+    etcd::{UNTRIED_KEYS, Version, journal, layout},
     host::{Change, HostName},
     members::Update,
     ssh::{Input, Script},
 };
 
-/// These keys name files and addresses of the real member, which a trial must not touch.
-const LEFT_OUT: [&str; 4] = ["log-outputs", "enable-log-rotation", "listen-client-http-urls", "auth-token"];
+/// No folder can be made in /proc.
+const DATA_DIR: &str = "/proc/quorate-trial";
 
 /// Starts the etcd that the host is to run, with the tuning that it is to have. The data folder cannot be made, so
 /// etcd checks its config and then exits, without writing or serving anything.
@@ -23,22 +23,40 @@ pub async fn require_accepted_config(apply: &Apply<'_>, host: &HostName, update:
     // A host without data has nothing to lose, and its first start is trial enough.
     let Some((version, config)) = version.zip(config).filter(|_| etcd.has_data) else { return Ok(()) };
     let mut keys = config.settings.tuning.clone();
-    keys.retain(|key, _| !LEFT_OUT.contains(&key.as_str()));
+    keys.retain(|key, _| !UNTRIED_KEYS.contains(&key.as_str()));
     let addresses = ["listen-peer-urls", "listen-client-urls", "advertise-client-urls"];
     keys.extend(addresses.map(|key| (key.into(), json!("http://127.0.0.1:0"))));
-    keys.extend([("data-dir".into(), json!("/proc/quorate-trial")), ("logger".into(), json!("zap"))]);
+    keys.extend([("data-dir".into(), json!(DATA_DIR)), ("logger".into(), json!("zap"))]);
     let text = Value::from_iter(keys).to_string();
     if !apply.is_first_trial(version, &text) {
         return Ok(());
     }
     let log = match etcd.version == Some(version) {
-        true => run(apply, host, layout::PROGRAMS[0], text).await?,
+        true => run(apply, host, layout::ETCD, text).await?,
         false => run_other_version(apply, host, version, text).await?,
     };
-    let Some(why) = journal::config_error(&log) else { return Ok(()) };
+    let has_got_to_its_data = log.contains(&format!("mkdir {DATA_DIR}"));
+    let Some(why) = journal::exit_reason_in(&log).filter(|_| !has_got_to_its_data) else { return Ok(()) };
     let error = Error::failed(ErrorId::Config, format!("etcd {version} does not accept its config: {why}")).on(host);
     let help = "correct the setting in etcd.config, then run `quorate up`, which also undoes edits on the host";
     Err(Error { exit: Exit::Preflight, ..error.help(help) })
+}
+
+/// Requires that the user etcd can get to the data folder.
+pub async fn require_open_parents(apply: &Apply<'_>, host: &HostName, update: &Update) -> Result<()> {
+    let etcd = apply.machine(host)?.etcd;
+    // Preflight checks a host that has no data.
+    if !etcd.has_data {
+        return Ok(());
+    }
+    let folder = update.config.as_ref().map_or(&etcd.data_dir, |config| &config.settings.data_dir);
+    let script = Script::new("enter the data folder", include_str!("../../etcd/closed_parent.sh")).arg(folder);
+    let output = apply.observer.fleet.host(host)?.run(script).await?;
+    let Some(parent) = output.lines().next() else { return Ok(()) };
+    let message = format!("the user etcd cannot enter {parent}, so it cannot reach {folder}");
+    Err(Error::preflight(ErrorId::Disk, message)
+        .on(host)
+        .help(format!("run `chmod o+x {parent}` on {host}, then run this command again")))
 }
 
 async fn run(apply: &Apply<'_>, host: &HostName, program: &str, config: String) -> Result<String> {

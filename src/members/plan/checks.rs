@@ -3,7 +3,7 @@
 use super::wanted;
 use crate::{
     ca,
-    error::ErrorId,
+    error::{Error, ErrorId},
     etcd::Settings,
     gate::GateRefusal,
     host::HostName,
@@ -88,11 +88,11 @@ pub(super) fn require_same_identity(draft: &Draft, host: &HostName) -> Result<()
             let error = if is_alone {
                 MemberRefusal::OnlyMemberMoved { host: host.clone(), from, to, is_up: member.is_up() }
             } else {
-                MemberRefusal::Moved { host: host.clone(), setting: "peer URL", from, to }
+                MemberRefusal::Moved { host: host.clone(), from, to }
             };
             Err(error.into())
         }
-        _ => Ok(()),
+        Some(_) | None => Ok(()),
     }
 }
 
@@ -100,20 +100,27 @@ pub(super) fn require_same_identity(draft: &Draft, host: &HostName) -> Result<()
 pub(super) fn require_same_data_dir(draft: &Draft, host: &HostName) -> Result<(), Refusal> {
     match draft.predicted.installation(host).filter(|etcd| etcd.has_data).zip(wanted::settings(draft, host)) {
         Some((etcd, wanted)) if etcd.data_dir != wanted.data_dir => {
-            let (from, to) = (etcd.data_dir.clone(), wanted.data_dir);
-            Err(MemberRefusal::Moved { host: host.clone(), setting: "data folder", from, to }.into())
+            Err(MemberRefusal::CreatedElsewhere { host: host.clone(), data_dir: etcd.data_dir.clone() }.into())
         }
-        _ => Ok(()),
+        Some(_) | None => Ok(()),
     }
 }
 
-/// Refuses to end a working cluster of which the inventory lists no member, unless the operator has `named` them all.
+/// Refuses to stop a working cluster of which the inventory lists no member, unless the operator has `named` them all.
 /// Such an inventory is usually a copy for a drill, which shares the state folder by mistake.
 pub fn require_listed_cluster(draft: &Draft, named: &[HostName]) -> Result<(), Refusal> {
     let hosts: Vec<HostName> = draft.predicted.members.iter().map(|member| member.host.clone()).collect();
-    let is_meant =
-        hosts.iter().any(|host| draft.cluster.host(host).is_some()) || hosts.iter().all(|host| named.contains(host));
+    let is_meant = hosts.iter().any(|host| draft.cluster.etcd_host(host).is_some())
+        || hosts.iter().all(|host| named.contains(host));
     if is_meant || !draft.predicted.has_quorum() { Ok(()) } else { Err(MemberRefusal::UnlistedCluster(hosts).into()) }
+}
+
+/// New hosts may join a cluster of which the inventory lists no member, but not unasked: they may be those of a drill.
+pub fn ask_if_cluster_is_unlisted(draft: &mut Draft) {
+    if let Err(refusal) = require_listed_cluster(draft, &[]) {
+        draft.warn(Error::from(refusal).message);
+        draft.ask_first();
+    }
 }
 
 /// Requires that the inventory lists each of `hosts` with the role etcd.
@@ -122,7 +129,7 @@ pub fn require_listed(draft: &Draft, hosts: &[HostName]) -> Result<(), Refusal> 
     unlisted.map_or(Ok(()), |host| Err(MemberRefusal::NotListed(host.clone()).into()))
 }
 
-/// Has preflight check `hosts`, and refuses those that no flag can make fit for etcd.
+/// Requires `hosts` to pass preflight, and refuses those that no flag can make fit for etcd.
 pub fn require_fit(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
     require_listed(draft, hosts)?;
     let cluster = &draft.predicted;
@@ -148,11 +155,8 @@ pub fn unfitness(cluster: &Observed, host: &HostName) -> Option<Unfitness> {
         Some(Unfitness::new(ErrorId::Existing, format!("it has an etcd that quorate did not install: {foreign}")))
     } else if machine.etcd.unit.masked {
         Some(Unfitness::new(ErrorId::Existing, "etcd.service is masked"))
-    } else if let Some(mount_point) = &machine.etcd.volume.unmounted {
-        let why = format!("the volume at {mount_point} is not mounted: mount it, or take it out of /etc/fstab");
+    } else if let Some(why) = machine.etcd.volume.why_unusable(&machine.etcd.data_dir) {
         Some(Unfitness::new(ErrorId::Disk, why))
-    } else if machine.etcd.volume.read_only {
-        Some(Unfitness::new(ErrorId::Disk, format!("the file system of {} is read-only", machine.etcd.data_dir)))
     } else if machine.facts.arch().is_none() {
         Some(Unfitness::new(ErrorId::Os, format!("there is no etcd for the processor {}", machine.facts.machine)))
     } else {

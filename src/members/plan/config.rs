@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     error::{Error, ErrorId},
-    etcd::{ConfigKey, Version, whole_number},
+    etcd::{ConfigKey, Settings, UNTRIED_KEYS, Version, whole_number},
     host::HostName,
     observe::{Member, Observed},
     plan::{Draft, Refusal},
@@ -26,7 +26,7 @@ pub fn check_config_keys(draft: &mut Draft) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Checks the config that `up` is about to give to the members of a cluster that exists.
+/// Checks the config that old or new members of a cluster that exists are about to get.
 pub fn check_config_change(draft: &mut Draft) -> Result<(), Refusal> {
     check_config_keys(draft)?;
     overlook_spelling_of_ignored_keys(&mut draft.predicted);
@@ -38,14 +38,28 @@ pub fn check_config_change(draft: &mut Draft) -> Result<(), Refusal> {
         Some((size, host)) if changes_quota(present, config) => {
             require_quota_above(config, size, &format!("the database on {host}"))
         }
-        _ => Ok(()),
+        Some(_) | None => Ok(()),
     }
 }
 
 /// Checks the config with which a restored cluster will start. `snapshot_bytes` is the size of what it starts from.
 pub fn check_config_for_restore(draft: &mut Draft, snapshot_bytes: Option<u64>) -> Result<(), Refusal> {
     check_config_keys(draft)?;
+    require_untried_keys_in_use(draft)?;
     snapshot_bytes.map_or(Ok(()), |size| require_quota_above(&draft.cluster.etcd.config, size, "the data to restore"))
+}
+
+/// A restore stops all members at once, so it must not be the first to use a setting that no trial covers.
+fn require_untried_keys_in_use(draft: &Draft) -> Result<(), Refusal> {
+    let (cluster, config) = (&draft.predicted, &draft.cluster.etcd.config);
+    let serving = cluster.voters().filter(|voter| voter.serves());
+    let in_use: Vec<&Settings> = serving.filter_map(|voter| cluster.machine_of(voter)?.etcd.settings()).collect();
+    let is_new =
+        |key: &&str| config.get(*key).is_some_and(|value| in_use.iter().all(|own| own.tuning.get(*key) != Some(value)));
+    let Some(key) = UNTRIED_KEYS.into_iter().find(is_new).filter(|_| !in_use.is_empty()) else { return Ok(()) };
+    let message = format!("no member runs with this etcd.config.{key} yet, and quorate cannot try it beforehand");
+    let help = "restore without that change, and then run `quorate up`, which makes it on one member at a time";
+    Err(Error::preflight(ErrorId::Config, message).help(help).into())
 }
 
 /// Returns the size of the database on `host`, if its etcd answers.

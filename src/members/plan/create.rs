@@ -64,5 +64,6 @@ pub fn bootstrap(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
     }
     draft.push_together(installs)?;
     draft.push_together(starts)?;
-    draft.push(MemberStep::AwaitMembers(draft.predicted.members.iter().map(|member| member.peer_url.clone()).collect()))
+    let peers = draft.predicted.members.iter().map(|member| member.peer_url.clone());
+    draft.push_idle(MemberStep::AwaitMembers(peers.collect()))
 }

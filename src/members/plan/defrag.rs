@@ -28,7 +28,8 @@ pub fn defrag_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// This is no refusal, because a full cluster has no other way to get its space back.
+/// Warns of releases that a defragmentation can corrupt. It does not refuse, because a full cluster has no other
+/// way to get its space back.
 fn warn_of_faulty_releases(draft: &mut Draft) {
     const TRIGGERS: &[Trigger] = &[Trigger::Defragmentation];
     let running: BTreeSet<Version> = statuses(&draft.predicted).map(|status| status.version).collect();

@@ -68,14 +68,16 @@ fn remove(draft: &mut Draft, member: &Member) -> Result<(), Refusal> {
     let write_marker =
         |host: &HostName| MemberStep::write(host, Update { marker: wanted::marker(draft, host), ..Update::default() });
     let markers: Vec<MemberStep> = draft.predicted.voters_in_restart_order().iter().filter_map(write_marker).collect();
-    let (own, others): (Vec<_>, Vec<_>) = markers.into_iter().partition(|step| step.host() == Some(&member.host));
-    draft.push_together(others)?;
+    let may_fail = |host: &HostName| *host == member.host || draft.predicted.may_be_unwritable(host);
+    let (optional, needed): (Vec<_>, Vec<_>) = markers.into_iter().partition(|step| step.host().is_some_and(may_fail));
+    draft.push_together(needed)?;
     // A full or dead disk is a reason to remove a member, and must not prevent the removal.
-    draft.push_stage(Stage { advice_if_optional: Some("the member is removed all the same"), ..Stage::new(own) })?;
+    draft
+        .push_stage(Stage { advice_if_optional: Some("the member is removed all the same"), ..Stage::new(optional) })?;
     draft.push(MemberStep::Remove { host: member.host.clone(), id, peer_url: member.peer_url.clone() })
 }
 
-/// Has every marker that is written from here on list `member` as removed.
+/// Lists `member` as removed in every marker that is written from here on.
 pub fn mark_removed(draft: &mut Draft, member: &Member) {
     draft.removed.retain(|gone| gone.host != member.host);
     draft.removed.extend(member.id.map(|id| Removed {

@@ -19,8 +19,9 @@ pub fn move_data_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
         let Some(mut config) = config.filter(|config| must_move(&config.settings.data_dir)) else { continue };
         let from = std::mem::replace(&mut config.settings.data_dir, to.clone());
         if Path::new(to).starts_with(layout::data(&from)) || Path::new(&from).starts_with(layout::data(to)) {
-            let message =
-                format!("the data of {host} cannot move from {from} to {to}, because one lies in the other's data");
+            let message = format!(
+                "the data of {host} cannot move from {from} to {to}, because one lies inside the other's member/ folder"
+            );
             return Err(Error::refused(ErrorId::Moved, message).help("choose another etcd.data_dir").into());
         }
         // An inventory that merely forgets `data_dir` must not move the data unnoticed.

@@ -3,11 +3,13 @@
 use super::{set_backup_timers, wanted};
 use crate::{
     etcd::layout,
+    gate::{self, Risk},
     host::HostName,
     members::{MemberRefusal, MemberStep, Update},
-    observe::Observed,
+    observe::{Member, Observed},
     pki::{Request, TrustDomain},
     plan::{Draft, Refusal, Stage},
+    report::list,
 };
 
 /// Changes one member at a time, so that a change that breaks one member never reaches the next.
@@ -46,15 +48,19 @@ pub fn restart(draft: &mut Draft, host: &HostName, update: Update) -> Result<(),
     draft.push_stage(Stage::new([MemberStep::Restart { host: host.clone(), update, outage }]).with_undo(undo))
 }
 
-/// Refuses to stop a member that works, if its disk or its config would keep it from starting.
+/// Refuses to stop a member that works, if its disk, its programs or its config would keep it from starting.
 fn require_able_to_start(draft: &Draft, host: &HostName, update: &Update) -> Result<(), Refusal> {
     let Some(etcd) = draft.predicted.installation(host).filter(|_| draft.predicted.is_serving(host)) else {
         return Ok(());
     };
-    let why = if etcd.volume.read_only {
-        format!("the file system of {} is read-only", etcd.data_dir)
+    let why = if let Some(why) = etcd.volume.why_unusable(&etcd.data_dir) {
+        why
     } else if etcd.volume.space.is_some_and(|space| space.is_exhausted()) {
         format!("the disk of {} is full", etcd.data_dir)
+    } else if !etcd.has_database {
+        format!("{} is gone", layout::database(&etcd.data_dir))
+    } else if etcd.version.is_none() && update.programs.is_none() {
+        format!("etcd's programs in {} are missing or do not run", layout::BIN)
     } else if etcd.config.is_none() && update.config.is_none() {
         format!("{} is damaged", layout::CONFIG)
     } else {
@@ -73,6 +79,23 @@ pub(super) fn needs_outage(draft: &mut Draft) -> bool {
         ));
     }
     outage
+}
+
+/// Stops those of `hosts` that do not answer, and of which the gate cannot tell whether they are in a quorum.
+pub fn stop_silent(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
+    let cluster = &draft.predicted;
+    let is_in_doubt = |host: &&HostName| {
+        cluster.member_on(host).is_some_and(Member::is_silent)
+            && gate::admit(cluster, &[Risk::StopsMember((*host).clone())]).is_err()
+    };
+    let silent: Vec<HostName> = hosts.iter().filter(is_in_doubt).cloned().collect();
+    if !silent.is_empty() {
+        draft.warn(format!(
+            "etcd on {} does not answer, but may still serve other clients, which must then wait",
+            list(&silent)
+        ));
+    }
+    draft.push_together(silent.into_iter().map(|host| MemberStep::StopSilent { host }))
 }
 
 /// Starts `hosts` together and waits for them. Without a quorum, no member can come back alone.

@@ -6,7 +6,7 @@ use crate::{
     etcd::User,
     host::HostName,
     members::{MemberStep, Update},
-    plan::{Draft, Refusal},
+    plan::{Action, Draft, Refusal, Stage},
 };
 
 /// Brings etcd's users, the state folder and the members' own files in line with the membership.
@@ -26,7 +26,12 @@ pub fn record_membership(draft: &mut Draft) -> Result<(), Refusal> {
 
     let mut hosts = draft.predicted.voters_in_restart_order();
     hosts.sort();
-    draft.push_together(hosts.iter().filter_map(|host| write_member_lists(draft, host)).collect::<Vec<_>>())?;
+    let writes = hosts.iter().filter_map(|host| write_member_lists(draft, host));
+    let (optional, needed): (Vec<_>, Vec<_>) =
+        writes.partition(|step| step.host().is_some_and(|host| draft.predicted.may_be_unwritable(host)));
+    draft.push_together(needed)?;
+    let advice_if_optional = Some("that member keeps its old member list: run `quorate up` once the member works");
+    draft.push_stage(Stage { advice_if_optional, ..Stage::new(optional) })?;
     clients::revoke_server_users(draft)
 }
 

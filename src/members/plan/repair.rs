@@ -61,11 +61,15 @@ fn repair_among(draft: &mut Draft, hosts: &[HostName]) -> Result<Repair, Refusal
             if etcd.has_previous || update.settings_differ && etcd.config.is_some() {
                 undo.push(MemberStep::RollBack { host: host.clone(), outage: false });
             }
-            let update = Update { enable: !etcd.unit.enabled, ..update };
+            // An observation does not look at the owner of each file in the data, as etcd may just have done.
+            let fix_permissions = update.fix_permissions || etcd.unit.has_crashed();
+            let update = Update { enable: !etcd.unit.enabled, fix_permissions, ..update };
             steps.push(MemberStep::Start { host: host.clone(), update, without_data: false });
         } else if update.fix_permissions || !update.leaves.is_empty() && update.trust.is_empty() {
-            let Update { leaves, fix_permissions, .. } = update;
-            steps.extend(MemberStep::write(host, Update { leaves, fix_permissions, ..Update::default() }));
+            let Update { leaves, fix_permissions, mut trust, .. } = update;
+            // Only a CA file that is gone can be written without a restart.
+            trust.retain(|domain| etcd.trusted.get(*domain).is_empty());
+            steps.extend(MemberStep::write(host, Update { leaves, trust, fix_permissions, ..Update::default() }));
         } else {
             continue;
         }

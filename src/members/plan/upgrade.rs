@@ -40,7 +40,7 @@ pub fn require_upgrade_path(draft: &Draft, from: Version, to: Version) -> Result
     }
     if (to.major, to.minor) != (from.major, from.minor + 1) {
         let help = format!("first upgrade to the newest {}.{}", from.major, from.minor + 1);
-        return refuse(format!("etcd cannot skip a minor version, as from {from} to {to}"), &help);
+        return refuse(format!("etcd cannot go from {from} to {to}, because that skips a minor version"), &help);
     }
     if from.minor == 4 && draft.predicted.auth.as_ref().is_none_or(|auth| auth.enabled) {
         let help = "first set etcd.auth to false and run `quorate up`; turn auth on again after the upgrade";
@@ -49,7 +49,7 @@ pub fn require_upgrade_path(draft: &Draft, from: Version, to: Version) -> Result
     if from.faults(&[Trigger::MinorUpgrade]).iter().any(|fault| fault.fatal) {
         let least = from.with_fixes_for(&[Trigger::MinorUpgrade]);
         let help = format!("first upgrade to {least} or a later patch");
-        return refuse(format!("etcd {from} is too old a patch to go on to {to}"), &help);
+        return refuse(format!("etcd {from} lacks fixes that an upgrade to {to} needs"), &help);
     }
     let gone = config_keys_gone(draft, from, to);
     // The few keys that 3.5 dropped guard nothing, so the plan only warns of them.

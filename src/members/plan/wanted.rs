@@ -66,7 +66,7 @@ fn full_update(draft: &Draft, host: &HostName, sealed: bool) -> Result<Update, R
     // A member keeps its version until `upgrade` changes it.
     let keeps_version = sealed && etcd.has_data && etcd.version.is_some();
     update.programs = (!keeps_version && etcd.version != Some(draft.version)).then_some(Programs::All(draft.version));
-    update.fix_permissions = !etcd.permissions_ok
+    update.fix_permissions = !etcd.wrong_permissions.is_empty()
         || etcd.generation().is_none()
         || current.is_none_or(|current| current.data_dir != settings.data_dir);
     update.trust = domains_lacking_trust(&draft.predicted, host, etcd);

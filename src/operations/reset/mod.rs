@@ -11,6 +11,7 @@ use crate::{
     etcd::ClusterGeneration,
     handoff::{self, Handoff},
     host::HostName,
+    kubernetes,
     members::{self, MemberStep},
     observe::Observed,
     plan::{Draft, Refusal, Stage},
@@ -22,8 +23,10 @@ pub fn all(draft: &mut Draft, handoff: &mut Handoff, lost: &[HostName]) -> Resul
     checks::require_own_cluster(&draft.predicted)?;
     members::require_listed_cluster(draft, lost)?;
     checks::require_reachable_or_lost(draft, lost)?;
-    let forget = forget_cluster(&draft.predicted);
+    let forget = forget_cluster(&draft.predicted, handoff.kubernetes.record.is_some());
     let hosts: Vec<HostName> = draft.predicted.machines().map(|(host, _)| host.clone()).collect();
+    kubernetes::uninstall(draft, &handoff.kubernetes)?;
+    handoff.kubernetes.nodes.clear();
     uninstall(draft, handoff, &hosts)?;
     draft.push_together(forget)?;
     ask_unless_empty(draft);
@@ -58,7 +61,12 @@ fn uninstall(draft: &mut Draft, handoff: &mut Handoff, hosts: &[HostName]) -> Re
     for host in others {
         draft.warn(format!("{host} is left alone: its etcd is under a CA that the state folder does not have"));
     }
-    handoff::uninstall(draft, handoff, &own)?;
+    let (nodes, no_nodes): (Vec<HostName>, Vec<HostName>) =
+        own.iter().cloned().partition(|host| handoff.kubernetes.is_installed_on(host));
+    nodes
+        .iter()
+        .for_each(|host| draft.warn(format!("{host} stays a Kubernetes node, and only its etcd is uninstalled")));
+    handoff::uninstall(draft, handoff, &no_nodes)?;
     let (mut installed, mut staged) = (Vec::new(), Vec::new());
     for host in own {
         let Some(etcd) = draft.predicted.installation(&host) else { continue };
@@ -74,9 +82,10 @@ fn uninstall(draft: &mut Draft, handoff: &mut Handoff, hosts: &[HostName]) -> Re
 }
 
 /// Returns no step if the state folder knows no cluster anyway.
-fn forget_cluster(cluster: &Observed) -> Option<ResetStep> {
+fn forget_cluster(cluster: &Observed, has_kubernetes: bool) -> Option<ResetStep> {
     let record = record_after_reset(cluster);
-    (record != cluster.record || !cluster.keys.trusted.client.is_empty()).then_some(ResetStep::ForgetCluster(record))
+    (has_kubernetes || record != cluster.record || !cluster.keys.trusted.client.is_empty())
+        .then_some(ResetStep::ForgetCluster(record))
 }
 
 /// The record keeps only the cluster's generation, and the members that keep their etcd because they do not answer.

@@ -11,15 +11,13 @@ use crate::{
     etcd::{Restoring, Snapshot, Version, layout},
     host::{Change, HostName},
     members,
-    report::bytes,
+    observe::Installation,
     ssh::Script,
     storage::PendingFile,
 };
 
 /// The limit for work that reads the whole database and prints nothing meanwhile.
 const LONG_WORK: Duration = Duration::from_secs(3600);
-/// Room for the raft log that a restored member starts with, and as much again to spare.
-const HEADROOM: u64 = 128 << 20;
 
 #[async_trait(?Send)]
 impl Perform for RestoreStep {
@@ -41,7 +39,8 @@ impl Perform for RestoreStep {
                 apply.observer.disconnect_etcd(host);
                 apply.send(host, change).await
             }
-            Self::RetireOld { host } => members::retire(apply, host).await,
+            Self::RetireOld { host, is_lost: false } => members::retire(apply, host).await,
+            Self::RetireOld { host, is_lost: true } => retire_lost(apply, host).await,
             Self::ActivateRestoredData { host } => activate_restored_data(apply, host).await,
             Self::ClearWorkingFiles { host } => {
                 members::clear_restore_files(&mut change, &apply.machine(host)?.etcd);
@@ -49,6 +48,16 @@ impl Perform for RestoreStep {
             }
         }
     }
+}
+
+async fn retire_lost(apply: &Apply<'_>, host: &HostName) -> Result<()> {
+    members::stop(apply, host).await?;
+    if let Err(error) = members::retire(apply, host).await {
+        apply
+            .report
+            .warn(format!("{error}\n  keep {host} off the network until `quorate reset {host}` has retired it"));
+    }
+    Ok(())
 }
 
 async fn salvage(apply: &Apply<'_>, host: &HostName, is_live: bool) -> Result<Snapshot> {
@@ -62,7 +71,7 @@ async fn salvage(apply: &Apply<'_>, host: &HostName, is_live: bool) -> Result<Sn
 /// Copies a stopped member's database, and leaves its files untouched. The host sums the database after the copy. That
 /// sum turns the copy into a snapshot, and shows that nothing was written while the database was read.
 async fn copy_database(apply: &Apply<'_>, host: &HostName, mut file: PendingFile) -> Result<Snapshot> {
-    let database = format!("{}/snap/db", layout::data(&apply.machine(host)?.etcd.data_dir));
+    let database = layout::database(&apply.machine(host)?.etcd.data_dir);
     let remote = apply.observer.fleet.host(host)?;
     let failed = |why: String| Error::failed(ErrorId::Snapshot, format!("cannot copy {database}: {why}")).on(host);
     let sink = file.handle().map_err(|error| failed(error.to_string()))?;
@@ -76,7 +85,7 @@ async fn copy_database(apply: &Apply<'_>, host: &HostName, mut file: PendingFile
     file.write_all(&sum).map_err(|error| failed(error.to_string()))?;
     tokio::task::block_in_place(|| {
         let copied = Snapshot::verify(file.temporary_path()).map_err(|_| {
-            failed("it is damaged, or was written to meanwhile".into()).help(format!(
+            failed("the database is damaged, or etcd wrote to it during the copy".into()).help(format!(
                 "if etcd runs on {host}, stop it and restore again; otherwise use another member or a snapshot"
             ))
         })?;
@@ -91,15 +100,15 @@ async fn stage_data(
     restoring: &Restoring,
     snapshot: Option<&Snapshot>,
 ) -> Result<()> {
-    let (snapshot, member) = snapshot
-        .zip(restoring.initial_members.get(host))
-        .ok_or_else(|| Error::failed(ErrorId::Snapshot, "there is nothing to stage").on(host))?;
+    let (snapshot, member) = snapshot.zip(restoring.initial_members.get(host)).ok_or_else(|| {
+        Error::failed(ErrorId::Snapshot, "there is no snapshot from which to build this host's data").on(host)
+    })?;
     let folder = layout::staging(&restoring.data_dir);
     let mut change = Change::default();
     members::discard_staged_data(&mut change, &apply.machine(host)?.etcd);
     change.file(restoring.file()?).remove(&format!("{folder}/ready")).remove_tree(&folder);
     apply.send(host, change).await?;
-    require_free_space(apply, host, &restoring.data_dir, snapshot.bytes.saturating_mul(2) + HEADROOM).await?;
+    require_room(apply, host, &restoring.data_dir, snapshot.bytes.saturating_mul(2)).await?;
 
     let mut change = Change::default();
     change.folder(&folder, "root", 0o700).upload(&snapshot.path, &format!("{folder}/snapshot.db"), "root", 0o600)?;
@@ -121,11 +130,10 @@ async fn stage_data(
 }
 
 /// The old member may still run on the same disk, and would stop if that disk filled up.
-async fn require_free_space(apply: &Apply<'_>, host: &HostName, data_dir: &str, needed: u64) -> Result<()> {
-    const FREE: &str = r#"mkdir -p -- "$1" && echo $(($(stat -f -c '%a * %S' -- "$1")))"#;
-    let free = apply.observer.fleet.host(host)?.run(Script::new("make the data folder", FREE).arg(data_dir)).await?;
-    let Some(free) = free.trim().parse::<u64>().ok().filter(|free| *free < needed) else { return Ok(()) };
-    let message = format!("the restore needs {} in {data_dir}, which has {}", bytes(needed), bytes(free));
+async fn require_room(apply: &Apply<'_>, host: &HostName, data_dir: &str, data_bytes: u64) -> Result<()> {
+    let destination = Installation::read_folder(apply.observer.fleet.host(host)?, data_dir).await?;
+    let Some(why) = destination.volume.why_no_room(data_dir, data_bytes) else { return Ok(()) };
+    let message = format!("the data cannot be restored: {why}");
     let help =
         format!("free some space in {data_dir}; data that was set aside earlier is in its folders member.aside-*");
     Err(Error::failed(ErrorId::Disk, message).on(host).help(help))

@@ -74,12 +74,7 @@ fn require_no_needless_loss(cluster: &Observed, restore: &Restore) -> Result<(),
 fn require_newest_survivor(cluster: &Observed, restore: &Restore) -> Result<(), Refusal> {
     let RestoreSource::Member(host) = &restore.source else { return Ok(()) };
     let (own, survivors) = (cluster.installation(host).and_then(|etcd| etcd.log_position), cluster.survivors());
-    match own.zip(
-        survivors
-            .iter()
-            .find(|survivor| !restore.lost.contains(&survivor.member.host))
-            .and_then(|newest| Some((&newest.member.host, newest.position?))),
-    ) {
+    match own.zip(survivors.first().and_then(|newest| Some((&newest.member.host, newest.position?)))) {
         Some((own, newest)) if own < newest.1 && !restore.allow_stale => {
             Err(RestoreRefusal::Stale { chosen: (host, own), newest }.into())
         }
@@ -157,13 +152,13 @@ fn resume(
 ) -> Result<InitialMembers, String> {
     let generation = &earlier.generation;
     if generation.restored_from != Some(restore.provenance()) {
-        return Err("it is from other data".into());
+        return Err("that restore uses another snapshot or survivor".into());
     }
     if earlier.data_dir != draft.cluster.etcd.data_dir {
-        return Err(format!("its data folder is {}", earlier.data_dir));
+        return Err(format!("that restore uses the data folder {}", earlier.data_dir));
     }
     if draft.cluster.etcd.version.is_some_and(|version| version != earlier.version) {
-        return Err(format!("it restores onto etcd {}", earlier.version));
+        return Err(format!("that restore uses etcd {}", earlier.version));
     }
     // After the switch a member may have voted, so it must not get its first data a second time.
     let switched = has_switched(&draft.predicted, earlier);
@@ -178,7 +173,7 @@ fn resume(
     if absent.is_empty() || switched && present.len() >= majority(earlier.initial_members.len()) {
         return Ok(present);
     }
-    Err(format!("it cannot go on without {} as they were", list(absent.keys())))
+    Err(format!("that restore needs {}, with unchanged peer URLs and the data restored so far", list(absent.keys())))
 }
 
 /// Returns a jump past every revision that a client may have seen, even if the same snapshot was restored before.

@@ -72,7 +72,7 @@ pub fn finish(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
     clients::revoke_former_members(draft)?;
     members::record_membership(draft)?;
     members::set_backup_timers(draft, &draft.cluster.etcd_host_names())?;
-    handoff::follow(draft, handoff)?;
+    handoff::update_installed(draft, handoff)?;
     stages::clear_working_files(draft)
 }
 

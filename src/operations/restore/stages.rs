@@ -21,7 +21,8 @@ pub fn stage_data_everywhere(draft: &mut Draft, restore: &Restore, restoring: &R
     let cluster = &draft.predicted;
     let staged_digest = |host: &HostName| cluster.machine(host)?.staging(&restoring.generation)?.ready.clone();
     let mut hosts: Vec<HostName> = restoring.initial_members.keys().cloned().collect();
-    let has_our_data = |machine: &Machine| cluster.is_ours(machine) && machine.etcd.has_data;
+    let has_our_data =
+        |machine: &Machine| cluster.is_ours(machine) && (machine.etcd.has_data || machine.etcd.has_database);
     let snapshot = match &restore.source {
         RestoreSource::File(snapshot) => {
             hosts.retain(|host| staged_digest(host).as_ref() != Some(&snapshot.digest));
@@ -61,7 +62,7 @@ fn salvage(draft: &mut Draft, host: &HostName, again: bool) -> Result<SharedSnap
         ));
     }
     draft.warn(match is_live {
-        true => format!("writes that the others took without {host} are lost"),
+        true => format!("any write that the other members accepted and {host} did not receive will be lost"),
         false => {
             format!("etcd on {host} does not answer, so a copy of its database is used: its last writes may be lost")
         }
@@ -78,7 +79,7 @@ pub fn commit(draft: &mut Draft, restoring: &Restoring) -> Result<(), Refusal> {
     draft.push_together(restoring.initial_members.keys().map(commit))
 }
 
-/// This includes members that were named as lost, and have come back since.
+/// Stops every old member, including those that were named as lost and have come back since.
 pub fn stop_old_members(draft: &mut Draft, restore: &Restore, restoring: &Restoring) -> Result<(), Refusal> {
     let cluster = &draft.predicted;
     // The state folder may know the host of a new member under another name and address.
@@ -95,16 +96,10 @@ pub fn stop_old_members(draft: &mut Draft, restore: &Restore, restoring: &Restor
                 etcd.data_bytes.is_some() || etcd.unit.is_running() || etcd.unit.enabled || etcd.may_start_empty;
             could_run.then_some(RestoreStep::StopOld { host })
         } else {
-            (!is_alias(machine)).then_some(RestoreStep::RetireOld { host })
+            (!is_alias(machine)).then_some(RestoreStep::RetireOld { is_lost: restore.lost.contains(&host), host })
         }
     };
-    // The operator has given the lost hosts up, so a dead disk there must not stop the restore. An etcd that runs must.
-    let is_down = |host: &HostName| cluster.installation(host).is_some_and(|etcd| !etcd.unit.is_running());
-    let is_given_up = |step: &RestoreStep| matches!(step, RestoreStep::RetireOld { host } if restore.lost.contains(host) && is_down(host));
-    let (lost, others): (Vec<_>, Vec<_>) = cluster.machines().filter_map(stop).partition(is_given_up);
-    let advice_if_optional = Some("keep that host off the network until `quorate reset HOST` has retired it");
-    draft.push_stage(Stage { advice_if_optional, ..Stage::new(lost) })?;
-    draft.push_together(others)
+    draft.push_together(cluster.machines().filter_map(stop).collect::<Vec<_>>())
 }
 
 pub fn start_new_members(draft: &mut Draft, restoring: &Restoring, members: &InitialMembers) -> Result<(), Refusal> {

@@ -38,9 +38,11 @@ pub enum RestoreStep {
     StopOld {
         host: HostName,
     },
-    /// Stops an old member whose host leaves the cluster, and deletes its keys.
+    /// Stops an old member whose host leaves the cluster, and deletes its keys. If the host `is_lost`, only the stop must
+    /// succeed, so that a dead disk there does not hold up the restore.
     RetireOld {
         host: HostName,
+        is_lost: bool,
     },
     /// Moves the staged data to where etcd starts from.
     ActivateRestoredData {
@@ -58,7 +60,7 @@ impl Action for RestoreStep {
             | Self::StageData { host, .. }
             | Self::Commit { host, .. }
             | Self::StopOld { host }
-            | Self::RetireOld { host }
+            | Self::RetireOld { host, .. }
             | Self::ActivateRestoredData { host }
             | Self::ClearWorkingFiles { host } => Some(host),
         }
@@ -106,7 +108,7 @@ impl fmt::Display for RestoreStep {
             Self::RetireOld { .. } => {
                 f.write_str("stop the old member, set its data aside and delete its private keys")
             }
-            Self::ActivateRestoredData { .. } => f.write_str("move the staged data into place"),
+            Self::ActivateRestoredData { .. } => f.write_str("move the restored data into place"),
             Self::ClearWorkingFiles { .. } => f.write_str("delete the restore's working files"),
         }
     }

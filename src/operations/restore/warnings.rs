@@ -48,7 +48,8 @@ fn about_data(cluster: &Observed, restore: &Restore, restoring: &Restoring) -> V
         && cluster.our_machines().any(|(_, machine)| machine.etcd.has_data)
     {
         warnings.push(
-            "the cluster loses every write since that snapshot; its present data is set aside on each host".into(),
+            "the cluster loses every write made since the snapshot was taken; each host's present data is set aside"
+                .into(),
         );
     }
     if let Some(running) = cluster.version().filter(|running| *running != restoring.version) {

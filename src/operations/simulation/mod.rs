@@ -6,6 +6,7 @@
 
 mod histories;
 mod invariants;
+mod late_answers;
 mod perform;
 mod risks;
 mod run;

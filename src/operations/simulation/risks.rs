@@ -121,6 +121,7 @@ fn member_steps() {
             Asks,
         ),
         (RollBackReissue { host: host() }, Admitted, Admitted, Silent),
+        (StopSilent { host: host() }, MovesLeader, Refused, Asks),
         (StopStranded { host: host() }, MovesLeader, Refused, Asks),
         (AwaitMembers(vec![url(LEADER)]), Admitted, Admitted, Silent),
         (AddLearner { host: name(OUTSIDER), peer_url: url(OUTSIDER) }, Admitted, Admitted, Silent),
@@ -191,7 +192,7 @@ fn restore_steps() {
         (StageData { host: host(), restoring: restoring.clone(), snapshot }, Admitted, Admitted, Silent),
         (Commit { host: host(), restoring }, Admitted, Admitted, Silent),
         (StopOld { host: host() }, Admitted, Admitted, Asks),
-        (RetireOld { host: host() }, Admitted, Admitted, Asks),
+        (RetireOld { host: host(), is_lost: false }, Admitted, Admitted, Asks),
         (ActivateRestoredData { host: host() }, Admitted, Admitted, Asks),
         (ClearWorkingFiles { host: host() }, Admitted, Admitted, Silent),
     ]);

@@ -117,7 +117,7 @@ impl Run<'_> {
             let token = self.world.fresh_number();
             let plan = plan(self.world, self.inventory, &self.hosts, &intent, token).map_err(Failure::Refused)?;
             self.execute(&plan)?;
-            if !plan.continues {
+            if !plan.needs_another_plan {
                 return Ok(());
             }
             intent = intent.next_round();

@@ -1,4 +1,4 @@
-//! What `--fix` does for the checks `kernel` and `network-manager`.
+//! What `--fix` does for the checks `kernel`, `forwarding` and `network-manager`.
 
 use std::fmt;
 
@@ -18,6 +18,7 @@ pub enum CalicoFix {
     LoadModules(Vec<String>),
     SetSysctl { key: String, value: String },
     ConfigureNetworkManager,
+    TrustPool(ipnet::IpNet),
 }
 
 impl CalicoFix {
@@ -32,6 +33,10 @@ impl CalicoFix {
             Self::SetSysctl { key, value } => {
                 write(host, &format!("/etc/sysctl.d/99-zz-quorate-{key}.conf"), format!("{key} = {value}\n")).await?;
                 run(host, Script::new("set a sysctl", r#"echo "$2" >"$1""#).arg(sysctl_path(key)).arg(value)).await
+            }
+            Self::TrustPool(pool) => {
+                const TRUST: &str = r#"firewall-cmd --permanent --zone=trusted --add-source="$1"; firewall-cmd --zone=trusted --add-source="$1""#;
+                run(host, Script::new("trust the pods in firewalld", TRUST).arg(pool)).await
             }
             Self::ConfigureNetworkManager => {
                 let devices = ["cali*", "tunl*", "vxlan.calico", "vxlan-v6.calico", "wireguard.cali", "wg-v6.cali"];
@@ -49,6 +54,7 @@ impl fmt::Display for CalicoFix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::LoadModules(modules) => write!(f, "load {}, now and at boot", list(modules)),
+            Self::TrustPool(pool) => write!(f, "make {pool} a source of firewalld's zone trusted"),
             Self::SetSysctl { key, value } => write!(f, "set {key} to {value}, now and at boot"),
             Self::ConfigureNetworkManager => {
                 write!(f, "have NetworkManager leave Calico's devices alone, in {UNMANAGED_FILE}")

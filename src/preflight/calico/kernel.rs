@@ -48,7 +48,7 @@ pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     }
     for (key, wanted) in &needs.sysctls {
         if let Some(value) = survey.lines(&sysctl_path(key)).next().filter(|value| value != wanted) {
-            let help = format!("sysctl -w {key}={wanted}, and keep it in /etc/sysctl.d; --fix does that");
+            let help = format!("sysctl -w {key}={wanted}, and keep it in /etc/sysctl.d, or add --fix");
             let fix = Fix::Calico(CalicoFix::SetSysctl { key: key.clone(), value: wanted.clone() });
             results.push(CheckResult::warn(format!("{key} is {value}, and should be {wanted}"), help).fixed_by(fix));
         }

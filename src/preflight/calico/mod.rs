@@ -1,10 +1,13 @@
-//! What preflight does only for hosts that run Calico: three checks, the script that gathers their facts, and their
+//! What preflight does only for hosts with a pod network: the checks, the script that gathers their facts, and their
 //! fixes. Calico's ports, programs, kernel modules and sysctls are data in `roles/calico.yaml`.
 
 mod fix;
+pub mod forwarding;
 pub mod kernel;
+pub mod libraries;
 pub mod network_manager;
 pub mod pod_cidr;
+pub mod version;
 
 pub use fix::CalicoFix;
 

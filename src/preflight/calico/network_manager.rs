@@ -17,7 +17,7 @@ fn network_manager(survey: &Survey) -> Option<CheckResult> {
     let mut lines =
         survey.sections().filter(|(path, _)| path.contains("/NetworkManager/")).flat_map(|(_, text)| text.lines());
     let is_configured = lines.any(|line| !line.trim_start().starts_with('#') && line.contains("interface-name:cali*"));
-    let help = "list interface-name:cali* and Calico's tunnels as unmanaged-devices in /etc/NetworkManager/conf.d; --fix does that";
+    let help = "list interface-name:cali* and Calico's tunnels as unmanaged-devices in /etc/NetworkManager/conf.d, or add --fix";
     (survey.runs("NetworkManager") && !is_configured).then(|| {
         CheckResult::warn("NetworkManager would take over Calico's devices", help)
             .fixed_by(Fix::Calico(CalicoFix::ConfigureNetworkManager))

@@ -1,4 +1,4 @@
-//! The `pod-cidr` check: Calico's address pool overlaps none of the host's networks.
+//! The `pod-cidr` check: the addresses of pods and of Services overlap none of the host's networks.
 
 use std::net::IpAddr;
 
@@ -6,11 +6,36 @@ use ipnet::IpNet;
 
 use crate::{
     host::Interface,
-    preflight::{CheckResult, Evidence, SurveyedHost, survey::Survey},
+    inventory::Cluster,
+    preflight::{CheckResult, Evidence, Status, SurveyedHost, survey::Survey},
 };
 
 pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
-    vec![evaluate(evidence.cluster.calico.pod_cidr, &host.machine.facts.interfaces, &host.survey)]
+    let (cluster, interfaces) = (evidence.cluster, &host.machine.facts.interfaces);
+    let mut pool = evaluate(cluster.calico.pod_cidr, interfaces, &host.survey);
+    // The operator's own network may have its routes in place already, and they look like any other.
+    if !host.runs_calico
+        && pool.status == Status::Fail
+        && !host.ip().is_some_and(|ip| cluster.calico.pod_cidr.contains(&ip))
+    {
+        pool = CheckResult::pass("calico.mode is off, and the host's own address is outside the pool");
+    }
+    [Some(pool), host.runs_kubernetes.then(|| services(cluster, host)).flatten()].into_iter().flatten().collect()
+}
+
+fn services(cluster: &Cluster, host: &SurveyedHost) -> Option<CheckResult> {
+    let (services, pool) = (cluster.service_cidr(), cluster.calico.pod_cidr);
+    let overlaps = |net: &IpNet| services.contains(&net.trunc()) || net.trunc().contains(&services);
+    let own = host.machine.facts.interfaces.iter().find(|own| overlaps(&own.net) && own.name != "kube-ipvs0");
+    let why = match own {
+        _ if overlaps(&pool) => format!("overlap the pool {pool}"),
+        _ if host.ip().is_some_and(|ip| [services, pool].iter().any(|net| net.addr().is_ipv4() != ip.is_ipv4())) => {
+            format!("and the pool {pool} must both be of the family of the host's address")
+        }
+        own => own.map(|own| format!("overlap {} on {}", own.net.trunc(), own.name))?,
+    };
+    let help = "set `kubernetes.service_cidr` and `calico.pod_cidr` to ranges that none of your networks uses";
+    Some(CheckResult::fail(format!("the addresses of Services, {services}, {why}"), help))
 }
 
 fn evaluate(pool: IpNet, interfaces: &[Interface], survey: &Survey) -> CheckResult {

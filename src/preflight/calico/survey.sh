@@ -1,5 +1,6 @@
 #!/bin/sh
-# Prints the facts for Calico's checks: routes, kernel modules, sysctls, and the config of NetworkManager and networkd.
+# Prints the facts for Calico's checks: routes, kernel modules, sysctls, and the config of firewalld, NetworkManager
+# and networkd.
 # Arguments: -4 or -6, kernel config options joined by |, then the names of modules and the paths of sysctls.
 section() { printf '\n==> %s <==\n' "$1"; }
 
@@ -32,6 +33,13 @@ if $unknown; then
     section kernel-config
     { zcat /proc/config.gz || cat "/boot/config-$release"; } 2>/dev/null |
         if command -v grep >/dev/null; then grep -E "^CONFIG_($options)="; else cat; fi || :
+fi
+
+if [ -L /run/systemd/units/invocation:firewalld.service ]; then
+    section trusted-sources
+    firewall-cmd --zone=trusted --list-sources 2>/dev/null || :
+    section default-zone
+    firewall-cmd --get-default-zone 2>/dev/null || :
 fi
 
 set -- /proc/sys/kernel/modules_disabled

@@ -6,6 +6,18 @@ use crate::{
 };
 
 pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
+    const USUAL: &str = "/var/lib/etcd";
+    let etcd = &evidence.cluster.etcd;
+    let has_volume = host.survey.lines("/proc/self/mountinfo").any(|mount| mount.split(' ').nth(4) == Some(USUAL));
+    if has_volume && !etcd.is_data_dir_set && etcd.data_dir != USUAL {
+        return vec![CheckResult::fail(
+            format!(
+                "a volume is mounted at {USUAL}, but with Kubernetes the data goes to {}, because `kubeadm reset` empties {USUAL}",
+                etcd.data_dir
+            ),
+            format!("mount the volume at {} instead, or accept that risk with `etcd.data_dir: {USUAL}`", etcd.data_dir),
+        )];
+    }
     evaluate(&host.survey, &evidence.cluster.etcd.data_dir, host.needs.minimum.disk_mb * 1_000_000)
 }
 

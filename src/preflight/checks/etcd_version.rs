@@ -3,14 +3,14 @@
 use crate::{
     etcd::{FAULTS_AS_OF, Fault, Trigger, Version},
     inventory::Role,
-    preflight::{CheckResult, Evidence},
+    preflight::{CheckResult, Evidence, Status, SurveyedHost, kubernetes},
 };
 
 pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let Evidence { cluster, observed, version, .. } = evidence;
     let unreachable_roles = evidence.unreachable.values().filter(|host| host.is_selected).map(|host| &host.roles);
     let mut selected_roles = unreachable_roles.chain(evidence.selected_hosts().map(|host| &host.roles));
-    if !selected_roles.any(|roles| roles.contains(&Role::Etcd)) {
+    if !selected_roles.any(|roles| roles.contains(&Role::Etcd) || cluster.kubernetes.install) {
         return vec![];
     }
     let in_cluster = observed.auth.as_ref().filter(|_| observed.is_bootstrapped()).map(|auth| auth.enabled);
@@ -18,7 +18,15 @@ pub fn check(evidence: &Evidence) -> Vec<CheckResult> {
     let mut triggers = vec![Trigger::Always];
     triggers.extend([Trigger::Auth, Trigger::ConfinedClient].into_iter().filter(|_| auth));
     triggers.extend(cluster.api_server_hosts().next().map(|_| Trigger::Kubeadm));
-    vec![evaluate(*version, &triggers, observed.is_bootstrapped())]
+    let mut result = evaluate(*version, &triggers, observed.is_bootstrapped());
+    // These faults are only warnings for what already works, but no Kubernetes is newly installed over them.
+    let leaks_secrets = (cluster.calico_uses_etcd() && auth).then_some(Trigger::ConfinedClient);
+    let blocking: Vec<Trigger> = [Trigger::Kubeadm].into_iter().chain(leaks_secrets).collect();
+    let is_new_node = |host: &SurveyedHost| host.runs_kubernetes && host.survey.get(kubernetes::MARKER).is_none();
+    if evidence.selected_hosts().any(is_new_node) && !version.faults(&blocking).is_empty() {
+        result.status = Status::Fail;
+    }
+    vec![result]
 }
 
 /// Any cluster may meet these some day. Their faults only warn here, and the command that sets one off decides.

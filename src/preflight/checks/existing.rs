@@ -37,9 +37,7 @@ fn harmful_purges(survey: &Survey, data_dir: &str) -> Vec<CheckResult> {
         let lost = deleted_by(script, data_dir)?;
         Some(CheckResult::warn(
             format!("a purge of the Debian package {package} would delete {lost}"),
-            format!(
-                "disarm the purge with `rm {path}`; do not purge the package before that on a host with etcd's data"
-            ),
+            format!("run `rm {path}`, the script that would do the deleting, before you purge the package"),
         ))
     };
     survey.sections().filter_map(warning).collect()

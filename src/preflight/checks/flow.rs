@@ -62,7 +62,7 @@ fn evaluate(evidence: &Evidence, flow: &Flow, firewall: Option<Firewall>) -> Che
     };
     let (result, blocked) = match &flow.outcome {
         Outcome::Open if flow.has_listener => (CheckResult::pass("the program that listens there is reached"), None),
-        Outcome::Open => (CheckResult::pass("open"), None),
+        Outcome::Open => (CheckResult::pass("the connection gets through"), None),
         Outcome::Dropped if *protocol == Protocol::Udp => {
             blocked(Blockage::Dropped, "dropped: sent twice, it never arrived", open)
         }

@@ -1,4 +1,5 @@
-//! The checks, which are pure functions from evidence to results. Each has its own file. Calico's are in `calico/`.
+//! The checks, which are pure functions from evidence to results. Each has its own file. Those of Calico
+//! and of Kubernetes are in `calico/` and `kubernetes/`.
 
 mod access;
 pub mod address;
@@ -18,9 +19,9 @@ mod swap;
 mod time_sync;
 mod tools;
 
-use Check::{EachCalicoHost, EachEtcdHost, EachHost, WholeCluster};
+use Check::{EachCalicoHost, EachEtcdHost, EachHost, EachKubernetesHost, EachNode, WholeCluster};
 
-use super::{CheckId, CheckResult, Evidence, Finding, SurveyedHost, calico};
+use super::{CheckId, CheckResult, Evidence, Finding, SurveyedHost, calico, kubernetes};
 use crate::inventory::Role;
 
 type HostCheck = fn(&Evidence, &SurveyedHost) -> Vec<CheckResult>;
@@ -33,6 +34,10 @@ enum Check {
     EachEtcdHost(HostCheck),
     /// The function is called for each selected host that runs Calico.
     EachCalicoHost(HostCheck),
+    /// The function is called for each selected host on which quorate installs Kubernetes.
+    EachKubernetesHost(HostCheck),
+    /// The function is called for each selected host that is of one of those two kinds.
+    EachNode(HostCheck),
     /// The function is called once, and sets the host of each result itself.
     WholeCluster(fn(&Evidence) -> Vec<CheckResult>),
 }
@@ -57,9 +62,17 @@ const CHECKS: &[(CheckId, Check)] = &[
     (CheckId::Identity, EachHost(identity::check)),
     (CheckId::EtcdVersion, WholeCluster(etcd_version::check)),
     (CheckId::Existing, EachEtcdHost(existing::check)),
-    (CheckId::Kernel, EachCalicoHost(calico::kernel::check)),
-    (CheckId::PodCidr, EachCalicoHost(calico::pod_cidr::check)),
+    (CheckId::Kernel, EachNode(calico::kernel::check)),
+    (CheckId::PodCidr, EachNode(calico::pod_cidr::check)),
     (CheckId::NetworkManager, EachCalicoHost(calico::network_manager::check)),
+    (CheckId::Forwarding, EachNode(calico::forwarding::check)),
+    (CheckId::CalicoVersion, WholeCluster(calico::version::check)),
+    (CheckId::Libraries, EachCalicoHost(calico::libraries::check)),
+    (CheckId::Cgroups, EachKubernetesHost(kubernetes::cgroups::check)),
+    (CheckId::Runtime, EachKubernetesHost(kubernetes::runtime::check)),
+    (CheckId::ResolvConf, EachKubernetesHost(kubernetes::dns::check)),
+    (CheckId::Images, EachKubernetesHost(kubernetes::images::check)),
+    (CheckId::KubernetesVersion, WholeCluster(kubernetes::release::check)),
 ];
 
 pub fn ids() -> impl Iterator<Item = CheckId> {
@@ -79,6 +92,8 @@ pub fn run_all(evidence: &Evidence) -> Vec<Finding> {
             EachHost(check) => on_hosts(check, |_| true),
             EachEtcdHost(check) => on_hosts(check, |host| host.has(Role::Etcd)),
             EachCalicoHost(check) => on_hosts(check, |host| host.runs_calico),
+            EachKubernetesHost(check) => on_hosts(check, |host| host.runs_kubernetes),
+            EachNode(check) => on_hosts(check, |host| host.runs_calico || host.runs_kubernetes),
             WholeCluster(check) => check(evidence),
         };
         findings.extend(results.into_iter().map(|result| result.into_finding(*id)));

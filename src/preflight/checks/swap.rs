@@ -4,17 +4,20 @@ use std::collections::BTreeSet;
 
 use crate::{
     preflight::{
-        CheckResult, Evidence, SurveyedHost,
+        CheckResult, Evidence, Status, SurveyedHost,
         fix::{Fix, Swap},
         survey::{Figures, Survey, SwapState},
     },
     report::{bytes, list},
 };
 
-const HELP: &str = "swapoff -a && systemctl mask swap.target, and take it out of /etc/fstab; --fix does that";
+const HELP: &str = "swapoff -a && systemctl mask swap.target, and take it out of /etc/fstab, or add --fix";
 
 pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
-    vec![evaluate(&host.survey, &host.figures)]
+    let result = evaluate(&host.survey, &host.figures);
+    // Swap that comes back at boot would keep the kubelet from starting.
+    let is_fatal = host.runs_kubernetes && result.status == Status::Warn;
+    vec![if is_fatal { CheckResult { status: Status::Fail, ..result } } else { result }]
 }
 
 fn evaluate(survey: &Survey, figures: &Figures) -> CheckResult {
@@ -78,7 +81,6 @@ fn swap_units(survey: &Survey) -> BTreeSet<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::preflight::Status;
 
     const FSTAB: &str =
         "/dev/a / ext4 rw 0 1\n#/old none swap sw\nUUID=a-b none swap sw 0 0\n/spare none swap noauto\n\n";

@@ -37,7 +37,7 @@ fn evaluate(survey: &Survey, runs_etcd: bool) -> CheckResult {
             warn(format!("systemctl enable --now {unit}, one member at a time: it may step the clock"))
         }
         Some(unit) => {
-            warn(format!("systemctl enable --now {unit}; --fix does that")).fixed_by(Fix::StartTimeService(unit))
+            warn(format!("systemctl enable --now {unit}, or add --fix")).fixed_by(Fix::StartTimeService(unit))
         }
         None => warn("install chrony".into()),
     }

@@ -32,7 +32,11 @@ fn package(tool: &str, is_rpm: bool) -> &str {
         ("ip" | "ss", false) => "iproute2",
         ("logger", true) => "util-linux",
         ("logger", false) => "bsdutils",
-        ("journalctl" | "systemctl" | "systemd-socket-activate", _) => "systemd",
+        ("getent", true) => "glibc-common",
+        ("getent", false) => "libc-bin",
+        ("losetup" | "mount", false) => "mount",
+        ("losetup" | "mount" | "nsenter" | "unshare", _) => "util-linux",
+        ("journalctl" | "systemctl" | "systemd-run" | "systemd-socket-activate", _) => "systemd",
         _ => "coreutils",
     }
 }

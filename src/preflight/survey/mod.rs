@@ -20,7 +20,7 @@ pub use offset::Offset;
 pub use sockets::Socket;
 pub use storage::SYNC_LIMIT;
 
-use super::{Evidence, SurveyedHost, UnreachableHost, calico, flows};
+use super::{Evidence, KubernetesSource, SurveyedHost, UnreachableHost, calico, flows, kubernetes};
 use crate::{
     error::Result,
     host::{Fleet, Host},
@@ -99,13 +99,17 @@ pub struct SurveyScript {
 }
 
 impl SurveyScript {
-    pub fn all(cluster: &Cluster, host: &SurveyedHost) -> Vec<Self> {
+    pub fn all(cluster: &Cluster, source: Option<&KubernetesSource>, host: &SurveyedHost) -> Vec<Self> {
         let time = Self { name: "query the time service", text: include_str!("time.sh"), arguments: vec![] };
         let mut scripts = vec![Self::general(cluster, host)];
         if host.is_selected {
             scripts.push(time);
             scripts.extend(host.has(Role::Etcd).then(|| Self::member(cluster, host)));
-            scripts.extend(host.runs_calico.then(|| calico::survey_script(cluster, host)));
+            scripts.extend((host.runs_calico || host.runs_kubernetes).then(|| calico::survey_script(cluster, host)));
+            scripts.extend(host.runs_calico.then(|| calico::libraries::survey_script(cluster)).flatten());
+            scripts.extend(
+                source.filter(|_| host.runs_kubernetes).map(|source| kubernetes::survey_script(cluster, source, host)),
+            );
         }
         scripts
     }
@@ -120,11 +124,20 @@ impl SurveyScript {
         Self { name: "survey the host", text: include_str!("host.sh"), arguments }
     }
 
-    /// The two scripts run as one, which saves a round trip.
+    /// The scripts run as one, which saves a round trip.
     fn member(cluster: &Cluster, host: &SurveyedHost) -> Self {
         let name = host.advertise().filter(|address| address.ip().is_none()).map(ToString::to_string);
         let arguments = vec![cluster.etcd.data_dir.clone(), name.unwrap_or_default()];
-        Self { name: "test the disk", text: concat!(include_str!("member.sh"), include_str!("storage.sh")), arguments }
+        Self {
+            name: "test the disk",
+            text: concat!(
+                include_str!("member.sh"),
+                "section closed-parent\n",
+                include_str!("../../etcd/closed_parent.sh"),
+                include_str!("storage.sh")
+            ),
+            arguments,
+        }
     }
 
     fn storage(cluster: &Cluster) -> Self {
@@ -139,9 +152,9 @@ impl SurveyScript {
 
 /// Surveys every host at once. A host whose survey fails is moved to `evidence.unreachable`.
 pub async fn survey_all(fleet: &Fleet, evidence: &mut Evidence<'_>) {
-    let cluster = evidence.cluster;
+    let (cluster, source) = (evidence.cluster, evidence.kubernetes.clone());
     let surveys = std::mem::take(&mut evidence.hosts).into_iter().map(async |mut host| {
-        let outcome = survey_host(fleet, cluster, &mut host).await;
+        let outcome = survey_host(fleet, cluster, source.as_ref(), &mut host).await;
         (host, outcome)
     });
     let repeats = join_all(surveys).await.into_iter().map(async |(mut host, outcome)| {
@@ -159,9 +172,14 @@ pub async fn survey_all(fleet: &Fleet, evidence: &mut Evidence<'_>) {
     }
 }
 
-async fn survey_host(fleet: &Fleet, cluster: &Cluster, host: &mut SurveyedHost<'_>) -> Result<()> {
+async fn survey_host(
+    fleet: &Fleet,
+    cluster: &Cluster,
+    source: Option<&KubernetesSource>,
+    host: &mut SurveyedHost<'_>,
+) -> Result<()> {
     let remote = fleet.host(host.name)?;
-    let outputs = try_join_all(SurveyScript::all(cluster, host).into_iter().map(|script| script.run(remote)));
+    let outputs = try_join_all(SurveyScript::all(cluster, source, host).into_iter().map(|script| script.run(remote)));
     let (offset, outputs) = futures::join!(Offset::measure(remote), outputs);
     outputs?.iter().for_each(|output| host.survey.read(output));
     host.offset = offset;

@@ -63,20 +63,20 @@ fn plan_phases(draft: &mut Draft, handoff: &mut Handoff, rotation: Rotation, imp
     } else if is_unswitched {
         return Err(RotationRefusal::NotSwitched.into());
     }
-    if finish && !draft.plan.continues { drop_old_cas(draft, handoff, take_over) } else { Ok(()) }
+    if finish && !draft.plan.needs_another_plan { drop_old_cas(draft, handoff, take_over) } else { Ok(()) }
 }
 
 fn move_to_new_cas(draft: &mut Draft, handoff: &mut Handoff, take_over: bool) -> Result<(), Refusal> {
     voters::require_all_accounted_for(draft, take_over)?;
-    let voters::Split { sound, stranded } = voters::split(draft, take_over)?;
-    if let Some(sound) = &sound
-        && voters::ensure_members_healthy(draft, sound)? == Repair::Planned
+    let voters::VoterGroups { restartable, stranded } = voters::group(draft, take_over)?;
+    if let Some(restartable) = &restartable
+        && voters::ensure_members_healthy(draft, restartable)? == Repair::Planned
     {
         return draft.plan_again_afterwards();
     }
     let to_propose = domains(|domain| needs_new_ca(&draft.predicted.keys, domain));
     draft.push_together(to_propose.into_iter().map(CaStep::Propose))?;
-    voters::restart_with_current_cas(draft, &sound.unwrap_or_default())?;
+    voters::restart_with_current_cas(draft, &restartable.unwrap_or_default())?;
     let to_switch = domains(|domain| draft.predicted.keys.next.get(domain).is_some());
     // Kubernetes and Calico learn of the new CA before any member can show a certificate from it.
     if to_switch.contains(&TrustDomain::Client)
@@ -118,7 +118,7 @@ fn drop_old_cas(draft: &mut Draft, handoff: &mut Handoff, take_over: bool) -> Re
 
 fn update_clients(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
     members::record_membership(draft)?;
-    handoff::follow(draft, handoff)
+    handoff::update_installed(draft, handoff)
 }
 
 /// Makes sure that Kubernetes and Calico no longer need the old CA.

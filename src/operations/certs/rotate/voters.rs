@@ -10,23 +10,24 @@ use crate::{
     plan::{Draft, Refusal},
 };
 
-pub struct Split {
+pub struct VoterGroups {
     /// The voters that restart one at a time. This is `None` if they are too few for a quorum.
-    pub sound: Option<Vec<HostName>>,
+    pub restartable: Option<Vec<HostName>>,
     /// The voters that stop together, and start again once the new CA signs.
     pub stranded: Vec<HostName>,
 }
 
-/// Tells the voters that can restart under the present CAs from those that only the new CA can give certificates.
-pub fn split(draft: &mut Draft, take_over: bool) -> Result<Split, Refusal> {
+/// Separates the voters that can restart under the present CAs from those that only the new CA can give certificates.
+pub fn group(draft: &mut Draft, take_over: bool) -> Result<VoterGroups, Refusal> {
     let cluster = &draft.predicted;
     let is_stranded = |host: &HostName| {
         (cluster.has_certificate_flaw(host) || !cluster.is_serving(host)) && wanted::update(draft, host).is_err()
     };
-    let (stranded, sound): (Vec<_>, Vec<_>) = cluster.voters_in_restart_order().into_iter().partition(is_stranded);
+    let (stranded, restartable): (Vec<_>, Vec<_>) =
+        cluster.voters_in_restart_order().into_iter().partition(is_stranded);
     let running_without_ssh = cluster.voters().filter(|voter| !voter.host_reachable && voter.live().is_some()).count();
-    if sound.len() + running_without_ssh >= majority(cluster.voters().count()) {
-        return Ok(Split { sound: Some(sound), stranded });
+    if restartable.len() + running_without_ssh >= majority(cluster.voters().count()) {
+        return Ok(VoterGroups { restartable: Some(restartable), stranded });
     }
     if !take_over && stranded.is_empty() {
         return Err(GateRefusal::NoQuorum.into());
@@ -34,7 +35,7 @@ pub fn split(draft: &mut Draft, take_over: bool) -> Result<Split, Refusal> {
     draft.warn(
         "too few members can connect for a quorum, so all restart at once, and clients must wait until they are back",
     );
-    Ok(Split { sound: None, stranded: [stranded, sound].concat() })
+    Ok(VoterGroups { restartable: None, stranded: [stranded, restartable].concat() })
 }
 
 /// A member that cannot be restarted never learns of the new CA. Only a take-over may leave a member behind, and only

@@ -37,7 +37,9 @@ pub fn perform(apply: &mut Apply, step: &MemberStep) -> Option<()> {
             roll_back(apply.world, apply.reach(host)?, restart)
         }
         MemberStep::RollBackReissue { host } => roll_back(apply.world, apply.reach(host)?, keep_running),
-        MemberStep::StopStranded { host } => apply.reach(host).map(|host| apply.world.stop(host)),
+        MemberStep::StopStranded { host } | MemberStep::StopSilent { host } => {
+            apply.reach(host).map(|host| apply.world.stop(host))
+        }
         MemberStep::AwaitMembers(peers) => {
             let hosts: Vec<usize> = peers.iter().map(host_at).collect();
             apply.cluster()?;

@@ -27,7 +27,7 @@ pub fn perform(apply: &mut Apply, step: &RestoreStep) -> Option<()> {
         RestoreStep::StopOld { host } => {
             apply.reach(host).map(|host| files::stop_and_set_data_aside(apply.world, host))
         }
-        RestoreStep::RetireOld { host } => apply.reach(host).map(|host| files::retire(apply.world, host)),
+        RestoreStep::RetireOld { host, .. } => apply.reach(host).map(|host| files::retire(apply.world, host)),
         RestoreStep::ActivateRestoredData { host } => activate(apply.world, apply.reach(host)?),
         RestoreStep::ClearWorkingFiles { host } => {
             apply.reach(host).map(|host| files::clear_restore_files(&mut apply.world.hosts[host]))

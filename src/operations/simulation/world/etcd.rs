@@ -154,7 +154,7 @@ impl World {
         }
     }
 
-    /// Has a client write to every cluster that can acknowledge a write.
+    /// Writes as a client to every cluster that can acknowledge a write.
     pub fn write(&mut self) {
         for cluster in 0..self.clusters.len() {
             let EtcdCluster { leader: Some(leader), has_no_space_alarm: false, .. } = self.clusters[cluster] else {

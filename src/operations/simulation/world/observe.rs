@@ -142,7 +142,6 @@ fn installation(host: &Host, default_data_dir: &str) -> Installation {
         foreign: is_foreign.then(|| "files without a marker".into()),
         config: config.cloned(),
         intact: config.is_some_and(|config| files.unit.current.as_ref() == Some(&config.settings.data_dir)),
-        permissions_ok: true,
         env: host.env.clone(),
         etcdctl_leaf: host.etcdctl.as_ref().map(|certificate| certificate.to_leaf()),
         version: files.etcd.current.filter(|_| files.etcdctl.current.is_some()),
@@ -152,6 +151,7 @@ fn installation(host: &Host, default_data_dir: &str) -> Installation {
         unit: unit(host),
         data_dir: config.map_or(default_data_dir, |config| &config.settings.data_dir).into(),
         has_data: host.data.is_some(),
+        has_database: host.data.is_some(),
         data_bytes: host.data.as_ref().map(|_| 1),
         metadata: (host.data.as_ref())
             .map(|data| Metadata { cluster_id: ClusterId(data.cluster as u64 + 1), member_id: data.member }),

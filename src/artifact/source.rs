@@ -1,4 +1,4 @@
-//! Where etcd's programs come from.
+//! Where a product's programs come from.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// Parses the value of `etcd.source` or `--etcd-source`. A relative path starts at `base`.
+    /// Parses a source from the inventory or the command line. A relative path starts at `base`.
     pub fn parse(text: &str, base: &Path) -> Self {
         if text.starts_with("https://") || text.starts_with("http://") {
             Self::Mirror(text.trim_end_matches('/').to_owned())

@@ -20,7 +20,7 @@ use crate::{
 const DEFAULT_MTU: u32 = 1500;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Site {
+pub struct HostLink {
     /// The host's address with the prefix length of its subnet. It has the full length if Calico could mistake another
     /// address of the host in that subnet for it.
     pub address: IpNet,
@@ -29,11 +29,11 @@ pub struct Site {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sites {
-    pub hosts: BTreeMap<HostName, Site>,
+pub struct HostLinks {
+    pub hosts: BTreeMap<HostName, HostLink>,
 }
 
-impl Site {
+impl HostLink {
     /// Finds the host's address in the family of `pool`, on the link that has its `ip`. The error says why there is none.
     pub fn of_host(machine: &Machine, calico: &CalicoHost, pool: IpNet) -> Result<Self, String> {
         let ip = machine.addressing.as_ref().ok_or("it has no address but loopback")?.ip;
@@ -55,7 +55,7 @@ impl Site {
     }
 }
 
-impl Sites {
+impl HostLinks {
     /// A file that cannot be parsed counts as empty, and is made again from the hosts.
     pub fn load(folder: &Folder) -> Result<Self> {
         Ok(folder.read(state::SITES)?.and_then(|text| format::read(&text).ok()).unwrap_or_default())
@@ -66,13 +66,13 @@ impl Sites {
     }
 
     pub fn least_mtu(&self) -> Option<u32> {
-        self.hosts.values().map(|site| site.mtu).min()
+        self.hosts.values().map(|link| link.mtu).min()
     }
 
     /// Returns the networks in which each host finds its own address and no other. They are whole subnets where that is
     /// enough, so that a new host changes nothing for the rest.
     pub fn detection(&self) -> BTreeSet<IpNet> {
-        let addresses = || self.hosts.values().map(|site| site.address);
+        let addresses = || self.hosts.values().map(|link| link.address);
         let exact: Vec<IpNet> = addresses().filter(|net| net.prefix_len() == net.max_prefix_len()).collect();
         let widest = |net: IpNet| {
             if exact.iter().any(|one| net.contains(&one.addr())) { net.addr().into() } else { net.trunc() }
@@ -87,11 +87,11 @@ mod tests {
 
     #[test]
     fn a_subnet_with_an_ambiguous_host_is_spelled_out() {
-        let site =
-            |(n, net): (usize, &str)| (HostName::hex(n as u64), Site { address: net.parse().unwrap(), mtu: 1500 });
+        let link =
+            |(n, net): (usize, &str)| (HostName::hex(n as u64), HostLink { address: net.parse().unwrap(), mtu: 1500 });
         let nets = ["192.0.2.11/24", "192.0.2.12/32", "198.51.100.1/24", "198.51.100.2/24"];
-        let sites = Sites { hosts: nets.into_iter().enumerate().map(site).collect() };
-        let found: Vec<String> = sites.detection().iter().map(IpNet::to_string).collect();
+        let links = HostLinks { hosts: nets.into_iter().enumerate().map(link).collect() };
+        let found: Vec<String> = links.detection().iter().map(IpNet::to_string).collect();
         assert_eq!(found, ["192.0.2.11/32", "192.0.2.12/32", "198.51.100.0/24"]);
     }
 }

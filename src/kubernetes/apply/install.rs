@@ -1,0 +1,170 @@
+//! Puts the programs, units and images of a node on its host, and takes them away again.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::read_marker;
+use crate::{
+    apply::Apply,
+    error::{Error, ErrorId, Result},
+    host::{Change, File, Host, HostName},
+    kubernetes::{
+        Keys, Marker, Node, layout,
+        release::{self, ImageArchive, Release},
+        spec::Spec,
+        step::Install,
+    },
+    ssh::{Input, Script},
+    templates::render,
+};
+
+/// Unpacking a large image, or stopping every pod, can take this long on a slow disk.
+const LONG_WORK: Duration = Duration::from_secs(600);
+
+pub fn release(apply: &Apply<'_>, step: &Install) -> Result<Release> {
+    let source = &apply.observer.cluster.kubernetes.source;
+    release::obtain(source, &step.spec.version, apply.arch(&step.node.host)?, apply.report)
+}
+
+pub async fn install(apply: &Apply<'_>, step: &Install) -> Result<()> {
+    let (name, host) = (&step.node.host, apply.observer.fleet.host(&step.node.host)?);
+    let mut present = Node::read(host).await?;
+    if step.is_first && present.has_joined {
+        let mut change = Change::default();
+        change.remove(layout::JOINED);
+        apply.send(name, change).await?;
+        present.has_joined = false;
+    }
+    let mut marker = marker(apply, step, &present)?;
+    if step.programs {
+        // The marker goes first, so that after a kill all that follows it is known to be quorate's.
+        let mut change = Change::default();
+        change.file(Marker { sandbox_image: None, ..marker.clone() }.file()?);
+        add_programs(&mut change, &release(apply, step)?, &marker, &present)?;
+        apply.send(name, change).await?;
+    }
+    if !present.has_joined || marker.sandbox_image.is_none() {
+        marker.sandbox_image = Some(sandbox_image(host, &step.spec).await?);
+    }
+    apply.send(name, services(step, &marker, &present)?).await?;
+    host.run(Script::new("start containerd", include_str!("start.sh")).arg(layout::SYSCTLS)).await?;
+    for archive in &step.images {
+        load_images(apply, host, archive, marker.owns_containerd).await?;
+        marker.images.insert(archive.name.clone(), archive.bytes);
+    }
+    let mut change = Change::default();
+    change.file(marker.file()?);
+    if present.has_joined {
+        change.start(layout::KUBELET);
+    }
+    apply.send(name, change).await
+}
+
+fn marker(apply: &Apply<'_>, Install { spec, node, is_first, .. }: &Install, present: &Node) -> Result<Marker> {
+    let earlier = present.marker.as_ref();
+    Ok(Marker {
+        ca: Keys(&apply.observer.keyring.folder).authority(apply.now())?.certificate().fingerprint(),
+        version: spec.version.clone(),
+        roles: node.roles.clone(),
+        ip: node.ip,
+        is_first: *is_first || earlier.is_some_and(|marker| marker.is_first),
+        owns_containerd: earlier
+            .map_or(!present.units.contains_key(layout::CONTAINERD), |marker| marker.owns_containerd),
+        sandbox_image: earlier.and_then(|marker| marker.sandbox_image.clone()),
+        images: earlier.map(|marker| marker.images.clone()).unwrap_or_default(),
+        etcd: earlier.and_then(|marker| marker.etcd.clone()),
+    })
+}
+
+fn add_programs(change: &mut Change, release: &Release, marker: &Marker, present: &Node) -> Result<()> {
+    for (name, path) in marker.programs().filter_map(|name| release.programs.get_key_value(name)) {
+        change.upload(path, &layout::program(name), "root", 0o755)?;
+    }
+    change.require_version(&layout::program("kubelet"), &format!("v{}", marker.version));
+    // Another runtime on the host may depend on the plugins that are there.
+    for (name, path) in release.cni_plugins.iter().filter(|(name, _)| !present.cni_plugins.contains(*name)) {
+        change.upload(path, &format!("{}/{name}", layout::CNI_BIN), "root", 0o755)?;
+    }
+    Ok(())
+}
+
+/// Asks kubeadm for its pause image. containerd's own default may be another tag, which it would have to pull.
+async fn sandbox_image(host: &Host, spec: &Spec) -> Result<String> {
+    let script = Script::new("list kubeadm's images", r#"exec "$@" 2>/dev/null"#)
+        .args([&layout::program("kubeadm"), "config", "images", "list"])
+        .arg(format!("--kubernetes-version=v{}", spec.version))
+        .args(spec.settings.registry.iter().map(|registry| format!("--image-repository={registry}")));
+    let images = host.run(script).await?;
+    let pause = images.lines().find(|image| image.contains("/pause:")).map(str::to_owned);
+    pause.ok_or_else(|| Error::failed(ErrorId::Kubeadm, "kubeadm lists no pause image").on(&host.name))
+}
+
+fn services(Install { spec, node, .. }: &Install, marker: &Marker, present: &Node) -> Result<Change> {
+    let mut change = Change::default();
+    let unit = |name: &str, text: &str| File::public(layout::unit_file(name), text);
+    let facts = json!({"ipv6": spec.settings.pod_cidr.addr().is_ipv6(), "control_plane": node.is_control_plane()});
+    change.file(File::public(
+        layout::SYSCTLS,
+        render(include_str!("../../../templates/kubernetes-sysctl.conf"), &facts)?,
+    ));
+    change.file(unit(layout::KUBELET, include_str!("../../../templates/kubelet.service")));
+    if marker.owns_containerd {
+        change.file(unit(layout::CONTAINERD, include_str!("../../../templates/containerd.service")));
+    }
+    if marker.owns_containerd && !present.has_joined {
+        let config = render(
+            include_str!("../../../templates/containerd.toml"),
+            &json!({"sandbox_image": marker.sandbox_image}),
+        )?;
+        change.file(File::public(layout::CONTAINERD_CONFIG, config));
+        // containerd may have been started with another sandbox image by a run that failed.
+        if present.marker.as_ref().is_some_and(|earlier| earlier.sandbox_image != marker.sandbox_image) {
+            change.stop(layout::CONTAINERD);
+        }
+    }
+    if let Some(targets) = spec.proxy_targets(node) {
+        change.file(File::public(layout::PROXY_TARGETS, targets));
+        change.file(File::public(layout::PROXY_SCRIPT, include_str!("../../../templates/api-proxy.sh")));
+        change.file(unit(layout::PROXY, include_str!("../../../templates/quorate-api-proxy.service")));
+        change.file(unit(layout::PROXY_SOCKET, include_str!("../../../templates/quorate-api-proxy.socket")));
+        change.enable(layout::PROXY_SOCKET);
+    }
+    change.enable(layout::KUBELET).enable(layout::CONTAINERD).reload_units();
+    if spec.settings.endpoint.is_none() {
+        change.start(layout::PROXY_SOCKET);
+    }
+    Ok(change)
+}
+
+/// A pin keeps the kubelet from deleting the images when the disk fills up, because they cannot be pulled again. The
+/// host's own containerd may be too old to set one.
+async fn load_images(apply: &Apply<'_>, host: &Host, archive: &ImageArchive, pin: bool) -> Result<()> {
+    const IMPORT: &str = r#"shift; exec ctr --namespace k8s.io images import --local "$@" - >/dev/null"#;
+    apply.progress(Some(&host.name), format!("loading {}", archive.name));
+    let script = Script::new("load an image archive", IMPORT).arg(&archive.name);
+    let script = script.args(pin.then_some("--label=io.cri-containerd.pinned=pinned"));
+    host.run(script.input(Input::File(archive.path.clone())).timeout(LONG_WORK)).await.map(drop).map_err(|error| {
+        error.detail("archive", archive.path.display().to_string()).help("replace that archive in kubernetes.source")
+    })
+}
+
+pub async fn uninstall(apply: &Apply<'_>, name: &HostName) -> Result<()> {
+    let marker = read_marker(apply, name).await?;
+    let reset = Script::new("reset the node", include_str!("reset.sh")).arg(layout::CRI_SOCKET);
+    apply.observer.fleet.host(name)?.run(reset.timeout(LONG_WORK)).await?;
+
+    let mut change = Change::default();
+    let units = [layout::KUBELET, layout::PROXY_SOCKET, layout::PROXY];
+    for unit in units.into_iter().chain(marker.owns_containerd.then_some(layout::CONTAINERD)) {
+        change.disable(unit).stop(unit).remove(&layout::unit_file(unit));
+    }
+    let config = marker.owns_containerd.then_some(layout::CONTAINERD_CONFIG);
+    let files = [layout::SYSCTLS, layout::JOINED].into_iter().chain(config).map(str::to_owned);
+    for path in files.chain(marker.programs().map(layout::program)) {
+        change.remove(&path);
+    }
+    // The marker goes last: while it is there, another run knows that the rest is quorate's.
+    change.reload_units().remove_tree(layout::FOLDER);
+    apply.send(name, change).await
+}

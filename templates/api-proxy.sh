@@ -1,0 +1,31 @@
+#!/bin/sh
+# Written by quorate. Passes this node's connections on to the first API server that answers, and exits when that server
+# stops answering. systemd keeps the socket open and runs the script again, so every client reconnects to another server
+# at once. Argument: a file with the address of one API server on each line.
+PATH=$PATH:/usr/lib/systemd:/lib/systemd
+
+answers() {
+    timeout 2 logger --tcp --server "$1" --port 6443 </dev/null 2>/dev/null
+}
+
+target=
+while [ -z "$target" ]; do
+    while [ -z "$target" ] && read -r address; do
+        if answers "$address"; then target=$address; fi
+    done <"$1"
+    [ -n "$target" ] || sleep 0.3
+done
+echo "Using the API server at $target."
+
+{
+    while sleep 1; do
+        answers "$target" || answers "$target" || break
+    done
+    echo "The API server at $target does not answer."
+    kill $$
+} 3>&- &
+
+case $target in
+*:*) target=[$target] ;;
+esac
+exec systemd-socket-proxyd --connections-max=4096 "$target:6443"
