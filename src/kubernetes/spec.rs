@@ -101,9 +101,9 @@ impl Spec {
     }
 
     /// Returns the config for `kubeadm init`. Every control plane runs that command, because all have the same keys and
-    /// none has an etcd member to add.
-    pub fn init_config(&self, node: &NodeSpec, etcd: &EtcdAccess) -> Result<String> {
-        let init = json!({
+    /// none has an etcd member to add. Unless kubeadm `pulls_images` before it begins, the kubelet pulls what is missing.
+    pub fn init_config(&self, node: &NodeSpec, etcd: &EtcdAccess, pulls_images: bool) -> Result<String> {
+        let mut init = json!({
             "apiVersion": KUBEADM_API,
             "kind": "InitConfiguration",
             // kubeadm insists on making a token. No node needs it.
@@ -112,6 +112,9 @@ impl Spec {
             "patches": {"directory": layout::PATCHES},
             "nodeRegistration": self.registration(node),
         });
+        if !pulls_images {
+            init["nodeRegistration"]["imagePullPolicy"] = json!("Never");
+        }
         let kubelet = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"});
         let proxy = json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"});
         self.documents([init, self.cluster_configuration(etcd), kubelet, proxy])

@@ -30,6 +30,8 @@ pub enum KubernetesStep {
     Join {
         spec: Rc<Spec>,
         node: NodeSpec,
+        /// The archives that are loaded while kubeadm waits, because only later pods need them.
+        images: Vec<ImageArchive>,
     },
     /// Restarts the node's API server with the present members and CAs of etcd, and ends when it is ready again.
     RestartApiServer {
@@ -114,6 +116,9 @@ impl fmt::Display for KubernetesStep {
                 } else {
                     write!(f, ", and load {}", count(images.len(), "image archive"))
                 }
+            }
+            Self::Join { images, .. } if !images.is_empty() => {
+                write!(f, "start the control plane with kubeadm, and load {}", count(images.len(), "more image archive"))
             }
             Self::Join { node, .. } if node.is_control_plane() => f.write_str("start the control plane with kubeadm"),
             Self::Join { .. } => f.write_str("join as a worker with kubeadm"),

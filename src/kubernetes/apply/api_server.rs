@@ -23,7 +23,7 @@ pub async fn restart(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, is_alone: 
     }
     let etcd = EtcdAccess::current(&apply.observer.observe().await?);
     let mut change = Change::default();
-    change.file(File::private(layout::NODE_CONFIG, "root", spec.init_config(node, &etcd)?));
+    change.file(File::private(layout::NODE_CONFIG, "root", spec.init_config(node, &etcd, false)?));
     apply.send(&node.host, change).await?;
     run_phase(apply, node, "control-plane", "apiserver").await?;
 

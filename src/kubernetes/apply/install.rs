@@ -49,10 +49,7 @@ pub async fn install(apply: &Apply<'_>, step: &Install) -> Result<()> {
     }
     apply.send(name, services(step, &marker, &present)?).await?;
     host.run(Script::new("start containerd", include_str!("start.sh")).arg(layout::SYSCTLS)).await?;
-    for archive in &step.images {
-        load_images(apply, host, archive, marker.owns_containerd).await?;
-        marker.images.insert(archive.name.clone(), archive.bytes);
-    }
+    load_images(apply, host, &step.images, &mut marker).await?;
     let mut change = Change::default();
     change.file(marker.file()?);
     if present.has_joined {
@@ -137,9 +134,18 @@ fn services(Install { spec, node, .. }: &Install, marker: &Marker, present: &Nod
     Ok(change)
 }
 
+/// Loads the archives, and notes them in `marker`, which the caller writes.
+pub async fn load_images(apply: &Apply<'_>, host: &Host, archives: &[ImageArchive], marker: &mut Marker) -> Result<()> {
+    for archive in archives {
+        load_archive(apply, host, archive, marker.owns_containerd).await?;
+        marker.images.insert(archive.name.clone(), archive.bytes);
+    }
+    Ok(())
+}
+
 /// A pin keeps the kubelet from deleting the images when the disk fills up, because they cannot be pulled again. The
 /// host's own containerd may be too old to set one.
-async fn load_images(apply: &Apply<'_>, host: &Host, archive: &ImageArchive, pin: bool) -> Result<()> {
+async fn load_archive(apply: &Apply<'_>, host: &Host, archive: &ImageArchive, pin: bool) -> Result<()> {
     const IMPORT: &str = r#"shift; exec ctr --namespace k8s.io images import --local "$@" - >/dev/null"#;
     apply.progress(Some(&host.name), format!("loading {}", archive.name));
     let script = Script::new("load an image archive", IMPORT).arg(&archive.name);

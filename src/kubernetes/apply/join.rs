@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{evidence, read_marker};
+use super::{evidence, install, read_marker};
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
@@ -16,6 +16,7 @@ use crate::{
         api::SYSTEM_NAMESPACE,
         layout,
         object::text,
+        release::ImageArchive,
         spec::{NodeSpec, Spec},
     },
     report::duration,
@@ -29,29 +30,36 @@ const KUBELET_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 /// A program that has been restarted this often since kubeadm began is in a crash loop.
 const CRASH_LOOP: u64 = 3;
 
-pub async fn join(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec) -> Result<()> {
-    let (host, marker) = (apply.observer.fleet.host(&node.host)?, read_marker(apply, &node.host).await?);
+pub async fn join(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, images: &[ImageArchive]) -> Result<()> {
+    let (host, mut marker) = (apply.observer.fleet.host(&node.host)?, read_marker(apply, &node.host).await?);
     let is_first = marker.is_first;
-    apply.send(&node.host, files(apply, spec, node, marker)?).await?;
+    apply.send(&node.host, files(apply, spec, node, &mut marker, images.is_empty())?).await?;
     let skipped = format!("--skip-phases={}show-join-command", if is_first { "" } else { SHARED_PHASES });
     let command: &[&str] = if node.is_control_plane() { &["init", "--skip-token-print", &skipped] } else { &["join"] };
     host.run(Script::new("start kubeadm", include_str!("kubeadm-start.sh")).args(command)).await?;
+    if !images.is_empty() {
+        install::load_images(apply, host, images, &mut marker).await?;
+        let mut change = Change::default();
+        change.file(marker.file()?);
+        apply.send(&node.host, change).await?;
+    }
     if let Err(error) = watch(apply, host).await {
         return Err(explain(host, spec, node, error).await);
     }
     if is_first { delete_expired_tokens(&Api::on(apply.observer, &node.host, node.ip)?).await } else { Ok(()) }
 }
 
-fn files(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, marker: Marker) -> Result<Change> {
+fn files(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, marker: &mut Marker, pulls_images: bool) -> Result<Change> {
     let (keys, mut change) = (Keys(&apply.observer.keyring.folder), Change::default());
     if node.is_control_plane() {
         let etcd = apply.observer.peek(EtcdAccess::current);
         for file in keys.control_plane_files()? {
             change.file(file);
         }
-        change.file(File::private(layout::NODE_CONFIG, "root", spec.init_config(node, &etcd)?));
+        change.file(File::private(layout::NODE_CONFIG, "root", spec.init_config(node, &etcd, pulls_images)?));
         change.file(File::public(layout::COREDNS_PATCH, include_str!("../../../templates/coredns-patch.yaml")));
-        change.file(Marker { etcd: Some(etcd), ..marker }.file()?);
+        marker.etcd = Some(etcd);
+        change.file(marker.file()?);
     } else {
         let name = format!("system:node:{}", node.host.node_name());
         let user = User { name: &name, group: Some("system:nodes"), lifetime: KUBELET_LIFETIME };

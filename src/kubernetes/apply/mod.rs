@@ -38,7 +38,7 @@ impl Perform for KubernetesStep {
                 record.save(folder)
             }
             Self::Install(step) => install::install(apply, step).await,
-            Self::Join { spec, node } => join::join(apply, spec, node).await,
+            Self::Join { spec, node, images } => join::join(apply, spec, node, images).await,
             Self::RestartApiServer { spec, node, is_alone } => api_server::restart(apply, spec, node, *is_alone).await,
             Self::AwaitNodes { spec, has_network } => nodes::await_nodes(apply, spec, *has_network).await,
             Self::Prove { spec, nodes } => proof::prove(apply, spec, nodes).await,

@@ -20,6 +20,9 @@ use crate::{
     report::list_is_or_are,
 };
 
+/// The images without which a control plane does not start.
+const STARTUP_IMAGES: [&str; 4] = ["pause", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
 /// Records that Kubernetes is to be installed. This comes before all else, because etcd's defaults follow from it.
 pub fn record_intent(draft: &mut Draft, kubernetes: &mut Observation) -> Result<(), Refusal> {
     let Some(version) = kubernetes.version.clone() else { return Ok(()) };
@@ -73,12 +76,14 @@ pub fn join_nodes(draft: &mut Draft, kubernetes: &mut Observation, spec: &Rc<Spe
         let Some(present) = kubernetes.node_mut(&node.host) else { continue };
         // A control plane that takes over from a lost first one runs kubeadm again, with the phases that it left out.
         present.has_joined &= first != Some(node);
-        let join = (!present.has_joined).then(|| KubernetesStep::Join { spec: spec.clone(), node: node.clone() });
-        let install = installation(draft, kubernetes, spec, node, first == Some(node)).map(KubernetesStep::Install);
+        let must_join = !present.has_joined;
+        let mut install = installation(draft, kubernetes, spec, node, first == Some(node));
+        let images = install.as_mut().filter(|_| must_join).map(take_later_images).unwrap_or_default();
+        let join = must_join.then(|| KubernetesStep::Join { spec: spec.clone(), node: node.clone(), images });
         draft.require_preflight(join.as_ref().map(|_| node.host.clone()));
         let (installs, joins) =
             if node.is_control_plane() { (&mut early, &mut middle) } else { (&mut middle, &mut late) };
-        installs.extend(install);
+        installs.extend(install.map(KubernetesStep::Install));
         joins.extend(join);
     }
     draft.push_early(early)?;
@@ -117,6 +122,18 @@ fn installation(
         programs,
         images,
     })
+}
+
+/// Takes the archives that a control plane can start without, if their names tell which those are. The first pods
+/// after the control plane's own are kube-proxy's, so that archive comes first.
+fn take_later_images(install: &mut Install) -> Vec<ImageArchive> {
+    if !STARTUP_IMAGES.iter().all(|image| install.images.iter().any(|archive| archive.name.contains(image))) {
+        return Vec::new();
+    }
+    let is_later = |archive: &mut ImageArchive| !STARTUP_IMAGES.iter().any(|image| archive.name.contains(image));
+    let mut later: Vec<ImageArchive> = install.images.extract_if(.., is_later).collect();
+    later.sort_by_key(|archive| !archive.name.contains("kube-proxy"));
+    later
 }
 
 fn lacks_programs(node: &Node, version: &Version) -> bool {
