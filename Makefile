@@ -43,8 +43,9 @@ test-released: packages image ## Build the released commit, make a cluster with 
 	@scripts/build-released.sh "$(TARGET)/released"
 	@QUORATE_TEST_RELEASED="$(TARGET)/released/debug/quorate" scripts/test.sh "$(THREADS)" released::binary::
 
-test-slow: packages image ## Run the tests of Kubernetes that are too slow for CI
-	@QUORATE_TEST_SLOW=1 scripts/test.sh 1 kubernetes::growth::
+test-slow: packages image ## Run the tests of Kubernetes that are too slow for CI, or those in the file FILTER=name
+	@QUORATE_TEST_OLDER_KUBERNETES="$$(scripts/as-root.sh tests/lab/prepare.sh kubernetes 1.33.4)" QUORATE_TEST_SLOW=1 \
+		scripts/test.sh 1 kubernetes::slow::$(FILTER)
 
 test-vm: build ## Test --fix on real swap, modules and a clock, in an emulated guest (minutes; not in CI)
 	@scripts/as-root.sh tests/vm/run.sh "$(TARGET)/debug/quorate"

@@ -8,7 +8,8 @@ answers() {
     timeout 2 logger --tcp --server "$1" --port 6443 </dev/null 2>/dev/null
 }
 
-target=
+# While quorate moves this node off an API server that is to restart, this file names the server to go to.
+target=$(cat /run/quorate-api-target 2>/dev/null)
 while [ -z "$target" ]; do
     while [ -z "$target" ] && read -r address; do
         if answers "$address"; then target=$address; fi

@@ -167,7 +167,9 @@ fn a_client_of_the_hand_off_is_not_cut_off_unasked_even_with_calico_off() {
     let manifest = format!("    - --etcd-servers={}\n", lab.endpoint("node1"));
     lab.put("node1", "/etc/kubernetes/manifests/kube-apiserver.yaml", manifest);
     inventory("etcd: { client_port: 2479 }");
-    lab.quorate(&["up", "--dry-run"]).success().warns(&["API server on node1", "no member", ":2479"]);
+    lab.quorate_json(&["up", "--yes"]).fails_with(4, "api-server", &["API server on node1", "no member", ":2479"]);
+    lab.sh("node1", "sed -i 's|$|,https://192.0.2.11:2479|' /etc/kubernetes/manifests/kube-apiserver.yaml");
+    lab.quorate(&["up", "--dry-run"]).success().never_warns(&["no member"]);
     lab.sh("node1", "rm /etc/kubernetes/manifests/kube-apiserver.yaml");
     inventory("etcd: { client_port: 2479 }\ncalico: { mode: 'off' }");
     lab.quorate(&["up", "--dry-run"]).success().warns(&["calico.mode is off", "no member", ":2479"]);

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, QUORATE, Run, required_path};
+use crate::lab::{Lab, QUORATE, Run, eventually, required_path};
 
 const KUSTOMIZATION: &str = ".quorate/lab/handoff/calico";
 
@@ -59,6 +59,21 @@ fn an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced() {
     lab.quorate_json(&["status"]).success().has_problem("api-server-outdated", Some("node1"), &[&endpoints]);
     lab.kubeadm("node1", "init phase control-plane apiserver").success();
     lab.quorate(&["status"]).success().never_says("api-server-outdated");
+
+    lab.sh("node1", "rm /etc/kubernetes/pki/apiserver-etcd-client.key");
+    lab.quorate_json(&["status"]).has_problem("api-server-certificate", Some("node1"), &["lacks", "`quorate calico apply`"]);
+    lab.quorate(&["calico", "apply"]).success();
+    lab.quorate(&["status"]).success().never_says("api-server-certificate");
+
+    // The old CA is dropped only once the API server has been restarted with the new one.
+    lab.quorate(&["certs", "rotate-ca", "--yes"]).success();
+    lab.quorate_json(&["status"]).has_problem("api-server-certificate", Some("node1"), &["restart"]);
+    let finish = ["certs", "rotate-ca", "--finish", "--yes"];
+    lab.quorate_json(&finish).fails_with(4, "rotation-unfinished", &["API server on node1"]);
+    lab.sh("node1", "systemctl kill --signal=KILL kube-apiserver; systemctl stop kube-apiserver; systemctl reset-failed");
+    lab.start_api_server("node1");
+    lab.quorate(&finish).success();
+    eventually("the API server takes a write", || lab.kubectl(&["create", "configmap", "rotated"]).ok());
 }
 
 #[test]

@@ -32,6 +32,7 @@ impl Perform for CalicoStep {
     async fn perform(&self, apply: &Apply<'_>) -> Result<()> {
         match self {
             Self::WriteFiles(files) => write_files(apply, files),
+            Self::RecordHosts(links) => links.save(&apply.observer.keyring.folder),
             Self::Apply(network) => apply_kustomization(apply, *network).await,
             Self::AwaitRollout => await_rollout(apply).await,
         }
@@ -68,18 +69,22 @@ fn copy_upstream(apply: &Apply<'_>, settings: &Settings) -> Result<()> {
     folder.write(state::UPSTREAM, manifest.as_bytes()).map(drop)
 }
 
-async fn kubectl<'a>(apply: &Apply<'a>) -> Result<Kubectl<'a>> {
+async fn observe_control_planes(apply: &Apply<'_>) -> Result<kubernetes::Observation> {
+    let hosts = apply.observer.cluster.api_server_hosts().map(|host| host.name.clone()).collect();
+    kubernetes::Observation::read(apply.observer, &hosts).await
+}
+
+async fn kubectl<'a>(apply: &Apply<'a>, kubernetes: &kubernetes::Observation) -> Result<Kubectl<'a>> {
     if apply.observer.cluster.kubernetes.install {
-        let hosts = apply.observer.cluster.api_server_hosts().map(|host| host.name.clone()).collect();
         let none = || Error::failed(ErrorId::ApiServer, "no API server is ready").help("run `quorate up`");
-        return kubernetes::Observation::read(apply.observer, &hosts).await?.kubectl(apply.observer).ok_or_else(none);
+        return kubernetes.kubectl(apply.observer).ok_or_else(none);
     }
     let kubeconfig = apply.observer.cluster.calico.kubeconfig.as_ref();
     Kubectl::open(kubeconfig.ok_or_else(|| Error::usage(ErrorId::Kubeconfig, "no kubeconfig is named"))?).await
 }
 
 async fn apply_kustomization(apply: &Apply<'_>, network: Network) -> Result<()> {
-    let kubectl = kubectl(apply).await?;
+    let kubectl = kubectl(apply, &observe_control_planes(apply).await?).await?;
     // This is checked again, because the plan may have been made while the API server did not answer.
     require_own_network(&Rollout::read(&kubectl).await?, network)?;
     match kubectl.apply("Calico", &apply.observer.keyring.folder.path(state::FOLDER)).await {
@@ -112,13 +117,16 @@ async fn await_established(apply: &Apply<'_>, kubectl: &Kubectl<'_>, crds: &[Str
 }
 
 async fn await_rollout(apply: &Apply<'_>) -> Result<()> {
-    let kubectl = kubectl(apply).await?;
+    let kubernetes = observe_control_planes(apply).await?;
+    let kubectl = kubectl(apply, &kubernetes).await?;
+    // After a restore on new hosts, the old hosts' Nodes count for the DaemonSet until `node remove` deletes them.
+    let abandoned = kubernetes.unlisted_nodes(apply.observer.cluster).filter(|(_, node)| !node.is_ready()).count();
     let (mut highest, mut last_progress) = (0, Instant::now());
     loop {
         // A failed read is no failure yet: an API server can be away for a moment while its own node gets its network.
         let rollout = Rollout::read(&kubectl).await;
         if let Ok(rollout) = &rollout {
-            if rollout.is_done() {
+            if rollout.is_done_but_for(abandoned as u64) {
                 return Ok(());
             }
             if rollout.progress() > highest {

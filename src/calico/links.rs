@@ -2,7 +2,7 @@
 //!
 //! The settings that all hosts share are made from this file, so they stay the same while a host does not answer.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::{BTreeMap, BTreeSet}, net::IpAddr};
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -63,6 +63,10 @@ impl HostLinks {
 
     pub(super) fn save(&self, folder: &Folder) -> Result<()> {
         folder.write(state::SITES, format::write(self)?.as_bytes()).map(drop)
+    }
+
+    pub fn addresses(&self) -> BTreeMap<HostName, IpAddr> {
+        self.hosts.iter().map(|(host, link)| (host.clone(), link.address.addr())).collect()
     }
 
     pub fn least_mtu(&self) -> Option<u32> {

@@ -25,3 +25,4 @@ pub use problems::rollout_problem;
 pub use refusal::CalicoRefusal;
 pub use settings::Settings;
 pub use workload::ping_between;
+pub use step::CalicoStep;

@@ -42,6 +42,8 @@ pub struct Rollout {
     pub other_plugin: Option<String>,
     /// The network with which quorate applied Calico.
     pub network: Option<Network>,
+    /// The version in the tag of the image that the DaemonSet names.
+    pub version: Option<String>,
     nodes: Pods,
     controllers: Pods,
 }
@@ -91,6 +93,8 @@ impl Rollout {
             match (kind, namespace, name) {
                 ("DaemonSet", NAMESPACE, NODE) if annotation(object, DIGEST).is_some() => {
                     rollout.network = annotation(object, NETWORK).and_then(|json| serde_json::from_str(json).ok());
+                    let image = text(object, "/spec/template/spec/containers/0/image");
+                    rollout.version = image.and_then(|image| Some(image.rsplit_once(":v")?.1.into()));
                     let counts =
                         ["/status/desiredNumberScheduled", "/status/updatedNumberScheduled", "/status/numberAvailable"];
                     rollout.nodes = Pods::parse(object, counts);
@@ -109,7 +113,7 @@ impl Rollout {
     /// Makes the rollout that the planner predicts after an apply.
     pub(super) fn finished(network: Network, digest: String) -> Self {
         let pods = Pods { digest: Some(digest), wanted: 1, updated: 1, available: 1 };
-        Self { other_plugin: None, network: Some(network), nodes: pods.clone(), controllers: pods }
+        Self { other_plugin: None, network: Some(network), version: None, nodes: pods.clone(), controllers: pods }
     }
 
     pub fn is_applied(&self) -> bool {
@@ -122,7 +126,12 @@ impl Rollout {
     }
 
     pub fn is_done(&self) -> bool {
-        self.nodes.is_done() && self.controllers.is_done()
+        self.is_done_but_for(0)
+    }
+
+    /// Returns true if at most this many nodes are without a ready pod.
+    pub fn is_done_but_for(&self, nodes: u64) -> bool {
+        Pods { wanted: self.nodes.wanted.saturating_sub(nodes), ..self.nodes.clone() }.is_done() && self.controllers.is_done()
     }
 
     /// Returns a number that grows as the rollout goes on.

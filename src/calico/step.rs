@@ -9,6 +9,7 @@ use crate::{clients::ClientRole, gate::Risk, host::HostName, observe::Observed, 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum CalicoStep {
     WriteFiles(Box<WriteFiles>),
+    RecordHosts(HostLinks),
     /// Applies the kustomization for this network, and ends when its CRDs are established.
     Apply(Network),
     AwaitRollout,
@@ -29,13 +30,13 @@ pub struct WriteFiles {
 impl Action for CalicoStep {
     fn host(&self) -> Option<&HostName> {
         match self {
-            Self::WriteFiles(_) | Self::Apply(_) | Self::AwaitRollout => None,
+            Self::WriteFiles(_) | Self::Apply(_) | Self::AwaitRollout | Self::RecordHosts(_) => None,
         }
     }
 
     fn risk(&self) -> Risk {
         match self {
-            Self::WriteFiles(_) | Self::Apply(_) | Self::AwaitRollout => Risk::None,
+            Self::WriteFiles(_) | Self::Apply(_) | Self::AwaitRollout | Self::RecordHosts(_) => Risk::None,
         }
     }
 
@@ -75,7 +76,7 @@ impl fmt::Display for CalicoStep {
                 "write handoff/calico/ with a new certificate in the state folder"
             }
             Self::WriteFiles(files) if files.kustomization => "write handoff/calico/ in the state folder",
-            Self::WriteFiles(_) => "record Calico's hosts in the state folder",
+            Self::WriteFiles(_) | Self::RecordHosts(_) => "record Calico's hosts in the state folder",
             Self::Apply(_) => "apply Calico with kubectl",
             Self::AwaitRollout => "wait for Calico's rollout",
         })

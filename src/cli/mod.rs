@@ -10,6 +10,7 @@ mod init;
 mod inventory;
 mod kubeconfig;
 mod member;
+mod node;
 mod options;
 mod preflight;
 mod reset;
@@ -60,10 +61,13 @@ enum Command {
     /// Add, remove or replace members
     #[command(subcommand, after_help = "Example:\n  quorate member add node4")]
     Member(member::Command),
+    /// Remove Kubernetes nodes; `up` adds them
+    #[command(subcommand, after_help = "Example:\n  quorate node remove node4")]
+    Node(node::Command),
     /// List and renew certificates, change the CA, and let other clients in
     #[command(subcommand, after_help = "Example:\n  quorate certs list")]
     Certs(certs::Command),
-    /// Move to the inventory's etcd version: a snapshot, then one member at a time
+    /// Move etcd, Kubernetes, containerd and Calico to the inventory's versions: a snapshot, then one host at a time
     #[command(after_help = "Example:\n  quorate upgrade --dry-run")]
     Upgrade,
     /// Compact and defragment one member at a time, and clear a NOSPACE alarm
@@ -106,6 +110,7 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Up(arguments) => up::run(arguments, options, report).await,
         Command::Status => status::run(options, report).await,
         Command::Member(command) => member::run(command, options, report).await,
+        Command::Node(command) => node::run(command, options, report).await,
         Command::Certs(command) => certs::run(command, options, report).await,
         Command::Upgrade => rolling::run(Intent::Upgrade, options, report).await,
         Command::Defrag => rolling::run(Intent::Defrag, options, report).await,

@@ -1,6 +1,6 @@
 //! `quorate upgrade`, `defrag` and `restart`, which take no options of their own and print the same summary.
 
-use super::{Options, summary};
+use super::{Options, handoff::summarise, summary};
 use crate::{
     error::Result,
     operations::{self, Intent},
@@ -9,8 +9,13 @@ use crate::{
 
 pub async fn run(intent: Intent, options: &Options, report: &Report) -> Result<()> {
     let cluster = options.cluster(report)?;
-    if let Some(outcome) = operations::run(&options.context(&cluster, report), intent).await? {
-        report.print(format!("{}: {}", outcome.verdict(), summary(&outcome.observer.last())));
+    let is_about_kubernetes = intent == Intent::Upgrade && cluster.kubernetes.install;
+    let Some(outcome) = operations::run(&options.context(&cluster, report), intent).await? else { return Ok(()) };
+    let mut lines = vec![format!("{}: {}", outcome.verdict(), summary(&outcome.observer.last()))];
+    if is_about_kubernetes {
+        let handoff = outcome.handoff().await?;
+        lines.push(summarise(&cluster, &outcome.observer.last(), &handoff, report));
     }
+    report.print(lines.join("\n"));
     Ok(())
 }

@@ -11,6 +11,7 @@ use serde::Serialize;
 pub enum ProblemId {
     AddressGone,
     Alarm,
+    ApiServerCertificate,
     ApiServerDown,
     ApiServerOutdated,
     Backup,
@@ -50,6 +51,8 @@ pub enum ProblemId {
     NoCluster,
     NoQuorum,
     NodeNotReady,
+    NodeUnfinished,
+    NodeUnlisted,
     NotAMember,
     NotMounted,
     OldGeneration,

@@ -68,8 +68,10 @@ impl Dial {
     async fn request(&self, stream: Stream, method: &str, path: &str, body: &str) -> io::Result<TlsStream<Stream>> {
         let mut stream = self.handshake(stream, "http/1.1").await?;
         let (host, length) = (self.name.with_port(self.port), body.len());
+        // Kubernetes must be told which kind of patch it gets.
+        let subtype = if method == "PATCH" { "strategic-merge-patch+json" } else { "json" };
         let request = format!(
-            "{method} {path} HTTP/1.0\r\nHost: {host}\r\nContent-Type: application/json\r\nContent-Length: {length}\r\n\r\n{body}"
+            "{method} {path} HTTP/1.0\r\nHost: {host}\r\nContent-Type: application/{subtype}\r\nContent-Length: {length}\r\n\r\n{body}"
         );
         stream.write_all(request.as_bytes()).await?;
         stream.flush().await?;

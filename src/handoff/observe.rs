@@ -50,7 +50,7 @@ pub async fn observe(observer: &Observer<'_>) -> Result<Handoff> {
     let folder = &observer.keyring.folder;
     let links = HostLinks::load(folder)?;
     let listed = observer.cluster.node_hosts().map(|host| &host.name);
-    let names: BTreeSet<HostName> = listed.chain(links.hosts.keys()).cloned().collect();
+    let names: BTreeSet<HostName> = listed.chain(links.hosts.keys()).chain(observer.selection.named_nodes()).cloned().collect();
     if names.is_empty() && !observer.cluster.kubernetes.install {
         return Ok(Handoff::default());
     }
@@ -74,8 +74,13 @@ impl Handoff {
         self.hosts.get_mut(name)?.as_mut().ok()
     }
 
+    /// Returns the API server of each host that has a manifest for one.
+    pub(super) fn api_servers(&self) -> impl Iterator<Item = (&HostName, &ApiServer)> {
+        self.hosts.iter().filter_map(|(name, host)| Some((name, host.as_ref().ok()?.api_server.as_ref()?)))
+    }
+
     /// Returns true if the state folder lists the host as one that has had the hand-off.
-    pub(super) fn is_on_record(&self, name: &HostName) -> bool {
+    pub fn is_on_record(&self, name: &HostName) -> bool {
         self.calico.links.hosts.contains_key(name)
     }
 
@@ -103,8 +108,8 @@ impl HandoffHost {
 
     async fn read(host: &Host, our_cas: &[Certificate]) -> Result<Self> {
         let paths = || Part::ALL.into_iter().flat_map(Part::paths);
-        let files = host.files(paths().chain([MARKER, CHECKED, kubernetes::layout::API_SERVER_POD]));
-        let (files, calico) = futures::try_join!(files, CalicoHost::read(host, MARKER))?;
+        let files = host.files(paths().chain([MARKER, CHECKED]));
+        let (files, calico, api_server) = futures::try_join!(files, CalicoHost::read(host, MARKER), ApiServer::read(host))?;
         let marker = files.get(MARKER).map(|file| format::read(&file.content)).transpose();
         let configs = Part::ALL.into_iter().flat_map(Part::config_paths).filter_map(|path| files.get(*path));
         let roles = Part::ALL.into_iter().filter_map(Part::client);
@@ -116,7 +121,7 @@ impl HandoffHost {
             present: paths().filter(|path| files.contains_key(*path)).collect(),
             configs: configs.map(|file| (file.path.clone(), file.content.clone())).collect(),
             certificates: roles.map(|role| (role, ClientCertificate::on_host(role, &files, our_cas))).collect(),
-            api_server: ApiServer::parse(&files),
+            api_server,
             calico,
         })
     }

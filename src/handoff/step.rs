@@ -160,7 +160,7 @@ impl fmt::Display for Install {
             self.launch.map(|launch| launch.to_string()),
         ];
         match actions.into_iter().flatten().collect::<Vec<_>>() {
-            actions if actions.is_empty() => f.write_str("note the cluster's generation beside its certificates"),
+            actions if actions.is_empty() => f.write_str("note etcd's members and generation beside its certificates"),
             actions => f.write_str(&actions.join(", ")),
         }
     }

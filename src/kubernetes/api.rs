@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Keys, layout, object::text};
 use crate::{
@@ -11,13 +11,17 @@ use crate::{
     host::HostName,
     observe::Observer,
     pki,
-    report::duration,
+    report::{duration, list},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// The certificate of a run is kept only in memory.
 const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(6 * 3600);
 pub const SYSTEM_NAMESPACE: &str = "/api/v1/namespaces/kube-system";
+pub const KUBEADM_CONFIG_MAP: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
+pub const NODES: &str = "/api/v1/nodes";
+/// Each kubelet renews the Lease with its Node's name every 10 s.
+pub const NODE_LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 
 pub struct Api {
     host: HostName,
@@ -45,7 +49,9 @@ impl Api {
             (_, checks) => {
                 let failed: Vec<&str> =
                     checks.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next()).collect();
-                Err(self.error(format!("is not ready: it fails the checks {}", crate::report::list(failed))))
+                let (hooks, others): (Vec<&str>, Vec<&str>) = failed.iter().partition(|it| it.starts_with("poststarthook/"));
+                let hooks = (!hooks.is_empty()).then_some("of its start");
+                Err(self.error(format!("is not ready: it fails the checks {}", list(others.into_iter().chain(hooks)))))
             }
         }
     }
@@ -63,6 +69,27 @@ impl Api {
 
     pub async fn create(&self, collection: &str, object: &Value) -> Result<()> {
         self.request("POST", collection, &object.to_string()).await.map(drop)
+    }
+
+    /// Applies a strategic merge patch. An object that does not exist is no error.
+    pub async fn patch(&self, path: &str, patch: &Value) -> Result<()> {
+        self.request("PATCH", path, &patch.to_string()).await.map(drop)
+    }
+
+    /// Returns the pods of all namespaces that are bound to the node.
+    pub async fn pods_on(&self, host: &HostName) -> Result<Vec<Value>> {
+        self.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName={}", host.node_name())).await
+    }
+
+    /// Asks for the pod's eviction. Returns the reason if Kubernetes refuses, as it does for a disruption budget.
+    pub async fn evict(&self, pod: &Value) -> Result<Option<String>> {
+        let [namespace, name] = ["/metadata/namespace", "/metadata/name"].map(|key| text(pod, key).unwrap_or_default());
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction");
+        let (status, answer) = self.send("POST", &path, &eviction.to_string()).await?;
+        let answer: Value = serde_json::from_str(&answer).unwrap_or(Value::Null);
+        let why = text(&answer, "/details/causes/0/message").or(text(&answer, "/message"));
+        Ok((!matches!(status, 200..300 | 404)).then(|| why.map_or_else(|| format!("HTTP {status}"), str::to_owned)))
     }
 
     pub async fn delete(&self, path: &str) -> Result<()> {

@@ -37,8 +37,17 @@ impl Keys<'_> {
     }
 
     pub(super) fn ca_id(&self) -> Result<Option<CaId>> {
-        let text = self.0.read(&format!("{FOLDER}/ca.crt"))?;
-        Ok(text.and_then(|text| Certificate::parse(&text)).map(|ca| CaId::from(&ca)))
+        Ok(self.ca_certificates()?.iter().find(|(name, _)| *name == "ca").map(|(_, ca)| CaId::from(ca)))
+    }
+
+    /// Returns the certificates of Kubernetes' CAs that the state folder has, each with kubeadm's name for it.
+    pub fn ca_certificates(&self) -> Result<Vec<(&'static str, Certificate)>> {
+        let mut cas = Vec::new();
+        for name in ["ca", "front-proxy-ca"] {
+            let text = self.0.read(&format!("{FOLDER}/{name}.crt"))?;
+            cas.extend(text.and_then(|text| Some((name, Certificate::parse(&text)?))));
+        }
+        Ok(cas)
     }
 
     pub(super) fn authority(&self, now: i64) -> Result<Authority> {

@@ -6,13 +6,12 @@ use crate::host::HostName;
 pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/quorate-kubeadm.yaml";
 /// The copy of that config in the state folder.
 pub const KUBEADM_CONFIG_COPY: &str = "handoff/kubeadm.yaml";
-/// kubeadm writes this manifest. quorate only reads it.
 pub const API_SERVER_POD: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
 pub const KUBELET_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 /// This is a link, which the kubelet moves to each new certificate that it gets.
 pub const KUBELET_CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
-pub const FIRST_KUBELET_CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-first.pem";
+pub const ISSUED_KUBELET_CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-quorate.pem";
 pub const PKI: &str = "/etc/kubernetes/pki";
 pub const ENCRYPTION_CONFIG: &str = "/etc/kubernetes/pki/encryption.yaml";
 
@@ -24,10 +23,12 @@ pub const JOINED: &str = "/etc/kubernetes/quorate/joined";
 /// This file exists once a pod on the node has reached another pod, a Service and DNS.
 pub const PROVEN: &str = "/etc/kubernetes/quorate/proven";
 pub const NODE_CONFIG: &str = "/etc/kubernetes/quorate/kubeadm.yaml";
-/// A worker joins with the certificate in this kubeconfig, so that no bootstrap token is needed.
+/// A kubelet joins with the certificate in this kubeconfig, so that no bootstrap token is needed.
 pub const DISCOVERY: &str = "/etc/kubernetes/quorate/discovery.conf";
 pub const PATCHES: &str = "/etc/kubernetes/quorate/patches";
-pub const COREDNS_PATCH: &str = "/etc/kubernetes/quorate/patches/corednsdeployment+strategic.yaml";
+/// Each of these folders exists while that part of the node is being changed. It holds the files to go back to.
+pub const PREVIOUS_CONTROL_PLANE: &str = "/etc/kubernetes/quorate/previous-control-plane";
+pub const PREVIOUS_KUBELET: &str = "/etc/kubernetes/quorate/previous-kubelet";
 pub const PROXY_SCRIPT: &str = "/etc/kubernetes/quorate/api-proxy.sh";
 pub const PROXY_TARGETS: &str = "/etc/kubernetes/quorate/api-servers";
 
@@ -40,8 +41,9 @@ pub const CRI_SOCKET: &str = "unix:///run/containerd/containerd.sock";
 pub const SYSCTLS: &str = "/etc/sysctl.d/99-zz-quorate-kubernetes.conf";
 
 pub const BIN: &str = "/usr/local/bin";
-pub const CNI_BIN: &str = "/opt/cni/bin";
 pub const KUBERNETES_PROGRAMS: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+/// The programs that are only run now and then, and so can be replaced at any time.
+pub const TOOLS: [&str; 2] = ["kubeadm", "kubectl"];
 pub const RUNTIME_PROGRAMS: [&str; 4] = ["containerd", "containerd-shim-runc-v2", "ctr", "runc"];
 
 pub const API_PORT: u16 = 6443;
@@ -50,6 +52,10 @@ pub const PROXY_ENDPOINT: &str = "127.0.0.1:7445";
 
 pub fn program(name: &str) -> String {
     format!("{BIN}/{name}")
+}
+
+pub fn cni_plugin(name: &str) -> String {
+    format!("/opt/cni/bin/{name}")
 }
 
 pub fn unit_file(unit: &str) -> String {

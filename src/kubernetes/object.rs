@@ -1,7 +1,5 @@
 //! Reads Kubernetes objects, as the API returns them in JSON.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use serde_json::Value;
 
 pub fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
@@ -22,20 +20,48 @@ pub(super) fn is_ready(object: &Value) -> bool {
     condition(object, "Ready", "True").is_some()
 }
 
-pub(super) fn ready_names(objects: &[Value]) -> BTreeSet<String> {
-    objects
-        .iter()
-        .filter(|object| is_ready(object))
-        .filter_map(|object| Some(text(object, "/metadata/name")?.into()))
-        .collect()
+pub(super) fn name(object: &Value) -> &str {
+    text(object, "/metadata/name").unwrap_or_default()
 }
 
-/// Returns the name of each Node that is not Ready, with the reason.
-pub(super) fn unready_nodes(nodes: &[Value]) -> BTreeMap<String, String> {
-    let unready = nodes.iter().filter(|node| !is_ready(node));
-    unready
-        .filter_map(|node| Some((text(node, "/metadata/name")?.into(), why_node_is_not_ready(node).into())))
-        .collect()
+/// Returns `NAMESPACE/NAME`.
+pub(super) fn full_name(object: &Value) -> String {
+    format!("{}/{}", text(object, "/metadata/namespace").unwrap_or_default(), name(object))
+}
+
+pub(super) fn is_terminating(object: &Value) -> bool {
+    text(object, "/metadata/deletionTimestamp").is_some()
+}
+
+/// What becomes of a pod when its node is drained.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fate {
+    /// The pod belongs to its node, as a static pod or a DaemonSet's does, or it has ended.
+    Stays,
+    /// A controller makes another pod on another node.
+    Moves,
+    /// No controller would make the pod again.
+    IsLost,
+}
+
+pub(super) fn fate(pod: &Value) -> Fate {
+    let mut owners = pod.pointer("/metadata/ownerReferences").and_then(Value::as_array).into_iter().flatten();
+    match owners.find(|owner| owner["controller"] == true).and_then(|owner| text(owner, "/kind")) {
+        _ if matches!(text(pod, "/status/phase"), Some("Succeeded" | "Failed")) => Fate::Stays,
+        Some("DaemonSet" | "Node") => Fate::Stays,
+        Some(_) => Fate::Moves,
+        None => Fate::IsLost,
+    }
+}
+
+/// Returns how many of a DaemonSet's or Deployment's pods are not yet available with the latest spec.
+pub(super) fn pods_to_roll_out(object: &Value) -> u64 {
+    let number = |pointers: &[&str]| pointers.iter().find_map(|it| object.pointer(it)?.as_u64()).unwrap_or(0);
+    let wanted = number(&["/status/desiredNumberScheduled", "/spec/replicas"]);
+    let updated = number(&["/status/updatedNumberScheduled", "/status/updatedReplicas"]);
+    let unavailable = number(&["/status/numberUnavailable", "/status/unavailableReplicas"]);
+    let is_seen = number(&["/status/observedGeneration"]) >= number(&["/metadata/generation"]);
+    if is_seen { wanted.saturating_sub(updated).max(unavailable) } else { wanted }
 }
 
 pub(super) fn why_node_is_not_ready(node: &Value) -> &str {

@@ -9,13 +9,18 @@ use futures::future::join_all;
 use semver::Version;
 
 use super::{
-    Api, Keys, Kubectl, Node, Record, layout, object,
-    release::{self, ImageArchive},
+    Api, Keys, Kubectl, Node, NodeObject, Published, Record,
+    api::{KUBEADM_CONFIG_MAP, NODES},
+    evidence, layout,
+    object::{self, Fate},
+    release::{self, ImageArchive, Target},
+    with_api_port,
 };
 use crate::{
     error::Result,
-    etcd::{Url, within},
-    host::{self, Arch, Files, HostName},
+    etcd::within,
+    host::{self, Arch, HostName},
+    inventory::Cluster,
     observe::Observer,
     pki::CaId,
     preflight::KubernetesSource,
@@ -25,6 +30,8 @@ use crate::{
 const FIRST_KEY: &str = "/registry/namespaces/kube-system";
 /// The first control plane stores this key when it has set up all that a node needs to join.
 const SETUP_KEY: &str = "/registry/configmaps/kube-public/cluster-info";
+/// Many nodes mostly fail for the same reason, so only this many hosts are asked for it.
+const MAX_HOSTS_ASKED: usize = 10;
 
 #[derive(Debug, Clone, Default)]
 pub struct Observation {
@@ -45,10 +52,15 @@ pub struct Observation {
     pub ready_api_servers: BTreeSet<HostName>,
     /// What is wrong with the API server of each other control plane that has joined.
     pub unready_api_servers: BTreeMap<HostName, String>,
-    /// The names of the Nodes that are Ready.
-    pub ready_nodes: BTreeSet<String>,
-    /// What each other Node says of itself. This is `None` if no API server has listed the Nodes.
-    pub unready_nodes: Option<BTreeMap<String, String>>,
+    /// The Nodes by their names. This is `None` if no API server has listed them.
+    pub objects: Option<BTreeMap<String, NodeObject>>,
+    pub published: Option<Published>,
+    /// Each of the last three is read only on request.
+    pub upgrade_target: Option<Target>,
+    /// The pods without a controller, by their host.
+    pub unmanaged_pods: BTreeMap<HostName, Vec<String>>,
+    /// What each host whose node does not work has to say about that. Each line comes with its source.
+    pub evidence: BTreeMap<HostName, Vec<(String, String)>>,
 }
 
 impl Observation {
@@ -93,6 +105,20 @@ impl Observation {
 
     pub fn node(&self, host: &HostName) -> Option<&Node> {
         self.nodes.get(host)?.as_ref().ok()
+    }
+
+    pub fn object(&self, host: &HostName) -> Option<&NodeObject> {
+        self.objects.as_ref()?.get(&host.node_name())
+    }
+
+    pub fn is_ready(&self, host: &HostName) -> bool {
+        self.object(host).is_some_and(NodeObject::is_ready)
+    }
+
+    /// Returns the Nodes for which the inventory has no host with a node's role.
+    pub fn unlisted_nodes(&self, cluster: &Cluster) -> impl Iterator<Item = (&String, &NodeObject)> {
+        let listed: BTreeSet<String> = cluster.node_hosts().map(|host| host.name.node_name()).collect();
+        self.objects.iter().flatten().filter(move |(name, _)| !listed.contains(*name))
     }
 
     pub(super) fn node_mut(&mut self, host: &HostName) -> Option<&mut Node> {
@@ -141,9 +167,49 @@ impl Observation {
         Some(KubernetesSource { version, images: images.collect() })
     }
 
+    /// Finds out which versions `upgrade` is to install.
+    pub fn read_upgrade_target(&mut self, cluster: &Cluster) -> Result<()> {
+        if self.has_begun() {
+            self.upgrade_target = release::upgrade_target(&cluster.kubernetes)?;
+            self.version = self.upgrade_target.as_ref().map(|target| Ok(target.version.clone())).or(self.version.take());
+        }
+        Ok(())
+    }
+
+    pub async fn read_unmanaged_pods(&mut self, observer: &Observer<'_>, hosts: &[HostName]) -> Result<()> {
+        let Some(api) = self.ready_api_servers.iter().find_map(|host| self.api(observer, host)) else { return Ok(()) };
+        for host in hosts {
+            let pods = api.pods_on(host).await?;
+            let unmanaged = pods.iter().filter(|pod| object::fate(pod) == Fate::IsLost && !object::is_terminating(pod));
+            self.unmanaged_pods.insert(host.clone(), unmanaged.map(object::full_name).collect());
+        }
+        Ok(())
+    }
+
+    /// Asks the hosts whose node or API server is known not to be ready for the cause.
+    pub async fn gather_evidence(&mut self, observer: &Observer<'_>) {
+        let is_suspect = |host: &HostName| {
+            self.unready_api_servers.contains_key(host) || self.objects.is_some() && !self.is_ready(host)
+        };
+        let ask = async |(name, node): (&HostName, &Node)| {
+            let targets = node.proxy_targets.iter().flat_map(|text| text.lines()).filter(|_| node.control_plane().is_none());
+            let own = self.record.iter().filter_map(|record| record.settings.endpoint.as_deref());
+            let endpoints: Vec<String> = own.chain(targets).map(with_api_port).collect();
+            let lines = async { Ok(evidence::gather(observer.fleet.host(name)?, &endpoints).await) };
+            (name.clone(), observer.in_time(name, lines).await.unwrap_or_default())
+        };
+        let asks = self.installed().filter(|(host, _)| is_suspect(host)).take(MAX_HOSTS_ASKED).map(ask);
+        self.evidence = join_all(asks).await.into_iter().collect();
+    }
+
+    fn api(&self, observer: &Observer<'_>, host: &HostName) -> Option<Api> {
+        let marker = self.node(host)?.joined().filter(|marker| marker.is_control_plane())?;
+        Api::on(observer, host, marker.ip).ok()
+    }
+
     async fn ask_api_servers(&mut self, observer: &Observer<'_>) {
-        let asks = self.installed().map(async |(host, node)| {
-            let api = Api::on(observer, host, node.as_control_plane()?.ip).ok()?;
+        let asks = self.installed().map(async |(host, _)| {
+            let api = self.api(observer, host)?;
             Some((host.clone(), api.require_ready().await.map(|()| api)))
         });
         let mut one_that_is_ready = None;
@@ -156,11 +222,10 @@ impl Observation {
                 Err(error) => drop(self.unready_api_servers.insert(host, error.message)),
             }
         }
-        if let Some(api) = one_that_is_ready
-            && let Ok(nodes) = api.list("/api/v1/nodes").await
-        {
-            self.ready_nodes = object::ready_names(&nodes);
-            self.unready_nodes = Some(object::unready_nodes(&nodes));
+        if let Some(api) = one_that_is_ready {
+            let (nodes, config_map) = futures::join!(api.list(NODES), api.get(KUBEADM_CONFIG_MAP));
+            self.objects = nodes.ok().map(|nodes| NodeObject::parse_all(&nodes));
+            self.published = config_map.ok().flatten().map(|config_map| Published::parse(&config_map));
         }
     }
 }
@@ -169,21 +234,4 @@ impl Observation {
 async fn etcd_has(observer: &Observer<'_>, key: &str) -> Option<bool> {
     let api = observer.peek(|last| observer.api(last.data_source()?).ok())?;
     within(Duration::from_secs(3), api.values(key)).await.ok().map(|values| !values.is_empty())
-}
-
-/// The API server that kubeadm has set up on a host.
-#[derive(Debug, Clone)]
-pub struct ApiServer {
-    pub etcd_endpoints: BTreeSet<Url>,
-}
-
-impl ApiServer {
-    /// Finds the API server's manifest among a host's `files`.
-    pub fn parse(files: &Files) -> Option<Self> {
-        let pod = &files.get(layout::API_SERVER_POD)?.content;
-        let (_, servers) = pod.lines().find_map(|line| line.split_once("--etcd-servers="))?;
-        Some(Self {
-            etcd_endpoints: servers.trim().trim_end_matches(['"', '\'']).split(',').map(Url::verbatim).collect(),
-        })
-    }
 }

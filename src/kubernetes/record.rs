@@ -20,8 +20,22 @@ const FILE: &str = "kubernetes/cluster.json";
 /// `kubeadm reset` empties etcd's usual folder, so a new cluster with Kubernetes keeps its data here.
 const DATA_DIR: &str = "/var/lib/quorate-etcd";
 
+/// A change at one of these places of `kubernetes.config` would break a running cluster, or would have no effect on it.
+const FIXED_OVERRIDES: [&str; 9] = [
+    "ClusterConfiguration.clusterName",
+    "ClusterConfiguration.networking.dnsDomain",
+    "InitConfiguration.nodeRegistration.criSocket",
+    "InitConfiguration.nodeRegistration.name",
+    "InitConfiguration.nodeRegistration.taints",
+    "JoinConfiguration.nodeRegistration.criSocket",
+    "JoinConfiguration.nodeRegistration.name",
+    "JoinConfiguration.nodeRegistration.taints",
+    "KubeletConfiguration.cgroupDriver",
+];
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
+    /// The version that a new node gets. An upgrade changes it last.
     pub version: Version,
     pub defaults: Defaults,
     pub settings: FixedSettings,
@@ -41,7 +55,8 @@ pub struct FixedSettings {
     pub pod_cidr: IpNet,
     pub service_cidr: IpNet,
     pub registry: Option<String>,
-    pub config: BTreeMap<String, Value>,
+    /// What `kubernetes.config` has at each of `FIXED_OVERRIDES`.
+    pub overrides: BTreeMap<String, Value>,
 }
 
 impl Record {
@@ -61,12 +76,16 @@ impl Record {
 impl FixedSettings {
     pub fn wanted(cluster: &Cluster) -> Self {
         let kubernetes = cluster.kubernetes.clone();
+        let fixed = |path: &str| {
+            let (kind, rest) = path.split_once('.')?;
+            Some((path.to_owned(), kubernetes.config.get(kind)?.pointer(&format!("/{}", rest.replace('.', "/")))?.clone()))
+        };
         Self {
+            overrides: FIXED_OVERRIDES.into_iter().filter_map(fixed).collect(),
             service_cidr: cluster.service_cidr(),
             endpoint: kubernetes.endpoint,
             pod_cidr: cluster.calico.pod_cidr,
             registry: kubernetes.registry,
-            config: kubernetes.config,
         }
     }
 
@@ -79,11 +98,12 @@ impl FixedSettings {
     }
 
     pub fn other_differences(&self, other: &Self) -> impl Iterator<Item = &'static str> {
+        let overrides = FIXED_OVERRIDES.map(|path| (self.overrides.get(path) != other.overrides.get(path), path));
         keys_that_differ([
             (self.endpoint != other.endpoint, "kubernetes.endpoint"),
             (self.registry != other.registry, "kubernetes.registry"),
-            (self.config != other.config, "kubernetes.config"),
         ])
+        .chain(keys_that_differ(overrides))
     }
 }
 

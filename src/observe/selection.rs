@@ -1,6 +1,6 @@
 //! Which hosts a run connects to, and how it finds those that the inventory does not list.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::{BTreeMap, BTreeSet}, net::IpAddr};
 
 use super::Observed;
 use crate::{
@@ -23,6 +23,8 @@ pub struct HostSelection {
     named: Vec<HostName>,
     /// True if the named hosts may hold an etcd of ours, whatever their roles are now.
     leftovers: bool,
+    /// The Kubernetes nodes that are named on the command line, each with its address if the state folder has one.
+    nodes: BTreeMap<HostName, Option<IpAddr>>,
 }
 
 impl HostSelection {
@@ -51,6 +53,14 @@ impl HostSelection {
         Self { named, leftovers: true, ..self }
     }
 
+    pub fn and_nodes(self, nodes: BTreeMap<HostName, Option<IpAddr>>) -> Self {
+        Self { named: nodes.keys().cloned().collect(), nodes, ..self }
+    }
+
+    pub fn named_nodes(&self) -> impl Iterator<Item = &HostName> {
+        self.nodes.keys()
+    }
+
     pub(super) fn seeks_leftovers_on(&self, host: &HostName) -> bool {
         self.leftovers && self.names(host)
     }
@@ -75,11 +85,16 @@ pub fn first_targets(
     let mut targets: BTreeMap<_, _> =
         cluster.hosts.iter().filter(is_wanted).map(|h| (h.name.clone(), h.target())).collect();
     let lost = record.iter().flat_map(|record| &record.lost).map(|lost| &lost.member);
-    for known in known.iter().chain(lost.filter(|lost| selection.names(&lost.host))) {
-        let Some(target) = unlisted_target(cluster, &known.host, known.ssh.as_ref(), &known.peer_url) else { continue };
+    let members = known.iter().chain(lost.filter(|lost| selection.names(&lost.host))).filter_map(|known| {
+        Some((&known.host, unlisted_target(cluster, &known.host, known.ssh.as_ref(), &known.peer_url)?))
+    });
+    let nodes = selection.nodes.iter().filter_map(|(host, ip)| {
+        Some((host, Target { name: host.to_string(), address: ip.as_ref()?.to_string(), login: cluster.login.clone() }))
+    });
+    for (host, target) in members.chain(nodes) {
         // The inventory may list the same machine under a new name.
         if targets.values().all(|other| (&other.address, other.login.port) != (&target.address, target.login.port)) {
-            targets.entry(known.host.clone()).or_insert(target);
+            targets.entry(host.clone()).or_insert(target);
         }
     }
     targets

@@ -2,7 +2,7 @@
 #![deny(clippy::wildcard_enum_match_arm)]
 
 use super::{Context, Restore, RestoreSource, Rotation};
-use crate::{clients::ClientFiles, error::Result, etcd::User, host::HostName, observe::HostSelection};
+use crate::{calico::HostLinks, clients::ClientFiles, error::Result, etcd::User, host::HostName, observe::HostSelection};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Intent {
@@ -14,6 +14,7 @@ pub enum Intent {
         old: HostName,
         with: Option<HostName>,
     },
+    RemoveNodes(Vec<HostName>),
     /// Restarts these members, or all members if none is named.
     Restart(Vec<HostName>),
     Defrag,
@@ -47,6 +48,7 @@ impl Intent {
             Self::AddMembers(_) => "member add",
             Self::RemoveMembers(_) => "member remove",
             Self::ReplaceMember { .. } => "member replace",
+            Self::RemoveNodes(_) => "node remove",
             Self::Restart(_) => "restart",
             Self::Defrag => "defrag",
             Self::Upgrade => "upgrade",
@@ -69,6 +71,10 @@ impl Intent {
             Self::ReplaceMember { old: host, .. }
             | Self::Restore(Restore { source: RestoreSource::Member(host), .. }) => {
                 with_handoff.and(vec![host.clone()])
+            }
+            Self::RemoveNodes(hosts) => {
+                let addresses = HostLinks::load(&context.keyring.folder)?.addresses();
+                with_handoff.and_nodes(hosts.iter().map(|host| (host.clone(), addresses.get(host).copied())).collect())
             }
             Self::ResetHosts(hosts) => with_handoff.and_leftovers_on(hosts.clone()),
             Self::ResetAll { .. } => {
@@ -116,6 +122,7 @@ impl Intent {
             | Self::AddMembers(_)
             | Self::RemoveMembers(_)
             | Self::ReplaceMember { .. }
+            | Self::RemoveNodes(_)
             | Self::Restart(_)
             | Self::Defrag
             | Self::Upgrade => true,

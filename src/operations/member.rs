@@ -25,6 +25,7 @@ pub fn remove(draft: &mut Draft, handoff: &mut Handoff, names: &[HostName]) -> R
     let hosts: Vec<HostName> = names.iter().map(|name| members::host_called(draft, name)).collect();
     members::require_working_cluster(draft, &hosts)?;
     members::require_present_or_former(draft, &hosts)?;
+    handoff::update_before_leaving(draft, handoff, &hosts)?;
     members::leave_one_at_a_time(draft, &hosts)?;
     publish_membership(draft, handoff)
 }
@@ -44,12 +45,17 @@ pub fn replace(
         require_free(&draft.predicted, old, new)?;
         members::require_fit(draft, slice::from_ref(new))?;
         members::check_config_change(draft)?;
-        exchange(draft, old, new)?;
+        exchange(draft, handoff, old, new)?;
     } else if new != old {
-        members::leave(draft, old)?;
+        leave_for_good(draft, handoff, old)?;
     }
     members::set_backup_timers(draft, slice::from_ref(new))?;
     publish_membership(draft, handoff)
+}
+
+fn leave_for_good(draft: &mut Draft, handoff: &mut Handoff, host: &HostName) -> Result<(), Refusal> {
+    handoff::update_before_leaving(draft, handoff, slice::from_ref(host))?;
+    members::leave(draft, host)
 }
 
 fn publish_membership(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
@@ -74,7 +80,7 @@ fn require_free(cluster: &Observed, old: &HostName, new: &HostName) -> Result<()
 }
 
 /// Removes `old` and adds `new`, in the order that is safest for this cluster.
-fn exchange(draft: &mut Draft, old: &HostName, new: &HostName) -> Result<(), Refusal> {
+fn exchange(draft: &mut Draft, handoff: &mut Handoff, old: &HostName, new: &HostName) -> Result<(), Refusal> {
     let can_grow_first = |leaving: &Member| {
         let clashes =
             wanted::settings(draft, new).is_some_and(|settings| members::has_name_or_peer_url(leaving, &settings));
@@ -85,7 +91,7 @@ fn exchange(draft: &mut Draft, old: &HostName, new: &HostName) -> Result<(), Ref
         Some(leaving) if can_grow_first(&leaving) => {
             members::mark_removed(draft, &leaving);
             members::join(draft, new)?;
-            members::leave(draft, old)
+            leave_for_good(draft, handoff, old)
         }
         // An earlier run has already replaced the member with this learner.
         Some(learner) if new == old && learner.learner => members::join(draft, new),

@@ -8,6 +8,7 @@ mod defrag;
 mod execute;
 mod intent;
 mod member;
+mod node;
 mod reset;
 mod restart;
 mod restore;
@@ -69,7 +70,7 @@ pub fn plan(
     planned?;
     ca::require_own_ca_if_created(&draft)?;
     members::warn_of_new_server_ca(&mut draft);
-    handoff::ask_before_cutting_off(&mut draft, handoff, &observed.endpoints());
+    handoff::guard_clients(&mut draft, handoff, observed)?;
     Ok(draft.plan)
 }
 
@@ -81,6 +82,7 @@ fn plan_steps(draft: &mut Draft, handoff: &mut Handoff, intent: &Intent, fresh_t
         Intent::AddMembers(hosts) => member::add(draft, handoff, hosts),
         Intent::RemoveMembers(names) => member::remove(draft, handoff, names),
         Intent::ReplaceMember { old, with } => member::replace(draft, handoff, old, with.as_ref()),
+        Intent::RemoveNodes(hosts) => node::remove(draft, handoff, hosts),
         Intent::Restart(hosts) => restart::plan(draft, hosts),
         Intent::Defrag => defrag::plan(draft),
         Intent::Upgrade => upgrade::plan(draft, handoff),
@@ -89,7 +91,7 @@ fn plan_steps(draft: &mut Draft, handoff: &mut Handoff, intent: &Intent, fresh_t
         Intent::RotateCa(rotation) => certs::rotate(draft, handoff, *rotation),
         Intent::IssueClient { user, files } => certs::issue(draft, user, files),
         Intent::RevokeClient(name) => certs::revoke(draft, name),
-        Intent::Restore(restore) => restore::plan(draft, restore, fresh_token),
+        Intent::Restore(restore) => restore::plan(draft, handoff, restore, fresh_token),
         Intent::FinishRestore => restore::finish(draft, handoff),
         Intent::AbandonRestore => restore::abandon(draft),
         Intent::ResetAll { lost } => reset::all(draft, handoff, lost),

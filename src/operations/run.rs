@@ -146,8 +146,11 @@ impl Run<'_> {
     async fn plan(&mut self, intent: &Intent, inputs: &PlanInputs) -> Result<Result<Plan, Refusal>> {
         let observer = self.apply.observer;
         self.handoff = handoff::observe(observer).await?;
-        if matches!(intent, Intent::Restore(Restore { source: RestoreSource::Member(_), .. })) {
-            observer.add_evidence_to_last().await;
+        match intent {
+            Intent::Restore(Restore { source: RestoreSource::Member(_), .. }) => observer.add_evidence_to_last().await,
+            Intent::Upgrade => self.handoff.kubernetes.read_upgrade_target(observer.cluster)?,
+            Intent::RemoveNodes(hosts) => self.handoff.kubernetes.read_unmanaged_pods(observer, hosts).await?,
+            _ => {}
         }
         Ok(observer.peek(|observed| super::plan(observer.cluster, observed, &self.handoff, intent, inputs)))
     }

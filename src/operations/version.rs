@@ -12,7 +12,7 @@ pub(super) async fn for_intent(cluster: &Cluster, observed: &Observed, intent: &
     match (intent, cluster.etcd.version) {
         // A restore starts every member anew, so it is also the way back from an upgrade.
         (Intent::Upgrade | Intent::Restore(_), Some(version)) => Ok(version),
-        (Intent::Upgrade, None) => to_upgrade_to(cluster).await,
+        (Intent::Upgrade, None) => to_upgrade_to(cluster, observed).await,
         // These install nothing, and must work without the source.
         (Intent::FinishRestore | Intent::AbandonRestore | Intent::ResetAll { .. } | Intent::ResetHosts(_), _) => {
             Ok(observed.version().unwrap_or(Version::DEFAULT))
@@ -32,8 +32,10 @@ pub async fn to_install(cluster: &Cluster, observed: &Observed) -> Result<Versio
 }
 
 /// The default version is never used here, so a newer quorate does not bring an upgrade that nobody asked for.
-async fn to_upgrade_to(cluster: &Cluster) -> Result<Version> {
-    Release::version_in(&cluster.etcd.source).await?.ok_or_else(|| {
+/// Beside a Kubernetes that quorate has installed, etcd may well be the one part that stays as it is.
+async fn to_upgrade_to(cluster: &Cluster, observed: &Observed) -> Result<Version> {
+    let unchanged = observed.version().filter(|_| cluster.kubernetes.install);
+    Release::version_in(&cluster.etcd.source).await?.or(unchanged).ok_or_else(|| {
         Error::usage(ErrorId::NoVersion, "the inventory names no version to upgrade to")
             .help("set etcd.version in the inventory")
     })

@@ -6,7 +6,7 @@ use super::{Certificate, Request, Usage};
 use crate::{host::Address, secret::Secret};
 
 /// A certificate with fewer seconds than this left is due for renewal.
-const RENEW_BEFORE: i64 = 30 * 86_400;
+pub const RENEW_BEFORE: i64 = 30 * 86_400;
 
 /// A CA's fingerprint.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -13,7 +13,7 @@ mod trust_domain;
 pub use authority::{Authority, Request, Usage, date};
 pub use certificate::Certificate;
 pub use key::generate_key_pair;
-pub use leaf::{CaId, Leaf};
+pub use leaf::{CaId, Leaf, RENEW_BEFORE};
 pub use tls::client_config;
 pub use trust_domain::{PerTrustDomain, TrustDomain};
 

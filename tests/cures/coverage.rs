@@ -10,6 +10,7 @@ use crate::lab::Run;
 /// The tests beside those of the catalogue's faults.
 const CURED: &[(&str, &str)] = &[
     ("alarm", "upkeep::defrag_and_restart_keep_every_write_and_a_full_cluster_takes_writes_again"),
+    ("api-server-certificate", "calico_kubernetes::an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced"),
     ("api-server-down", "kubernetes::life::one_command_makes_a_cluster_that_outlasts_the_loss_of_any_host_and_of_all"),
     ("api-server-outdated", "calico_kubernetes::an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced"),
     ("backup", "backup::the_timer_comes_and_goes_without_a_restart_and_its_snapshots_restore"),
@@ -40,6 +41,8 @@ const CURED: &[(&str, &str)] = &[
     ("no-cluster", "status::a_healthy_cluster_is_shown_as_etcdctl_sees_it"),
     ("no-quorum", "cures::a_majority_that_is_gone_for_good_is_restored_and_its_hosts_return_as_new_members"),
     ("node-not-ready", "kubernetes::life::one_command_makes_a_cluster_that_outlasts_the_loss_of_any_host_and_of_all"),
+    ("node-unfinished", "kubernetes::slow::nodes::a_changed_config_rolls_out_and_one_that_breaks_a_host_is_taken_back"),
+    ("node-unlisted", "kubernetes::slow::nodes::nodes_are_added_wiped_and_removed_dead_or_alive"),
     ("not-a-member", "cures::the_cluster_and_the_inventory_are_brought_in_line"),
     ("old-generation", "cures::a_majority_that_is_gone_for_good_is_restored_and_its_hosts_return_as_new_members"),
     ("quota", "cures::a_database_near_its_quota_shrinks"),

@@ -178,4 +178,11 @@ fn up_adds_kubernetes_to_an_etcd_in_use_although_it_is_killed_at_every_step() {
     assert!(lab.sh("node1", "pgrep --list-full kube-apiserver").contains(&lab.endpoint("node2")));
     lab.kubectl(&["get", "configmap", "--namespace=kube-system", "kubeadm-config", "--output=yaml"])
         .says(&lab.endpoint("node2"));
+
+    // The node goes, and the member on its host stays.
+    lab.amend_inventory("hosts: { node2: { roles: [etcd] } }");
+    lab.quorate(&["node", "remove", "node2", "--yes"]).success();
+    lab.assert_nodes_ready(&["node1"]);
+    lab.try_sh("node2", "pgrep 'kube|containerd'").exits(1);
+    lab.etcdctl(&["node2"], &["get", "earlier"]).success().says("kept");
 }

@@ -1,19 +1,20 @@
-//! `up` installs Kubernetes on hosts with a real kubelet and containerd. kubectl and etcdctl judge the result.
+//! quorate installs and changes Kubernetes on hosts with a real kubelet and containerd. kubectl and etcdctl judge the result.
 
 mod calico_pods;
 mod failures;
-mod growth;
 mod life;
 mod preflight;
+mod slow;
+pub mod workload;
 
-use std::{fs, os::unix::fs::symlink, process::Command};
+use std::{collections::BTreeSet, fs, os::unix::fs::symlink, process::Command};
 
 use serde_json::json;
 
 use crate::lab::{Lab, Run, kubernetes_settings, required_path};
 
 /// Boots hosts for Kubernetes, with the bridge plugin in Calico's place.
-fn hosts_with_bridge_network(count: usize) -> Lab {
+pub fn hosts_with_bridge_network(count: usize) -> Lab {
     let lab = Lab::builder().nodes(count).for_kubernetes().boot();
     lab.bridge_network();
     lab
@@ -30,8 +31,44 @@ fn inventory(lab: &Lab, extra_yaml: &str) {
     lab.amend_inventory(extra_yaml);
 }
 
+pub const API_SERVERS: &[&str] = &["kube-apiserver"];
+pub const CONTROL_PLANES: &[&str] = &["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+/// Writes an inventory of only these hosts. Each has the first letters of its roles: etcd, control-plane and worker.
+pub fn inventory_of(lab: &Lab, hosts: &[(&str, &str)], extra_yaml: &str) {
+    let mut settings = json!({ "kubernetes": kubernetes_settings(), "calico": { "mode": "off" } });
+    for (host, letters) in hosts {
+        let roles = ["etcd", "control-plane", "worker"].into_iter().filter(|role| letters.contains(&role[..1]));
+        settings["hosts"][host] = json!({ "address": lab.ip(host), "roles": roles.collect::<Vec<_>>() });
+    }
+    lab.inventory(&[], &settings.to_string());
+    lab.amend_inventory(extra_yaml);
+}
+
+/// Asserts that `status` has nothing to say, and `up` nothing to do.
+#[track_caller]
+pub fn assert_settled(lab: &Lab) {
+    assert_eq!(lab.quorate_json(&["status"]).success().json()["problems"], json!([]));
+    assert_eq!(lab.planned(&["up"]), [""; 0]);
+}
+
+/// Kills the command at each line of its output that has one of `moments`, once for each, and then lets it finish.
+#[track_caller]
+fn kill_and_finish(lab: &Lab, arguments: &[&str], moments: &[&str]) {
+    let mut left = BTreeSet::from_iter(moments);
+    let mut is_new_moment = |line: &str| {
+        // The plan that a command shows first is indented.
+        let moment = left.iter().copied().find(|moment| !line.starts_with(' ') && line.contains(**moment));
+        moment.is_some_and(|moment| left.remove(moment))
+    };
+    for moment in moments {
+        assert!(lab.quorate_killed_when(arguments, &mut is_new_moment), "quorate has ended before `{moment}`");
+    }
+    lab.quorate(arguments).success();
+}
+
 /// Gives the controller's kubectl the kubeconfig that quorate prints.
-fn save_kubeconfig(lab: &Lab) {
+pub fn save_kubeconfig(lab: &Lab) {
     lab.write("admin.conf", lab.quorate(&["kubeconfig"]).success().stdout);
 }
 

@@ -86,11 +86,17 @@ impl Lab {
     /// Runs `work` on a thread in the controller's network. A socket made there stays there, whichever thread uses it.
     pub fn on_controller<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
         let pid = fs::read_to_string(self.folder.join("controller.pid")).unwrap();
-        let network = File::open(format!("/proc/{}/ns/net", pid.trim())).unwrap();
-        thread::spawn(move || {
-            move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
-            work()
-        })
+        in_network_of(pid.trim(), work)
+    }
+
+    /// Runs `work` on a thread in the network of a host.
+    pub fn on_host<T: Send + 'static>(&self, host: &str, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+        // A program on the host does not see the machine's process ids, but it can name its network.
+        let network = self.sh(host, "readlink /proc/self/ns/net");
+        let mut pids = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let is_inside = |pid: &String| fs::read_link(format!("/proc/{pid}/ns/net")).is_ok_and(|it| it == Path::new(&network));
+        let is_init = |pid: &String| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "systemd\n");
+        in_network_of(&pids.find(|pid| is_init(pid) && is_inside(pid)).unwrap(), work)
     }
 
     #[track_caller]
@@ -138,6 +144,14 @@ impl Lab {
         eprintln!("{run}");
         run.code == 137
     }
+}
+
+fn in_network_of<T: Send + 'static>(pid: &str, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    let network = File::open(format!("/proc/{pid}/ns/net")).unwrap();
+    thread::spawn(move || {
+        move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+        work()
+    })
 }
 
 fn merge(base: &mut Value, extra: Value) {

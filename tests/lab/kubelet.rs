@@ -10,7 +10,7 @@ use super::kubernetes::source;
 use super::{Lab, Run, within_patience};
 
 /// The busybox in the source folder's `images/`.
-const PROBE_IMAGE: &str = "localhost/lab-probe:1";
+pub const PROBE_IMAGE: &str = "localhost/lab-probe:1";
 const PROBE_PORT: u16 = 8080;
 
 /// The `kubernetes` section of an inventory for lab hosts.
@@ -135,7 +135,7 @@ impl Lab {
 
     /// Repeats kubectl until it succeeds with an output that is `wanted`. A failure shows the last attempt.
     #[track_caller]
-    fn kubectl_until(&self, what: &str, args: &[&str], wanted: impl Fn(&str) -> bool) -> String {
+    pub fn kubectl_until(&self, what: &str, args: &[&str], wanted: impl Fn(&str) -> bool) -> String {
         let mut last = String::new();
         let found = within_patience(|| {
             let run = Run::of(self.kubectl_command().arg("--request-timeout=10s").args(args));

@@ -2,6 +2,7 @@
 //!
 //! `lab.sh` makes them; this module gives tests a handle on them. See CONTRIBUTING.md.
 
+mod api_writer;
 mod capacity;
 mod controller;
 mod downtime;
@@ -22,7 +23,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-pub use kubelet::kubernetes_settings;
+pub use api_writer::ApiWriter;
+pub use kubelet::{PROBE_IMAGE, kubernetes_settings};
 pub use release::Etcd;
 pub use run::{Run, Running, states};
 pub use writer::Writer;

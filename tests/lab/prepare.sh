@@ -1,12 +1,12 @@
 #!/bin/sh
 # Fills the lab's cache with what is missing from it, and prints the layers of the hosts' disk, topmost first.
-# With the argument `kubernetes`, it makes a source folder for Kubernetes instead, and prints its path. That takes
-# micromamba, without which it prints nothing.
+# With the argument `kubernetes`, and perhaps a version, it makes a source folder for Kubernetes instead, and prints its
+# path. That takes micromamba, without which it prints nothing.
 set -eu
 
 here=$(dirname "$(readlink -f "$0")")
 cache=$(readlink -m "${QUORATE_LAB_CACHE:-/var/cache/quorate-lab}")
-kubernetes=1.34.3
+kubernetes=${2:-1.34.3}
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
 digest() { cat "$@" | sha256sum | cut -c1-12; }

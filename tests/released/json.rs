@@ -91,6 +91,7 @@ preflight: { flows: [{ from: etcd, to: etcd, port: 8443 }] }";
     run("certs issue", "vault --prefix /vault/", 0);
     run("certs revoke", "vault", 0);
     run("certs renew", "", 0);
+    run("node remove", "node1", 2);
     run("member replace", "node2 --yes", 0);
     run("member remove", "node2", 4);
     run("member remove", "node2 --yes", 0);

@@ -10,8 +10,9 @@ use crate::{
     handoff,
     host::HostName,
     inventory::Cluster,
+    kubernetes::{self, Keys},
     observe::{HostSelection, Observed},
-    pki::{CaId, Certificate, Leaf, TrustDomain, Usage, date},
+    pki::{CaId, Certificate, Leaf, RENEW_BEFORE, TrustDomain, Usage, date},
     report::{Report, duration, table},
 };
 
@@ -61,10 +62,12 @@ pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Resul
             list.leaf(Some(&member.host), "etcdctl", TrustDomain::Client, Some(leaf), flaw)
         }));
     }
-    for (host, role, leaf) in handoff::observe(&observer).await?.certificates() {
+    let handoff = handoff::observe(&observer).await?;
+    for (host, role, leaf) in handoff.certificates() {
         let flaw = leaf.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
         entries.push(list.leaf(host, role.name(), TrustDomain::Client, Some(leaf), flaw));
     }
+    entries.extend(of_kubernetes(&Keys(&observer.keyring.folder).ca_certificates()?, &handoff.kubernetes, observed.now));
     report.set("certificates", &entries);
     if entries.is_empty() {
         let message = "neither the state folder nor a host that answers has any certificates";
@@ -96,6 +99,34 @@ fn authority(observed: &Observed, domain: TrustDomain, ca: &Certificate, is_firs
         valid,
         note: note.into(),
     }
+}
+
+/// Each kind is kubeadm's name for the certificate behind `kubernetes/`, which tells it from etcd's.
+fn of_kubernetes(cas: &[(&str, Certificate)], kubernetes: &kubernetes::Observation, now: i64) -> Vec<Entry> {
+    let entry = |host: Option<&HostName>, name: &str, certificate: Option<&Certificate>| {
+        let issuer = cas.iter().find(|(_, ca)| certificate.is_some_and(|it| !it.is_ca && it.is_signed_by(ca)));
+        let not_after = certificate.map(|it| it.not_after);
+        let note = match not_after {
+            None => "is missing",
+            Some(end) if end < now => "has expired",
+            Some(end) if end < now + RENEW_BEFORE => "expires soon",
+            Some(_) => "",
+        };
+        Entry {
+            host: host.cloned(),
+            kind: format!("kubernetes/{name}"),
+            name: certificate.map(|it| it.common_name.clone()),
+            issuer: issuer.map(|(_, ca)| ca.common_name.clone()),
+            sans: certificate.iter().flat_map(|it| &it.sans).map(ToString::to_string).collect(),
+            expires: not_after.map(date),
+            not_after,
+            valid: not_after.is_some_and(|end| end >= now),
+            note: note.into(),
+        }
+    };
+    let on_nodes = kubernetes.installed().flat_map(|(host, node)| node.certificates.iter().map(move |it| (host, it)));
+    let on_nodes = on_nodes.map(|(host, (name, certificate))| entry(Some(host), name, certificate.as_ref()));
+    cas.iter().map(|(name, ca)| entry(None, name, Some(ca))).chain(on_nodes).collect()
 }
 
 struct List<'a> {

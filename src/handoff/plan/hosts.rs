@@ -41,7 +41,10 @@ pub fn choose_links(draft: &mut Draft, handoff: &Handoff, purpose: Purpose) -> R
                 recorded
             }
             Ok(link) if purpose == Purpose::Update && new.contains(name) => {
-                draft.warn(format!("{name} has not had the hand-off: run `quorate calico apply`"));
+                draft.warn(match cluster.kubernetes.install {
+                    true => format!("{name} is not a Kubernetes node yet: run `quorate up`"),
+                    false => format!("{name} has not had the hand-off: run `quorate calico apply`"),
+                });
                 recorded.or(handoff.host(name).is_some_and(|present| present.marker.is_some()).then_some(link))
             }
             Ok(link) => Some(link),
@@ -50,7 +53,8 @@ pub fn choose_links(draft: &mut Draft, handoff: &Handoff, purpose: Purpose) -> R
     }
     let is_unlisted = |(name, _): &(&HostName, &HostLink)| cluster.node_hosts().all(|host| host.name != **name);
     for (name, link) in handoff.calico.links.hosts.iter().filter(is_unlisted) {
-        if purpose == Purpose::Update {
+        // `node remove` finds a node that is no longer listed by its link.
+        if purpose == Purpose::Update || handoff.kubernetes.object(name).is_some() || handoff.kubernetes.is_installed_on(name) {
             links.hosts.insert(name.clone(), *link);
         } else if cluster.calico_uses_etcd() && handoff.host(name).is_none() {
             draft.warn(format!(

@@ -3,12 +3,14 @@
 mod cut_off;
 mod files;
 mod hosts;
+mod remove_nodes;
 
 use std::{collections::BTreeSet, rc::Rc};
 
-pub use cut_off::{ask_before_cutting_off, require_new_ca};
+pub use cut_off::{guard_clients, require_new_ca, require_restarted_api_servers, update_before_leaving};
 pub use files::uninstall;
 pub use hosts::new_hosts;
+pub use remove_nodes::remove_nodes;
 
 use super::{
     Handoff,
@@ -20,53 +22,67 @@ use crate::{
     clients::{self, ClientRole, Renewal},
     error::Error,
     host::HostName,
-    kubernetes::{self, Spec},
+    kubernetes::{self, Goal, KubernetesStep, Spec},
     plan::{Draft, Refusal, Stage},
 };
 
 /// Installs what is missing, and refuses or fails if it cannot. Only `up` and `calico apply` do this.
 pub fn install(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
-    reconcile(draft, handoff, Purpose::Install, Renewal::WhenDue)
+    reconcile(draft, handoff, Goal::Install)
 }
 
-/// Updates the hosts that have had the hand-off. Whatever goes wrong with them is only a warning. A plan may do this
-/// more than once, as between the phases of a rotation.
+/// Updates the hosts that have had the hand-off. A plan may do this more than once, as between the phases of a rotation.
 pub fn update_installed(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
-    update_installed_with(draft, handoff, Renewal::WhenDue)
+    follow(draft, handoff, Goal::FollowEtcd)
 }
 
 /// Does what `update_installed` does, and replaces every certificate.
 pub fn renew(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
-    update_installed_with(draft, handoff, Renewal::All)
+    follow(draft, handoff, Goal::Renew)
 }
 
-fn update_installed_with(draft: &mut Draft, handoff: &mut Handoff, renewal: Renewal) -> Result<(), Refusal> {
+/// Returns true if the Kubernetes that quorate has installed, or its Calico, is not at the inventory's versions.
+pub fn has_upgrade(draft: &Draft, handoff: &Handoff) -> bool {
+    let calico = handoff.calico.rollout.iter().flatten().filter_map(|rollout| rollout.version.as_ref());
+    let is_outdated = |version: &String| draft.cluster.kubernetes.install && *version != draft.cluster.calico.version;
+    kubernetes::has_upgrade(&handoff.kubernetes) || calico.into_iter().any(is_outdated)
+}
+
+/// Does what `update_installed` does, and moves Kubernetes and then Calico to the inventory's versions.
+pub fn upgrade(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
+    if has_upgrade(draft, handoff) { reconcile(draft, handoff, Goal::Upgrade) } else { update_installed(draft, handoff) }
+}
+
+/// A host whose files cannot be updated must not hold up a change of etcd, so that is only a warning. The steps on
+/// Kubernetes say for themselves whether they may fail.
+fn follow(draft: &mut Draft, handoff: &mut Handoff, goal: Goal) -> Result<(), Refusal> {
     let earlier_stages = draft.plan.stages.len();
-    if let Err(refusal) = reconcile(draft, handoff, Purpose::Update, renewal) {
+    if let Err(refusal) = reconcile(draft, handoff, goal) {
         let why = Error::from(refusal).message;
         draft.warn(format!(
             "the files of Calico and Kubernetes cannot be updated: {why}; run `quorate calico apply` afterwards"
         ));
     }
-    for stage in draft.plan.stages.iter_mut().skip(earlier_stages) {
+    let is_about_files = |stage: &&mut Stage| stage.steps.iter().all(|it| it.downcast_ref::<KubernetesStep>().is_none_or(|it| matches!(it, KubernetesStep::WriteKubeadmConfigs(_))));
+    for stage in draft.plan.stages.iter_mut().skip(earlier_stages).filter(is_about_files) {
         stage.advice_if_optional =
             Some("the files of Calico and Kubernetes are not up to date: run `quorate calico apply`");
     }
     Ok(())
 }
 
-fn reconcile(draft: &mut Draft, handoff: &mut Handoff, purpose: Purpose, renewal: Renewal) -> Result<(), Refusal> {
+fn reconcile(draft: &mut Draft, handoff: &mut Handoff, goal: Goal) -> Result<(), Refusal> {
     kubernetes::require_record(draft)?;
     if draft.cluster.node_hosts().next().is_none() {
         return Ok(());
     }
+    let purpose = if goal == Goal::Install { Purpose::Install } else { Purpose::Update };
+    let renewal = if goal == Goal::Renew { Renewal::All } else { Renewal::WhenDue };
     let links = hosts::choose_links(draft, handoff, purpose)?;
     let Some(settings) = settings(draft, &links) else { return Ok(()) };
     calico::require_same_network(&handoff.calico, settings.calico.network)?;
     calico::require_auth(draft, purpose)?;
-
-    let ips = links.hosts.iter().map(|(host, link)| (host.clone(), link.address.addr())).collect();
-    let spec = kubernetes::spec(draft, &handoff.kubernetes, &ips);
+    let spec = kubernetes::spec(draft.cluster, &handoff.kubernetes, &links.addresses());
 
     let installs = files::installs(draft, handoff, &settings, purpose, renewal)?;
     let calico_files = calico::update_files(draft, &mut handoff.calico, &settings.calico, links, purpose, renewal)?;
@@ -85,35 +101,47 @@ fn reconcile(draft: &mut Draft, handoff: &mut Handoff, purpose: Purpose, renewal
     let stage = predicted_stage(draft, handoff, installs);
     draft.push_stage(stage.and(kubeadm_configs).and(calico_files))?;
     files::verify_hosts(draft, handoff, &changed, &settings, purpose)?;
-    bring_up_pods(draft, handoff, &settings, spec, purpose)
-}
-
-/// Brings up Kubernetes, if quorate installs it, and Calico's pods. Nodes become Ready only once Calico is applied.
-fn bring_up_pods(
-    draft: &mut Draft,
-    handoff: &mut Handoff,
-    settings: &Settings,
-    spec: Option<Rc<Spec>>,
-    purpose: Purpose,
-) -> Result<(), Refusal> {
-    let is_declined = draft.cluster.kubernetes.is_declined;
-    let to_install = spec.as_ref().filter(|_| purpose == Purpose::Install && !is_declined);
-    match (&spec, to_install) {
-        (_, Some(spec)) => kubernetes::join_nodes(draft, &mut handoff.kubernetes, spec)?,
-        (Some(spec), None) => kubernetes::follow_etcd(draft, &mut handoff.kubernetes, spec)?,
-        (None, None) => {}
-    }
-    if spec.is_some() && is_declined {
-        draft.warn(
-            "kubernetes.install is false, so quorate adds no node, and only keeps the API servers in step with etcd",
-        );
-        if handoff.kubernetes.ready_api_servers.is_empty() {
-            return Ok(());
+    match spec {
+        Some(spec) => bring_up_pods(draft, handoff, &settings.calico, spec, goal),
+        None => {
+            let await_rollout = calico::apply_if_outdated(draft, &mut handoff.calico, &settings.calico, purpose)?;
+            draft.push_together(await_rollout)
         }
     }
-    let await_rollout = calico::apply_if_outdated(draft, &mut handoff.calico, &settings.calico, purpose)?;
-    to_install.iter().try_for_each(|spec| kubernetes::verify_nodes(draft, &handoff.kubernetes, spec))?;
-    draft.push_together(await_rollout)
+}
+
+/// Brings up the Kubernetes that quorate installs, and Calico's pods. Nodes become Ready only once Calico is applied.
+fn bring_up_pods(
+    draft: &mut Draft,
+    Handoff { kubernetes, calico, .. }: &mut Handoff,
+    settings: &calico::Settings,
+    mut spec: Spec,
+    mut goal: Goal,
+) -> Result<(), Refusal> {
+    if draft.cluster.kubernetes.is_declined && goal == Goal::Install {
+        draft.warn("kubernetes.install is false, so quorate adds no node, and only keeps the API servers in step with etcd");
+        goal = Goal::FollowEtcd;
+    }
+    if let Some(target) = kubernetes.upgrade_target.as_ref().filter(|_| goal == Goal::Upgrade) {
+        spec.version = target.version.clone();
+    }
+    let spec = &Rc::new(spec);
+    match goal {
+        Goal::Install => kubernetes::install(draft, kubernetes, spec)?,
+        Goal::Upgrade => kubernetes::upgrade(draft, kubernetes, spec)?,
+        Goal::FollowEtcd | Goal::Renew => kubernetes::update(draft, kubernetes, spec, goal)?,
+    }
+    if matches!(goal, Goal::FollowEtcd | Goal::Renew) {
+        if kubernetes.ready_api_servers.is_empty() {
+            return Ok(());
+        }
+        let await_rollout = calico::apply_if_outdated(draft, calico, settings, Purpose::Update)?;
+        return draft.push_together(await_rollout);
+    }
+    let await_rollout = calico::apply_if_outdated(draft, calico, settings, Purpose::Install)?;
+    kubernetes::verify_nodes(draft, kubernetes, spec)?;
+    draft.push_together(await_rollout)?;
+    kubernetes::record_upgrade(draft, kubernetes, spec)
 }
 
 fn settings(draft: &Draft, links: &HostLinks) -> Option<Settings> {

@@ -1,71 +1,47 @@
-//! Restarts an API server, so that it learns of a change to etcd.
+//! Keeps the API within every node's reach while one API server is away.
 
-use futures::future::select_ok;
+use std::net::IpAddr;
 
-use super::{read_marker, wait};
+use futures::future::{join_all, select_ok};
+
+use super::wait;
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
-    host::{Change, File},
-    kubernetes::{
-        Api, EtcdAccess, Marker,
-        api::SYSTEM_NAMESPACE,
-        layout, object,
-        spec::{NodeSpec, Spec},
-    },
+    kubernetes::{Api, NodeSpec, Spec},
     ssh::Script,
 };
 
-pub async fn restart(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, is_alone: bool) -> Result<()> {
-    let (api, marker) = (Api::on(apply.observer, &node.host, node.ip)?, read_marker(apply, &node.host).await?);
-    if !is_alone && api.require_ready().await.is_ok() {
-        require_another_ready(apply, spec, node).await?;
-    }
-    let etcd = EtcdAccess::current(&apply.observer.observe().await?);
-    let mut change = Change::default();
-    change.file(File::private(layout::NODE_CONFIG, "root", spec.init_config(node, &etcd, false)?));
-    apply.send(&node.host, change).await?;
-    run_phase(apply, node, "control-plane", "apiserver").await?;
-
-    // The old server answers until the kubelet has acted, so only the pod's own spec shows that the new one runs.
-    let (pod, digest) = (format!("{SYSTEM_NAMESPACE}/pods/kube-apiserver-{}", node.host.node_name()), etcd.digest());
-    let failure = Error::failed(ErrorId::ApiServer, "the API server does not come back").on(&node.host);
-    wait::until(apply, spec, failure, async |_| {
-        let is_new = |pod: &serde_json::Value| pod["spec"].to_string().contains(&digest) && object::is_ready(pod);
-        Ok((!api.get(&pod).await?.is_some_and(|pod| is_new(&pod))).then(|| "the new pod is not ready".into()))
-    })
-    .await?;
-
-    // `kubeadm upgrade` would write the manifest from this ConfigMap.
-    run_phase(apply, node, "upload-config", "kubeadm").await?;
-    let mut change = Change::default();
-    change.file(Marker { etcd: Some(etcd), ..marker }.file()?);
-    apply.send(&node.host, change).await
-}
-
-/// While there are two or more API servers, one always serves.
-async fn require_another_ready(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec) -> Result<()> {
-    let message = format!("the API server on {} must restart, and no other is ready to serve meanwhile", node.host);
-    let failure = Error::failed(ErrorId::ApiServer, message);
-    let others = spec.control_planes().filter(|other| *other != node);
-    let others = others.map(|other| Api::on(apply.observer, &other.host, other.ip)).collect::<Result<Vec<_>>>()?;
+/// Returns once another API server is ready, and no node's proxy uses the one on `node`. This is the gate for API
+/// servers: while there are two or more, one always serves.
+pub async fn leave(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec) -> Result<()> {
+    let message = format!("the API server on {} must stop, and no other is ready to serve meanwhile", node.host);
+    let failure = Error::failed(ErrorId::ApiServer, message)
+        .help("run `quorate status` to see what is wrong with the others, then run the same command again");
+    let others: Vec<&NodeSpec> = spec.control_planes().filter(|other| other.host != node.host).collect();
     if others.is_empty() {
-        return Err(failure.help("bring another control plane back, then run `quorate up`"));
+        return Err(failure);
     }
-    let is_any_ready =
-        async |_: &Api| select_ok(others.iter().map(|api| Box::pin(api.require_ready()))).await.map(|_| None);
-    wait::until(apply, spec, failure, is_any_ready).await
+    let if_ready = async |other: &NodeSpec| {
+        Api::on(apply.observer, &other.host, other.ip)?.require_ready().await.map(|()| other.ip)
+    };
+    let spare = wait::retry(apply, async || select_ok(others.iter().map(|other| Box::pin(if_ready(other)))).await.map(|(ip, _)| ip));
+    let spare = spare.await.map_err(|error| failure.detail("last answer", error.message))?;
+    steer(apply, spec.nodes.iter(), &[spare, node.ip]).await;
+    Ok(())
 }
 
-async fn run_phase(apply: &Apply<'_>, node: &NodeSpec, phase: &str, part: &str) -> Result<()> {
-    let script = Script::new("run a phase of kubeadm", r#"exec timeout 50 "$@""#).args([
-        &layout::program("kubeadm"),
-        "init",
-        "phase",
-        phase,
-        part,
-        "--config",
-        layout::NODE_CONFIG,
-    ]);
-    apply.observer.fleet.host(&node.host)?.run(script).await.map(drop)
+/// Moves the proxies that prefer the API server on `node` back to it, so that the servers share the load again.
+pub async fn come_back(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec) {
+    let prefers_it = |other: &&NodeSpec| spec.proxy_targets(other).is_some_and(|ips| ips.first() == Some(&node.ip));
+    steer(apply, spec.nodes.iter().filter(prefers_it), &[node.ip]).await;
+}
+
+/// A proxy that cannot be moved finds another server by itself, only a few seconds later.
+async fn steer(apply: &Apply<'_>, nodes: impl Iterator<Item = &NodeSpec>, to_and_from: &[IpAddr]) {
+    let steer = async |node: &NodeSpec| {
+        let script = Script::new("move the node's proxy", include_str!("steer.sh")).args(to_and_from);
+        apply.observer.fleet.host(&node.host)?.run(script).await
+    };
+    join_all(nodes.map(steer)).await;
 }

@@ -1,30 +1,26 @@
-//! Puts the programs, units and images of a node on its host, and takes them away again.
+//! Puts the programs, units and images of a node on its host.
 
-use std::time::Duration;
-
+use semver::Version;
 use serde_json::json;
 
-use super::read_marker;
+use super::LONG_WORK;
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
-    host::{Change, File, Host, HostName},
+    host::{Change, File, Host},
     kubernetes::{
-        Keys, Marker, Node, layout,
+        Keys, Marker, Node, NodeSpec, layout,
         release::{self, ImageArchive, Release},
         spec::Spec,
-        step::Install,
+        step::{Install, Programs},
     },
     ssh::{Input, Script},
     templates::render,
 };
 
-/// Unpacking a large image, or stopping every pod, can take this long on a slow disk.
-const LONG_WORK: Duration = Duration::from_secs(600);
-
-pub fn release(apply: &Apply<'_>, step: &Install) -> Result<Release> {
+pub fn release(apply: &Apply<'_>, node: &NodeSpec, version: &Version) -> Result<Release> {
     let source = &apply.observer.cluster.kubernetes.source;
-    release::obtain(source, &step.spec.version, apply.arch(&step.node.host)?, apply.report)
+    release::obtain(source, version, apply.arch(&node.host)?, apply.report)
 }
 
 pub async fn install(apply: &Apply<'_>, step: &Install) -> Result<()> {
@@ -37,15 +33,21 @@ pub async fn install(apply: &Apply<'_>, step: &Install) -> Result<()> {
         present.has_joined = false;
     }
     let mut marker = marker(apply, step, &present)?;
-    if step.programs {
-        // The marker goes first, so that after a kill all that follows it is known to be quorate's.
-        let mut change = Change::default();
-        change.file(Marker { sandbox_image: None, ..marker.clone() }.file()?);
-        add_programs(&mut change, &release(apply, step)?, &marker, &present)?;
+    if let Some((programs, version)) = &step.programs {
+        if marker.version != *version {
+            // An archive of another version may have the same name and size.
+            marker.images.clear();
+        }
+        marker.version = version.clone();
+        let release = release(apply, &step.node, version)?;
+        let change = match programs {
+            Programs::All => all_programs(&release, &mut marker, &present)?,
+            Programs::Tools => tools(&release, &marker)?,
+        };
         apply.send(name, change).await?;
     }
     if !present.has_joined || marker.sandbox_image.is_none() {
-        marker.sandbox_image = Some(sandbox_image(host, &step.spec).await?);
+        marker.sandbox_image = Some(sandbox_image(host, &step.spec, &marker.version).await?);
     }
     apply.send(name, services(step, &marker, &present)?).await?;
     host.run(Script::new("start containerd", include_str!("start.sh")).arg(layout::SYSCTLS)).await?;
@@ -62,7 +64,7 @@ fn marker(apply: &Apply<'_>, Install { spec, node, is_first, .. }: &Install, pre
     let earlier = present.marker.as_ref();
     Ok(Marker {
         ca: Keys(&apply.observer.keyring.folder).authority(apply.now())?.certificate().fingerprint(),
-        version: spec.version.clone(),
+        version: earlier.map_or(&spec.version, |marker| &marker.version).clone(),
         roles: node.roles.clone(),
         ip: node.ip,
         is_first: *is_first || earlier.is_some_and(|marker| marker.is_first),
@@ -70,27 +72,44 @@ fn marker(apply: &Apply<'_>, Install { spec, node, is_first, .. }: &Install, pre
             .map_or(!present.units.contains_key(layout::CONTAINERD), |marker| marker.owns_containerd),
         sandbox_image: earlier.and_then(|marker| marker.sandbox_image.clone()),
         images: earlier.map(|marker| marker.images.clone()).unwrap_or_default(),
-        etcd: earlier.and_then(|marker| marker.etcd.clone()),
+        cni_plugins: earlier.map(|marker| marker.cni_plugins.clone()).unwrap_or_default(),
+        control_plane: earlier.and_then(|marker| marker.control_plane.clone()),
+        kubelet: earlier.and_then(|marker| marker.kubelet.clone()),
     })
 }
 
-fn add_programs(change: &mut Change, release: &Release, marker: &Marker, present: &Node) -> Result<()> {
+/// Notes the new CNI plugins in `marker`.
+fn all_programs(release: &Release, marker: &mut Marker, present: &Node) -> Result<Change> {
+    // Another runtime on the host may depend on the plugins that are there.
+    let plugins: Vec<_> = release.cni_plugins.iter().filter(|(name, _)| !present.cni_plugins.contains(*name)).collect();
+    marker.cni_plugins.extend(plugins.iter().map(|(name, _)| (*name).clone()));
+    // The marker goes first, so that after a kill all that follows it is known to be quorate's.
+    let mut change = Change::default();
+    change.file(Marker { sandbox_image: None, ..marker.clone() }.file()?);
     for (name, path) in marker.programs().filter_map(|name| release.programs.get_key_value(name)) {
         change.upload(path, &layout::program(name), "root", 0o755)?;
     }
     change.require_version(&layout::program("kubelet"), &format!("v{}", marker.version));
-    // Another runtime on the host may depend on the plugins that are there.
-    for (name, path) in release.cni_plugins.iter().filter(|(name, _)| !present.cni_plugins.contains(*name)) {
-        change.upload(path, &format!("{}/{name}", layout::CNI_BIN), "root", 0o755)?;
+    for (name, path) in plugins {
+        change.upload(path, &layout::cni_plugin(name), "root", 0o755)?;
     }
-    Ok(())
+    Ok(change)
+}
+
+fn tools(release: &Release, marker: &Marker) -> Result<Change> {
+    let (tools, mut change) = (marker.programs().filter(|name| layout::TOOLS.contains(name)), Change::default());
+    for (name, path) in tools.filter_map(|name| release.programs.get_key_value(name)) {
+        change.upload(path, &layout::program(name), "root", 0o755)?;
+    }
+    change.file(marker.file()?);
+    Ok(change)
 }
 
 /// Asks kubeadm for its pause image. containerd's own default may be another tag, which it would have to pull.
-async fn sandbox_image(host: &Host, spec: &Spec) -> Result<String> {
+pub async fn sandbox_image(host: &Host, spec: &Spec, version: &Version) -> Result<String> {
     let script = Script::new("list kubeadm's images", r#"exec "$@" 2>/dev/null"#)
         .args([&layout::program("kubeadm"), "config", "images", "list"])
-        .arg(format!("--kubernetes-version=v{}", spec.version))
+        .arg(format!("--kubernetes-version=v{version}"))
         .args(spec.settings.registry.iter().map(|registry| format!("--image-repository={registry}")));
     let images = host.run(script).await?;
     let pause = images.lines().find(|image| image.contains("/pause:")).map(str::to_owned);
@@ -120,7 +139,7 @@ fn services(Install { spec, node, .. }: &Install, marker: &Marker, present: &Nod
             change.stop(layout::CONTAINERD);
         }
     }
-    if let Some(targets) = spec.proxy_targets(node) {
+    if let Some(targets) = spec.proxy_targets_file(node) {
         change.file(File::public(layout::PROXY_TARGETS, targets));
         change.file(File::public(layout::PROXY_SCRIPT, include_str!("../../../templates/api-proxy.sh")));
         change.file(unit(layout::PROXY, include_str!("../../../templates/quorate-api-proxy.service")));
@@ -153,24 +172,4 @@ async fn load_archive(apply: &Apply<'_>, host: &Host, archive: &ImageArchive, pi
     host.run(script.input(Input::File(archive.path.clone())).timeout(LONG_WORK)).await.map(drop).map_err(|error| {
         error.detail("archive", archive.path.display().to_string()).help("replace that archive in kubernetes.source")
     })
-}
-
-pub async fn uninstall(apply: &Apply<'_>, name: &HostName) -> Result<()> {
-    let marker = read_marker(apply, name).await?;
-    let reset = Script::new("reset the node", include_str!("reset.sh")).arg(layout::CRI_SOCKET);
-    apply.observer.fleet.host(name)?.run(reset.timeout(LONG_WORK)).await?;
-
-    let mut change = Change::default();
-    let units = [layout::KUBELET, layout::PROXY_SOCKET, layout::PROXY];
-    for unit in units.into_iter().chain(marker.owns_containerd.then_some(layout::CONTAINERD)) {
-        change.disable(unit).stop(unit).remove(&layout::unit_file(unit));
-    }
-    let config = marker.owns_containerd.then_some(layout::CONTAINERD_CONFIG);
-    let files = [layout::SYSCTLS, layout::JOINED].into_iter().chain(config).map(str::to_owned);
-    for path in files.chain(marker.programs().map(layout::program)) {
-        change.remove(&path);
-    }
-    // The marker goes last: while it is there, another run knows that the rest is quorate's.
-    change.reload_units().remove_tree(layout::FOLDER);
-    apply.send(name, change).await
 }

@@ -14,6 +14,7 @@ if [ "$1" = init ]; then
     cd /etc/kubernetes || exit
     rm -f admin.conf super-admin.conf kubelet.conf controller-manager.conf scheduler.conf \
         pki/apiserver.* pki/apiserver-kubelet-client.* pki/front-proxy-client.*
+    if [ -e "$folder/discovery.conf" ]; then mv "$folder/discovery.conf" kubelet.conf; fi
 fi
 # The images and kubeadm's files must be on disk before the node counts as joined.
 # shellcheck disable=SC2016 # The inner shell expands the variables.

@@ -1,28 +1,46 @@
 //! Performs the steps that concern Kubernetes.
 
 mod api_server;
-mod evidence;
+mod control_plane;
+mod crash_loop;
+mod drain;
 mod install;
 mod join;
+mod kubelet;
 mod nodes;
 mod pods;
+mod previous;
 mod proof;
+mod publish;
+mod silent_nodes;
+mod uninstall;
 mod wait;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Keys, KubernetesStep, Marker, Node, layout};
+use super::{Keys, KubernetesStep, Marker, layout, node, step::Install};
 use crate::{
     apply::{Apply, Perform},
     error::{Error, ErrorId, Result},
-    host::HostName,
+    host::{Host, HostName},
+    ssh::Script,
 };
+
+/// Pulling or unpacking a large image, or stopping every pod, can take this long.
+const LONG_WORK: Duration = Duration::from_secs(600);
 
 #[async_trait(?Send)]
 impl Perform for KubernetesStep {
     async fn prepare(&self, apply: &Apply<'_>) -> Result<()> {
         match self {
-            Self::Install(step) if step.programs => install::release(apply, step).map(drop),
+            Self::Install(Install { node, programs: Some((_, version)), .. }) => {
+                install::release(apply, node, version).map(drop)
+            }
+            Self::UpdateKubelet(update) if update.replaces_programs => {
+                install::release(apply, &update.node, &update.to.version).map(drop)
+            }
             _ => Ok(()),
         }
     }
@@ -39,20 +57,38 @@ impl Perform for KubernetesStep {
             }
             Self::Install(step) => install::install(apply, step).await,
             Self::Join { spec, node, images } => join::join(apply, spec, node, images).await,
-            Self::RestartApiServer { spec, node, is_alone } => api_server::restart(apply, spec, node, *is_alone).await,
+            Self::MarkSilentNodes { spec, joining } => silent_nodes::mark(apply, spec, joining).await,
+            Self::UpdateControlPlane(step) => control_plane::update(apply, step).await,
+            Self::UpdateKubelet(step) => kubelet::update(apply, step).await,
+            Self::Publish(step) => publish::publish(apply, step).await,
+            Self::StopControlPlane { host } => control_plane::stop(apply, host).await,
+            Self::Drain { spec, host, for_good } => drain::drain(apply, spec, host, *for_good).await,
+            Self::Uncordon { spec, host } => wait::ask(apply, spec, async |api| drain::uncordon(api, host).await).await,
+            Self::LeaveApiServer { spec, node } => api_server::leave(apply, spec, node).await,
+            Self::DeleteNode { spec, host } => wait::ask(apply, spec, async |api| drain::delete_node(api, host).await).await,
             Self::AwaitNodes { spec, has_network } => nodes::await_nodes(apply, spec, *has_network).await,
             Self::Prove { spec, nodes } => proof::prove(apply, spec, nodes).await,
-            Self::Uninstall { host } => install::uninstall(apply, host).await,
+            Self::Uninstall { host } => uninstall::uninstall(apply, host).await,
         }
     }
 }
 
 /// Reads the marker that an earlier step has written.
-async fn read_marker(apply: &Apply<'_>, host: &HostName) -> Result<Marker> {
+async fn read_marker(apply: &Apply<'_>, name: &HostName) -> Result<Marker> {
     let missing = || {
         Error::failed(ErrorId::Outdated, format!("{} has vanished", layout::MARKER))
-            .on(host)
+            .on(name)
             .help("run the same command again")
     };
-    Node::read(apply.observer.fleet.host(host)?).await?.marker.ok_or_else(missing)
+    let host = apply.observer.fleet.host(name)?;
+    node::read_marker(host, &host.files([layout::MARKER]).await?)?.ok_or_else(missing)
+}
+
+/// Runs one phase of `kubeadm init` with the config that was last written on the host.
+async fn run_phase(host: &Host, phase: &[&str]) -> Result<()> {
+    let script = Script::new("run a phase of kubeadm", include_str!("kubeadm-phase.sh"));
+    let said = host.run(script.args(phase).timeout(LONG_WORK)).await?;
+    let failure = Error::failed(ErrorId::Kubeadm, format!("`kubeadm init phase {}` has failed", phase.join(" ")));
+    let details: Vec<_> = said.lines().map(|line| ("kubeadm".into(), format!("{:.400}", line.trim()))).collect();
+    if details.is_empty() { Ok(()) } else { Err(Error { details, ..failure }.on(&host.name)) }
 }

@@ -5,12 +5,14 @@ use std::cell::RefCell;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::{evidence, pods, wait};
+use super::{pods, wait};
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
     kubernetes::{
         Api,
+        api::NODES,
+        evidence,
         object::{self, text},
         spec::{NodeSpec, Spec},
     },
@@ -23,7 +25,7 @@ const MAX_NODES_ASKED: usize = 3;
 pub async fn await_nodes(apply: &Apply<'_>, spec: &Spec, has_network: bool) -> Result<()> {
     let apis = wait::api_servers(apply, spec)?;
     if let Some(api) = apis.first() {
-        pods::retry_failing(api).await;
+        futures::join!(pods::retry_failing(api), pods::move_off_abandoned_nodes(api, apply.observer.cluster));
     }
     let suspects = RefCell::new(Vec::new());
     let failure = Error::failed(ErrorId::NodeNotReady, "Kubernetes does not come up");
@@ -35,7 +37,7 @@ pub async fn await_nodes(apply: &Apply<'_>, spec: &Spec, has_network: bool) -> R
             .filter_map(|(node, answer)| Some((node, answer.err()?.message)))
             .collect();
         if lagging.is_empty() {
-            let objects = api.list("/api/v1/nodes").await?;
+            let objects = api.list(NODES).await?;
             lagging.extend(spec.nodes.iter().filter_map(|node| Some((node, what_lags(node, &objects, has_network)?))));
         }
         let (nodes, reasons): (Vec<&NodeSpec>, Vec<String>) = lagging.into_iter().unzip();
@@ -45,7 +47,7 @@ pub async fn await_nodes(apply: &Apply<'_>, spec: &Spec, has_network: bool) -> R
     .await;
     let Err(mut error) = outcome else { return Ok(()) };
     for node in suspects.take().into_iter().take(MAX_NODES_ASKED) {
-        let lines = evidence::gather(apply.observer.fleet.host(&node.host)?, spec, node).await;
+        let lines = evidence::gather(apply.observer.fleet.host(&node.host)?, &spec.endpoints_to_probe(node)).await;
         error.details.extend(lines.into_iter().map(|(source, line)| (format!("{source} on {}", node.host), line)));
     }
     Err(error)

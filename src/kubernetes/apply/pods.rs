@@ -5,10 +5,11 @@ use serde_json::Value;
 
 use crate::{
     error::Error,
+    inventory::Cluster,
     kubernetes::{
-        Api,
-        api::SYSTEM_NAMESPACE,
-        object::{self, Failing, text},
+        Api, NodeObject,
+        api::{NODES, SYSTEM_NAMESPACE},
+        object::{self, Failing, Fate, name, text},
     },
 };
 
@@ -16,10 +17,6 @@ use crate::{
 const MAX_PODS_SHOWN: usize = 6;
 /// The values of the label `k8s-app` on the pods that quorate has a part in.
 const OWN_APPS: [&str; 5] = ["kube-proxy", "kube-dns", "calico-node", "calico-kube-controllers", super::proof::APP];
-
-pub fn name(pod: &Value) -> String {
-    text(pod, "/metadata/name").unwrap_or_default().into()
-}
 
 pub async fn unready(api: &Api) -> Vec<Value> {
     let mut pods = api.list(&format!("{SYSTEM_NAMESPACE}/pods")).await.unwrap_or_default();
@@ -39,6 +36,18 @@ pub async fn retry_failing(api: &Api) {
     let pods = unready(api).await;
     let failing = pods.iter().filter(|pod| is_own_app(pod) && object::failing_container(pod).is_some());
     join_all(failing.map(async |pod| api.delete(&format!("{SYSTEM_NAMESPACE}/pods/{}", name(pod))).await)).await;
+}
+
+/// Deletes the pods of CoreDNS and of Calico's controllers on Nodes that are neither listed nor Ready, as after a restore
+/// on new hosts. Kubernetes would move those pods only after five minutes.
+pub async fn move_off_abandoned_nodes(api: &Api, cluster: &Cluster) {
+    let mut abandoned = NodeObject::parse_all(&api.list(NODES).await.unwrap_or_default());
+    abandoned.retain(|name, node| !node.is_ready() && cluster.node_hosts().all(|host| host.name.node_name() != *name));
+    for node in abandoned.keys() {
+        let pods = api.list(&format!("{SYSTEM_NAMESPACE}/pods?fieldSelector=spec.nodeName={node}")).await.unwrap_or_default();
+        let movable = pods.iter().filter(|pod| is_own_app(pod) && object::fate(pod) == Fate::Moves);
+        join_all(movable.map(async |pod| api.delete(&format!("{SYSTEM_NAMESPACE}/pods/{}", name(pod))).await)).await;
+    }
 }
 
 async fn last_event(api: &Api, pod: &Value) -> Option<Value> {
@@ -61,7 +70,7 @@ pub async fn explain(api: &Api, mut error: Error, mut pods: Vec<Value>) -> Error
     for pod in pods.iter().take(MAX_PODS_SHOWN) {
         error.details.extend(object::why_not_ready(pod).map(|(name, why)| (name, format!("{why:.400}"))));
         let lines = match object::failing_container(pod) {
-            Some(Failing::Exits { container }) => api.last_log_lines(&name(pod), container).await,
+            Some(Failing::Exits { container }) => api.last_log_lines(name(pod), container).await,
             Some(Failing::NoImage) => {
                 help = "let the hosts reach the registry, or put the image in kubernetes.source";
                 Vec::new()

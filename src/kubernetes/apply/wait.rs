@@ -1,18 +1,21 @@
 //! Waits for Kubernetes. A wait ends at once on a pod that cannot run, and otherwise when progress has stalled.
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
 use serde_json::Value;
 
-use super::pods;
+use super::{crash_loop::{self, CrashLoops}, pods};
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
-    kubernetes::{Api, object, spec::Spec},
+    host::HostName,
+    kubernetes::{Api, Spec, object},
     report::duration,
+    ssh::Script,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -24,6 +27,58 @@ pub fn api_servers(apply: &Apply<'_>, spec: &Spec) -> Result<Vec<Api>> {
     spec.control_planes().map(|node| Api::on(apply.observer, &node.host, node.ip)).collect()
 }
 
+fn no_control_plane() -> Error {
+    Error::failed(ErrorId::ApiServer, "no control plane answers over SSH").help("bring a control plane back")
+}
+
+/// Repeats an attempt for as long as an API server is what fails it, and at most for the time without progress.
+pub async fn retry<T>(apply: &Apply<'_>, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let began = Instant::now();
+    loop {
+        match attempt().await {
+            Err(error) if error.id == ErrorId::ApiServer && began.elapsed() < apply.stall_timeout => {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+            result => return result,
+        }
+    }
+}
+
+/// Sends requests that can be repeated to one API server after another, until one answers them.
+pub async fn ask<T>(apply: &Apply<'_>, spec: &Spec, requests: impl AsyncFn(&Api) -> Result<T>) -> Result<T> {
+    let (apis, turn) = (api_servers(apply, spec)?, Cell::new(0));
+    retry(apply, async || requests(apis.get(turn.replace(turn.get() + 1) % apis.len().max(1)).ok_or_else(no_control_plane)?).await).await
+}
+
+/// Works like `until`, for a change on one host. The wait ends at once if a program there keeps exiting.
+pub async fn on_host(
+    apply: &Apply<'_>,
+    name: &HostName,
+    failure: Error,
+    check: impl AsyncFn() -> Result<Option<String>>,
+) -> Result<()> {
+    let (mut progress, mut crash_loops) = (Progress::new(apply.stall_timeout), CrashLoops::default());
+    let failed = |why: String| Err(Error { message: format!("{}{why}", failure.message), ..failure.clone() }.on(name));
+    loop {
+        let missing = match check().await {
+            Ok(None) => return Ok(()),
+            Ok(Some(missing)) => missing,
+            Err(error) if error.id == ErrorId::ApiServer => error.message,
+            Err(error) => return Err(error),
+        };
+        let restarts = apply.observer.fleet.host(name)?.run(Script::new("count restarts", crash_loop::SCRIPT)).await?;
+        if let Some(program) = crash_loops.find(&restarts) {
+            return failed(format!(": {program} keeps exiting"));
+        }
+        apply.progress(Some(name), &missing);
+        progress.note(missing.clone());
+        if let Some(waited) = progress.reason_to_give_up() {
+            return failed(format!("{waited}: {missing}"));
+        }
+        tokio::time::sleep(2 * POLL_INTERVAL).await;
+    }
+}
+
 /// Repeats `check` until it returns `None`. Otherwise it says what is still missing, and so does its error.
 pub async fn until(
     apply: &Apply<'_>,
@@ -32,11 +87,9 @@ pub async fn until(
     check: impl AsyncFn(&Api) -> Result<Option<String>>,
 ) -> Result<()> {
     let apis = api_servers(apply, spec)?;
-    let none =
-        || Error::failed(ErrorId::ApiServer, "no control plane answers over SSH").help("bring a control plane back");
     let (mut progress, mut turn) = (Progress::new(apply.stall_timeout), 0);
     loop {
-        let api = apis.get(turn % apis.len().max(1)).ok_or_else(none)?;
+        let api = apis.get(turn % apis.len().max(1)).ok_or_else(no_control_plane)?;
         let missing = match check(api).await {
             Ok(None) => return Ok(()),
             Ok(Some(missing)) => missing,
@@ -91,7 +144,7 @@ impl Progress {
             // The rest of the reason has counts and times, which change without progress.
             self.note(format!("{pod} {}", why.split(':').take(3).collect::<String>()));
         }
-        let failing = unready.iter().filter(|pod| object::failing_container(pod).is_some()).map(pods::name);
+        let failing = unready.iter().filter(|pod| object::failing_container(pod).is_some()).map(|pod| object::name(pod).to_owned());
         let since = |pod: String| (self.failing_since.get(&pod).copied().unwrap_or(self.pods_read), pod);
         self.failing_since = failing.map(since).map(|(since, pod)| (pod, since)).collect();
     }

@@ -4,7 +4,7 @@ use crate::{
     error::{Error, ErrorId},
     host::HostName,
     inventory::{CalicoMode, Cluster, Role},
-    kubernetes::{Observation, record::FixedSettings, spec::NodeSpec},
+    kubernetes::{Node, Observation, record::FixedSettings, spec::NodeSpec},
     plan::{Draft, Refusal},
     report::{list, list_is_or_are},
 };
@@ -74,22 +74,20 @@ pub fn require_same_settings(kubernetes: &Observation, wanted: &FixedSettings) -
     if kubernetes.has_begun() {
         changed.extend(record.settings.other_differences(wanted));
     }
-    if changed.is_empty() { Ok(()) } else { Err(cannot_change(list(changed))) }
+    if changed.is_empty() { Ok(()) } else { Err(cannot_change(list(changed)).into()) }
 }
 
 pub fn require_same_node(kubernetes: &Observation, node: &NodeSpec) -> Result<(), Refusal> {
-    let joined = kubernetes.node(&node.host).filter(|present| present.has_joined);
-    match joined.and_then(|present| present.marker.as_ref()) {
-        Some(marker) if marker.roles != node.roles => {
-            Err(cannot_change(format!("the roles of the node {}", node.host)))
-        }
-        Some(marker) if marker.ip != node.ip => Err(cannot_change(format!("the address of the node {}", node.host))),
-        Some(_) | None => Ok(()),
-    }
+    let what = match kubernetes.node(&node.host).and_then(Node::joined) {
+        Some(marker) if marker.roles != node.roles => "roles",
+        Some(marker) if marker.ip != node.ip => "address",
+        Some(_) | None => return Ok(()),
+    };
+    let help = format!("change the inventory back, or run `quorate node remove {}` and then `quorate up`", node.host);
+    Err(cannot_change(format!("the {what} of the node {}", node.host)).help(help).into())
 }
 
-fn cannot_change(what: String) -> Refusal {
+fn cannot_change(what: String) -> Error {
     Error::refused(ErrorId::KubernetesChanged, format!("quorate cannot change {what} once Kubernetes runs"))
         .help("change the inventory back; kubernetes/cluster.json in the state folder has the settings in use")
-        .into()
 }

@@ -1,20 +1,17 @@
-//! Plans a Kubernetes that quorate installs.
+//! Plans the installation of Kubernetes, and of each node that it lacks.
 
-use std::{collections::BTreeMap, net::IpAddr, rc::Rc};
+use std::{collections::BTreeSet, rc::Rc};
 
-use semver::Version;
-
-use super::checks;
+use super::{Goal, checks, update};
 use crate::{
     error::{Error, ErrorId},
-    host::{Address, HostName},
-    inventory::{CalicoMode, Host, Role},
+    host::HostName,
+    inventory::CalicoMode,
     kubernetes::{
-        EtcdAccess, KubernetesStep, Node, Observation, Record, layout,
+        EtcdAccess, KubernetesStep, Node, NodeSpec, Observation, Published, Record, Spec, layout,
         record::{Defaults, FixedSettings},
         release::ImageArchive,
-        spec::{NodeSpec, Spec},
-        step::Install,
+        step::{Install, Programs},
     },
     plan::{Draft, Refusal},
     report::list_is_or_are,
@@ -34,8 +31,8 @@ pub fn record_intent(draft: &mut Draft, kubernetes: &mut Observation) -> Result<
     let defaults = kubernetes.record.as_ref().map_or(now, |record| record.defaults.clone());
     let record = Record { version: version?, defaults, settings };
     if let Some(wanted) = cluster.kubernetes.version.as_ref().filter(|wanted| **wanted != record.version) {
-        draft
-            .warn(format!("the cluster runs Kubernetes {}, and quorate cannot upgrade it to {wanted}", record.version));
+        let running = &record.version;
+        draft.warn(format!("the cluster runs Kubernetes {running} and the inventory names {wanted}: run `quorate upgrade`"));
     }
     if kubernetes.record.as_ref() != Some(&record) {
         draft.push(KubernetesStep::Record { record: record.clone(), has_new_keys: kubernetes.record.is_none() })?;
@@ -44,81 +41,67 @@ pub fn record_intent(draft: &mut Draft, kubernetes: &mut Observation) -> Result<
     Ok(())
 }
 
-/// Returns the Kubernetes to have, if quorate installs it. `ips` has the address of each node that is known.
-pub fn spec(draft: &Draft, kubernetes: &Observation, ips: &BTreeMap<HostName, IpAddr>) -> Option<Rc<Spec>> {
-    let (cluster, record) = (draft.cluster, kubernetes.record.as_ref()?);
-    let node = |host: &Host| {
-        kubernetes.node(&host.name)?;
-        let roles = host.roles.iter().copied().filter(|role| *role != Role::Etcd).collect();
-        Some(NodeSpec { host: host.name.clone(), ip: *ips.get(&host.name)?, roles })
-    };
-    let control_planes = || cluster.hosts_with(Role::ControlPlane);
-    let names =
-        control_planes().flat_map(|host| [host.advertise.clone(), host.target().address.parse::<Address>().ok()]);
-    let is_valid = |address: &Address| address.ip().is_some() || !address.to_string().contains('_');
-    Some(Rc::new(Spec {
-        version: record.version.clone(),
-        settings: record.settings.clone(),
-        ignore_preflight: cluster.kubernetes.ignore_preflight.clone(),
-        sans: names.flatten().chain(cluster.pki.sans.iter().cloned()).filter(is_valid).collect(),
-        api_servers: control_planes().filter_map(|host| ips.get(&host.name).copied()).collect(),
-        nodes: cluster.node_hosts().filter_map(node).collect(),
-    }))
-}
-
-/// Installs and joins the nodes that are missing. The control planes are installed while a new etcd finds its quorum, and
-/// the workers while the control planes start. New control planes can serve while the old ones follow etcd.
-pub fn join_nodes(draft: &mut Draft, kubernetes: &mut Observation, spec: &Rc<Spec>) -> Result<(), Refusal> {
+/// Installs and joins the nodes that are missing, and brings the others in line with the inventory. The control planes
+/// are installed while a new etcd finds its quorum, and the workers while the control planes start. New control planes
+/// can serve while the old ones restart, and the workers join with the config that is published by then.
+pub fn install(draft: &mut Draft, kubernetes: &mut Observation, spec: &Rc<Spec>) -> Result<(), Refusal> {
     let first = spec.control_planes().next().filter(|_| kubernetes.lacks_first_control_plane());
-    let (mut early, mut middle, mut late) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut early, mut middle, mut late, mut joining) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for node in &spec.nodes {
         checks::require_same_node(kubernetes, node)?;
         let Some(present) = kubernetes.node_mut(&node.host) else { continue };
         // A control plane that takes over from a lost first one runs kubeadm again, with the phases that it left out.
         present.has_joined &= first != Some(node);
         let must_join = !present.has_joined;
-        let mut install = installation(draft, kubernetes, spec, node, first == Some(node));
+        let programs = programs_to_install(present, spec).map(|version| (Programs::All, version));
+        let mut install = installation(draft, kubernetes, spec, node, programs);
+        install.iter_mut().for_each(|install| install.is_first = first == Some(node));
         let images = install.as_mut().filter(|_| must_join).map(take_later_images).unwrap_or_default();
-        let join = must_join.then(|| KubernetesStep::Join { spec: spec.clone(), node: node.clone(), images });
-        draft.require_preflight(join.as_ref().map(|_| node.host.clone()));
         let (installs, joins) =
             if node.is_control_plane() { (&mut early, &mut middle) } else { (&mut middle, &mut late) };
         installs.extend(install.map(KubernetesStep::Install));
-        joins.extend(join);
+        joins.extend(must_join.then(|| KubernetesStep::Join { spec: spec.clone(), node: node.clone(), images }));
+        joining.extend(must_join.then_some(node));
     }
+    draft.require_preflight(joining.iter().map(|node| node.host.clone()));
     draft.push_early(early)?;
     draft.push_together(middle)?;
-    restart_outdated_api_servers(draft, kubernetes, spec, spec.api_servers.len())?;
+    if first.is_some() {
+        let etcd_endpoints = EtcdAccess::current(&draft.predicted).endpoints;
+        kubernetes.published = Some(Published { digests: spec.shared_digests(&spec.version), etcd_endpoints });
+    }
+    update(draft, kubernetes, spec, Goal::Install)?;
+    mark_silent_nodes(draft, kubernetes, spec, &joining)?;
     draft.push_together(late)?;
     note_absent_nodes(draft, kubernetes);
     Ok(())
 }
 
 /// Returns `None` for a host that lacks nothing.
-fn installation(
+pub(super) fn installation(
     draft: &Draft,
     kubernetes: &Observation,
     spec: &Rc<Spec>,
     node: &NodeSpec,
-    is_first: bool,
+    programs: Option<(Programs, semver::Version)>,
 ) -> Option<Install> {
     let (present, arch) = (kubernetes.node(&node.host)?, draft.predicted.machine(&node.host)?.facts.arch());
-    let marker = present.marker.as_ref();
+    let same_version = present.marker.as_ref().filter(|it| programs.as_ref().is_none_or(|(_, new)| it.version == *new));
     let is_needed = |archive: &&ImageArchive| {
-        let is_loaded = marker.is_some_and(|marker| marker.images.get(&archive.name) == Some(&archive.bytes));
+        let is_loaded = same_version.is_some_and(|marker| marker.images.get(&archive.name) == Some(&archive.bytes));
         !is_loaded && (node.is_control_plane() || !archive.is_only_for_control_planes())
     };
     let archives = arch.and_then(|arch| kubernetes.image_archives.get(&arch));
     let images: Vec<ImageArchive> = archives.into_iter().flatten().filter(is_needed).cloned().collect();
-    let (programs, targets) = (lacks_programs(present, &spec.version), spec.proxy_targets(node));
+    let targets = spec.proxy_targets_file(node);
     let is_idle = |unit: &str| present.units.get(unit).is_none_or(|state| state.is_stopped || !state.is_enabled);
     let needs_files = !present.has_joined
         || present.proxy_targets != targets
         || [layout::KUBELET, layout::CONTAINERD].into_iter().chain(targets.map(|_| layout::PROXY_SOCKET)).any(is_idle);
-    (programs || needs_files || !images.is_empty()).then(|| Install {
+    (programs.is_some() || needs_files || !images.is_empty()).then(|| Install {
         spec: spec.clone(),
         node: node.clone(),
-        is_first,
+        is_first: false,
         programs,
         images,
     })
@@ -136,23 +119,44 @@ fn take_later_images(install: &mut Install) -> Vec<ImageArchive> {
     later
 }
 
-fn lacks_programs(node: &Node, version: &Version) -> bool {
-    let Some(marker) = &node.marker else { return true };
-    marker.sandbox_image.is_none()
-        || marker.version != *version
-        || marker.programs().any(|name| node.missing_programs.contains(name))
+/// Returns the version to install, if the host lacks programs. A node that has joined keeps the version of its kubelet.
+fn programs_to_install(node: &Node, spec: &Spec) -> Option<semver::Version> {
+    let Some(marker) = &node.marker else { return Some(spec.version.clone()) };
+    let is_complete =
+        marker.sandbox_image.is_some() && !marker.programs().any(|name| node.missing_programs.contains(name));
+    match marker.kubelet.as_ref().filter(|_| node.has_joined) {
+        Some(kubelet) => (!is_complete).then(|| kubelet.version.clone()),
+        None => (!is_complete || marker.version != spec.version).then(|| spec.version.clone()),
+    }
+}
+
+/// Nodes can be left over from hosts that were wiped, or from those on which a restored snapshot was taken.
+fn mark_silent_nodes(
+    draft: &mut Draft,
+    kubernetes: &Observation,
+    spec: &Rc<Spec>,
+    joining: &[&NodeSpec],
+) -> Result<(), Refusal> {
+    let workers: Vec<NodeSpec> = joining.iter().copied().filter(|node| !node.is_control_plane()).cloned().collect();
+    let may_have_leftovers = match kubernetes.objects {
+        Some(_) => workers.iter().any(|node| kubernetes.is_ready(&node.host)),
+        None => kubernetes.is_set_up == Some(true) && !joining.is_empty(),
+    };
+    draft.push_together(may_have_leftovers.then(|| KubernetesStep::MarkSilentNodes { spec: spec.clone(), joining: workers }))
 }
 
 /// `up` never removes a node, and cannot vouch for one whose host does not answer.
 fn note_absent_nodes(draft: &mut Draft, kubernetes: &Observation) {
     let is_listed = |host: &HostName| draft.cluster.node_hosts().any(|listed| listed.name == *host);
-    let unlisted: Vec<&HostName> =
-        kubernetes.installed().map(|(host, _)| host).filter(|host| !is_listed(host)).collect();
+    let installed = kubernetes.installed().map(|(host, _)| host).filter(|host| !is_listed(host));
+    let registered = kubernetes.unlisted_nodes(draft.cluster).map(|(name, _)| name.clone());
+    let unlisted = Vec::from_iter(installed.map(HostName::node_name).chain(registered).collect::<BTreeSet<_>>());
     let unreached: Vec<&HostName> =
         kubernetes.nodes.keys().filter(|host| is_listed(host) && kubernetes.node(host).is_none()).collect();
     if !unlisted.is_empty() {
+        let names = unlisted.join(" ");
         draft.warn(format!(
-            "{} still a Kubernetes node, although the inventory no longer says so",
+            "{} still a Kubernetes node, although the inventory no longer says so: run `quorate node remove {names}`",
             list_is_or_are(unlisted)
         ));
     }
@@ -164,38 +168,6 @@ fn note_absent_nodes(draft: &mut Draft, kubernetes: &Observation) {
     }
 }
 
-/// Restarts, one at a time, the API servers that were started with other members or CAs than etcd has by now.
-pub fn follow_etcd(draft: &mut Draft, kubernetes: &mut Observation, spec: &Rc<Spec>) -> Result<(), Refusal> {
-    let unjoined = spec.control_planes().filter(|node| kubernetes.node(&node.host).is_some_and(|it| !it.has_joined));
-    let api_servers = spec.api_servers.len().saturating_sub(unjoined.count());
-    restart_outdated_api_servers(draft, kubernetes, spec, api_servers)
-}
-
-/// `api_servers` is the number that the cluster has at this point of the plan, whether they answer or not.
-fn restart_outdated_api_servers(
-    draft: &mut Draft,
-    kubernetes: &mut Observation,
-    spec: &Rc<Spec>,
-    api_servers: usize,
-) -> Result<(), Refusal> {
-    let is_alone = api_servers == 1;
-    let etcd = Some(EtcdAccess::current(&draft.predicted));
-    let mut nodes: Vec<&NodeSpec> = spec.control_planes().collect();
-    nodes.sort_by_key(|node| kubernetes.ready_api_servers.contains(&node.host));
-    for node in nodes {
-        let present = kubernetes.node_mut(&node.host);
-        let joined = present.filter(|present| present.has_joined).and_then(|present| present.marker.as_mut());
-        let Some(marker) = joined.filter(|marker| marker.etcd != etcd) else { continue };
-        marker.etcd.clone_from(&etcd);
-        if is_alone && kubernetes.ready_api_servers.contains(&node.host) {
-            draft.warn("the only API server must restart, so Kubernetes' clients must wait until it is back");
-            draft.ask_first();
-        }
-        draft.push(KubernetesStep::RestartApiServer { spec: spec.clone(), node: node.clone(), is_alone })?;
-    }
-    Ok(())
-}
-
 /// Waits for the nodes unless all are known to be ready, and proves the network of those that are new.
 pub fn verify_nodes(draft: &mut Draft, kubernetes: &Observation, spec: &Rc<Spec>) -> Result<(), Refusal> {
     let holds = |node: &NodeSpec, test: fn(&Node) -> bool| kubernetes.node(&node.host).is_some_and(test);
@@ -203,7 +175,7 @@ pub fn verify_nodes(draft: &mut Draft, kubernetes: &Observation, spec: &Rc<Spec>
         || spec.nodes.iter().all(|node| holds(node, |present| present.has_cni_config));
     let is_ready = |node: &NodeSpec| {
         holds(node, |present| present.has_joined)
-            && (!has_network || kubernetes.ready_nodes.contains(&node.host.node_name()))
+            && (!has_network || kubernetes.is_ready(&node.host))
             && (!node.is_control_plane() || kubernetes.ready_api_servers.contains(&node.host))
     };
     if !draft.plan.is_empty() || !spec.nodes.iter().all(is_ready) {
@@ -223,11 +195,4 @@ pub fn verify_nodes(draft: &mut Draft, kubernetes: &Observation, spec: &Rc<Spec>
     // One node that is known to work ties the new nodes to the rest.
     nodes.extend(proven.into_iter().next());
     draft.push(KubernetesStep::Prove { spec: spec.clone(), nodes })
-}
-
-/// Uninstalls Kubernetes from every host that has this cluster's.
-pub fn uninstall(draft: &mut Draft, kubernetes: &Observation) -> Result<(), Refusal> {
-    let ours = kubernetes.ca.as_ref().map(|ca| &ca.0);
-    let hosts = kubernetes.installed().filter(|(_, node)| node.marker.as_ref().map(|marker| &marker.ca) == ours);
-    draft.push_together(hosts.map(|(host, _)| KubernetesStep::Uninstall { host: host.clone() }))
 }

@@ -10,7 +10,7 @@ use std::{
 use semver::Version;
 use serde_json::Value;
 
-use super::{ImageArchive, Release, product, source_error};
+use super::{ImageArchive, Release, Runtime, product, source_error, third_word_as_version};
 use crate::{
     artifact::{Cache, Product, elf},
     error::Result,
@@ -26,6 +26,17 @@ pub fn version(source: &Path) -> Result<Version> {
     versions.find_map(|version| version).ok_or_else(|| {
         source_error(format!("cannot tell which version of Kubernetes {} holds", source.display()))
             .help("check that the folder has kubeadm; if this machine cannot run that program, set kubernetes.version")
+    })
+}
+
+/// Returns `None` if the controller cannot run the runtime's programs.
+pub fn runtime(source: &Path) -> Option<Runtime> {
+    let version = |program: PathBuf| {
+        let output = Command::new(program).arg("--version").stdin(Stdio::null()).output().ok()?;
+        third_word_as_version(&String::from_utf8_lossy(&output.stdout))
+    };
+    [Arch::Amd64, Arch::Arm64].into_iter().map(|arch| folder_for(source, arch)).find_map(|folder| {
+        Some(Runtime { containerd: version(folder.join("containerd"))?, runc: version(folder.join("runc"))? })
     })
 }
 

@@ -3,7 +3,7 @@
 mod local;
 mod remote;
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use semver::Version;
 use tokio::task::block_in_place;
@@ -24,6 +24,40 @@ pub const DEFAULT_VERSION: Version = Version::new(1, 36, 4);
 pub struct Release {
     pub programs: BTreeMap<String, PathBuf>,
     pub cni_plugins: BTreeMap<String, PathBuf>,
+}
+
+/// The versions of a container runtime.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Runtime {
+    pub containerd: Version,
+    pub runc: Version,
+}
+
+/// What an upgrade leads to.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Target {
+    pub version: Version,
+    /// This is `None` if the controller cannot run the programs in the source folder.
+    pub runtime: Option<Runtime>,
+}
+
+impl Runtime {
+    /// Reads what the two programs print for `--version`.
+    pub fn parse(containerd: &str, runc: &str) -> Option<Self> {
+        Some(Self { containerd: third_word_as_version(containerd)?, runc: third_word_as_version(runc)? })
+    }
+}
+
+impl fmt::Display for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "containerd {} with runc {}", self.containerd, self.runc)
+    }
+}
+
+/// Leaves out what a distribution adds to the version.
+fn third_word_as_version(line: &str) -> Option<Version> {
+    let word = line.split_whitespace().nth(2)?.trim_start_matches('v');
+    word.split(|letter: char| !letter.is_ascii_digit() && letter != '.').next()?.parse().ok()
 }
 
 /// An archive of container images in the source folder.
@@ -52,6 +86,17 @@ pub fn version(wanted: &Kubernetes) -> Result<Version> {
         (None, Source::Local(folder)) => local::version(folder),
         (None, Source::Official | Source::Mirror(_)) => Ok(DEFAULT_VERSION),
     }
+}
+
+/// Returns `None` if neither the inventory nor the source names a version. The default is never used here, so a newer
+/// quorate does not bring an upgrade that nobody asked for.
+pub fn upgrade_target(wanted: &Kubernetes) -> Result<Option<Target>> {
+    let runtime = match &wanted.source {
+        Source::Local(folder) => local::runtime(folder),
+        Source::Official | Source::Mirror(_) if wanted.version.is_none() => return Ok(None),
+        Source::Official | Source::Mirror(_) => Some(remote::RUNTIME),
+    };
+    Ok(Some(Target { version: version(wanted)?, runtime }))
 }
 
 pub fn image_archives(source: &Source, arch: Arch) -> Vec<ImageArchive> {
@@ -86,4 +131,16 @@ const fn product(programs: &'static [&'static str]) -> Product {
 fn source_error(message: String) -> Error {
     Error::usage(ErrorId::KubernetesSource, message)
         .help("set kubernetes.source to a mirror's URL, or to a folder that is laid out as docs/kubernetes.md says")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_versions_of_upstream_and_of_a_distribution_are_read() {
+        let read = Runtime::parse("containerd github.com/containerd/containerd/v2 v2.3.4 0a1b", "runc version 1.1.5+ds1");
+        assert_eq!(read.unwrap().to_string(), "containerd 2.3.4 with runc 1.1.5");
+        assert_eq!(Runtime::parse("", "runc version 1.4.3"), None);
+    }
 }

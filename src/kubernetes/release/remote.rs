@@ -4,7 +4,7 @@ use std::{fs::File, io, path::Path};
 
 use semver::Version;
 
-use super::{DEFAULT_VERSION, Release, product, source_error};
+use super::{DEFAULT_VERSION, Release, Runtime, product, source_error};
 use crate::{
     artifact::{Cache, Checksum, Download, Product, Url, archive, unwritable},
     error::{Error, Result},
@@ -12,9 +12,8 @@ use crate::{
     report::Report,
 };
 
-const CONTAINERD_VERSION: &str = "2.3.4";
-const RUNC_VERSION: &str = "1.4.3";
-const CNI_VERSION: &str = "1.9.1";
+pub const RUNTIME: Runtime = Runtime { containerd: Version::new(2, 3, 4), runc: Version::new(1, 4, 3) };
+const CNI_VERSION: Version = Version::new(1, 9, 1);
 
 /// A file to download, with the SHA-256 of its pinned version for amd64 and for arm64.
 struct Pinned(Product, [&'static str; 2]);
@@ -109,10 +108,10 @@ fn downloads(mirror: Option<&str>, version: &Version, arch: Arch) -> Result<Vec<
         (
             &CONTAINERD,
             "containerd/containerd",
-            CONTAINERD_VERSION,
-            format!("containerd-static-{CONTAINERD_VERSION}-linux-{arch}.tar.gz"),
+            RUNTIME.containerd,
+            format!("containerd-static-{}-linux-{arch}.tar.gz", RUNTIME.containerd),
         ),
-        (&RUNC, "opencontainers/runc", RUNC_VERSION, format!("runc.{arch}")),
+        (&RUNC, "opencontainers/runc", RUNTIME.runc, format!("runc.{arch}")),
         (
             &CNI_PLUGINS,
             "containernetworking/plugins",

@@ -65,7 +65,7 @@ fn uninstall(draft: &mut Draft, handoff: &mut Handoff, hosts: &[HostName]) -> Re
         own.iter().cloned().partition(|host| handoff.kubernetes.is_installed_on(host));
     nodes
         .iter()
-        .for_each(|host| draft.warn(format!("{host} stays a Kubernetes node, and only its etcd is uninstalled")));
+        .for_each(|host| draft.warn(format!("{host} stays a Kubernetes node, and only its etcd is uninstalled: `quorate node remove {host}` removes the node")));
     handoff::uninstall(draft, handoff, &no_nodes)?;
     let (mut installed, mut staged) = (Vec::new(), Vec::new());
     for host in own {

@@ -20,7 +20,7 @@ use crate::{
     gate::GateRefusal,
     handoff::{self, Handoff},
     host::HostName,
-    members,
+    kubernetes, members,
     plan::{Draft, Refusal},
     ssh::quote,
 };
@@ -42,7 +42,7 @@ pub enum RestoreSource {
     Member(HostName),
 }
 
-pub fn plan(draft: &mut Draft, restore: &Restore, fresh_token: &str) -> Result<(), Refusal> {
+pub fn plan(draft: &mut Draft, handoff: &Handoff, restore: &Restore, fresh_token: &str) -> Result<(), Refusal> {
     ca::require_our_ca(draft, &[])?;
     let (restoring, members) = generation::begin_or_resume(draft, restore, fresh_token)?;
     draft.version = restoring.version;
@@ -59,6 +59,7 @@ pub fn plan(draft: &mut Draft, restore: &Restore, fresh_token: &str) -> Result<(
         stages::stage_data_everywhere(draft, restore, &restoring)?;
         stages::commit(draft, &restoring)?;
     }
+    kubernetes::stop_control_planes(draft, &handoff.kubernetes, restoring.generation.number)?;
     stages::stop_old_members(draft, restore, &restoring)?;
     stages::start_new_members(draft, &restoring, &members)?;
     draft.plan_again_afterwards()

@@ -128,6 +128,9 @@ fn move_clients_for_good(draft: &mut Draft, handoff: &mut Handoff, take_over: bo
         update_clients(draft, handoff)?;
     }
     handoff::require_new_ca(draft, handoff)?;
+    if !take_over {
+        handoff::require_restarted_api_servers(draft, handoff)?;
+    }
     update_clients(draft, handoff)?;
     // The steps that follow would cut off a client that has failed to move, so such a failure must end the plan.
     draft.plan.stages.iter_mut().for_each(|stage| stage.advice_if_optional = None);

@@ -1,6 +1,6 @@
 //! The set of control planes changes: during the installation, and after it.
 
-use super::{hosts_with_bridge_network, inventory, save_kubeconfig};
+use crate::kubernetes::{hosts_with_bridge_network, inventory, save_kubeconfig};
 use crate::lab::Lab;
 
 #[test]

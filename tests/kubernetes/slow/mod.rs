@@ -1,0 +1,8 @@
+//! The tests of `make test-slow`. Each takes a cluster through changes that restart its control planes several times.
+
+mod certificates;
+mod growth;
+mod members;
+mod nodes;
+mod restore;
+mod upgrade;
