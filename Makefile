@@ -8,6 +8,7 @@ THREADS ?= $(shell echo $$((2 * $$(nproc))))
 FILTER ?=
 SEED ?= 1
 ROUNDS ?= 20
+OLDER_KUBERNETES = QUORATE_TEST_OLDER_KUBERNETES="$$(scripts/as-root.sh tests/lab/prepare.sh kubernetes 1.33.4)"
 # Calico's manifests are not part of this project. A copy beside the checkout is used where there is one.
 export QUORATE_TEST_CALICO_MANIFESTS ?= $(realpath ../shared/calico)
 
@@ -44,14 +45,14 @@ test-released: packages image ## Build the released commit, make a cluster with 
 	@QUORATE_TEST_RELEASED="$(TARGET)/released/debug/quorate" scripts/test.sh "$(THREADS)" released::binary::
 
 test-slow: packages image ## Run the tests of Kubernetes that are too slow for CI, or those in the file FILTER=name
-	@QUORATE_TEST_OLDER_KUBERNETES="$$(scripts/as-root.sh tests/lab/prepare.sh kubernetes 1.33.4)" QUORATE_TEST_SLOW=1 \
-		scripts/test.sh 1 kubernetes::slow::$(FILTER)
+	@$(OLDER_KUBERNETES) QUORATE_TEST_SLOW=1 scripts/test.sh 1 kubernetes::slow::$(FILTER)
 
 test-vm: build ## Test --fix on real swap, modules and a clock, in an emulated guest (minutes; not in CI)
 	@scripts/as-root.sh tests/vm/run.sh "$(TARGET)/debug/quorate"
 
-chaos: packages image ## Play a random history of commands, kills and faults on lab hosts; SEED=n ROUNDS=n
-	@QUORATE_TEST_SEED="$(SEED)" QUORATE_TEST_ROUNDS="$(ROUNDS)" scripts/test.sh 1 chaos::the_history_of_the_given_seed
+chaos: packages image ## Play random histories of commands, kills and faults; SEED=n ROUNDS=n, and FILTER=etcd or kubernetes
+	@$(OLDER_KUBERNETES) QUORATE_TEST_SEED="$(SEED)" QUORATE_TEST_ROUNDS="$(ROUNDS)" scripts/test.sh 1 \
+		$(if $(filter kubernetes,$(FILTER)),,chaos::the_history) $(if $(filter etcd,$(FILTER)),,chaos::kubernetes::)
 
 bench: packages image ## Time quorate on lab hosts; FILTER picks of: up kubernetes kubernetes-fleet pauses latency preflight fleet backup
 	$(CARGO) bench --locked --bench speed --config 'target."cfg(unix)".runner="scripts/bench.sh"' -- $(FILTER)

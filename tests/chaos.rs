@@ -1,5 +1,6 @@
 //! Seeded random histories of commands, kills and faults, under a writer. See docs/chaos.md.
 
+mod kubernetes;
 mod round;
 
 use std::io::Write;
@@ -15,13 +16,10 @@ use round::Round;
 #[test]
 #[ignore = "needs QUORATE_TEST_SEED and QUORATE_TEST_ROUNDS, which `make chaos` sets"]
 fn the_history_of_the_given_seed_loses_no_write() {
-    let number = |variable| match std::env::var(variable).map(|text| text.parse()) {
-        Ok(Ok(number)) => number,
-        _ => panic!("this test needs a number in {variable}: see docs/chaos.md"),
-    };
+    let (seed, rounds) = given_seed_and_rounds();
     // The test harness holds back what `println!` prints, but not this.
     let show = |line: &str| writeln!(std::io::stdout(), "{line}").unwrap();
-    play(number("QUORATE_TEST_SEED"), number("QUORATE_TEST_ROUNDS"), show);
+    play(seed, rounds, show);
 }
 
 #[test]
@@ -32,6 +30,14 @@ fn a_short_history_with_auth_loses_no_write() {
 #[test]
 fn a_short_history_without_auth_loses_no_write() {
     play(2, 4, |line| println!("{line}"));
+}
+
+fn given_seed_and_rounds() -> (u64, u64) {
+    let number = |variable| match std::env::var(variable).map(|text| text.parse()) {
+        Ok(Ok(number)) => number,
+        _ => panic!("this test needs a number in {variable}: see docs/chaos.md"),
+    };
+    (number("QUORATE_TEST_SEED"), number("QUORATE_TEST_ROUNDS"))
 }
 
 /// An odd seed has etcd's auth on.

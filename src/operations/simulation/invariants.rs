@@ -6,6 +6,7 @@ use super::world::{HOSTS, World, index};
 use crate::{
     etcd::MemberId,
     gate::Risk,
+    kubernetes::KubernetesStep,
     members::MemberStep,
     operations::Intent,
     pki::TrustDomain,
@@ -21,13 +22,16 @@ pub struct Checkpoint<'a> {
     clusters: Vec<(BTreeSet<usize>, u32)>,
     folders: BTreeMap<MemberId, usize>,
     set_aside: [usize; HOSTS],
+    api_servers: BTreeSet<usize>,
+    kubelet_minors: [Option<u64>; HOSTS],
 }
 
 impl<'a> Checkpoint<'a> {
     pub fn new(world: &World, intent: &'a Intent, plan: &'a Plan, step: &'a Step) -> Self {
         let clusters = world.clusters.iter().map(|cluster| (cluster.voters(), cluster.outages)).collect();
         let set_aside = world.hosts.each_ref().map(|host| host.set_aside.len());
-        Self { intent, plan, step, clusters, folders: data_folders(world), set_aside }
+        let (api_servers, kubelet_minors) = (world.serving_api_servers(), kubelet_minors(world));
+        Self { intent, plan, step, clusters, folders: data_folders(world), set_aside, api_servers, kubelet_minors }
     }
 
     /// `connected` holds the hosts that the run has connected to.
@@ -38,6 +42,32 @@ impl<'a> Checkpoint<'a> {
         self.assert_one_generation(world, connected);
         assert_no_write_lost(world);
         assert_mutual_trust(world);
+        self.assert_api_kept(world);
+        self.assert_skew_kept(world);
+    }
+
+    /// A step may take away only the API server on its own host, and only while another serves. A member that restarts
+    /// can leave a server without etcd for a moment, if the others that it knows are down.
+    fn assert_api_kept(&self, world: &World) {
+        let (step, serving) = (self.step, world.serving_api_servers());
+        if self.ends_the_cluster() || world.voters().iter().any(|voter| !world.follows(*voter)) {
+            return;
+        }
+        let own_host = step.downcast_ref::<KubernetesStep>().and(step.host()).map(index);
+        assert!(self.api_servers.difference(&serving).all(|host| Some(*host) == own_host), "`{step}` cut off an API server");
+        let control_planes = world.kubernetes.nodes.iter().filter(|node| node.control_plane.running.is_some()).count();
+        let may_pause = self.api_servers.is_empty() || control_planes == 1 && self.plan.needs_consent;
+        assert!(may_pause || !serving.is_empty(), "`{step}` took the last API server away");
+    }
+
+    fn assert_skew_kept(&self, world: &World) {
+        let (step, nodes) = (self.step, &world.kubernetes.nodes);
+        let oldest = nodes.iter().filter_map(|node| Some(node.control_plane.running.as_ref()?.version.minor)).min();
+        for (host, (before, now)) in self.kubelet_minors.into_iter().zip(kubelet_minors(world)).enumerate() {
+            assert!(oldest.is_none() || now <= oldest, "after `{step}`, the kubelet on n{host} is newer than an API server");
+            let is_drained = world.kubernetes.objects.get(&host).is_some_and(|object| object.is_drained);
+            assert!(before.is_none() || now <= before || is_drained, "`{step}` upgraded a kubelet that has pods");
+        }
     }
 
     fn ends_the_cluster(&self) -> bool {
@@ -96,6 +126,10 @@ impl<'a> Checkpoint<'a> {
         let running: BTreeSet<usize> = (0..HOSTS).filter(counts).filter_map(|host| world.cluster_of(host)).collect();
         assert!(running.len() <= 1, "two generations run together after `{}`", self.step);
     }
+}
+
+fn kubelet_minors(world: &World) -> [Option<u64>; HOSTS] {
+    world.kubernetes.nodes.each_ref().map(|node| Some(node.kubelet.running.as_ref()?.version.minor))
 }
 
 /// Returns the number of writes in each member's data, whether that is in use or set aside.

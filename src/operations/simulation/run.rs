@@ -14,7 +14,6 @@ use crate::{
     error::{Error, ErrorId},
     etcd::Version,
     gate::{self, Risk},
-    handoff::Handoff,
     host::HostName,
     inventory::Cluster,
     operations::{self, Intent, PlanInputs, Restore, RestoreSource, run::MAX_ROUNDS, version},
@@ -83,13 +82,13 @@ fn plan(
         None => Version::DEFAULT,
     };
     let inputs = PlanInputs { version, fresh_token: format!("token-{token}") };
-    operations::plan(inventory, &observed, &Handoff::default(), intent, &inputs)
+    operations::plan(inventory, &observed, &world.observe_handoff(inventory, hosts), intent, &inputs)
 }
 
 /// Returns the hosts that the inventory, the state folder, the member list or the command line names.
 fn connect(world: &World, inventory: &Cluster, intent: &Intent) -> BTreeSet<usize> {
     let named: Vec<&HostName> = match intent {
-        Intent::RemoveMembers(hosts) | Intent::ResetHosts(hosts) => hosts.iter().collect(),
+        Intent::RemoveMembers(hosts) | Intent::RemoveNodes(hosts) | Intent::ResetHosts(hosts) => hosts.iter().collect(),
         Intent::ReplaceMember { old: host, .. }
         | Intent::Restore(Restore { source: RestoreSource::Member(host), .. }) => vec![host],
         Intent::ResetAll { .. } => world.record.iter().flat_map(|r| &r.lost).map(|lost| &lost.member.host).collect(),
@@ -130,6 +129,9 @@ impl Run<'_> {
             self.admit(&stage.steps)?;
             let outcome = self.perform_together(plan, &stage.steps);
             if outcome == Err(Failure::Failed) {
+                if stage.advice_if_optional.is_some() {
+                    continue;
+                }
                 for step in &stage.undo {
                     self.admit(slice::from_ref(step))?;
                     self.perform(plan, step)?;

@@ -1,5 +1,6 @@
 //! Seeded histories of commands and faults, one file for each family of commands, and what those files share.
 
+mod kubernetes;
 mod membership;
 mod reset;
 mod restore;

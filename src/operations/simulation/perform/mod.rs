@@ -6,6 +6,7 @@
 
 mod files;
 mod keys;
+mod kubernetes;
 mod members;
 mod reset;
 mod restore;
@@ -36,6 +37,13 @@ pub fn perform(apply: &mut Apply, step: &Step) -> Option<()> {
         restore::perform(apply, step)
     } else if let Some(step) = step.downcast_ref() {
         reset::perform(apply, step)
+    } else if let Some(step) = step.downcast_ref() {
+        kubernetes::perform(apply, step)
+    } else if let Some(step) = step.downcast_ref() {
+        kubernetes::perform_handoff_step(apply, step)
+    } else if let Some(step) = step.downcast_ref() {
+        kubernetes::perform_calico_step(apply.world, step);
+        Some(())
     } else {
         panic!("the component of `{step}` is not simulated")
     }

@@ -5,6 +5,7 @@
 
 mod etcd;
 mod host;
+mod kubernetes;
 mod observe;
 mod systemd;
 
@@ -12,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use etcd::{EtcdCluster, Membership, SavedSnapshot};
 pub use host::{Certificate, Data, HOSTS, Host, Staged, host_at, index, ip, name};
+pub use kubernetes::{FATAL_SETTING, FIRST_VERSION, KUBERNETES_CA, NodeHost, Program, Registration};
 pub use systemd::{BROKEN_VERSION, FATAL_KEY};
 
 use crate::{
@@ -26,6 +28,7 @@ pub struct World {
     pub clusters: Vec<EtcdCluster>,
     /// The pairs of hosts of which the first cannot dial the second.
     pub blocked: BTreeSet<(usize, usize)>,
+    pub kubernetes: kubernetes::Kubernetes,
     pub keys: Keys,
     pub record: Option<Record>,
     /// The snapshot files on the controller, by their digest.

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::{Error, ErrorId},
     etcd::{Alarm, AlarmKind, ClusterId, Metrics, Status, layout, wal::Metadata},
-    host::{Activity, Facts, Unit},
+    host::{Activity, Facts, Interface, Unit},
     inventory::Cluster,
     observe::{Addressing, Answers, Backups, Installation, LinkFault, Live, Machine, Observed, Origin, Staging},
     pki::{Leaf, PerTrustDomain, TrustDomain},
@@ -58,8 +58,9 @@ impl World {
         if self.hosts[host].powered_off {
             return Err(Error::failed(ErrorId::Ssh, "no answer"));
         }
+        let interfaces = vec![Interface { name: "eth0".into(), net: ipnet::IpNet::new(ip(host), 24).unwrap(), global: true }];
         Ok(Machine {
-            facts: Facts { machine: "x86_64".into(), time: NOW, ..Facts::default() },
+            facts: Facts { machine: "x86_64".into(), time: NOW, interfaces, ..Facts::default() },
             addressing: Some(Addressing { ip: ip(host), advertise: ip(host).into(), origin: Origin::Given }),
             etcd: installation(&self.hosts[host], &inventory.etcd.data_dir),
             ..Machine::default()
