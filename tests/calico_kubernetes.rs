@@ -61,7 +61,11 @@ fn an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced() {
     lab.quorate(&["status"]).success().never_says("api-server-outdated");
 
     lab.sh("node1", "rm /etc/kubernetes/pki/apiserver-etcd-client.key");
-    lab.quorate_json(&["status"]).has_problem("api-server-certificate", Some("node1"), &["lacks", "`quorate calico apply`"]);
+    lab.quorate_json(&["status"]).has_problem(
+        "api-server-certificate",
+        Some("node1"),
+        &["lacks", "`quorate calico apply`"],
+    );
     lab.quorate(&["calico", "apply"]).success();
     lab.quorate(&["status"]).success().never_says("api-server-certificate");
 
@@ -70,7 +74,10 @@ fn an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced() {
     lab.quorate_json(&["status"]).has_problem("api-server-certificate", Some("node1"), &["restart"]);
     let finish = ["certs", "rotate-ca", "--finish", "--yes"];
     lab.quorate_json(&finish).fails_with(4, "rotation-unfinished", &["API server on node1"]);
-    lab.sh("node1", "systemctl kill --signal=KILL kube-apiserver; systemctl stop kube-apiserver; systemctl reset-failed");
+    lab.sh(
+        "node1",
+        "systemctl kill --signal=KILL kube-apiserver; systemctl stop kube-apiserver; systemctl reset-failed",
+    );
     lab.start_api_server("node1");
     lab.quorate(&finish).success();
     eventually("the API server takes a write", || lab.kubectl(&["create", "configmap", "rotated"]).ok());

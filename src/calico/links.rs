@@ -2,7 +2,10 @@
 //!
 //! The settings that all hosts share are made from this file, so they stay the same while a host does not answer.
 
-use std::{collections::{BTreeMap, BTreeSet}, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};

@@ -24,5 +24,5 @@ pub use problems::rollout_problem;
 #[cfg(test)]
 pub use refusal::CalicoRefusal;
 pub use settings::Settings;
-pub use workload::ping_between;
 pub use step::CalicoStep;
+pub use workload::ping_between;

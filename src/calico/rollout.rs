@@ -131,7 +131,8 @@ impl Rollout {
 
     /// Returns true if at most this many nodes are without a ready pod.
     pub fn is_done_but_for(&self, nodes: u64) -> bool {
-        Pods { wanted: self.nodes.wanted.saturating_sub(nodes), ..self.nodes.clone() }.is_done() && self.controllers.is_done()
+        Pods { wanted: self.nodes.wanted.saturating_sub(nodes), ..self.nodes.clone() }.is_done()
+            && self.controllers.is_done()
     }
 
     /// Returns a number that grows as the rollout goes on.

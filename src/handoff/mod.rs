@@ -15,7 +15,10 @@ mod summary;
 mod tests;
 
 pub use observe::{Handoff, observe};
-pub use plan::{guard_clients, has_upgrade, install, new_hosts, remove_nodes, renew, require_new_ca, require_restarted_api_servers, uninstall, update_before_leaving, update_installed, upgrade};
+pub use plan::{
+    guard_clients, has_upgrade, install, new_hosts, remove_nodes, renew, require_new_ca, require_restarted_api_servers,
+    uninstall, update_before_leaving, update_installed, upgrade,
+};
 pub use problems::{problems, require_complete};
 pub use summary::{Summary, next_commands};
 #[cfg(test)]

@@ -50,7 +50,8 @@ pub async fn observe(observer: &Observer<'_>) -> Result<Handoff> {
     let folder = &observer.keyring.folder;
     let links = HostLinks::load(folder)?;
     let listed = observer.cluster.node_hosts().map(|host| &host.name);
-    let names: BTreeSet<HostName> = listed.chain(links.hosts.keys()).chain(observer.selection.named_nodes()).cloned().collect();
+    let names: BTreeSet<HostName> =
+        listed.chain(links.hosts.keys()).chain(observer.selection.named_nodes()).cloned().collect();
     if names.is_empty() && !observer.cluster.kubernetes.install {
         return Ok(Handoff::default());
     }
@@ -109,7 +110,8 @@ impl HandoffHost {
     async fn read(host: &Host, our_cas: &[Certificate]) -> Result<Self> {
         let paths = || Part::ALL.into_iter().flat_map(Part::paths);
         let files = host.files(paths().chain([MARKER, CHECKED]));
-        let (files, calico, api_server) = futures::try_join!(files, CalicoHost::read(host, MARKER), ApiServer::read(host))?;
+        let (files, calico, api_server) =
+            futures::try_join!(files, CalicoHost::read(host, MARKER), ApiServer::read(host))?;
         let marker = files.get(MARKER).map(|file| format::read(&file.content)).transpose();
         let configs = Part::ALL.into_iter().flat_map(Part::config_paths).filter_map(|path| files.get(*path));
         let roles = Part::ALL.into_iter().filter_map(Part::client);

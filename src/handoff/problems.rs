@@ -32,7 +32,9 @@ pub fn problems(cluster: &Cluster, observed: &Observed, handoff: &Handoff) -> Ve
                 problems.extend(host_problem(observed, name, host));
                 let api_server = host.api_server.as_ref().filter(|_| host.has(Part::ApiServer));
                 problems.extend(
-                    api_server.into_iter().flat_map(|server| kubernetes::api_server_problems(cluster, observed, name, server)),
+                    api_server
+                        .into_iter()
+                        .flat_map(|server| kubernetes::api_server_problems(cluster, observed, name, server)),
                 );
             }
             Some(Err(error)) => {
@@ -45,8 +47,15 @@ pub fn problems(cluster: &Cluster, observed: &Observed, handoff: &Handoff) -> Ve
             Some(Ok(_)) | None => {
                 let message = "this host has not had the hand-off to Calico";
                 let evidence = format!("{MARKER} is missing, or lacks a part that the host's roles need");
-                problems
-                    .push(Claim::warning(ProblemId::CalicoMissing, Some(name), message, if cluster.kubernetes.install { "run `quorate up`" } else { APPLY }).with_evidence(evidence));
+                problems.push(
+                    Claim::warning(
+                        ProblemId::CalicoMissing,
+                        Some(name),
+                        message,
+                        if cluster.kubernetes.install { "run `quorate up`" } else { APPLY },
+                    )
+                    .with_evidence(evidence),
+                );
             }
         }
     }

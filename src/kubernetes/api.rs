@@ -11,7 +11,7 @@ use crate::{
     host::HostName,
     observe::Observer,
     pki,
-    report::{duration, list},
+    report::{count, duration, list},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -49,9 +49,12 @@ impl Api {
             (_, checks) => {
                 let failed: Vec<&str> =
                     checks.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next()).collect();
-                let (hooks, others): (Vec<&str>, Vec<&str>) = failed.iter().partition(|it| it.starts_with("poststarthook/"));
-                let hooks = (!hooks.is_empty()).then_some("of its start");
-                Err(self.error(format!("is not ready: it fails the checks {}", list(others.into_iter().chain(hooks)))))
+                let (hooks, others): (Vec<&str>, Vec<&str>) =
+                    failed.iter().partition(|it| it.starts_with("poststarthook/"));
+                Err(self.error(match others.is_empty() && !hooks.is_empty() {
+                    true => format!("is still starting, with {} to run", count(hooks.len(), "hook")),
+                    false => format!("is not ready: it fails the checks {}", list(others)),
+                }))
             }
         }
     }

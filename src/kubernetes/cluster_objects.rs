@@ -56,7 +56,8 @@ impl NodeObject {
 impl Published {
     pub fn parse(config_map: &Value) -> Self {
         let digest = |part: Shared| Some((part, annotation(config_map, part.annotation())?.into()));
-        let endpoints = cluster_configuration(config_map).and_then(|mut it| Some(it.pointer_mut(ETCD_ENDPOINTS)?.take()));
+        let endpoints =
+            cluster_configuration(config_map).and_then(|mut it| Some(it.pointer_mut(ETCD_ENDPOINTS)?.take()));
         Self {
             digests: Shared::ALL.into_iter().filter_map(digest).collect(),
             etcd_endpoints: endpoints.and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default(),

@@ -92,7 +92,8 @@ impl Spec {
     /// Returns the control plane that the inventory asks for on `node`.
     pub fn control_plane(&self, node: &NodeSpec, etcd: EtcdAccess, certified_at: i64) -> ControlPlane {
         let cluster = without_keys(self.overrides.get(CLUSTER), ["dns", "proxy"]);
-        let overrides = Overrides::from([(CLUSTER.into(), cluster), (INIT.into(), json!({"patches": self.patches(INIT)}))]);
+        let overrides =
+            Overrides::from([(CLUSTER.into(), cluster), (INIT.into(), json!({"patches": self.patches(INIT)}))]);
         ControlPlane { version: self.version.clone(), overrides, sans: node.sans.clone(), etcd, certified_at }
     }
 
@@ -102,7 +103,8 @@ impl Spec {
         let kind = if node.is_control_plane() { INIT } else { "JoinConfiguration" };
         let arguments = self.overridden(kind, "/nodeRegistration/kubeletExtraArgs").cloned().unwrap_or(json!([]));
         let init = json!({"nodeRegistration": {"kubeletExtraArgs": arguments}, "patches": self.patches(kind)});
-        let overrides = Overrides::from([(KUBELET.into(), without_keys(self.overrides.get(KUBELET), [])), (INIT.into(), init)]);
+        let overrides =
+            Overrides::from([(KUBELET.into(), without_keys(self.overrides.get(KUBELET), [])), (INIT.into(), init)]);
         Kubelet { version: self.version.clone(), overrides, generation }
     }
 
@@ -111,7 +113,9 @@ impl Spec {
         let settings = |part| match part {
             Shared::Config => json!([self.overrides.get(CLUSTER), self.overrides.get(KUBELET)]),
             Shared::CoreDns => json!(self.overridden(CLUSTER, "/dns")),
-            Shared::KubeProxy => json!([self.overridden(CLUSTER, "/proxy"), self.overrides.get("KubeProxyConfiguration")]),
+            Shared::KubeProxy => {
+                json!([self.overridden(CLUSTER, "/proxy"), self.overrides.get("KubeProxyConfiguration")])
+            }
         };
         Shared::ALL.map(|part| (part, digest(&json!([version, settings(part)])))).into()
     }

@@ -171,7 +171,8 @@ impl Observation {
     pub fn read_upgrade_target(&mut self, cluster: &Cluster) -> Result<()> {
         if self.has_begun() {
             self.upgrade_target = release::upgrade_target(&cluster.kubernetes)?;
-            self.version = self.upgrade_target.as_ref().map(|target| Ok(target.version.clone())).or(self.version.take());
+            self.version =
+                self.upgrade_target.as_ref().map(|target| Ok(target.version.clone())).or(self.version.take());
         }
         Ok(())
     }
@@ -192,7 +193,8 @@ impl Observation {
             self.unready_api_servers.contains_key(host) || self.objects.is_some() && !self.is_ready(host)
         };
         let ask = async |(name, node): (&HostName, &Node)| {
-            let targets = node.proxy_targets.iter().flat_map(|text| text.lines()).filter(|_| node.control_plane().is_none());
+            let targets =
+                node.proxy_targets.iter().flat_map(|text| text.lines()).filter(|_| node.control_plane().is_none());
             let own = self.record.iter().filter_map(|record| record.settings.endpoint.as_deref());
             let endpoints: Vec<String> = own.chain(targets).map(with_api_port).collect();
             let lines = async { Ok(evidence::gather(observer.fleet.host(name)?, &endpoints).await) };

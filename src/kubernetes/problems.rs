@@ -21,7 +21,11 @@ pub fn node_problems(cluster: &Cluster, observed: &Observed, kubernetes: &Observ
     let mut problems = Vec::new();
     for host in cluster.node_hosts().map(|host| &host.name).filter(|_| kubernetes.has_begun()) {
         let symptoms = [
-            (ProblemId::ApiServerDown, "its API server is not ready", kubernetes.unready_api_servers.get(host).cloned()),
+            (
+                ProblemId::ApiServerDown,
+                "its API server is not ready",
+                kubernetes.unready_api_servers.get(host).cloned(),
+            ),
             (ProblemId::NodeNotReady, "its Kubernetes node does not work", node_symptom(observed, kubernetes, host)),
         ];
         for (id, what, seen) in symptoms.into_iter().filter_map(|(id, what, seen)| Some((id, what, seen?))) {
@@ -36,8 +40,13 @@ pub fn node_problems(cluster: &Cluster, observed: &Observed, kubernetes: &Observ
     problems.extend(kubernetes.unlisted_nodes(cluster).map(|(name, object)| {
         let help = format!("run `quorate node remove {name}`, or list the host with a node's role again");
         let state = object.why_not_ready.as_ref().map_or("is Ready".into(), |why| format!("is not Ready: {why}"));
-        Claim::warning(ProblemId::NodeUnlisted, name.parse().ok().as_ref(), "the inventory does not list this Node", help)
-            .with_evidence(format!("the Node {name} {state}"))
+        Claim::warning(
+            ProblemId::NodeUnlisted,
+            name.parse().ok().as_ref(),
+            "the inventory does not list this Node",
+            help,
+        )
+        .with_evidence(format!("the Node {name} {state}"))
     }));
     problems
 }
@@ -49,9 +58,13 @@ fn node_symptom(observed: &Observed, kubernetes: &Observation, host: &HostName) 
         None => Some("the API server lists no such Node".into()),
     });
     let is_broken = |node: &Node| {
-        !node.has_joined || stopped_units(node).next().is_some() || node.certificates_ending_before(observed.now).any(|it| it == KUBELET_CERTIFICATE)
+        !node.has_joined
+            || stopped_units(node).next().is_some()
+            || node.certificates_ending_before(observed.now).any(|it| it == KUBELET_CERTIFICATE)
     };
-    of_object.or_else(|| kubernetes.node(host).filter(|node| is_broken(node)).map(|_| "Kubernetes has not noticed yet".into()))
+    of_object.or_else(|| {
+        kubernetes.node(host).filter(|node| is_broken(node)).map(|_| "Kubernetes has not noticed yet".into())
+    })
 }
 
 struct Cause {
@@ -61,7 +74,8 @@ struct Cause {
 }
 
 fn cause(observed: &Observed, kubernetes: &Observation, host: &HostName) -> Cause {
-    let cause = |words: &str, evidence: Vec<String>, help: &str| Cause { words: words.into(), evidence, help: help.into() };
+    let cause =
+        |words: &str, evidence: Vec<String>, help: &str| Cause { words: words.into(), evidence, help: help.into() };
     let Some(node) = kubernetes.node(host) else {
         let said = kubernetes.nodes.get(host).and_then(|read| read.as_ref().err()).map(|error| error.message.clone());
         let help = format!("bring {host} back; if the host is gone for good, run `quorate node remove {host}`");
@@ -80,7 +94,11 @@ fn cause(observed: &Observed, kubernetes: &Observation, host: &HostName) -> Caus
     } else if node.is_control_plane_unsettled || node.is_kubelet_unsettled {
         cause("a change of the host is not finished", lines, command_to_finish(kubernetes, node))
     } else if let Some(etcd) = node.control_plane().map(|it| &it.etcd).filter(|etcd| is_cut_off(etcd)) {
-        cause("it knows none of etcd's members", vec![format!("it was started with {}", Url::join(&etcd.endpoints))], UP)
+        cause(
+            "it knows none of etcd's members",
+            vec![format!("it was started with {}", Url::join(&etcd.endpoints))],
+            UP,
+        )
     } else if lines.is_empty() {
         let help = format!("run `journalctl --unit=kubelet` on {host}, fix what it shows, then {UP}");
         cause("the cause is unknown", vec!["its services run, and none has complained".into()], &help)
@@ -105,7 +123,8 @@ fn expiry(host: &HostName, node: &Node, now: i64) -> Option<Problem> {
     let name = node.certificates_ending_before(now + RENEW_BEFORE).min_by_key(end)?;
     let (state, evidence) = match end(&name) {
         Some(end) => (
-            u64::try_from(end - now).map_or("has expired".into(), |left| format!("expires in {}", duration(Duration::from_secs(left)))),
+            u64::try_from(end - now)
+                .map_or("has expired".into(), |left| format!("expires in {}", duration(Duration::from_secs(left)))),
             format!("the certificate is valid until {}", date(end)),
         ),
         None => ("is missing".into(), "its file holds no certificate".into()),
@@ -125,33 +144,49 @@ fn unfinished(observed: &Observed, kubernetes: &Observation, host: &HostName) ->
     } else if node.is_kubelet_unsettled {
         (format!("it has {}", layout::PREVIOUS_KUBELET), command_to_finish(kubernetes, node))
     } else if kubernetes.object(host).is_some_and(|object| object.is_cordoned_by_quorate) {
-        ("a drain has left its Node cordoned".into(), "run the command that was interrupted again, or else `quorate up`")
+        (
+            "a drain has left its Node cordoned".into(),
+            "run the command that was interrupted again, or else `quorate up`",
+        )
     } else if observed.has_quorum()
-        && (node.control_plane().is_some_and(|it| is_behind(&it.etcd)) || marker.kubelet.as_ref()?.generation != etcd.generation)
+        && (node.control_plane().is_some_and(|it| is_behind(&it.etcd))
+            || marker.kubelet.as_ref()?.generation != etcd.generation)
     {
         ("it has not restarted since etcd's CAs or data changed".into(), UP)
     } else {
         return None;
     };
-    Some(Claim::warning(ProblemId::NodeUnfinished, Some(host), "a change of this node is not finished", help).with_evidence(evidence))
+    Some(
+        Claim::warning(ProblemId::NodeUnfinished, Some(host), "a change of this node is not finished", help)
+            .with_evidence(evidence),
+    )
 }
 
 /// Reports an API server that lacks what it needs to reach etcd, now or after its next restart.
-pub fn api_server_problems(cluster: &Cluster, observed: &Observed, host: &HostName, server: &ApiServer) -> Vec<Problem> {
+pub fn api_server_problems(
+    cluster: &Cluster,
+    observed: &Observed,
+    host: &HostName,
+    server: &ApiServer,
+) -> Vec<Problem> {
     let (endpoints, is_installed, mut problems) = (observed.endpoints(), cluster.kubernetes.install, Vec::new());
     // Only a quorum can say who the members are.
     if observed.has_quorum() && server.etcd_endpoints != endpoints.iter().cloned().collect() {
         let message = "the etcd endpoints of its API server are not the present members";
         let by_hand = format!("set --etcd-servers={} in {}", Url::join(&endpoints), layout::API_SERVER_POD);
-        let claim = Claim::warning(ProblemId::ApiServerOutdated, Some(host), message, if is_installed { UP } else { &by_hand });
+        let claim =
+            Claim::warning(ProblemId::ApiServerOutdated, Some(host), message, if is_installed { UP } else { &by_hand });
         problems.push(claim.with_evidence(format!("its manifest lists {}", list(&server.etcd_endpoints))));
     }
     let claim = |message: &str, help: &str| Claim::warning(ProblemId::ApiServerCertificate, Some(host), message, help);
     let next_ca = observed.keys.signer.client.as_ref().filter(|_| observed.keys.is_rotating(TrustDomain::Client));
     if !server.missing_files.is_empty() {
         let help = "run `quorate calico apply`, which writes quorate's files again; the manifest must name those";
-        let problem = claim("its API server lacks a certificate or a key for etcd", if is_installed { UP } else { help });
-        problems.push(problem.with_evidence(format!("its manifest names {}, which the host lacks", list(&server.missing_files))));
+        let problem =
+            claim("its API server lacks a certificate or a key for etcd", if is_installed { UP } else { help });
+        problems.push(
+            problem.with_evidence(format!("its manifest names {}, which the host lacks", list(&server.missing_files))),
+        );
     } else if !is_installed && next_ca.is_some_and(|ca| !server.trusts(ca)) {
         let evidence = match server.has_unread_cas {
             true => "it started before its file of CAs was last written",

@@ -78,7 +78,10 @@ impl FixedSettings {
         let kubernetes = cluster.kubernetes.clone();
         let fixed = |path: &str| {
             let (kind, rest) = path.split_once('.')?;
-            Some((path.to_owned(), kubernetes.config.get(kind)?.pointer(&format!("/{}", rest.replace('.', "/")))?.clone()))
+            Some((
+                path.to_owned(),
+                kubernetes.config.get(kind)?.pointer(&format!("/{}", rest.replace('.', "/")))?.clone(),
+            ))
         };
         Self {
             overrides: FIXED_OVERRIDES.into_iter().filter_map(fixed).collect(),

@@ -212,7 +212,11 @@ impl fmt::Display for KubernetesStep {
             Self::Record { has_new_keys: false, .. } => f.write_str("record Kubernetes' settings in the state folder"),
             Self::Install(install) => install.fmt(f),
             Self::Join { images, .. } if !images.is_empty() => {
-                write!(f, "start the control plane with kubeadm, and load {}", count(images.len(), "more image archive"))
+                write!(
+                    f,
+                    "start the control plane with kubeadm, and load {}",
+                    count(images.len(), "more image archive")
+                )
             }
             Self::Join { node, .. } if node.is_control_plane() => f.write_str("start the control plane with kubeadm"),
             Self::Join { .. } => f.write_str("join as a worker with kubeadm"),
@@ -223,7 +227,9 @@ impl fmt::Display for KubernetesStep {
                 f.write_str("put etcd's present members in kubeadm's ConfigMap")
             }
             Self::Publish(publish) => write!(f, "update {}", list(publish.digests.keys())),
-            Self::StopControlPlane { .. } => f.write_str("stop the API server, the controller manager and the scheduler"),
+            Self::StopControlPlane { .. } => {
+                f.write_str("stop the API server, the controller manager and the scheduler")
+            }
             Self::Drain { .. } => f.write_str("cordon the node and evict its pods"),
             Self::Uncordon { .. } => f.write_str("let the node take pods again"),
             Self::LeaveApiServer { .. } => f.write_str("move the nodes' connections to another API server"),
@@ -251,7 +257,11 @@ impl fmt::Display for Install {
             Some((Programs::Tools, version)) => write!(f, "install kubeadm {version}")?,
             None => f.write_str("write the node's files and start its services")?,
         }
-        if self.images.is_empty() { Ok(()) } else { write!(f, ", and load {}", count(self.images.len(), "image archive")) }
+        if self.images.is_empty() {
+            Ok(())
+        } else {
+            write!(f, ", and load {}", count(self.images.len(), "image archive"))
+        }
     }
 }
 

@@ -55,7 +55,8 @@ impl Summary {
             self.nodes.len() <= MAX_ROWS || node.api_server_ready.is_some() || !node.ready || node.cordoned
         };
         let head = ["HOST", "NODE", "KUBELET", "API SERVER"].map(|title| style(title).bold().to_string()).to_vec();
-        let rows: Vec<_> = [head].into_iter().chain(self.nodes.iter().filter(is_notable).map(NodeSummary::row)).collect();
+        let rows: Vec<_> =
+            [head].into_iter().chain(self.nodes.iter().filter(is_notable).map(NodeSummary::row)).collect();
         match self.nodes.len() + 1 - rows.len() {
             0 => table(&rows),
             more => format!("{}\nand {}, all Ready", table(&rows), count(more, "more worker")),
@@ -76,7 +77,12 @@ impl NodeSummary {
             Some(false) => style("not ready").red(),
             None => style("-"),
         };
-        vec![self.host.to_string(), node.to_string(), printable(self.version.as_deref().unwrap_or("-")), api_server.to_string()]
+        vec![
+            self.host.to_string(),
+            node.to_string(),
+            printable(self.version.as_deref().unwrap_or("-")),
+            api_server.to_string(),
+        ]
     }
 }
 

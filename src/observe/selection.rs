@@ -1,6 +1,9 @@
 //! Which hosts a run connects to, and how it finds those that the inventory does not list.
 
-use std::{collections::{BTreeMap, BTreeSet}, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use super::Observed;
 use crate::{

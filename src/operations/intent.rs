@@ -2,7 +2,9 @@
 #![deny(clippy::wildcard_enum_match_arm)]
 
 use super::{Context, Restore, RestoreSource, Rotation};
-use crate::{calico::HostLinks, clients::ClientFiles, error::Result, etcd::User, host::HostName, observe::HostSelection};
+use crate::{
+    calico::HostLinks, clients::ClientFiles, error::Result, etcd::User, host::HostName, observe::HostSelection,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Intent {

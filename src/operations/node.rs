@@ -27,12 +27,22 @@ pub fn remove(draft: &mut Draft, handoff: &mut Handoff, hosts: &[HostName]) -> R
 /// Without an API server, nothing is known of the Nodes, and the removal is refused for that reason.
 fn require_known(draft: &Draft, handoff: &Handoff, host: &HostName) -> Result<(), Refusal> {
     let kubernetes = &handoff.kubernetes;
-    if let Some(listed) = draft.cluster.hosts.iter().find(|it| it.name != *host && it.name.node_name() == host.node_name()) {
+    if let Some(listed) =
+        draft.cluster.hosts.iter().find(|it| it.name != *host && it.name.node_name() == host.node_name())
+    {
         let message = format!("{host} is the Node of the host {}", listed.name);
-        return Err(Error::usage(ErrorId::NotANode, message).help(format!("run `quorate node remove {}`", listed.name)).into());
+        return Err(Error::usage(ErrorId::NotANode, message)
+            .help(format!("run `quorate node remove {}`", listed.name))
+            .into());
     }
-    if draft.cluster.host(host).is_some() || handoff.is_on_record(host) || kubernetes.objects.is_none() || kubernetes.object(host).is_some() {
+    if draft.cluster.host(host).is_some()
+        || handoff.is_on_record(host)
+        || kubernetes.objects.is_none()
+        || kubernetes.object(host).is_some()
+    {
         return Ok(());
     }
-    Err(Error::usage(ErrorId::NotANode, format!("{host} is neither a Node nor a host of the inventory")).help("run `quorate status` to see the nodes").into())
+    Err(Error::usage(ErrorId::NotANode, format!("{host} is neither a Node nor a host of the inventory"))
+        .help("run `quorate status` to see the nodes")
+        .into())
 }

@@ -123,7 +123,8 @@ impl Site<'_> {
 
     fn write_inventory(&self) {
         let hosts = self.lab.hosts().into_iter().zip(self.roles.iter().map(String::as_str));
-        let source = required_path(if self.is_upgraded { "QUORATE_TEST_KUBERNETES" } else { "QUORATE_TEST_OLDER_KUBERNETES" });
+        let source =
+            required_path(if self.is_upgraded { "QUORATE_TEST_KUBERNETES" } else { "QUORATE_TEST_OLDER_KUBERNETES" });
         let (source, setting) = (source.display(), self.setting);
         let argument = format!("{{ apiServer: {{ extraArgs: [{{ name: event-ttl, value: {setting}m }}] }} }}");
         let config = format!("{{ ClusterConfiguration: {argument}, KubeletConfiguration: {{ maxPods: {setting} }} }}");

@@ -10,7 +10,10 @@ use crate::lab::Run;
 /// The tests beside those of the catalogue's faults.
 const CURED: &[(&str, &str)] = &[
     ("alarm", "upkeep::defrag_and_restart_keep_every_write_and_a_full_cluster_takes_writes_again"),
-    ("api-server-certificate", "calico_kubernetes::an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced"),
+    (
+        "api-server-certificate",
+        "calico_kubernetes::an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced",
+    ),
     ("api-server-down", "kubernetes::life::one_command_makes_a_cluster_that_outlasts_the_loss_of_any_host_and_of_all"),
     ("api-server-outdated", "calico_kubernetes::an_api_server_from_kubeadm_keeps_serving_while_a_member_is_replaced"),
     ("backup", "backup::the_timer_comes_and_goes_without_a_restart_and_its_snapshots_restore"),

@@ -42,7 +42,11 @@ impl<'a> Workload<'a> {
             } },
         ] });
         lab.write("workload.json", objects.to_string());
-        lab.kubectl_until("the workload is accepted", &["apply", "--validate=false", "--filename=workload.json"], |_| true);
+        lab.kubectl_until(
+            "the workload is accepted",
+            &["apply", "--validate=false", "--filename=workload.json"],
+            |_| true,
+        );
         let workload = Self { lab, home };
         workload.await_talk();
         workload
@@ -74,7 +78,10 @@ impl<'a> Workload<'a> {
         writes.assert_kept(self.lab);
 
         let talk = self.talk().split_off(talked);
-        assert!(!talk.is_empty() && !talk.windows(3).any(|three| three == [false; 3]), "the pods stopped talking: {talk:?}");
+        assert!(
+            !talk.is_empty() && !talk.windows(3).any(|three| three == [false; 3]),
+            "the pods stopped talking: {talk:?}"
+        );
         let after = self.containers();
         let restarted = before.iter().filter(|(pod, ids)| after.get(*pod) != Some(ids)).map(|(pod, _)| pod);
         let needless: Vec<_> = restarted.filter(|pod| !may_restart.iter().any(|name| pod.starts_with(name))).collect();
@@ -84,7 +91,11 @@ impl<'a> Workload<'a> {
 
     /// Whether each of the talker's requests was answered.
     fn talk(&self) -> Vec<bool> {
-        self.lab.kubectl_until("the talker's log is read", &["logs", "talker"], |_| true).lines().map(|it| it == "yes").collect()
+        self.lab
+            .kubectl_until("the talker's log is read", &["logs", "talker"], |_| true)
+            .lines()
+            .map(|it| it == "yes")
+            .collect()
     }
 
     /// The running containers of each pod. The API would show those of a static pod late, so containerd is asked.

@@ -94,8 +94,10 @@ impl Lab {
         // A program on the host does not see the machine's process ids, but it can name its network.
         let network = self.sh(host, "readlink /proc/self/ns/net");
         let mut pids = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-        let is_inside = |pid: &String| fs::read_link(format!("/proc/{pid}/ns/net")).is_ok_and(|it| it == Path::new(&network));
-        let is_init = |pid: &String| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "systemd\n");
+        let is_inside =
+            |pid: &String| fs::read_link(format!("/proc/{pid}/ns/net")).is_ok_and(|it| it == Path::new(&network));
+        let is_init =
+            |pid: &String| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "systemd\n");
         in_network_of(&pids.find(|pid| is_init(pid) && is_inside(pid)).unwrap(), work)
     }
 

@@ -67,7 +67,11 @@ pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Resul
         let flaw = leaf.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
         entries.push(list.leaf(host, role.name(), TrustDomain::Client, Some(leaf), flaw));
     }
-    entries.extend(of_kubernetes(&Keys(&observer.keyring.folder).ca_certificates()?, &handoff.kubernetes, observed.now));
+    entries.extend(of_kubernetes(
+        &Keys(&observer.keyring.folder).ca_certificates()?,
+        &handoff.kubernetes,
+        observed.now,
+    ));
     report.set("certificates", &entries);
     if entries.is_empty() {
         let message = "neither the state folder nor a host that answers has any certificates";

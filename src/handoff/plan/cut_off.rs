@@ -28,14 +28,20 @@ pub fn update_before_leaving(draft: &mut Draft, handoff: &mut Handoff, hosts: &[
     draft.predicted.members.retain(|member| !is_leaving(member));
     let staying = draft.predicted.endpoints();
     let cut_off = |handoff: &Handoff| -> Vec<HostName> {
-        let is_cut_off = |node: &Node| node.control_plane().is_some_and(|it| !it.etcd.endpoints.iter().any(|url| staying.contains(url)));
+        let is_cut_off = |node: &Node| {
+            node.control_plane().is_some_and(|it| !it.etcd.endpoints.iter().any(|url| staying.contains(url)))
+        };
         handoff.kubernetes.installed().filter(|(_, node)| is_cut_off(node)).map(|(host, _)| host.clone()).collect()
     };
     let depends_on_update = !cut_off(handoff).is_empty();
     update_installed(draft, handoff)?;
     draft.predicted.members = members;
-    for stage in draft.plan.stages.iter_mut().skip(earlier_stages).filter(|_| depends_on_update) {
-        stage.advice_if_optional = None;
+    for stage in draft.plan.stages.iter_mut().skip(earlier_stages) {
+        // A broken host must not block the removal of its own member.
+        let is_on_leaving_host = stage.steps.iter().all(|step| step.host().is_some_and(|host| hosts.contains(host)));
+        let advice = is_on_leaving_host
+            .then_some("this host still lists the member that leaves: fix the host, then run `quorate up`");
+        stage.advice_if_optional = stage.advice_if_optional.or(advice).filter(|_| !depends_on_update);
     }
     match cut_off(handoff) {
         hosts if hosts.is_empty() => Ok(()),
@@ -53,20 +59,31 @@ pub fn guard_clients(draft: &mut Draft, handoff: &Handoff, before: &Observed) ->
     // An API server whose members are all down is cut off already, and must not lock their repair out.
     let serving: Vec<Url> = before.voters().filter(|it| it.serves()).filter_map(|it| it.client_url.clone()).collect();
     let is_cut_off = |server: &ApiServer| server.knows_any(&serving) && !server.knows_any(&after);
-    let cut_off: Vec<HostName> = handoff.api_servers().filter(|(_, server)| is_cut_off(server)).map(|(host, _)| host.clone()).collect();
+    let cut_off: Vec<HostName> =
+        handoff.api_servers().filter(|(_, server)| is_cut_off(server)).map(|(host, _)| host.clone()).collect();
     let keeps_members = before.voters().all(|voter| draft.predicted.member_on(&voter.host).is_some());
     let warning = match (cut_off.is_empty(), draft.cluster.kubernetes.install) {
-        (false, true) if keeps_members => format!("the API server on {} will reach no member until it restarts at the end", list(cut_off)),
+        (false, true) if keeps_members => {
+            format!("the API server on {} will reach no member until it restarts at the end", list(cut_off))
+        }
         (false, false) if draft.predicted.generation == before.generation => {
-            let all = Url::join(&serving.iter().chain(&after).cloned().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>());
+            let all = Url::join(
+                &serving.iter().chain(&after).cloned().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>(),
+            );
             let help = format!("first set --etcd-servers={all} in {API_SERVER_POD} there, one host at a time");
             return Err(refuse_cutting_off(&cut_off, help));
         }
-        (false, false) => format!("the API server on {} will reach no member until you set these endpoints: {}", list(cut_off), Url::join(&after)),
-        (true, false) if draft.cluster.calico.mode == CalicoMode::Off && !handoff.calico.links.hosts.is_empty() => format!(
-            "calico.mode is off, so Calico and the API servers that quorate set up may reach no member until you set these endpoints: {}",
+        (false, false) => format!(
+            "the API server on {} will reach no member until you set these endpoints: {}",
+            list(cut_off),
             Url::join(&after)
         ),
+        (true, false) if draft.cluster.calico.mode == CalicoMode::Off && !handoff.calico.links.hosts.is_empty() => {
+            format!(
+                "calico.mode is off, so Calico and the API servers that quorate set up may reach no member until you set these endpoints: {}",
+                Url::join(&after)
+            )
+        }
         (_, _) => return Ok(()),
     };
     draft.warn(warning);
@@ -75,7 +92,9 @@ pub fn guard_clients(draft: &mut Draft, handoff: &Handoff, before: &Observed) ->
 }
 
 fn refuse_cutting_off(hosts: &[HostName], help: String) -> Refusal {
-    Error::refused(ErrorId::ApiServer, format!("the API server on {} would reach no member", list(hosts))).help(help).into()
+    Error::refused(ErrorId::ApiServer, format!("the API server on {} would reach no member", list(hosts)))
+        .help(help)
+        .into()
 }
 
 /// Requires, during a rotation, that every client of the hand-off is known to have a certificate from the new CA.
@@ -117,12 +136,19 @@ pub fn require_new_ca(draft: &Draft, handoff: &Handoff) -> Result<(), Refusal> {
 /// Requires, during a rotation, that the API servers which the operator runs have been restarted with the new CA.
 pub fn require_restarted_api_servers(draft: &Draft, handoff: &Handoff) -> Result<(), Refusal> {
     let keys = &draft.predicted.keys;
-    let is_ours = |server: &ApiServer| server.knows_any(&draft.predicted.endpoints()) && !server.cas.is_disjoint(&keys.trusted.client);
+    let is_ours = |server: &ApiServer| {
+        server.knows_any(&draft.predicted.endpoints()) && !server.cas.is_disjoint(&keys.trusted.client)
+    };
     let is_unaware = |server: &ApiServer| keys.signer.client.as_ref().is_some_and(|ca| !server.trusts(ca));
     let unaware = list(handoff.api_servers().filter(|(_, it)| is_ours(it) && is_unaware(it)).map(|(host, _)| host));
     if unaware.is_empty() || draft.cluster.kubernetes.install || !keys.is_rotating(TrustDomain::Client) {
         return Ok(());
     }
     let help = "restart kube-apiserver there with the CAs that quorate has written, one host at a time; then run the same command again";
-    Err(Error::refused(ErrorId::RotationUnfinished, format!("the API server on {unaware} does not know the new CA yet")).help(help).into())
+    Err(Error::refused(
+        ErrorId::RotationUnfinished,
+        format!("the API server on {unaware} does not know the new CA yet"),
+    )
+    .help(help)
+    .into())
 }

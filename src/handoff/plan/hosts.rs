@@ -54,7 +54,10 @@ pub fn choose_links(draft: &mut Draft, handoff: &Handoff, purpose: Purpose) -> R
     let is_unlisted = |(name, _): &(&HostName, &HostLink)| cluster.node_hosts().all(|host| host.name != **name);
     for (name, link) in handoff.calico.links.hosts.iter().filter(is_unlisted) {
         // `node remove` finds a node that is no longer listed by its link.
-        if purpose == Purpose::Update || handoff.kubernetes.object(name).is_some() || handoff.kubernetes.is_installed_on(name) {
+        if purpose == Purpose::Update
+            || handoff.kubernetes.object(name).is_some()
+            || handoff.kubernetes.is_installed_on(name)
+        {
             links.hosts.insert(name.clone(), *link);
         } else if cluster.calico_uses_etcd() && handoff.host(name).is_none() {
             draft.warn(format!(

@@ -50,7 +50,11 @@ pub fn has_upgrade(draft: &Draft, handoff: &Handoff) -> bool {
 
 /// Does what `update_installed` does, and moves Kubernetes and then Calico to the inventory's versions.
 pub fn upgrade(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
-    if has_upgrade(draft, handoff) { reconcile(draft, handoff, Goal::Upgrade) } else { update_installed(draft, handoff) }
+    if has_upgrade(draft, handoff) {
+        reconcile(draft, handoff, Goal::Upgrade)
+    } else {
+        update_installed(draft, handoff)
+    }
 }
 
 /// A host whose files cannot be updated must not hold up a change of etcd, so that is only a warning. The steps on
@@ -63,7 +67,11 @@ fn follow(draft: &mut Draft, handoff: &mut Handoff, goal: Goal) -> Result<(), Re
             "the files of Calico and Kubernetes cannot be updated: {why}; run `quorate calico apply` afterwards"
         ));
     }
-    let is_about_files = |stage: &&mut Stage| stage.steps.iter().all(|it| it.downcast_ref::<KubernetesStep>().is_none_or(|it| matches!(it, KubernetesStep::WriteKubeadmConfigs(_))));
+    let is_about_files = |stage: &&mut Stage| {
+        stage.steps.iter().all(|it| {
+            it.downcast_ref::<KubernetesStep>().is_none_or(|it| matches!(it, KubernetesStep::WriteKubeadmConfigs(_)))
+        })
+    };
     for stage in draft.plan.stages.iter_mut().skip(earlier_stages).filter(is_about_files) {
         stage.advice_if_optional =
             Some("the files of Calico and Kubernetes are not up to date: run `quorate calico apply`");
@@ -119,7 +127,9 @@ fn bring_up_pods(
     mut goal: Goal,
 ) -> Result<(), Refusal> {
     if draft.cluster.kubernetes.is_declined && goal == Goal::Install {
-        draft.warn("kubernetes.install is false, so quorate adds no node, and only keeps the API servers in step with etcd");
+        draft.warn(
+            "kubernetes.install is false, so quorate adds no node, and only keeps the API servers in step with etcd",
+        );
         goal = Goal::FollowEtcd;
     }
     if let Some(target) = kubernetes.upgrade_target.as_ref().filter(|_| goal == Goal::Upgrade) {

@@ -25,7 +25,9 @@ pub async fn leave(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec) -> Result<()
     let if_ready = async |other: &NodeSpec| {
         Api::on(apply.observer, &other.host, other.ip)?.require_ready().await.map(|()| other.ip)
     };
-    let spare = wait::retry(apply, async || select_ok(others.iter().map(|other| Box::pin(if_ready(other)))).await.map(|(ip, _)| ip));
+    let spare = wait::retry(apply, async || {
+        select_ok(others.iter().map(|other| Box::pin(if_ready(other)))).await.map(|(ip, _)| ip)
+    });
     let spare = spare.await.map_err(|error| failure.detail("last answer", error.message))?;
     steer(apply, spec.nodes.iter(), &[spare, node.ip]).await;
     Ok(())

@@ -57,7 +57,8 @@ pub async fn update(apply: &Apply<'_>, step: &ControlPlaneUpdate) -> Result<()> 
 async fn write_and_check_config(apply: &Apply<'_>, host: &Host, step: &ControlPlaneUpdate) -> Result<()> {
     let ControlPlaneUpdate { spec, node, from, to, .. } = step;
     let mut change = Change::default();
-    for file in Keys(&apply.observer.keyring.folder).control_plane_files()?.into_iter().chain([config::coredns_patch()]) {
+    for file in Keys(&apply.observer.keyring.folder).control_plane_files()?.into_iter().chain([config::coredns_patch()])
+    {
         change.file(file);
     }
     clients::add_ca_to_change(apply, &mut change, ClientRole::ApiServer)?;
@@ -83,7 +84,9 @@ async fn restart(apply: &Apply<'_>, host: &Host, api: &Api, step: &ControlPlaneU
         await_components(apply, host, api, &step.to, &[Component::ApiServer]).await?;
         api_server::come_back(apply, &step.spec, &step.node).await;
     }
-    for (component, phase) in [(Component::ControllerManager, "controller-manager"), (Component::Scheduler, "scheduler")] {
+    for (component, phase) in
+        [(Component::ControllerManager, "controller-manager"), (Component::Scheduler, "scheduler")]
+    {
         if step.restarts(component) {
             run_phase(host, &["control-plane", phase]).await?;
         }

@@ -18,7 +18,8 @@ impl CrashLoops {
     pub fn find(&mut self, report: &str) -> Option<String> {
         let counts = restart_counts(report);
         let at_first = self.at_first.get_or_insert_with(|| counts.clone());
-        let is_looping = |(program, count): &(&String, &u64)| **count >= RESTARTS + at_first.get(*program).unwrap_or(&0);
+        let is_looping =
+            |(program, count): &(&String, &u64)| **count >= RESTARTS + at_first.get(*program).unwrap_or(&0);
         counts.iter().find(is_looping).and_then(|(program, _)| program.split('/').next()).map(str::to_owned)
     }
 }

@@ -59,7 +59,8 @@ pub async fn uncordon(api: &Api, host: &HostName) -> Result<()> {
     if read_node(api, host).await?.is_none_or(|node| !node.is_cordoned_by_quorate) {
         return Ok(());
     }
-    api.patch(&path(host), &json!({"metadata": {"annotations": {CORDONED: null}}, "spec": {"unschedulable": null}})).await
+    api.patch(&path(host), &json!({"metadata": {"annotations": {CORDONED: null}}, "spec": {"unschedulable": null}}))
+        .await
 }
 
 pub async fn delete_node(api: &Api, host: &HostName) -> Result<()> {
@@ -70,7 +71,8 @@ async fn cordon(api: &Api, host: &HostName) -> Result<()> {
     if read_node(api, host).await?.is_none_or(|node| node.is_cordoned) {
         return Ok(());
     }
-    api.patch(&path(host), &json!({"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": true}})).await
+    api.patch(&path(host), &json!({"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": true}}))
+        .await
 }
 
 /// Asks once for the eviction of each pod, and returns the pods that are still there.

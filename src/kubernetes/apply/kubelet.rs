@@ -7,6 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::future::OptionFuture;
+
 use super::{api_server, install, previous, read_marker, run_phase, wait};
 use crate::{
     apply::Apply,
@@ -53,7 +55,10 @@ pub async fn update(apply: &Apply<'_>, step: &KubeletUpdate) -> Result<()> {
     let KubeletUpdate { spec, node, .. } = step;
     let (host, old) = (apply.observer.fleet.host(&node.host)?, read_marker(apply, &node.host).await?);
     let working = match step.awaits_node {
-        true => Some(wait::ask(apply, spec, async |api| Working::read(api, node).await).await?),
+        true => Some(Working {
+            has_ready_api_server: is_api_server_ready(apply, node).await,
+            ..wait::ask(apply, spec, async |api| Working::read(api, node).await).await?
+        }),
         false => None,
     };
     // A kubelet of another version may start its static pods anew.
@@ -156,7 +161,9 @@ fn running_programs(marker: &Marker) -> impl Iterator<Item = &'static str> {
 }
 
 fn replaceable_files(marker: &Marker) -> impl Iterator<Item = String> {
-    running_programs(marker).map(layout::program).chain(marker.owns_containerd.then(|| layout::CONTAINERD_CONFIG.into()))
+    running_programs(marker)
+        .map(layout::program)
+        .chain(marker.owns_containerd.then(|| layout::CONTAINERD_CONFIG.into()))
 }
 
 fn restore_programs(change: &mut Change, marker: &Marker) {
@@ -176,6 +183,7 @@ fn restart_runtime(change: &mut Change, marker: &Marker) {
 struct Working {
     is_registered: bool,
     is_ready: bool,
+    has_ready_api_server: bool,
     ready_pods: BTreeSet<String>,
     unready_pods: BTreeSet<String>,
 }
@@ -184,11 +192,14 @@ impl Working {
     async fn read(api: &Api, node: &NodeSpec) -> Result<Self> {
         let object = api.get(&format!("{NODES}/{}", node.host.node_name())).await?;
         let pods = api.pods_on(&node.host).await?;
-        let pods = pods.iter().filter(|pod| text(pod, "/status/phase") == Some("Running") && !object::is_terminating(pod));
-        let names = |is_ready| pods.clone().filter(|pod| object::is_ready(pod) == is_ready).map(object::full_name).collect();
+        let pods =
+            pods.iter().filter(|pod| text(pod, "/status/phase") == Some("Running") && !object::is_terminating(pod));
+        let names =
+            |is_ready| pods.clone().filter(|pod| object::is_ready(pod) == is_ready).map(object::full_name).collect();
         Ok(Self {
             is_registered: object.is_some(),
             is_ready: object.is_some_and(|object| NodeObject::parse(&object).is_ready()),
+            has_ready_api_server: false,
             ready_pods: names(true),
             unready_pods: names(false),
         })
@@ -204,6 +215,11 @@ impl Working {
     }
 }
 
+async fn is_api_server_ready(apply: &Apply<'_>, node: &NodeSpec) -> bool {
+    let api = Api::on(apply.observer, &node.host, node.ip).ok().filter(|_| node.is_control_plane());
+    OptionFuture::from(api.as_ref().map(Api::require_ready)).await.is_some_and(|answer| answer.is_ok())
+}
+
 /// A Node stays Ready while its kubelet is away. Only its Lease, which has the host's own time, shows the new kubelet.
 async fn await_node(apply: &Apply<'_>, host: &Host, step: &KubeletUpdate, before: Option<&Working>) -> Result<()> {
     let Some(before) = before else { return Ok(()) };
@@ -217,6 +233,10 @@ async fn await_node(apply: &Apply<'_>, host: &Host, step: &KubeletUpdate, before
         let since = first_report.get().unwrap_or_else(Instant::now);
         first_report.set(Some(since));
         let lag = Working::read(api, &step.node).await?.what_lags_behind(before);
+        // The API shows late that the new kubelet has restarted the API server beside it.
+        if before.has_ready_api_server && lag.is_none() && !is_api_server_ready(apply, &step.node).await {
+            return Ok(Some("its API server is not ready".into()));
+        }
         Ok(lag.or((since.elapsed() < SETTLING).then(|| "the kubelet is starting".into())))
     };
     let failure = Error::failed(ErrorId::NodeNotReady, "the node does not come back");

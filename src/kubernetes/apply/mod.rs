@@ -65,7 +65,9 @@ impl Perform for KubernetesStep {
             Self::Drain { spec, host, for_good } => drain::drain(apply, spec, host, *for_good).await,
             Self::Uncordon { spec, host } => wait::ask(apply, spec, async |api| drain::uncordon(api, host).await).await,
             Self::LeaveApiServer { spec, node } => api_server::leave(apply, spec, node).await,
-            Self::DeleteNode { spec, host } => wait::ask(apply, spec, async |api| drain::delete_node(api, host).await).await,
+            Self::DeleteNode { spec, host } => {
+                wait::ask(apply, spec, async |api| drain::delete_node(api, host).await).await
+            }
             Self::AwaitNodes { spec, has_network } => nodes::await_nodes(apply, spec, *has_network).await,
             Self::Prove { spec, nodes } => proof::prove(apply, spec, nodes).await,
             Self::Uninstall { host } => uninstall::uninstall(apply, host).await,

@@ -44,7 +44,8 @@ pub async fn move_off_abandoned_nodes(api: &Api, cluster: &Cluster) {
     let mut abandoned = NodeObject::parse_all(&api.list(NODES).await.unwrap_or_default());
     abandoned.retain(|name, node| !node.is_ready() && cluster.node_hosts().all(|host| host.name.node_name() != *name));
     for node in abandoned.keys() {
-        let pods = api.list(&format!("{SYSTEM_NAMESPACE}/pods?fieldSelector=spec.nodeName={node}")).await.unwrap_or_default();
+        let pods =
+            api.list(&format!("{SYSTEM_NAMESPACE}/pods?fieldSelector=spec.nodeName={node}")).await.unwrap_or_default();
         let movable = pods.iter().filter(|pod| is_own_app(pod) && object::fate(pod) == Fate::Moves);
         join_all(movable.map(async |pod| api.delete(&format!("{SYSTEM_NAMESPACE}/pods/{}", name(pod))).await)).await;
     }

@@ -54,7 +54,8 @@ async fn publish_part(apply: &Apply<'_>, step: &Publish, part: Shared, changed_t
         Shared::CoreDns => ("coredns", COREDNS),
         Shared::KubeProxy => ("kube-proxy", KUBE_PROXY),
     };
-    let read = async || Ok::<Value, Error>(wait::ask(apply, spec, async |api| api.get(path).await).await?.unwrap_or_default());
+    let read =
+        async || Ok::<Value, Error>(wait::ask(apply, spec, async |api| api.get(path).await).await?.unwrap_or_default());
     let before = read().await?;
     run_phase(host, &["addon", addon]).await?;
     let Some(digest) = changed_to else { return Ok(()) };
@@ -68,7 +69,8 @@ async fn publish_part(apply: &Apply<'_>, step: &Publish, part: Shared, changed_t
     let unavailable = unavailable.and_then(Value::as_u64).unwrap_or(0);
     let failure = Error::failed(ErrorId::NodeNotReady, format!("{part} is not rolled out"));
     wait::until(apply, spec, failure, async |api| {
-        let left = api.get(path).await?.map_or(0, |object| object::pods_to_roll_out(&object)).saturating_sub(unavailable);
+        let left =
+            api.get(path).await?.map_or(0, |object| object::pods_to_roll_out(&object)).saturating_sub(unavailable);
         Ok((left > 0).then(|| format!("waiting for {} of {part}", count(left as usize, "pod"))))
     })
     .await
@@ -86,7 +88,8 @@ async fn set_etcd_endpoints(api: &Api, step: &Publish) -> Result<()> {
 }
 
 pub async fn record_digests(api: &Api, digests: &BTreeMap<Shared, String>) -> Result<()> {
-    let annotations: BTreeMap<&str, &String> = digests.iter().map(|(part, digest)| (part.annotation(), digest)).collect();
+    let annotations: BTreeMap<&str, &String> =
+        digests.iter().map(|(part, digest)| (part.annotation(), digest)).collect();
     api.patch(KUBEADM_CONFIG_MAP, &json!({"metadata": {"annotations": annotations}})).await
 }
 

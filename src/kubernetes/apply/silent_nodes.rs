@@ -39,7 +39,8 @@ pub async fn mark(apply: &Apply<'_>, spec: &Spec, joining: &[NodeSpec]) -> Resul
         let message = "a kubelet at another address still reports as this node";
         return Err(Error::failed(ErrorId::KubernetesChanged, message).on(&node.host).help(help));
     }
-    let unknown = json!({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown", "message": "The kubelet is gone."});
+    let unknown =
+        json!({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown", "message": "The kubelet is gone."});
     for name in silent.union(&without_renewal) {
         let (path, patch) = (format!("{NODES}/{name}/status"), json!({"status": {"conditions": [unknown]}}));
         wait::ask(apply, spec, async |api| api.patch(&path, &patch).await).await?;

@@ -11,7 +11,8 @@ use crate::{
 
 pub async fn uninstall(apply: &Apply<'_>, name: &HostName) -> Result<()> {
     let marker = read_marker(apply, name).await?;
-    let reset = Script::new("reset the node", include_str!("reset.sh")).arg(layout::CRI_SOCKET).arg(marker.owns_containerd);
+    let reset =
+        Script::new("reset the node", include_str!("reset.sh")).arg(layout::CRI_SOCKET).arg(marker.owns_containerd);
     apply.observer.fleet.host(name)?.run(reset.timeout(LONG_WORK)).await?;
 
     let mut change = Change::default();

@@ -8,7 +8,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::{crash_loop::{self, CrashLoops}, pods};
+use super::{
+    crash_loop::{self, CrashLoops},
+    pods,
+};
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
@@ -47,7 +50,10 @@ pub async fn retry<T>(apply: &Apply<'_>, attempt: impl AsyncFn() -> Result<T>) -
 /// Sends requests that can be repeated to one API server after another, until one answers them.
 pub async fn ask<T>(apply: &Apply<'_>, spec: &Spec, requests: impl AsyncFn(&Api) -> Result<T>) -> Result<T> {
     let (apis, turn) = (api_servers(apply, spec)?, Cell::new(0));
-    retry(apply, async || requests(apis.get(turn.replace(turn.get() + 1) % apis.len().max(1)).ok_or_else(no_control_plane)?).await).await
+    retry(apply, async || {
+        requests(apis.get(turn.replace(turn.get() + 1) % apis.len().max(1)).ok_or_else(no_control_plane)?).await
+    })
+    .await
 }
 
 /// Works like `until`, for a change on one host. The wait ends at once if a program there keeps exiting.
@@ -144,7 +150,10 @@ impl Progress {
             // The rest of the reason has counts and times, which change without progress.
             self.note(format!("{pod} {}", why.split(':').take(3).collect::<String>()));
         }
-        let failing = unready.iter().filter(|pod| object::failing_container(pod).is_some()).map(|pod| object::name(pod).to_owned());
+        let failing = unready
+            .iter()
+            .filter(|pod| object::failing_container(pod).is_some())
+            .map(|pod| object::name(pod).to_owned());
         let since = |pod: String| (self.failing_since.get(&pod).copied().unwrap_or(self.pods_read), pod);
         self.failing_since = failing.map(since).map(|(since, pod)| (pod, since)).collect();
     }

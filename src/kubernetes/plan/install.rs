@@ -32,7 +32,9 @@ pub fn record_intent(draft: &mut Draft, kubernetes: &mut Observation) -> Result<
     let record = Record { version: version?, defaults, settings };
     if let Some(wanted) = cluster.kubernetes.version.as_ref().filter(|wanted| **wanted != record.version) {
         let running = &record.version;
-        draft.warn(format!("the cluster runs Kubernetes {running} and the inventory names {wanted}: run `quorate upgrade`"));
+        draft.warn(format!(
+            "the cluster runs Kubernetes {running} and the inventory names {wanted}: run `quorate upgrade`"
+        ));
     }
     if kubernetes.record.as_ref() != Some(&record) {
         draft.push(KubernetesStep::Record { record: record.clone(), has_new_keys: kubernetes.record.is_none() })?;
@@ -142,7 +144,9 @@ fn mark_silent_nodes(
         Some(_) => workers.iter().any(|node| kubernetes.is_ready(&node.host)),
         None => kubernetes.is_set_up == Some(true) && !joining.is_empty(),
     };
-    draft.push_together(may_have_leftovers.then(|| KubernetesStep::MarkSilentNodes { spec: spec.clone(), joining: workers }))
+    draft.push_together(
+        may_have_leftovers.then(|| KubernetesStep::MarkSilentNodes { spec: spec.clone(), joining: workers }),
+    )
 }
 
 /// `up` never removes a node, and cannot vouch for one whose host does not answer.

@@ -12,7 +12,12 @@ use crate::{
 };
 
 /// Drains the nodes one at a time, and then uninstalls and deletes each. `staying` is the Kubernetes without them.
-pub fn remove_nodes(draft: &mut Draft, kubernetes: &mut Observation, staying: &Rc<Spec>, hosts: &[HostName]) -> Result<(), Refusal> {
+pub fn remove_nodes(
+    draft: &mut Draft,
+    kubernetes: &mut Observation,
+    staying: &Rc<Spec>,
+    hosts: &[HostName],
+) -> Result<(), Refusal> {
     require_api_server(kubernetes, staying, hosts)?;
     for host in hosts.iter().filter(|host| kubernetes.object(host).is_some()) {
         if let Some(pods) = kubernetes.unmanaged_pods.get(host).filter(|pods| !pods.is_empty()) {
@@ -32,7 +37,9 @@ fn require_api_server(kubernetes: &Observation, staying: &Spec, leaving: &[HostN
             format!("Kubernetes would have no control plane without {}", list(leaving)),
             "first add another control plane with `quorate up`; to remove the whole cluster, run `quorate reset`",
         )
-    } else if kubernetes.objects.is_none() || !staying.control_planes().any(|node| kubernetes.ready_api_servers.contains(&node.host)) {
+    } else if kubernetes.objects.is_none()
+        || !staying.control_planes().any(|node| kubernetes.ready_api_servers.contains(&node.host))
+    {
         (
             format!("no API server would be ready without {}", list(leaving)),
             "run `quorate status` to see what is wrong with the other control planes",
@@ -46,15 +53,29 @@ fn require_api_server(kubernetes: &Observation, staying: &Spec, leaving: &[HostN
 /// A proxy that still lists a removed API server only takes longer to find another, so a failure is no reason to stop.
 fn update_proxies(draft: &mut Draft, kubernetes: &Observation, staying: &Rc<Spec>) -> Result<(), Refusal> {
     let is_outdated = |node: &&NodeSpec| {
-        kubernetes.node(&node.host).is_some_and(|it| it.has_joined && it.proxy_targets != staying.proxy_targets_file(node))
+        kubernetes
+            .node(&node.host)
+            .is_some_and(|it| it.has_joined && it.proxy_targets != staying.proxy_targets_file(node))
     };
-    let installs = staying.nodes.iter().filter(is_outdated).filter_map(|node| installation(draft, kubernetes, staying, node, None));
+    let installs = staying
+        .nodes
+        .iter()
+        .filter(is_outdated)
+        .filter_map(|node| installation(draft, kubernetes, staying, node, None));
     let stage = Stage::new(installs.map(KubernetesStep::Install).collect::<Vec<_>>());
-    draft.push_stage(Stage { advice_if_optional: Some("a node still lists the removed API server: run `quorate up`"), ..stage })
+    draft.push_stage(Stage {
+        advice_if_optional: Some("a node still lists the removed API server: run `quorate up`"),
+        ..stage
+    })
 }
 
 /// The kubelet goes before its Node, which it would otherwise register again.
-fn remove_drained_node(draft: &mut Draft, kubernetes: &mut Observation, staying: &Rc<Spec>, host: &HostName) -> Result<(), Refusal> {
+fn remove_drained_node(
+    draft: &mut Draft,
+    kubernetes: &mut Observation,
+    staying: &Rc<Spec>,
+    host: &HostName,
+) -> Result<(), Refusal> {
     match kubernetes.node(host) {
         Some(present) => {
             if let Some(Marker { ip, roles, .. }) = present.joined().filter(|marker| marker.is_control_plane()).cloned() {

@@ -51,9 +51,15 @@ fn reissue_expired_kubelets(draft: &mut Draft, kubernetes: &mut Observation, spe
 }
 
 /// Those whose API server is down anyway go first and together, so that they can serve while the others restart.
-fn update_control_planes(draft: &mut Draft, kubernetes: &mut Observation, spec: &Rc<Spec>, goal: Goal) -> Result<(), Refusal> {
+fn update_control_planes(
+    draft: &mut Draft,
+    kubernetes: &mut Observation,
+    spec: &Rc<Spec>,
+    goal: Goal,
+) -> Result<(), Refusal> {
     let updates = spec.control_planes().filter_map(|node| control_plane_update(draft, kubernetes, spec, node, goal));
-    let (serving, down): (Vec<_>, Vec<_>) = updates.partition(|it| kubernetes.ready_api_servers.contains(&it.node.host));
+    let (serving, down): (Vec<_>, Vec<_>) =
+        updates.partition(|it| kubernetes.ready_api_servers.contains(&it.node.host));
 
     // A Kubernetes that is broken must not hold up the repair of its etcd.
     let is_restored = down.iter().any(|update| update.from.etcd.generation != update.to.etcd.generation);
@@ -73,7 +79,12 @@ fn update_control_planes(draft: &mut Draft, kubernetes: &mut Observation, spec: 
 }
 
 /// While there are two or more API servers, one always serves. The step checks this again right before it acts.
-fn may_restart_api_server(draft: &mut Draft, kubernetes: &Observation, update: &ControlPlaneUpdate, goal: Goal) -> bool {
+fn may_restart_api_server(
+    draft: &mut Draft,
+    kubernetes: &Observation,
+    update: &ControlPlaneUpdate,
+    goal: Goal,
+) -> bool {
     let host = &update.node.host;
     if update.is_alone {
         draft.warn("the only API server must restart, so Kubernetes' clients must wait until it is back");
@@ -85,7 +96,8 @@ fn may_restart_api_server(draft: &mut Draft, kubernetes: &Observation, update: &
     if update.spec.control_planes().any(|other| other.host != *host && will_serve(other)) {
         return true;
     }
-    let message = format!("the API server on {host} keeps its old settings, because no other could serve while it restarts");
+    let message =
+        format!("the API server on {host} keeps its old settings, because no other could serve while it restarts");
     let help = "bring another control plane back, or remove the dead ones with `quorate node remove HOST`; then run `quorate up`";
     match goal {
         Goal::FollowEtcd => draft.warn(format!("{message}: {help}")),
@@ -107,7 +119,9 @@ fn control_plane_update(
     let (from, etcd) = (present.control_plane()?.clone(), EtcdAccess::current(&draft.predicted));
     let mut to = match goal {
         Goal::FollowEtcd | Goal::Renew => ControlPlane { etcd, ..from.clone() },
-        Goal::Install => ControlPlane { version: from.version.clone(), ..spec.control_plane(node, etcd, from.certified_at) },
+        Goal::Install => {
+            ControlPlane { version: from.version.clone(), ..spec.control_plane(node, etcd, from.certified_at) }
+        }
         Goal::Upgrade => spec.control_plane(node, etcd, from.certified_at),
     };
     let is_due = present.certificates_ending_before(now + RENEW_BEFORE).any(|name| name != KUBELET_CERTIFICATE);
@@ -121,7 +135,8 @@ fn control_plane_update(
 
 /// A control plane that does not answer counts. One that has not joined counts only if this plan joins it.
 fn has_one_api_server(kubernetes: &Observation, spec: &Spec, goal: Goal) -> bool {
-    let stays_out = |node: &&NodeSpec| goal != Goal::Install && kubernetes.node(&node.host).is_some_and(|it| !it.has_joined);
+    let stays_out =
+        |node: &&NodeSpec| goal != Goal::Install && kubernetes.node(&node.host).is_some_and(|it| !it.has_joined);
     spec.api_servers.len().saturating_sub(spec.control_planes().filter(stays_out).count()) == 1
 }
 
@@ -134,8 +149,14 @@ fn predict_control_plane(kubernetes: &mut Observation, update: &ControlPlaneUpda
 }
 
 /// After a restore, all kubelets restart together. Otherwise one does at a time, after a drain if upstream asks for that.
-fn update_kubelets(draft: &mut Draft, kubernetes: &mut Observation, spec: &Rc<Spec>, goal: Goal) -> Result<(), Refusal> {
-    let updates: Vec<_> = spec.nodes.iter().filter_map(|node| kubelet_update(draft, kubernetes, spec, node, goal)).collect();
+fn update_kubelets(
+    draft: &mut Draft,
+    kubernetes: &mut Observation,
+    spec: &Rc<Spec>,
+    goal: Goal,
+) -> Result<(), Refusal> {
+    let updates: Vec<_> =
+        spec.nodes.iter().filter_map(|node| kubelet_update(draft, kubernetes, spec, node, goal)).collect();
     let is_only_restored = |it: &KubeletUpdate| {
         it.from.generation != it.to.generation && it.from.overrides == it.to.overrides && !it.replaces_programs
     };
@@ -169,7 +190,13 @@ fn changes_minor(present: &Node, update: &KubeletUpdate) -> bool {
         || runtimes.is_some_and(|(from, to)| minor(&from.containerd) != minor(&to.containerd))
 }
 
-fn kubelet_update(draft: &Draft, kubernetes: &Observation, spec: &Rc<Spec>, node: &NodeSpec, goal: Goal) -> Option<KubeletUpdate> {
+fn kubelet_update(
+    draft: &Draft,
+    kubernetes: &Observation,
+    spec: &Rc<Spec>,
+    node: &NodeSpec,
+    goal: Goal,
+) -> Option<KubeletUpdate> {
     let (present, generation) = (kubernetes.node(&node.host)?, EtcdAccess::current(&draft.predicted).generation);
     let from = present.joined()?.kubelet.clone()?;
     let to = match goal {
@@ -178,8 +205,10 @@ fn kubelet_update(draft: &Draft, kubernetes: &Observation, spec: &Rc<Spec>, node
         Goal::Upgrade => spec.kubelet(node, generation),
     };
     let target = kubernetes.upgrade_target.as_ref().filter(|_| goal == Goal::Upgrade);
-    let runtime = target.and_then(|it| it.runtime.clone()).filter(|new| present.runtime.as_ref().is_some_and(|old| old != new));
-    let replaces_programs = from.version != to.version || runtime.is_some() || target.is_some() && present.is_kubelet_unsettled;
+    let runtime =
+        target.and_then(|it| it.runtime.clone()).filter(|new| present.runtime.as_ref().is_some_and(|old| old != new));
+    let replaces_programs =
+        from.version != to.version || runtime.is_some() || target.is_some() && present.is_kubelet_unsettled;
     let mut due = present.certificates_ending_before(draft.predicted.now + RENEW_BEFORE);
     let renews_certificate = goal == Goal::Renew || due.any(|name| name == KUBELET_CERTIFICATE);
     (from != to || replaces_programs || renews_certificate || present.is_kubelet_unsettled).then(|| KubeletUpdate {
@@ -233,12 +262,16 @@ fn publish(
     };
     let Some(node) = spec.control_planes().find(will_serve) else { return Ok(()) };
     // No addon may be newer than an API server, so the oldest control plane decides, and none may be out of sight.
-    let version_of = |node: &NodeSpec| kubernetes.node(&node.host).and_then(Node::control_plane).map_or(&spec.version, |it| &it.version);
+    let version_of = |node: &NodeSpec| {
+        kubernetes.node(&node.host).and_then(Node::control_plane).map_or(&spec.version, |it| &it.version)
+    };
     let version = spec.control_planes().map(version_of).min().unwrap_or(&spec.version).clone();
     let is_known = version == spec.version || spec.control_planes().count() == spec.api_servers.len();
     let mut digests = spec.shared_digests(&version);
     let published = kubernetes.published.as_ref();
-    digests.retain(|part, digest| goal.applies_config() && is_known && published.is_none_or(|it| it.digests.get(part) != Some(digest)));
+    digests.retain(|part, digest| {
+        goal.applies_config() && is_known && published.is_none_or(|it| it.digests.get(part) != Some(digest))
+    });
     let is_needed = match published {
         Some(published) => !digests.is_empty() || published.etcd_endpoints != etcd.endpoints,
         None => has_restarts || kubernetes.ready_api_servers.is_empty(),
@@ -249,6 +282,9 @@ fn publish(
     let predicted = kubernetes.published.get_or_insert_with(Published::default);
     predicted.digests.extend(digests.clone());
     predicted.etcd_endpoints.clone_from(&etcd.endpoints);
-    let (etcd_endpoints, control_plane) = (etcd.endpoints.clone(), ControlPlane { version, ..spec.control_plane(node, etcd, 0) });
-    draft.push(KubernetesStep::Publish(Publish { spec: spec.clone(), node: node.clone(), control_plane, digests, etcd_endpoints }.into()))
+    let (etcd_endpoints, control_plane) =
+        (etcd.endpoints.clone(), ControlPlane { version, ..spec.control_plane(node, etcd, 0) });
+    draft.push(KubernetesStep::Publish(
+        Publish { spec: spec.clone(), node: node.clone(), control_plane, digests, etcd_endpoints }.into(),
+    ))
 }

@@ -38,7 +38,8 @@ pub fn require_upgrade_path(draft: &Draft, kubernetes: &Observation) -> Result<(
     for from in kubernetes.installed().filter_map(|(_, node)| node.runtime.as_ref()).map(|it| &it.containerd) {
         let to = target.runtime.as_ref().map_or(from, |runtime| &runtime.containerd);
         if (to.major, to.minor) < (from.major, from.minor) {
-            let help = format!("name a source with containerd {}.{} or later in kubernetes.source", from.major, from.minor);
+            let help =
+                format!("name a source with containerd {}.{} or later in kubernetes.source", from.major, from.minor);
             return Err(no_upgrade(format!("containerd cannot go back from {from} to {to}"), help));
         }
     }
@@ -47,7 +48,10 @@ pub fn require_upgrade_path(draft: &Draft, kubernetes: &Observation) -> Result<(
 
 fn require_next_minor(from: &Version, to: &Version) -> Result<(), Refusal> {
     if to.minor < from.minor {
-        let help = format!("name 1.{} in kubernetes.version and kubernetes.source; the only way back is to restore an earlier snapshot on reinstalled hosts", from.minor);
+        let help = format!(
+            "name 1.{} in kubernetes.version and kubernetes.source; the only way back is to restore an earlier snapshot on reinstalled hosts",
+            from.minor
+        );
         return Err(no_upgrade(format!("Kubernetes cannot go back from {from} to {to}"), help));
     }
     if to.minor > from.minor + 1 {
@@ -65,8 +69,10 @@ fn no_upgrade(message: String, help: String) -> Refusal {
 /// A node that is left behind could fall out of the skew that upstream allows, and would hold up kube-proxy's rollout.
 fn require_every_node(draft: &Draft, kubernetes: &Observation) -> Result<(), Refusal> {
     let listed = draft.cluster.node_hosts().map(|host| &host.name);
-    let absent = listed.filter(|host| kubernetes.node(host).is_none_or(|node| !node.has_joined)).map(HostName::to_string);
-    let absent: Vec<String> = absent.chain(kubernetes.unlisted_nodes(draft.cluster).map(|(name, _)| name.clone())).collect();
+    let absent =
+        listed.filter(|host| kubernetes.node(host).is_none_or(|node| !node.has_joined)).map(HostName::to_string);
+    let absent: Vec<String> =
+        absent.chain(kubernetes.unlisted_nodes(draft.cluster).map(|(name, _)| name.clone())).collect();
     if absent.is_empty() {
         return Ok(());
     }

@@ -139,7 +139,8 @@ mod tests {
 
     #[test]
     fn the_versions_of_upstream_and_of_a_distribution_are_read() {
-        let read = Runtime::parse("containerd github.com/containerd/containerd/v2 v2.3.4 0a1b", "runc version 1.1.5+ds1");
+        let read =
+            Runtime::parse("containerd github.com/containerd/containerd/v2 v2.3.4 0a1b", "runc version 1.1.5+ds1");
         assert_eq!(read.unwrap().to_string(), "containerd 2.3.4 with runc 1.1.5");
         assert_eq!(Runtime::parse("", "runc version 1.4.3"), None);
     }

@@ -54,7 +54,10 @@ impl<'a> Checkpoint<'a> {
             return;
         }
         let own_host = step.downcast_ref::<KubernetesStep>().and(step.host()).map(index);
-        assert!(self.api_servers.difference(&serving).all(|host| Some(*host) == own_host), "`{step}` cut off an API server");
+        assert!(
+            self.api_servers.difference(&serving).all(|host| Some(*host) == own_host),
+            "`{step}` cut off an API server"
+        );
         let control_planes = world.kubernetes.nodes.iter().filter(|node| node.control_plane.running.is_some()).count();
         let may_pause = self.api_servers.is_empty() || control_planes == 1 && self.plan.needs_consent;
         assert!(may_pause || !serving.is_empty(), "`{step}` took the last API server away");
@@ -64,7 +67,10 @@ impl<'a> Checkpoint<'a> {
         let (step, nodes) = (self.step, &world.kubernetes.nodes);
         let oldest = nodes.iter().filter_map(|node| Some(node.control_plane.running.as_ref()?.version.minor)).min();
         for (host, (before, now)) in self.kubelet_minors.into_iter().zip(kubelet_minors(world)).enumerate() {
-            assert!(oldest.is_none() || now <= oldest, "after `{step}`, the kubelet on n{host} is newer than an API server");
+            assert!(
+                oldest.is_none() || now <= oldest,
+                "after `{step}`, the kubelet on n{host} is newer than an API server"
+            );
             let is_drained = world.kubernetes.objects.get(&host).is_some_and(|object| object.is_drained);
             assert!(before.is_none() || now <= before || is_drained, "`{step}` upgraded a kubelet that has pods");
         }

@@ -25,7 +25,10 @@ fn certificates_are_renewed_in_a_cluster_in_use_and_in_one_that_they_have_stoppe
 
     lab.hosts().iter().for_each(|host| expire(&lab, host));
     eventually("no API server is trusted", || !lab.kubectl(&["get", "nodes"]).ok());
-    assert!(listed(&lab, false).is_superset(&["node1 kubernetes/scheduler.conf", "node3 kubernetes/kubelet"].map(String::from).into()));
+    assert!(
+        listed(&lab, false)
+            .is_superset(&["node1 kubernetes/scheduler.conf", "node3 kubernetes/kubelet"].map(String::from).into())
+    );
     lab.quorate_json(&["status"])
         .exits(1)
         .has_problem("api-server-down", Some("node1"), &["expired", "`quorate certs renew`"])
@@ -39,7 +42,8 @@ fn certificates_are_renewed_in_a_cluster_in_use_and_in_one_that_they_have_stoppe
 fn listed(lab: &Lab, valid: bool) -> BTreeSet<String> {
     let list = lab.quorate_json(&["certs", "list"]).success().json();
     let entries = list["certificates"].as_array().unwrap().iter().filter(|entry| entry["valid"] == valid);
-    let names = entries.map(|entry| format!("{} {}", entry["host"].as_str().unwrap_or("-"), entry["kind"].as_str().unwrap()));
+    let names =
+        entries.map(|entry| format!("{} {}", entry["host"].as_str().unwrap_or("-"), entry["kind"].as_str().unwrap()));
     names.filter(|name| name.contains("kubernetes/")).collect()
 }
 
@@ -49,7 +53,10 @@ fn fingerprints(lab: &Lab) -> BTreeSet<String> {
         "cd /etc/kubernetes; cksum {KUBELET} pki/apiserver.crt pki/*kubelet-client.crt pki/front-proxy-client.crt \
          *admin.conf controller-manager.conf scheduler.conf"
     );
-    lab.hosts().iter().flat_map(|host| lab.try_sh(host, &script).stdout.lines().map(String::from).collect::<Vec<_>>()).collect()
+    lab.hosts()
+        .iter()
+        .flat_map(|host| lab.try_sh(host, &script).stdout.lines().map(String::from).collect::<Vec<_>>())
+        .collect()
 }
 
 /// Signs the node's certificates again, so that they ended yesterday, and restarts what has read them.
@@ -69,7 +76,10 @@ fn expire(lab: &Lab, host: &str) {
         for path in ["admin", "controller-manager", "scheduler"].map(|name| format!("/etc/kubernetes/{name}.conf")) {
             let pem = lab.sh(host, &format!("sed -n 's/.*client-certificate-data: //p' {path} | base64 -d"));
             lab.put(host, "/run/leaf.crt", expired(pem));
-            lab.sh(host, &format!(r#"sed -i "s|\(client-certificate-data: \).*|\1$(base64 -w0 /run/leaf.crt)|" {path}"#));
+            lab.sh(
+                host,
+                &format!(r#"sed -i "s|\(client-certificate-data: \).*|\1$(base64 -w0 /run/leaf.crt)|" {path}"#),
+            );
         }
     }
     lab.sh(host, "systemctl restart kubelet quorate-api-proxy");

@@ -1,7 +1,9 @@
 //! Kubernetes lives through every change of its etcd's members and CAs.
 
 use crate::kubernetes::workload::Workload;
-use crate::kubernetes::{API_SERVERS, assert_settled, hosts_with_bridge_network, inventory_of, kill_and_finish, save_kubeconfig};
+use crate::kubernetes::{
+    API_SERVERS, assert_settled, hosts_with_bridge_network, inventory_of, kill_and_finish, save_kubeconfig,
+};
 use crate::lab::Lab;
 
 #[test]

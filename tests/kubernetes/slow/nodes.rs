@@ -1,7 +1,10 @@
 //! Nodes come and go, and a changed `kubernetes.config` reaches them.
 
 use crate::kubernetes::workload::Workload;
-use crate::kubernetes::{API_SERVERS, CONTROL_PLANES, assert_settled, hosts_with_bridge_network, inventory_of, kill_and_finish, save_kubeconfig};
+use crate::kubernetes::{
+    API_SERVERS, CONTROL_PLANES, assert_settled, hosts_with_bridge_network, inventory_of, kill_and_finish,
+    save_kubeconfig,
+};
 use crate::lab::Lab;
 
 const THREE: [(&str, &str); 3] = [("node1", "ecw"), ("node2", "ecw"), ("node3", "ew")];
@@ -48,11 +51,15 @@ fn rejoin_after_a_wipe(lab: &Lab) {
 
 fn remove_the_first_control_plane(lab: &Lab, workload: &Workload) {
     lab.run_pod("guarded", Some("node1"));
-    lab.kubectl(&["create", "poddisruptionbudget", "guard", "--selector=lab-probe=guarded", "--min-available=1"]).success();
+    lab.kubectl(&["create", "poddisruptionbudget", "guard", "--selector=lab-probe=guarded", "--min-available=1"])
+        .success();
     inventory_of(lab, &[("node1", "e"), ("node2", "c"), ("node3", "w"), ("node4", "w")], "");
     let remove = ["node", "remove", "node1", "--yes"];
     lab.quorate_json(&remove[..3]).fails_with(4, "not-confirmed", &[]).warns(&["default/guarded"]);
-    lab.quorate_json(&[&remove[..], &["--timeout=8s"]].concat()).fails_with(1, "drain", &["node1"]).says("default/guarded").says("budget guard");
+    lab.quorate_json(&[&remove[..], &["--timeout=8s"]].concat())
+        .fails_with(1, "drain", &["node1"])
+        .says("default/guarded")
+        .says("budget guard");
     lab.kubectl(&["get", "pod", "guarded"]).success().says("Running");
     lab.kubectl(&["get", "node", "node1"]).success().never_says("SchedulingDisabled");
 
@@ -80,11 +87,15 @@ fn a_changed_config_rolls_out_and_one_that_breaks_a_host_is_taken_back() {
     save_kubeconfig(&lab);
     let workload = Workload::start(&lab, "node3");
     let configure = |config: &str| inventory_of(&lab, &THREE, &format!("kubernetes: {{ config: {{ {config} }} }}"));
-    let argument = |name: &str| format!("ClusterConfiguration: {{ apiServer: {{ extraArgs: [{{ name: {name}, value: 2h }}] }} }}");
+    let argument =
+        |name: &str| format!("ClusterConfiguration: {{ apiServer: {{ extraArgs: [{{ name: {name}, value: 2h }}] }} }}");
 
     configure(&argument("no-such-flag"));
     workload.during("up with a bad flag", &["kube-apiserver-node1"], || {
-        lab.quorate_json(&["up"]).fails_with(1, "api-server", &["node1"]).says("unknown flag: --no-such-flag").says("undone");
+        lab.quorate_json(&["up"])
+            .fails_with(1, "api-server", &["node1"])
+            .says("unknown flag: --no-such-flag")
+            .says("undone");
     });
     configure("KubeletConfiguration: { cpuManagerPolicy: fastest }");
     workload.during("up with a bad kubelet", &[], || {
@@ -93,15 +104,22 @@ fn a_changed_config_rolls_out_and_one_that_breaks_a_host_is_taken_back() {
     configure("");
     assert_settled(&lab);
 
-    configure(&format!("{}, KubeletConfiguration: {{ maxPods: 77 }}, KubeProxyConfiguration: {{ configSyncPeriod: 14m }}", argument("event-ttl")));
+    configure(&format!(
+        "{}, KubeletConfiguration: {{ maxPods: 77 }}, KubeProxyConfiguration: {{ configSyncPeriod: 14m }}",
+        argument("event-ttl")
+    ));
     workload.during("up with a new config, killed", &[API_SERVERS, &["kube-proxy"]].concat(), || {
         assert!(lab.quorate_killed_when(&["up"], |line| line.contains("node1: ... the new kube-apiserver")));
         lab.quorate_json(&["status"]).has_problem("node-unfinished", Some("node1"), &["`quorate up`"]);
         lab.quorate(&["up"]).success();
     });
     ["node1", "node2"].iter().for_each(|host| drop(lab.sh(host, "pgrep --full -- --event-ttl=2[h]")));
-    lab.kubectl_until("each node has the config", &["get", "nodes", "--output=jsonpath={..capacity.pods}"], |pods| pods == "77 77 77");
-    for (config_map, setting) in [("kubeadm-config", "event-ttl"), ("kubelet-config", "maxPods: 77"), ("kube-proxy", "14m")] {
+    lab.kubectl_until("each node has the config", &["get", "nodes", "--output=jsonpath={..capacity.pods}"], |pods| {
+        pods == "77 77 77"
+    });
+    for (config_map, setting) in
+        [("kubeadm-config", "event-ttl"), ("kubelet-config", "maxPods: 77"), ("kube-proxy", "14m")]
+    {
         lab.kubectl(&["get", "configmap", "--namespace=kube-system", config_map, "--output=yaml"]).says(setting);
     }
     assert_settled(&lab);

@@ -22,19 +22,26 @@ fn a_snapshot_takes_the_cluster_back_and_rebuilds_it_on_new_hosts() {
     // One new host takes an old one's name, and the other old Node is left over.
     ["node1", "node2"].iter().for_each(|host| lab.power_off(host));
     inventory_of(&lab, &[("node3", "ec"), ("node4", "w")], "");
-    lab.amend_inventory(&format!("hosts: {{ node4: null, node2: {{ address: {}, roles: [worker] }} }}", lab.ip("node4")));
+    lab.amend_inventory(&format!(
+        "hosts: {{ node4: null, node2: {{ address: {}, roles: [worker] }} }}",
+        lab.ip("node4")
+    ));
     lab.quorate(&["restore", "saved.db", "--lost=node1", "--yes"]).success().warns(&["node3", "`quorate up`"]);
     lab.quorate(&["up"]).success();
     lab.quorate(&["node", "remove", "node1", "--yes"]).success();
     save_kubeconfig(&lab);
     lab.kubectl(&["get", "secret", "kept", "--output=jsonpath={.data.key}"]).success().says("d29yZHM=");
-    lab.kubectl(&["get", "configmap", "--namespace=kube-system", "kubeadm-config", "--output=yaml"]).says(&lab.endpoint("node3"));
+    lab.kubectl(&["get", "configmap", "--namespace=kube-system", "kubeadm-config", "--output=yaml"])
+        .says(&lab.endpoint("node3"));
     workload.await_talk();
     assert_eq!(lab.planned(&["up"]), [""; 0]);
 
     lab.quorate(&["reset", "--yes"]).success();
     for host in ["node3", "node4"] {
-        assert_eq!(lab.sh(host, "find /etc/kubernetes /opt/cni /usr/local/bin -type f; find /var/lib/containerd -size +5M"), "");
+        assert_eq!(
+            lab.sh(host, "find /etc/kubernetes /opt/cni /usr/local/bin -type f; find /var/lib/containerd -size +5M"),
+            ""
+        );
         assert!(!lab.sh(host, "nft list ruleset").contains("KUBE-SVC"));
     }
 }

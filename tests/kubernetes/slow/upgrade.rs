@@ -6,7 +6,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use serde_json::json;
 
 use crate::kubernetes::workload::Workload;
-use crate::kubernetes::{CONTROL_PLANES, assert_no_bootstrap_token, assert_settled, hosts_with_bridge_network, inventory_of, kill_and_finish, save_kubeconfig};
+use crate::kubernetes::{
+    CONTROL_PLANES, assert_no_bootstrap_token, assert_settled, hosts_with_bridge_network, inventory_of,
+    kill_and_finish, save_kubeconfig,
+};
 use crate::lab::{Lab, required_path};
 
 const HOSTS: [(&str, &str); 3] = [("node1", "ecw"), ("node2", "ecw"), ("node3", "ew")];
@@ -30,11 +33,17 @@ fn kubernetes_goes_from_1_33_to_1_34_although_the_upgrade_is_killed() {
     lab.kubectl(&["cordon", "node2"]).success();
 
     let moments = ["node2: ... the new kube-apiserver", "node1: ... the kubelet", "update kubeadm's ConfigMaps"];
-    workload.during("upgrade, killed three times", &[CONTROL_PLANES, &["web", "coredns", "kube-proxy"]].concat(), || {
-        kill_and_finish(&lab, &["upgrade", "--yes"], &moments);
-    });
+    workload.during(
+        "upgrade, killed three times",
+        &[CONTROL_PLANES, &["web", "coredns", "kube-proxy"]].concat(),
+        || {
+            kill_and_finish(&lab, &["upgrade", "--yes"], &moments);
+        },
+    );
     assert_upgraded(&lab);
-    lab.kubectl(&["get", "nodes", "--field-selector=spec.unschedulable=true", "--output=name"]).says("node2").never_says("node1");
+    lab.kubectl(&["get", "nodes", "--field-selector=spec.unschedulable=true", "--output=name"])
+        .says("node2")
+        .never_says("node1");
     lab.controller_sh("ls .quorate/lab/backups/*before-upgrading-kubernetes.db");
     assert_eq!(lab.planned(&["upgrade"]), [""; 0]);
     assert_settled(&lab);
@@ -50,7 +59,9 @@ fn assert_upgraded(lab: &Lab) {
         assert_ne!(node["containerRuntimeVersion"], json!("containerd://2.1.0+ds1"));
     }
     let images = ["get", "pods", "--namespace=kube-system", "--output=jsonpath={..image}"];
-    lab.kubectl_until("every pod is new", &images, |images| images.contains("kube-proxy:v1.34.3") && !images.contains("v1.33"));
+    lab.kubectl_until("every pod is new", &images, |images| {
+        images.contains("kube-proxy:v1.34.3") && !images.contains("v1.33")
+    });
     for host in lab.hosts() {
         assert!(!lab.sh(host, "ctr version").contains("2.1.0"));
         lab.sh(host, "grep pause:3.10.1 /etc/containerd/config.toml");
@@ -63,10 +74,13 @@ fn assert_upgraded(lab: &Lab) {
 fn link_older_source(lab: &Lab) {
     let (from, to) = (required_path("QUORATE_TEST_OLDER_KUBERNETES"), lab.path("older"));
     fs::create_dir(&to).unwrap();
-    for name in fs::read_dir(&from).unwrap().map(|entry| entry.unwrap().file_name()).filter(|name| name != "containerd") {
+    for name in fs::read_dir(&from).unwrap().map(|entry| entry.unwrap().file_name()).filter(|name| name != "containerd")
+    {
         symlink(from.join(&name), to.join(&name)).unwrap();
     }
     let program = from.join("containerd").display().to_string();
-    lab.controller_sh(&format!(r#"LC_ALL=C sed "s/$({program} --version | cut -d' ' -f3 | cut -c1-5)+/2.1.0+/g" {program} >older/containerd"#));
+    lab.controller_sh(&format!(
+        r#"LC_ALL=C sed "s/$({program} --version | cut -d' ' -f3 | cut -c1-5)+/2.1.0+/g" {program} >older/containerd"#
+    ));
     fs::set_permissions(to.join("containerd"), fs::Permissions::from_mode(0o755)).unwrap();
 }

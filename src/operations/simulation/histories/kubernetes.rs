@@ -7,6 +7,8 @@ use serde_json::json;
 
 use super::{NONE_LOST, assert_healthy, assert_nothing_to_plan, config, fault_at};
 use crate::{
+    error::ErrorId,
+    etcd::Version,
     inventory::{CalicoMode, Cluster, Role},
     kubernetes::{EtcdAccess, KubernetesStep},
     operations::{
@@ -63,7 +65,7 @@ impl Site {
     fn new(members: usize, control_planes: usize) -> Self {
         let mut settings = default_inventory(members);
         (settings.kubernetes.install, settings.calico.mode) = (true, CalicoMode::Off);
-        settings.kubernetes.version = Some(FIRST_VERSION);
+        (settings.etcd.version, settings.kubernetes.version) = (Some(Version::DEFAULT), Some(FIRST_VERSION));
         let nodes = (0..control_planes).map(|host| (host, Role::ControlPlane)).chain([(3, Role::Worker)]).collect();
         Self { world: World::default(), members: (0..members).collect(), nodes, settings }
     }
@@ -88,7 +90,11 @@ impl Site {
         let outcome = run(world, &inventory, intent, fault);
         world.heal(NONE_LOST);
         if outcome.is_err() {
-            assert_eq!(run(world, &inventory, intent, None), Ok(()), "the rerun of {intent:?} did not finish");
+            // A restore that was killed after its last step is not repeated.
+            let failure = run(world, &inventory, intent, None)
+                .err()
+                .filter(|it| it.refusal_id() != Some(ErrorId::AlreadyRestored));
+            assert_eq!(failure, None, "the rerun of {intent:?} did not finish");
         } else if fault.is_some() {
             assert_eq!(run(world, &inventory, &Intent::Up, None), Ok(()), "`up` did not finish {intent:?}");
         }
@@ -123,7 +129,8 @@ impl Site {
                 self.finish(&Intent::Upgrade, fault);
             }
             Command::Restore => self.restore(fault),
-            Command::ReplaceMember { .. } | Command::AddNode { .. } | Command::RemoveNode(_) | Command::WipeNode(_) => {}
+            Command::ReplaceMember { .. } | Command::AddNode { .. } | Command::RemoveNode(_) | Command::WipeNode(_) => {
+            }
         }
     }
 
@@ -147,7 +154,8 @@ impl Site {
             assert!(run(&mut self.world, &inventory, &Intent::Up, fault).is_err());
             self.world.heal(NONE_LOST);
             let is_broken = |host: &&usize| {
-                !self.world.kubelet_works(**host) || self.control_planes().contains(host) && !self.world.api_serves(**host)
+                !self.world.kubelet_works(**host)
+                    || self.control_planes().contains(host) && !self.world.api_serves(**host)
             };
             assert!(self.nodes.keys().filter(is_broken).count() <= usize::from(fault.is_some()));
             self.settings = working;
@@ -157,7 +165,8 @@ impl Site {
 
     fn restore(&mut self, fault: FaultAt) {
         let snapshot = self.world.save_snapshot(*self.members.first().unwrap()).unwrap();
-        let restore = Restore { source: RestoreSource::File(snapshot), lost: Vec::new(), again: false, allow_stale: false };
+        let restore =
+            Restore { source: RestoreSource::File(snapshot), lost: Vec::new(), again: false, allow_stale: false };
         let plan = dry_run(&self.world, &self.inventory(), &Intent::Restore(restore.clone())).unwrap();
         let stops = plan.steps_of().filter(|step| matches!(step, KubernetesStep::StopControlPlane { .. }));
         assert_eq!(stops.count(), self.control_planes().len());
@@ -177,7 +186,10 @@ impl Site {
             let node = &world.kubernetes.nodes[host];
             let kubelet = node.kubelet.running.as_ref().unwrap();
             assert!(world.kubelet_works(host) && !world.kubernetes.objects[&host].is_cordoned);
-            assert_eq!((Some(&kubelet.version), kubelet.generation), (inventory.kubernetes.version.as_ref(), etcd.generation));
+            assert_eq!(
+                (Some(&kubelet.version), kubelet.generation),
+                (inventory.kubernetes.version.as_ref(), etcd.generation)
+            );
             assert!(node.control_plane.running.iter().all(|it| it.etcd == etcd && it.version == kubelet.version));
         }
         assert_nothing_to_plan(world, &inventory, &Intent::Up);

@@ -26,7 +26,8 @@ pub fn perform_handoff_step(apply: &mut Apply, step: &HandoffStep) -> Option<()>
                 node.etcd_cas.clone_from(&keys.trusted.client);
             }
             for role in &install.reissue {
-                node.etcd_certificate = Some(Certificate { request: role.request(), issuer: keys.signer.client.clone()? });
+                node.etcd_certificate =
+                    Some(Certificate { request: role.request(), issuer: keys.signer.client.clone()? });
             }
         }
         HandoffStep::Verify { is_last_check, .. } => node.handoff.is_checked |= is_last_check,
@@ -64,7 +65,12 @@ pub fn perform(apply: &mut Apply, step: &KubernetesStep) -> Option<()> {
         KubernetesStep::Drain { spec, host, .. } => {
             ask_api(apply, spec)?;
             let is_drained = !apply.is_interrupted;
-            apply.world.kubernetes.objects.entry(index(host)).and_modify(|it| *it = Registration { is_cordoned: true, is_drained });
+            apply
+                .world
+                .kubernetes
+                .objects
+                .entry(index(host))
+                .and_modify(|it| *it = Registration { is_cordoned: true, is_drained });
             apply.continue_unless_interrupted()?;
         }
         KubernetesStep::Uncordon { spec, host } => {
@@ -79,7 +85,8 @@ pub fn perform(apply: &mut Apply, step: &KubernetesStep) -> Option<()> {
         KubernetesStep::MarkSilentNodes { spec, .. } => ask_api(apply, spec)?,
         KubernetesStep::AwaitNodes { spec, .. } => {
             let works = |node: &NodeSpec| {
-                apply.world.kubelet_works(index(&node.host)) && (!node.is_control_plane() || apply.world.api_serves(index(&node.host)))
+                apply.world.kubelet_works(index(&node.host))
+                    && (!node.is_control_plane() || apply.world.api_serves(index(&node.host)))
             };
             spec.nodes.iter().all(works).then_some(())?;
         }
@@ -99,7 +106,10 @@ pub fn perform(apply: &mut Apply, step: &KubernetesStep) -> Option<()> {
 }
 
 fn serving(apply: &Apply, spec: &Spec) -> BTreeSet<usize> {
-    spec.control_planes().filter_map(|node| apply.reach(&node.host)).filter(|host| apply.world.api_serves(*host)).collect()
+    spec.control_planes()
+        .filter_map(|node| apply.reach(&node.host))
+        .filter(|host| apply.world.api_serves(*host))
+        .collect()
 }
 
 fn ask_api(apply: &Apply, spec: &Spec) -> Option<()> {
@@ -146,7 +156,8 @@ fn join(apply: &mut Apply, spec: &Spec, node: &NodeSpec) -> Option<()> {
     ask_api(apply, spec)?;
     let kubernetes = &mut apply.world.kubernetes;
     if is_first {
-        kubernetes.published = Some(Published { digests: spec.shared_digests(&spec.version), etcd_endpoints: etcd.endpoints });
+        kubernetes.published =
+            Some(Published { digests: spec.shared_digests(&spec.version), etcd_endpoints: etcd.endpoints });
     }
     kubernetes.published.as_ref().map(drop).or(node.is_control_plane().then_some(()))?;
     kubernetes.objects.entry(host).or_default();

@@ -77,12 +77,15 @@ impl World {
             return false;
         };
         let can_use = |member: usize| {
-            let (process, shown) = (self.hosts[member].process(), &self.hosts[member].files.certificates.client.current);
+            let (process, shown) =
+                (self.hosts[member].process(), &self.hosts[member].files.certificates.client.current);
             self.follows(member)
                 && shown.as_ref().is_some_and(|shown| running.etcd.cas.contains(&shown.issuer.0))
                 && process.is_some_and(|process| process.trusted.get(TrustDomain::Client).contains(&own.issuer))
         };
-        !self.hosts[host].powered_off && !is_fatal(&running.overrides) && running.etcd.endpoints.iter().map(host_at).any(can_use)
+        !self.hosts[host].powered_off
+            && !is_fatal(&running.overrides)
+            && running.etcd.endpoints.iter().map(host_at).any(can_use)
     }
 
     pub fn serving_api_servers(&self) -> BTreeSet<usize> {
@@ -101,12 +104,14 @@ impl World {
             return handoff;
         }
         let is_node = |host: &usize| {
-            inventory.node_hosts().any(|it| it.name == name(*host)) || self.kubernetes.links.hosts.contains_key(&name(*host))
+            inventory.node_hosts().any(|it| it.name == name(*host))
+                || self.kubernetes.links.hosts.contains_key(&name(*host))
         };
         handoff.calico.links = self.kubernetes.links.clone();
         handoff.kubernetes = self.observe_cluster(inventory, connected);
         for host in connected.iter().copied().filter(is_node) {
-            let reach = if self.hosts[host].powered_off { Err(Error::failed(ErrorId::Ssh, "no answer")) } else { Ok(()) };
+            let reach =
+                if self.hosts[host].powered_off { Err(Error::failed(ErrorId::Ssh, "no answer")) } else { Ok(()) };
             handoff.hosts.insert(name(host), reach.clone().map(|()| self.kubernetes.nodes[host].observe_handoff()));
             handoff.kubernetes.nodes.insert(name(host), reach.map(|()| self.kubernetes.nodes[host].observe()));
         }
@@ -148,7 +153,8 @@ impl NodeHost {
 
     fn observe(&self) -> Node {
         let on_record = self.marker.as_ref().and_then(|marker| marker.control_plane.as_ref());
-        let units = [layout::KUBELET, layout::CONTAINERD, layout::PROXY_SOCKET].into_iter().filter(|_| self.marker.is_some());
+        let units =
+            [layout::KUBELET, layout::CONTAINERD, layout::PROXY_SOCKET].into_iter().filter(|_| self.marker.is_some());
         Node {
             marker: self.marker.clone(),
             has_joined: self.has_joined,
@@ -156,7 +162,8 @@ impl NodeHost {
             has_cni_config: true,
             proxy_targets: self.proxy_targets.clone(),
             units: units.map(|unit| (unit.into(), UnitState { is_stopped: false, is_enabled: true })).collect(),
-            is_control_plane_unsettled: self.control_plane.previous.is_some() || self.control_plane.running.as_ref() != on_record,
+            is_control_plane_unsettled: self.control_plane.previous.is_some()
+                || self.control_plane.running.as_ref() != on_record,
             is_kubelet_unsettled: self.kubelet.previous.is_some(),
             ..Node::default()
         }

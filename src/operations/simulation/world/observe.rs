@@ -58,7 +58,8 @@ impl World {
         if self.hosts[host].powered_off {
             return Err(Error::failed(ErrorId::Ssh, "no answer"));
         }
-        let interfaces = vec![Interface { name: "eth0".into(), net: ipnet::IpNet::new(ip(host), 24).unwrap(), global: true }];
+        let interfaces =
+            vec![Interface { name: "eth0".into(), net: ipnet::IpNet::new(ip(host), 24).unwrap(), global: true }];
         Ok(Machine {
             facts: Facts { machine: "x86_64".into(), time: NOW, interfaces, ..Facts::default() },
             addressing: Some(Addressing { ip: ip(host), advertise: ip(host).into(), origin: Origin::Given }),
