@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use semver::Version;
+
 use super::{
     HostLinks, Network, POOLS,
     kustomization::{Inputs, fingerprint},
@@ -77,6 +79,15 @@ impl Observation {
             has_kubeconfig: kubeconfig.is_some() || cluster.kubernetes.install,
             rollout,
         })
+    }
+
+    /// Returns the version that Calico's DaemonSet names.
+    pub fn version(&self) -> Option<&Version> {
+        self.rollout.iter().flatten().find_map(|rollout| rollout.version.as_ref())
+    }
+
+    pub fn is_rolling_out(&self) -> bool {
+        self.rollout.iter().flatten().any(|rollout| rollout.is_applied() && !rollout.is_done())
     }
 }
 

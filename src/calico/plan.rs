@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     clients::{self, ClientRole, Renewal},
+    error::{Error, ErrorId},
     gate::GateRefusal,
     inventory::CalicoMode,
     plan::{Draft, Refusal},
@@ -52,6 +53,28 @@ pub fn require_auth(draft: &mut Draft, purpose: Purpose) -> Result<(), Refusal> 
         (None, Purpose::Update) => {}
     }
     Ok(())
+}
+
+/// Keeps `settings` and the state folder's manifest at the version that runs, which only `upgrade` may change.
+pub fn keep_version(draft: &mut Draft, calico: &mut Observation, settings: &mut Settings) {
+    let Some(running) = calico.version().map(ToString::to_string).filter(|it| *it != settings.version) else { return };
+    draft.warn(format!(
+        "the cluster runs Calico {running} and the inventory names {}: run `quorate upgrade`",
+        settings.version
+    ));
+    settings.version = running;
+    calico.source = calico.inputs.upstream.clone().map(|copy| Ok(Some(copy)));
+}
+
+/// A release of Calico may store what an earlier minor version cannot read.
+pub fn require_upgrade_path(draft: &Draft, calico: &Observation) -> Result<(), Refusal> {
+    match calico.version().zip(draft.cluster.calico.version.parse::<semver::Version>().ok()) {
+        Some((from, to)) if (to.major, to.minor) < (from.major, from.minor) => {
+            let error = Error::refused(ErrorId::NoUpgrade, format!("Calico cannot go back from {from} to {to}"));
+            Err(error.help(format!("set calico.version to {from} or later")).into())
+        }
+        Some(_) | None => Ok(()),
+    }
 }
 
 /// Requires that `calico.source` can be used, if the inventory names one.

@@ -43,7 +43,7 @@ pub struct Rollout {
     /// The network with which quorate applied Calico.
     pub network: Option<Network>,
     /// The version in the tag of the image that the DaemonSet names.
-    pub version: Option<String>,
+    pub version: Option<semver::Version>,
     nodes: Pods,
     controllers: Pods,
 }
@@ -94,7 +94,7 @@ impl Rollout {
                 ("DaemonSet", NAMESPACE, NODE) if annotation(object, DIGEST).is_some() => {
                     rollout.network = annotation(object, NETWORK).and_then(|json| serde_json::from_str(json).ok());
                     let image = text(object, "/spec/template/spec/containers/0/image");
-                    rollout.version = image.and_then(|image| Some(image.rsplit_once(":v")?.1.into()));
+                    rollout.version = image.and_then(|image| image.rsplit_once(":v")?.1.parse().ok());
                     let counts =
                         ["/status/desiredNumberScheduled", "/status/updatedNumberScheduled", "/status/numberAvailable"];
                     rollout.nodes = Pods::parse(object, counts);

@@ -26,6 +26,8 @@ pub type Overrides = BTreeMap<String, Value>;
 pub struct Marker {
     /// The fingerprint of the Kubernetes CA.
     pub ca: String,
+    /// The name of the Node.
+    pub name: String,
     /// The version of kubeadm, which an upgrade replaces before all else.
     pub version: Version,
     pub roles: BTreeSet<Role>,

@@ -132,6 +132,11 @@ impl Observation {
             .filter_map(|(host, node)| Some((host, node.as_ref().ok().filter(|node| node.marker.is_some())?)))
     }
 
+    /// Returns the name of the Node on the host that was reached as `host`, if that is another Node.
+    pub fn other_name_of(&self, host: &HostName) -> Option<&String> {
+        self.node(host)?.joined().map(|marker| &marker.name).filter(|name| **name != host.node_name())
+    }
+
     pub fn is_installed_on(&self, host: &HostName) -> bool {
         self.node(host).is_some_and(|node| node.marker.is_some())
     }

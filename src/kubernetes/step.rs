@@ -120,9 +120,9 @@ pub struct KubeletUpdate {
     pub node: NodeSpec,
     pub from: Kubelet,
     pub to: Kubelet,
-    /// True if the programs of the kubelet and of quorate's container runtime are replaced.
+    /// True if the kubelet's program is replaced.
     pub replaces_programs: bool,
-    /// The runtime that those programs bring, if it is known to be another.
+    /// The container runtime that replaces quorate's earlier one at the same time.
     pub runtime: Option<Runtime>,
     pub renews_certificate: bool,
     /// False if no API server may be there for the kubelet to report to.

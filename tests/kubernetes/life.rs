@@ -179,7 +179,14 @@ fn up_adds_kubernetes_to_an_etcd_in_use_although_it_is_killed_at_every_step() {
     lab.kubectl(&["get", "configmap", "--namespace=kube-system", "kubeadm-config", "--output=yaml"])
         .says(&lab.endpoint("node2"));
 
-    // The node goes, and the member on its host stays.
+    // A host that has taken the address of a Node that is gone is not mistaken for that Node.
+    lab.controller_sh(r#"sed -i 's|"node2": *{|"gone": {"address": "192.0.2.12/24", "mtu": 1500}, &|' .quorate/lab/handoff/hosts.json"#);
+    lab.controller_sh("printf 'Host second\n  HostName 192.0.2.12\n' >>~/.ssh/config");
+    lab.amend_inventory("hosts: { node2: { address: second, ip: 192.0.2.12 } }");
+    assert_eq!(lab.planned(&["node", "remove", "gone"]), ["record Calico's hosts in the state folder"]);
+
+    // The node goes, although its runtime is down, and the member on its host stays.
+    lab.sh("node2", "systemctl stop kubelet containerd");
     lab.amend_inventory("hosts: { node2: { roles: [etcd] } }");
     lab.quorate(&["node", "remove", "node2", "--yes"]).success();
     lab.assert_nodes_ready(&["node1"]);

@@ -116,7 +116,9 @@ pub fn require_new_ca(draft: &Draft, handoff: &Handoff) -> Result<(), Refusal> {
     let is_unaware = |node: &Node| node.control_plane().zip(signer).is_some_and(|(own, ca)| !own.etcd.cas.contains(ca));
     let not_restarted = handoff.kubernetes.installed().filter(|(_, node)| is_unaware(node));
     let hosts_behind = silent.copied().chain(not_restarted.map(|(host, _)| host));
-    let behind: BTreeSet<String> = outdated.chain(hosts_behind.map(ToString::to_string)).collect();
+    let has_old_pods = cluster.kubernetes.install && cluster.calico_uses_etcd() && handoff.calico.is_rolling_out();
+    let pods = has_old_pods.then(|| "Calico's pods, whose rollout is not finished,".into());
+    let behind: BTreeSet<String> = outdated.chain(hosts_behind.map(ToString::to_string)).chain(pods).collect();
     if behind.is_empty() || !keys.is_rotating(TrustDomain::Client) {
         return Ok(());
     }
@@ -125,6 +127,7 @@ pub fn require_new_ca(draft: &Draft, handoff: &Handoff) -> Result<(), Refusal> {
         true => {
             "if those clients are gone, delete handoff/ in the state folder; otherwise set calico.mode as it was, and "
         }
+        false if has_old_pods => "run `quorate calico apply`, which waits for those pods, and ",
         false => "",
     };
     let help = format!(

@@ -18,7 +18,7 @@ use super::{
     step::HandoffStep,
 };
 use crate::{
-    calico::{self, HostLinks, Purpose},
+    calico::{self, CalicoStep, HostLinks, Purpose},
     clients::{self, ClientRole, Renewal},
     error::Error,
     host::HostName,
@@ -43,18 +43,20 @@ pub fn renew(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
 
 /// Returns true if the Kubernetes that quorate has installed, or its Calico, is not at the inventory's versions.
 pub fn has_upgrade(draft: &Draft, handoff: &Handoff) -> bool {
-    let calico = handoff.calico.rollout.iter().flatten().filter_map(|rollout| rollout.version.as_ref());
-    let is_outdated = |version: &String| draft.cluster.kubernetes.install && *version != draft.cluster.calico.version;
-    kubernetes::has_upgrade(&handoff.kubernetes) || calico.into_iter().any(is_outdated)
+    let is_outdated = handoff.calico.version().is_some_and(|it| it.to_string() != draft.cluster.calico.version);
+    kubernetes::has_upgrade(&handoff.kubernetes) || draft.cluster.kubernetes.install && is_outdated
 }
 
 /// Does what `update_installed` does, and moves Kubernetes and then Calico to the inventory's versions.
 pub fn upgrade(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
     if has_upgrade(draft, handoff) {
-        reconcile(draft, handoff, Goal::Upgrade)
-    } else {
-        update_installed(draft, handoff)
+        calico::require_upgrade_path(draft, &handoff.calico)?;
+        return reconcile(draft, handoff, Goal::Upgrade);
     }
+    update_installed(draft, handoff)?;
+    // An earlier run may have applied the new Calico, and have ended before its pods ran.
+    let is_unfinished = draft.cluster.kubernetes.install && handoff.calico.is_rolling_out();
+    draft.push_together(is_unfinished.then_some(CalicoStep::AwaitRollout))
 }
 
 /// A host whose files cannot be updated must not hold up a change of etcd, so that is only a warning. The steps on
@@ -66,6 +68,10 @@ fn follow(draft: &mut Draft, handoff: &mut Handoff, goal: Goal) -> Result<(), Re
         draft.warn(format!(
             "the files of Calico and Kubernetes cannot be updated: {why}; run `quorate calico apply` afterwards"
         ));
+        // Whatever is wrong with Calico, the API servers must not stay behind.
+        if let Some(spec) = kubernetes::spec(draft.cluster, &handoff.kubernetes, &handoff.calico.links.addresses()) {
+            kubernetes::update(draft, &mut handoff.kubernetes, &Rc::new(spec), goal)?;
+        }
     }
     let is_about_files = |stage: &&mut Stage| {
         stage.steps.iter().all(|it| {
@@ -87,7 +93,10 @@ fn reconcile(draft: &mut Draft, handoff: &mut Handoff, goal: Goal) -> Result<(),
     let purpose = if goal == Goal::Install { Purpose::Install } else { Purpose::Update };
     let renewal = if goal == Goal::Renew { Renewal::All } else { Renewal::WhenDue };
     let links = hosts::choose_links(draft, handoff, purpose)?;
-    let Some(settings) = settings(draft, &links) else { return Ok(()) };
+    let Some(mut settings) = settings(draft, &links) else { return Ok(()) };
+    if draft.cluster.kubernetes.install && goal != Goal::Upgrade {
+        calico::keep_version(draft, &mut handoff.calico, &mut settings.calico);
+    }
     calico::require_same_network(&handoff.calico, settings.calico.network)?;
     calico::require_auth(draft, purpose)?;
     let spec = kubernetes::spec(draft.cluster, &handoff.kubernetes, &links.addresses());

@@ -48,7 +48,8 @@ pub async fn update(apply: &Apply<'_>, step: &ControlPlaneUpdate) -> Result<()> 
     previous::save(host, layout::PREVIOUS_CONTROL_PLANE, working_files).await?;
     if let Err(mut error) = restart(apply, host, &api, step).await {
         error.details.extend(evidence::gather(host, &[]).await);
-        return Err(previous::with_outcome(error, host, go_back(apply, host, &api, step).await));
+        let follows_restore = step.from.etcd.generation != step.to.etcd.generation;
+        return Err(previous::with_outcome(error, host, go_back(apply, host, &api, step).await, follows_restore));
     }
     settle(apply, &node.host, &step.to).await
 }
@@ -62,7 +63,7 @@ async fn write_and_check_config(apply: &Apply<'_>, host: &Host, step: &ControlPl
         change.file(file);
     }
     clients::add_ca_to_change(apply, &mut change, ClientRole::ApiServer)?;
-    change.file(KubeadmConfig::for_control_plane(spec, node, to).file(&to.overrides)?);
+    change.file(KubeadmConfig::for_control_plane(spec, node, to).file(&to.overrides)?).start(layout::KUBELET);
     apply.send(&node.host, change).await?;
     if from.version != to.version {
         apply.progress(Some(&node.host), "checking the host and pulling the images");

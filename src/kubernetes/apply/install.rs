@@ -65,6 +65,7 @@ fn marker(apply: &Apply<'_>, Install { spec, node, is_first, .. }: &Install, pre
     Ok(Marker {
         ca: Keys(&apply.observer.keyring.folder).authority(apply.now())?.certificate().fingerprint(),
         version: earlier.map_or(&spec.version, |marker| &marker.version).clone(),
+        name: present.joined().map_or_else(|| node.host.node_name(), |marker| marker.name.clone()),
         roles: node.roles.clone(),
         ip: node.ip,
         is_first: *is_first || earlier.is_some_and(|marker| marker.is_first),

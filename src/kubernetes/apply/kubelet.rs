@@ -76,7 +76,8 @@ pub async fn update(apply: &Apply<'_>, step: &KubeletUpdate) -> Result<()> {
     };
     if let Err(mut error) = restarted.await {
         error.details.extend(evidence::gather(host, &spec.endpoints_to_probe(node)).await);
-        return Err(previous::with_outcome(error, host, go_back(apply, host, step, &old, working.as_ref()).await));
+        let undone = go_back(apply, host, step, &old, working.as_ref()).await;
+        return Err(previous::with_outcome(error, host, undone, step.from.generation != step.to.generation));
     }
     settle(apply, host, &new).await?;
     if spares_api_server {
@@ -108,7 +109,10 @@ async fn files(apply: &Apply<'_>, host: &Host, step: &KubeletUpdate, marker: &mu
     }
     let release = install::release(apply, &step.node, &step.to.version)?;
     change.keep_previous();
-    for (name, path) in running_programs(marker).filter_map(|name| release.programs.get_key_value(name)) {
+    let is_replaced = |name: &&str| step.runtime.is_some() || !layout::RUNTIME_PROGRAMS.contains(name);
+    for (name, path) in
+        running_programs(marker).filter(is_replaced).filter_map(|name| release.programs.get_key_value(name))
+    {
         change.upload(path, &layout::program(name), "root", 0o755)?;
     }
     change.require_version(&layout::program("kubelet"), &format!("v{}", step.to.version));

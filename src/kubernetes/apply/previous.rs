@@ -19,8 +19,11 @@ pub async fn restore(host: &Host, folder: &str) -> Result<bool> {
 }
 
 /// Adds to the `error` of a change what became of the attempt to take it back.
-pub fn with_outcome(error: Error, host: &Host, undone: Result<bool>) -> Error {
-    let again = "fix the cause that these lines show, then run the same command again";
+pub fn with_outcome(error: Error, host: &Host, undone: Result<bool>, follows_restore: bool) -> Error {
+    let again = match follows_restore {
+        true => "etcd is restored: fix the cause that these lines show, then run `quorate up`",
+        false => "fix the cause that these lines show, then run the same command again",
+    };
     match undone {
         Ok(true) => error.detail(&host.name, "undone: the host runs with its earlier settings again").help(again),
         Ok(false) => error.help(again),

@@ -12,7 +12,7 @@ use crate::{
     host::Change,
     kubernetes::{
         Api, Published, Shared,
-        api::{KUBEADM_CONFIG_MAP, SYSTEM_NAMESPACE},
+        api::{KUBEADM_CONFIG_MAP, NODES, SYSTEM_NAMESPACE},
         cluster_objects::with_etcd_endpoints,
         config::{KubeadmConfig, TOKEN_DESCRIPTION},
         object::{self, text},
@@ -30,9 +30,16 @@ pub async fn publish(apply: &Apply<'_>, step: &Publish) -> Result<()> {
     let published = Published::parse(&config_map.unwrap_or_default());
     for (part, digest) in step.digests.iter().filter(|(part, digest)| published.digests.get(part) != Some(digest)) {
         apply.progress(None, format!("updating {part}"));
-        publish_part(apply, step, *part, published.digests.contains_key(part).then_some(digest)).await?;
-        let digests = [(*part, digest.clone())].into();
-        wait::ask(apply, &step.spec, async |api| record_digests(api, &digests).await).await?;
+        let record = async |digest: &str| {
+            wait::ask(apply, &step.spec, async |api| record_digests(api, &[(*part, digest.into())].into()).await).await
+        };
+        let changed_to = published.digests.contains_key(part).then_some(digest);
+        // If the change fails, the cluster matches no inventory any more, not even the earlier one.
+        if changed_to.is_some() {
+            record("unfinished").await?;
+        }
+        publish_part(apply, step, *part, changed_to).await?;
+        record(digest).await?;
     }
     wait::ask(apply, &step.spec, async |api| set_etcd_endpoints(api, step).await).await
 }
@@ -64,13 +71,15 @@ async fn publish_part(apply: &Apply<'_>, step: &Publish, part: Shared, changed_t
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {part.annotation(): digest}}}}});
         wait::ask(apply, spec, async |api| api.patch(path, &patch).await).await?;
     }
-    // Pods that were not available before, such as those of a dead host, are not waited for.
-    let unavailable = before.pointer("/status/numberUnavailable").or(before.pointer("/status/unavailableReplicas"));
-    let unavailable = unavailable.and_then(Value::as_u64).unwrap_or(0);
     let failure = Error::failed(ErrorId::NodeNotReady, format!("{part} is not rolled out"));
     wait::until(apply, spec, failure, async |api| {
-        let left =
-            api.get(path).await?.map_or(0, |object| object::pods_to_roll_out(&object)).saturating_sub(unavailable);
+        // A node that is not Ready holds back its own kube-proxy, and CoreDNS needs one node that is.
+        let (ready, unready): (Vec<Value>, Vec<Value>) = api.list(NODES).await?.into_iter().partition(object::is_ready);
+        let left = match api.get(path).await?.map_or(0, |object| object::pods_to_roll_out(&object)) {
+            left if part == Shared::KubeProxy => left.saturating_sub(unready.len() as u64),
+            _ if ready.is_empty() => 0,
+            left => left,
+        };
         Ok((left > 0).then(|| format!("waiting for {} of {part}", count(left as usize, "pod"))))
     })
     .await

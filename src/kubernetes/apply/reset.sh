@@ -3,9 +3,15 @@
 # runtime, and `true` if that runtime is quorate's, so that the pods' images go too.
 systemctl stop quorate-kubeadm.service 2>/dev/null || :
 rm -f /etc/kubernetes/quorate/joined
+# kubeadm only warns if the runtime is not there to stop the pods.
+timeout 30 systemctl start containerd.service 2>/dev/null || :
 if [ -x /usr/local/bin/kubeadm ]; then
     # The skipped phase would empty /var/lib/etcd, even under an etcd that kubeadm does not run.
     /usr/local/bin/kubeadm reset --force --skip-phases=remove-etcd-member --cri-socket="$1" >/dev/null
+fi
+if systemctl --quiet is-active kubepods.slice; then
+    systemctl kill --signal=KILL kubepods.slice 2>/dev/null || :
+    systemctl stop kubepods.slice
 fi
 # Calico's pods write these, and a new cluster would take them for a network that works.
 rm -f /etc/cni/net.d/10-calico.conflist /etc/cni/net.d/calico-kubeconfig /opt/cni/bin/calico /opt/cni/bin/calico-ipam

@@ -79,6 +79,14 @@ pub fn require_same_settings(kubernetes: &Observation, wanted: &FixedSettings) -
 
 pub fn require_same_node(kubernetes: &Observation, node: &NodeSpec) -> Result<(), Refusal> {
     let what = match kubernetes.node(&node.host).and_then(Node::joined) {
+        Some(marker) if marker.name != node.host.node_name() => {
+            return Err(cannot_change(format!("the name of the node {}", marker.name))
+                .help(format!(
+                    "list the host as {0} again, and run `quorate node remove {0}` before you rename it",
+                    marker.name
+                ))
+                .into());
+        }
         Some(marker) if marker.roles != node.roles => "roles",
         Some(marker) if marker.ip != node.ip => "address",
         Some(_) | None => return Ok(()),

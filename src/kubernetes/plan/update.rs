@@ -1,13 +1,15 @@
 //! Plans the restarts with which the nodes that have joined take on a change, one host at a time.
 
-use std::rc::Rc;
+use std::{collections::BTreeSet, rc::Rc};
 
 use super::Goal;
 use crate::{
     error::{Error, ErrorId},
+    host::HostName,
     kubernetes::{
         Component, ControlPlane, EtcdAccess, Kubelet, KubernetesStep, Node, NodeSpec, Observation, Published, Spec,
         node::KUBELET_CERTIFICATE,
+        release::Runtime,
         step::{ControlPlaneUpdate, KubeletUpdate, Publish},
     },
     pki::RENEW_BEFORE,
@@ -21,7 +23,6 @@ pub fn update(draft: &mut Draft, kubernetes: &mut Observation, spec: &Rc<Spec>, 
     reissue_expired_kubelets(draft, kubernetes, spec)?;
     update_control_planes(draft, kubernetes, spec, goal)?;
     update_kubelets(draft, kubernetes, spec, goal)?;
-    uncordon(draft, kubernetes, spec, goal)?;
     let has_restarts = draft.plan.stages.len() > earlier_stages;
     publish(draft, kubernetes, spec, goal, has_restarts)
 }
@@ -32,7 +33,13 @@ fn reissue_expired_kubelets(draft: &mut Draft, kubernetes: &mut Observation, spe
     for node in &spec.nodes {
         let Some(present) = kubernetes.node_mut(&node.host) else { continue };
         let has_expired = present.certificates_ending_before(draft.predicted.now).any(|it| it == KUBELET_CERTIFICATE);
-        let Some(own) = present.joined().and_then(|it| it.kubelet.clone()).filter(|_| has_expired) else { continue };
+        let Some(own) = present
+            .joined()
+            .filter(|it| has_expired && it.name == node.host.node_name())
+            .and_then(|it| it.kubelet.clone())
+        else {
+            continue;
+        };
         let update = KubeletUpdate {
             spec: spec.clone(),
             node: node.clone(),
@@ -119,10 +126,10 @@ fn control_plane_update(
     let (from, etcd) = (present.control_plane()?.clone(), EtcdAccess::current(&draft.predicted));
     let mut to = match goal {
         Goal::FollowEtcd | Goal::Renew => ControlPlane { etcd, ..from.clone() },
-        Goal::Install => {
+        Goal::Upgrade if kubernetes.upgrade_target.is_some() => spec.control_plane(node, etcd, from.certified_at),
+        Goal::Install | Goal::Upgrade => {
             ControlPlane { version: from.version.clone(), ..spec.control_plane(node, etcd, from.certified_at) }
         }
-        Goal::Upgrade => spec.control_plane(node, etcd, from.certified_at),
     };
     let is_due = present.certificates_ending_before(now + RENEW_BEFORE).any(|name| name != KUBELET_CERTIFICATE);
     if is_due || goal == Goal::Renew || to.version != from.version {
@@ -161,14 +168,18 @@ fn update_kubelets(
         it.from.generation != it.to.generation && it.from.overrides == it.to.overrides && !it.replaces_programs
     };
     let (restored, others): (Vec<_>, Vec<_>) = updates.into_iter().partition(is_only_restored);
+    let needs_drain = |it: &&KubeletUpdate| kubernetes.node(&it.node.host).is_some_and(|node| changes_minor(node, it));
+    let to_drain: BTreeSet<&HostName> = others.iter().filter(needs_drain).map(|update| &update.node.host).collect();
+    if goal.applies_config() {
+        uncordon_all_but(draft, kubernetes, spec, &to_drain)?;
+    }
     for update in restored.iter().chain(&others) {
-        let needs_drain = kubernetes.node(&update.node.host).is_some_and(|present| changes_minor(present, update));
         kubernetes.node_mut(&update.node.host).into_iter().for_each(|present| predict_kubelet(present, update));
         if is_only_restored(update) {
             continue;
         }
         let (restart, host) = (KubernetesStep::UpdateKubelet(update.clone().into()), &update.node.host);
-        if needs_drain {
+        if to_drain.contains(host) {
             let uncordon = || KubernetesStep::Uncordon { spec: spec.clone(), host: host.clone() };
             for step in [KubernetesStep::Drain { spec: spec.clone(), host: host.clone(), for_good: false }, restart] {
                 draft.push_stage(Stage::new([step]).with_undo([uncordon()]))?;
@@ -198,15 +209,17 @@ fn kubelet_update(
     goal: Goal,
 ) -> Option<KubeletUpdate> {
     let (present, generation) = (kubernetes.node(&node.host)?, EtcdAccess::current(&draft.predicted).generation);
-    let from = present.joined()?.kubelet.clone()?;
+    // A host that the inventory has renamed would get a certificate for a Node that does not exist.
+    let from = present.joined().filter(|marker| marker.name == node.host.node_name())?.kubelet.clone()?;
     let to = match goal {
         Goal::FollowEtcd | Goal::Renew => Kubelet { generation, ..from.clone() },
-        Goal::Install => Kubelet { version: from.version.clone(), ..spec.kubelet(node, generation) },
-        Goal::Upgrade => spec.kubelet(node, generation),
+        Goal::Upgrade if kubernetes.upgrade_target.is_some() => spec.kubelet(node, generation),
+        Goal::Install | Goal::Upgrade => Kubelet { version: from.version.clone(), ..spec.kubelet(node, generation) },
     };
     let target = kubernetes.upgrade_target.as_ref().filter(|_| goal == Goal::Upgrade);
-    let runtime =
-        target.and_then(|it| it.runtime.clone()).filter(|new| present.runtime.as_ref().is_some_and(|old| old != new));
+    let differs =
+        |new: &Runtime| present.runtime.as_ref().is_some_and(|old| old != new || present.is_kubelet_unsettled);
+    let runtime = target.and_then(|it| it.runtime.clone()).filter(differs);
     let replaces_programs =
         from.version != to.version || runtime.is_some() || target.is_some() && present.is_kubelet_unsettled;
     let mut due = present.certificates_ending_before(draft.predicted.now + RENEW_BEFORE);
@@ -231,9 +244,14 @@ fn predict_kubelet(present: &mut Node, update: &KubeletUpdate) {
     present.marker.iter_mut().for_each(|marker| marker.kubelet = Some(update.to.clone()));
 }
 
-/// A drain that was interrupted leaves its node cordoned.
-fn uncordon(draft: &mut Draft, kubernetes: &mut Observation, spec: &Rc<Spec>, goal: Goal) -> Result<(), Refusal> {
-    for node in spec.nodes.iter().filter(|_| goal.applies_config()) {
+/// A drain that was interrupted leaves its node cordoned, and the pods of the next drain may need that node.
+fn uncordon_all_but(
+    draft: &mut Draft,
+    kubernetes: &mut Observation,
+    spec: &Rc<Spec>,
+    to_drain: &BTreeSet<&HostName>,
+) -> Result<(), Refusal> {
+    for node in spec.nodes.iter().filter(|node| !to_drain.contains(&node.host)) {
         if kubernetes.object(&node.host).is_some_and(|object| object.is_cordoned_by_quorate) {
             draft.push(KubernetesStep::Uncordon { spec: spec.clone(), host: node.host.clone() })?;
             forget_cordon(kubernetes, node);

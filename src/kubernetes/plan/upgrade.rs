@@ -77,7 +77,7 @@ fn require_every_node(draft: &Draft, kubernetes: &Observation) -> Result<(), Ref
         return Ok(());
     }
     let message = format!("an upgrade needs every node, and {} not a listed node that answers", list_is_or_are(absent));
-    let help = "run `quorate status`, and follow its advice; `quorate node remove HOST` removes a node that is gone";
+    let help = "bring such a host back; or take its node's roles out of the inventory and run `quorate node remove HOST`, and add it again after the upgrade";
     Err(Error::refused(ErrorId::NodeNotReady, message).help(help).into())
 }
 
@@ -89,6 +89,10 @@ pub fn upgrade(draft: &mut Draft, kubernetes: &mut Observation, spec: &Rc<Spec>)
         let Some(marker) = kubernetes.node(&node.host).and_then(Node::joined) else { continue };
         let tools = (marker.version != spec.version).then(|| (Programs::Tools, spec.version.clone()));
         installs.extend(installation(draft, kubernetes, spec, node, tools).map(KubernetesStep::Install));
+    }
+    let has_own_runtime = kubernetes.installed().any(|(_, node)| node.runtime.is_some());
+    if has_own_runtime && kubernetes.upgrade_target.as_ref().is_some_and(|target| target.runtime.is_none()) {
+        draft.warn("containerd and runc stay as they are, because this machine cannot run those in kubernetes.source to learn their versions");
     }
     draft.require_preflight(spec.nodes.iter().map(|node| node.host.clone()));
     draft.push_together(installs)?;

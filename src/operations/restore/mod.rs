@@ -21,7 +21,7 @@ use crate::{
     handoff::{self, Handoff},
     host::HostName,
     kubernetes, members,
-    plan::{Draft, Refusal},
+    plan::{Draft, Refusal, Stage},
     ssh::quote,
 };
 
@@ -73,7 +73,11 @@ pub fn finish(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal> {
     clients::revoke_former_members(draft)?;
     members::record_membership(draft)?;
     members::set_backup_timers(draft, &draft.cluster.etcd_host_names())?;
+    let earlier_stages = draft.plan.stages.len();
     handoff::update_installed(draft, handoff)?;
+    // etcd is restored by now. A node that fails must not keep the restore open, because that locks `up` out.
+    let clear = Stage::new(stages::steps_to_clear_working_files(draft)).steps;
+    draft.plan.stages.iter_mut().skip(earlier_stages).for_each(|stage| stage.undo.extend(clear.clone()));
     stages::clear_working_files(draft)
 }
 

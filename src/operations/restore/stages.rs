@@ -152,8 +152,10 @@ fn predict_new_generation(draft: &mut Draft, restoring: &Restoring, members: &In
 }
 
 pub fn clear_working_files(draft: &mut Draft) -> Result<(), Refusal> {
+    draft.push_together(steps_to_clear_working_files(draft))
+}
+
+pub fn steps_to_clear_working_files(draft: &Draft) -> Vec<RestoreStep> {
     let staged = draft.predicted.machines().filter(|(_, machine)| machine.etcd.staging.is_some());
-    draft.push_together(
-        staged.map(|(host, _)| RestoreStep::ClearWorkingFiles { host: host.clone() }).collect::<Vec<_>>(),
-    )
+    staged.map(|(host, _)| RestoreStep::ClearWorkingFiles { host: host.clone() }).collect()
 }

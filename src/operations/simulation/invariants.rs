@@ -66,6 +66,8 @@ impl<'a> Checkpoint<'a> {
     fn assert_skew_kept(&self, world: &World) {
         let (step, nodes) = (self.step, &world.kubernetes.nodes);
         let oldest = nodes.iter().filter_map(|node| Some(node.control_plane.running.as_ref()?.version.minor)).min();
+        let cordoned = world.kubernetes.objects.values().filter(|object| object.is_cordoned).count();
+        assert!(cordoned <= 1, "`{step}` cordoned a second node");
         for (host, (before, now)) in self.kubelet_minors.into_iter().zip(kubelet_minors(world)).enumerate() {
             assert!(
                 oldest.is_none() || now <= oldest,

@@ -59,12 +59,13 @@ fn fingerprints(lab: &Lab) -> BTreeSet<String> {
         .collect()
 }
 
-/// Signs the node's certificates again, so that they ended yesterday, and restarts what has read them.
+/// Gives the node's keys certificates that ended yesterday, and restarts what has read them.
 fn expire(lab: &Lab, host: &str) {
     let expired = |pem: String| {
         lab.write("leaf.crt", pem + "\n");
         let signer = "-CA .quorate/lab/kubernetes/ca.crt -CAkey .quorate/lab/kubernetes/ca.key";
-        lab.controller_sh(&format!("openssl x509 -in leaf.crt {signer} -days -1")) + "\n"
+        lab.controller_sh("openssl x509 -in leaf.crt -noout -pubkey >leaf.pub");
+        lab.controller_sh(&format!("openssl x509 -new -subj /CN=old -force_pubkey leaf.pub {signer} -days -1")) + "\n"
     };
     let pem = lab.sh(host, &format!("cat {KUBELET}"));
     let key = &pem[pem.find("-----END CERTIFICATE-----\n").unwrap() + 26..];

@@ -14,7 +14,7 @@ use crate::{
     operations::{
         Intent, Restore, RestoreSource, Rotation,
         simulation::{
-            run::{FaultAt, dry_run, run},
+            run::{Failure, FaultAt, dry_run, run},
             setup::{default_inventory, inventory},
             world::{FATAL_SETTING, FIRST_VERSION, HOSTS, NodeHost, World, index, name},
         },
@@ -83,7 +83,8 @@ impl Site {
         self.nodes.iter().filter(|(_, role)| **role == Role::ControlPlane).map(|(host, _)| *host).collect()
     }
 
-    /// Runs the command again if the fault has ended it. A command that has only warned of a host leaves that to `up`.
+    /// Runs the command again if the fault has ended it. A command that has only warned of a host leaves that to
+    /// `up`, and so does a restore at whose end a node has failed.
     #[track_caller]
     fn finish(&mut self, intent: &Intent, fault: FaultAt) {
         let (inventory, world) = (self.inventory(), &mut self.world);
@@ -95,7 +96,10 @@ impl Site {
                 .err()
                 .filter(|it| it.refusal_id() != Some(ErrorId::AlreadyRestored));
             assert_eq!(failure, None, "the rerun of {intent:?} did not finish");
-        } else if fault.is_some() {
+        }
+        if fault.is_some()
+            && (outcome.is_ok() || outcome == Err(Failure::Failed) && matches!(intent, Intent::Restore(_)))
+        {
             assert_eq!(run(world, &inventory, &Intent::Up, None), Ok(()), "`up` did not finish {intent:?}");
         }
     }
@@ -163,14 +167,22 @@ impl Site {
         self.finish(&Intent::Up, fault.filter(|_| !is_fatal));
     }
 
-    fn restore(&mut self, fault: FaultAt) {
+    fn restore_of_now(&mut self) -> Intent {
         let snapshot = self.world.save_snapshot(*self.members.first().unwrap()).unwrap();
-        let restore =
-            Restore { source: RestoreSource::File(snapshot), lost: Vec::new(), again: false, allow_stale: false };
-        let plan = dry_run(&self.world, &self.inventory(), &Intent::Restore(restore.clone())).unwrap();
+        Intent::Restore(Restore {
+            source: RestoreSource::File(snapshot),
+            lost: Vec::new(),
+            again: false,
+            allow_stale: false,
+        })
+    }
+
+    fn restore(&mut self, fault: FaultAt) {
+        let restore = self.restore_of_now();
+        let plan = dry_run(&self.world, &self.inventory(), &restore).unwrap();
         let stops = plan.steps_of().filter(|step| matches!(step, KubernetesStep::StopControlPlane { .. }));
         assert_eq!(stops.count(), self.control_planes().len());
-        self.finish(&Intent::Restore(restore), fault);
+        self.finish(&restore, fault);
     }
 
     /// Asserts that every program runs with what the inventory and etcd have now, and that `up` has nothing to do.
@@ -194,6 +206,18 @@ impl Site {
         }
         assert_nothing_to_plan(world, &inventory, &Intent::Up);
     }
+}
+
+#[test]
+fn a_node_that_fails_after_a_restore_does_not_lock_the_repair_out() {
+    let mut site = Site::new(3, 2);
+    site.finish(&Intent::Up, None);
+    let (inventory, restore) = (site.inventory(), site.restore_of_now());
+    let kubelet = site.world.kubernetes.nodes[3].marker.as_mut().unwrap().kubelet.as_mut().unwrap();
+    kubelet.overrides.insert("KubeletConfiguration".into(), json!(FATAL_SETTING));
+    assert!(run(&mut site.world, &inventory, &restore, None).is_err());
+    site.finish(&Intent::Up, None);
+    site.assert_settled();
 }
 
 proptest! {

@@ -125,6 +125,7 @@ fn install(apply: &mut Apply, Install { spec, node, is_first, programs, .. }: &I
     let marker = present.marker.get_or_insert_with(|| Marker {
         ca: KUBERNETES_CA.into(),
         version: spec.version.clone(),
+        name: node.host.node_name(),
         roles: node.roles.clone(),
         ip: node.ip,
         is_first: false,
