@@ -1,12 +1,24 @@
 #!/bin/sh
-# Has kubeadm issue the control plane's certificates and kubeconfigs that are missing, after removing those in the
-# arguments. kubeadm keeps a file that exists, even if it has expired or lacks a name.
+# Has kubeadm issue the API server's certificate again. With the argument `true`, it does so for all certificates and
+# kubeconfigs of the control plane. kubeadm keeps a file that exists, even if it has expired or lacks a name.
 kubeadm() { /usr/local/bin/kubeadm "$@" --config=/etc/kubernetes/quorate/kubeadm.yaml >/dev/null; }
 kubeadm config validate
 cd /etc/kubernetes || exit
-kubeconfigs="admin controller-manager scheduler"
-if [ -e super-admin.conf ]; then kubeconfigs="$kubeconfigs super-admin"; fi
-rm -f -- "$@"
+rm -f pki/apiserver.crt pki/apiserver.key
+if [ "$1" = true ]; then rm -f pki/apiserver-kubelet-client.* pki/front-proxy-client.*; fi
 kubeadm init phase certs all
-for name in $kubeconfigs; do kubeadm init phase kubeconfig "$name"; done
+if [ "$1" = true ]; then
+    # The kubeconfigs are never away, because a kubelet would put an empty file in the place of one that a pod mounts.
+    new=/etc/kubernetes/quorate/kubeconfigs
+    rm -rf "$new"
+    install -d -m 700 "$new"
+    for name in admin controller-manager scheduler super-admin; do
+        if [ "$name" != super-admin ] || [ -e super-admin.conf ]; then
+            kubeadm init phase kubeconfig "$name" --kubeconfig-dir="$new"
+        fi
+    done
+    sync "$new"/*.conf
+    mv -f "$new"/*.conf .
+    rmdir "$new"
+fi
 sync -f .

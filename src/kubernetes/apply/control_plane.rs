@@ -15,7 +15,7 @@ use crate::{
     ssh::Script,
 };
 
-/// The files below /etc/kubernetes that kubeadm issues. The first two are renewed whenever the API server restarts.
+/// The files below /etc/kubernetes that kubeadm issues.
 const ISSUED: [&str; 10] = [
     "pki/apiserver.crt",
     "pki/apiserver.key",
@@ -74,13 +74,8 @@ async fn write_and_check_config(apply: &Apply<'_>, host: &Host, step: &ControlPl
 
 /// The API server goes first, because the other two must never be newer than the server that they use.
 async fn restart(apply: &Apply<'_>, host: &Host, api: &Api, step: &ControlPlaneUpdate) -> Result<()> {
-    let renewed = match (step.renews_certificates(), step.restarts(Component::ApiServer)) {
-        (true, _) => ISSUED.len(),
-        (false, true) => 2,
-        (false, false) => 0,
-    };
-    host.run(Script::new("issue certificates", include_str!("certify.sh")).args(ISSUED.iter().take(renewed))).await?;
     if step.restarts(Component::ApiServer) {
+        host.run(Script::new("issue certificates", include_str!("certify.sh")).arg(step.renews_certificates())).await?;
         run_phase(host, &["control-plane", "apiserver"]).await?;
         await_components(apply, host, api, &step.to, &[Component::ApiServer]).await?;
         api_server::come_back(apply, &step.spec, &step.node).await;
