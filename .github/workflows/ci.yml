@@ -25,4 +25,8 @@ jobs:
           persist-credentials: false
           # `make lint` reads the history of the lists in tests/released.
           fetch-depth: 0
+      # The tests take Kubernetes from conda-forge, and Debian and Ubuntu have no package of its client.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
       - run: .ci/run
