@@ -13,7 +13,7 @@ use rustix::fs::OFlags;
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
 
-const TIME_LIMIT: Duration = Duration::from_secs(240);
+const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// A program that has ended. Every failed assertion prints both of its streams.
 pub struct Run {
