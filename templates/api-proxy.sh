@@ -8,18 +8,22 @@ answers() {
     timeout 2 logger --tcp --server "$1" --port 6443 </dev/null 2>/dev/null
 }
 
-# While quorate moves this node off an API server that is to restart, this file names the server to go to.
-target=$(cat /run/quorate-api-target 2>/dev/null)
-while [ -z "$target" ]; do
-    while [ -z "$target" ] && read -r address; do
-        if answers "$address"; then target=$address; fi
+first_that_answers() {
+    while read -r address; do
+        if answers "$address"; then echo "$address" && return; fi
     done <"$1"
-    [ -n "$target" ] || sleep 0.3
-done
+    return 1
+}
+
+# While quorate moves this node off an API server that is to restart, this file names the server to go to.
+answering=$(cat /run/quorate-api-target 2>/dev/null || first_that_answers "$1")
+# Without any server, connections must fail rather than wait: a kubelet would wait with the start of its API server.
+target=${answering:-$(head -n 1 "$1")}
 echo "Using the API server at $target."
 
 {
-    while sleep 1; do
+    while [ -z "$answering" ] && sleep 0.3; do answering=$(first_that_answers "$1"); done
+    while [ "$answering" = "$target" ] && sleep 1; do
         answers "$target" || answers "$target" || break
     done
     echo "The API server at $target does not answer."

@@ -11,7 +11,7 @@ use crate::{
     error::{Error, ErrorId, Result},
     host::Change,
     kubernetes::{
-        Api, Published, Shared,
+        Api, Published, Shared, Spec,
         api::{KUBEADM_CONFIG_MAP, NODES, SYSTEM_NAMESPACE},
         cluster_objects::with_etcd_endpoints,
         config::{KubeadmConfig, TOKEN_DESCRIPTION},
@@ -71,6 +71,20 @@ async fn publish_part(apply: &Apply<'_>, step: &Publish, part: Shared, changed_t
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {part.annotation(): digest}}}}});
         wait::ask(apply, spec, async |api| api.patch(path, &patch).await).await?;
     }
+    let rolled_out = await_rollout(apply, spec, part, path).await;
+    // kubeadm refuses to go on from a version of CoreDNS that it does not know, so such a version must not stay.
+    if let (Err(_), Shared::CoreDns, Some(Value::Object(template))) =
+        (&rolled_out, part, before.pointer("/spec/template"))
+    {
+        let mut earlier = template.clone();
+        earlier.insert("$patch".into(), "replace".into());
+        wait::ask(apply, spec, async |api| api.patch(path, &json!({"spec": {"template": earlier}})).await).await?;
+        return rolled_out.map_err(|error| error.detail("CoreDNS", "undone: its earlier pods run again"));
+    }
+    rolled_out
+}
+
+async fn await_rollout(apply: &Apply<'_>, spec: &Spec, part: Shared, path: &str) -> Result<()> {
     let failure = Error::failed(ErrorId::NodeNotReady, format!("{part} is not rolled out"));
     wait::until(apply, spec, failure, async |api| {
         // A node that is not Ready holds back its own kube-proxy, and CoreDNS needs one node that is.

@@ -124,10 +124,9 @@ fn a_changed_config_rolls_out_and_one_that_breaks_a_host_is_taken_back() {
     }
     assert_settled(&lab);
 
-    // An addon that does not roll out is not taken back, until the inventory is.
     let working = lab.read("inventory.yaml");
     lab.amend_inventory("kubernetes: { config: { ClusterConfiguration: { dns: { imageTag: v1.12.99 } } } }");
-    lab.quorate_json(&["up"]).fails_with(1, "node-not-ready", &["CoreDNS"]).says("v1.12.99");
+    lab.quorate_json(&["up"]).fails_with(1, "node-not-ready", &["CoreDNS"]).says("v1.12.99").says("undone");
     lab.write("inventory.yaml", working);
     lab.quorate(&["up"]).success();
     lab.kubectl(&["get", "deployment", "--namespace=kube-system", "coredns", "--output=yaml"]).never_says("v1.12.99");
