@@ -79,7 +79,9 @@ fn assert_nothing_to_do(lab: &Lab) {
     let before = (lab.main_pids(ALL), written());
     let up = lab.quorate_json(&["up"]).success().json();
     assert!(up["changed"] == false && up["steps"] == json!([]), "{up:#}");
-    assert_eq!(up["kubernetes"]["nodes"][2], json!({ "host": "node3", "ready": true, "api_server_ready": null }));
+    let worker =
+        json!({ "host": "node3", "ready": true, "api_server_ready": null, "version": "1.34.3", "cordoned": false });
+    assert_eq!(up["kubernetes"]["nodes"][2], worker);
     assert_eq!((lab.main_pids(ALL), written()), before);
     assert_eq!(lab.assert_healthy(3)["problems"], json!([]));
 

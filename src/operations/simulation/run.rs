@@ -129,7 +129,8 @@ impl Run<'_> {
             self.admit(&stage.steps)?;
             let outcome = self.perform_together(plan, &stage.steps);
             if outcome == Err(Failure::Failed) {
-                if stage.advice_if_optional.is_some() {
+                // With Kubernetes, what follows a warning matters. Without it, the operator simply runs the command again.
+                if stage.advice_if_optional.is_some() && self.inventory.kubernetes.install {
                     continue;
                 }
                 for step in &stage.undo {
