@@ -80,6 +80,11 @@ impl Cluster {
         self.hosts.iter().filter(move |host| on && (host.has(Role::ControlPlane) || host.has(Role::Worker)))
     }
 
+    /// Returns the names that Kubernetes has for those hosts' Nodes.
+    pub fn node_names(&self) -> BTreeSet<String> {
+        self.node_hosts().map(|host| host.name.node_name()).collect()
+    }
+
     pub fn calico_uses_etcd(&self) -> bool {
         self.calico.mode != CalicoMode::Off && self.calico.datastore == Datastore::Etcd
     }

@@ -99,6 +99,10 @@ impl Marker {
 }
 
 impl EtcdAccess {
+    pub fn knows_any(&self, endpoints: &[Url]) -> bool {
+        endpoints.iter().any(|url| self.endpoints.contains(url))
+    }
+
     pub fn current(etcd: &Observed) -> Self {
         Self {
             endpoints: etcd.endpoints(),

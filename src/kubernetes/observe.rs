@@ -117,7 +117,7 @@ impl Observation {
 
     /// Returns the Nodes for which the inventory has no host with a node's role.
     pub fn unlisted_nodes(&self, cluster: &Cluster) -> impl Iterator<Item = (&String, &NodeObject)> {
-        let listed: BTreeSet<String> = cluster.node_hosts().map(|host| host.name.node_name()).collect();
+        let listed = cluster.node_names();
         self.objects.iter().flatten().filter(move |(name, _)| !listed.contains(*name))
     }
 

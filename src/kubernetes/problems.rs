@@ -84,7 +84,7 @@ fn cause(observed: &Observed, kubernetes: &Observation, host: &HostName) -> Caus
     let (stopped, expired) = (list(stopped_units(node)), list(node.certificates_ending_before(observed.now)));
     let lines = kubernetes.evidence.get(host).into_iter().flatten().map(|(source, line)| format!("{source}: {line}"));
     let lines: Vec<String> = lines.collect();
-    let is_cut_off = |etcd: &EtcdAccess| !etcd.endpoints.iter().any(|url| observed.endpoints().contains(url));
+    let is_cut_off = |etcd: &EtcdAccess| !etcd.knows_any(&observed.endpoints());
     if !node.has_joined {
         cause("the host has not joined, or was wiped", vec![format!("there is no {}", layout::JOINED)], UP)
     } else if !expired.is_empty() {

@@ -28,9 +28,7 @@ pub fn update_before_leaving(draft: &mut Draft, handoff: &mut Handoff, hosts: &[
     draft.predicted.members.retain(|member| !is_leaving(member));
     let staying = draft.predicted.endpoints();
     let cut_off = |handoff: &Handoff| -> Vec<HostName> {
-        let is_cut_off = |node: &Node| {
-            node.control_plane().is_some_and(|it| !it.etcd.endpoints.iter().any(|url| staying.contains(url)))
-        };
+        let is_cut_off = |node: &Node| node.control_plane().is_some_and(|it| !it.etcd.knows_any(&staying));
         handoff.kubernetes.installed().filter(|(_, node)| is_cut_off(node)).map(|(host, _)| host.clone()).collect()
     };
     let depends_on_update = !cut_off(handoff).is_empty();

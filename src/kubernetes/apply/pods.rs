@@ -42,7 +42,8 @@ pub async fn retry_failing(api: &Api) {
 /// on new hosts. Kubernetes would move those pods only after five minutes.
 pub async fn move_off_abandoned_nodes(api: &Api, cluster: &Cluster) {
     let mut abandoned = NodeObject::parse_all(&api.list(NODES).await.unwrap_or_default());
-    abandoned.retain(|name, node| !node.is_ready() && cluster.node_hosts().all(|host| host.name.node_name() != *name));
+    let listed = cluster.node_names();
+    abandoned.retain(|name, node| !node.is_ready() && !listed.contains(name));
     for node in abandoned.keys() {
         let pods =
             api.list(&format!("{SYSTEM_NAMESPACE}/pods?fieldSelector=spec.nodeName={node}")).await.unwrap_or_default();

@@ -23,7 +23,7 @@ const SILENCE: Duration = Duration::from_secs(15);
 
 pub async fn mark(apply: &Apply<'_>, spec: &Spec, joining: &[NodeSpec]) -> Result<()> {
     let objects = NodeObject::parse_all(&wait::ask(apply, spec, async |api| api.list(NODES).await).await?);
-    let listed: BTreeSet<String> = apply.observer.cluster.node_hosts().map(|host| host.name.node_name()).collect();
+    let listed = apply.observer.cluster.node_names();
     let (mut silent, mut suspects) = (BTreeSet::new(), BTreeSet::new());
     for (name, object) in objects.into_iter().filter(|(_, object)| object.is_ready()) {
         match joining.iter().find(|node| node.host.node_name() == name) {
