@@ -6,12 +6,8 @@ mod coverage;
 use serde_json::json;
 
 use crate::certs::{PKI, shorten};
-use crate::faults::{
-    Fault, Site,
-    advice::{self, Problem},
-    catalogue::*,
-};
-use crate::lab::Run;
+use crate::faults::{Fault, Site, advice, catalogue::*};
+use crate::lab::{Run, Writer};
 
 /// Makes a test of each list of faults. The function of the module's name inflicts and cures them in turn, in one lab.
 macro_rules! tests {
@@ -199,16 +195,21 @@ fn a_damaged_ca_certificate_is_copied_from_a_member() {
 #[test]
 fn a_member_whose_users_have_diverged_is_replaced() {
     let site = Site::new(3, json!({ "etcd": { "auth": true } }));
-    let writer = site.writer();
+    let (lab, faulty) = (&site.lab, site.followers()[0]);
+    // The fault itself loses the writes that go through the faulty member, as shown below. No cure can bring those back.
+    let sound: Vec<&str> = site.members().into_iter().filter(|host| *host != faulty).collect();
+    let writer = Writer::start(lab, &sound);
     // The revision is the eight bytes behind its key, and bbolt has no checksum over them.
     let script = r"systemctl stop etcd; cd /var/lib/etcd/member/snap
         for at in $(grep -abo authRevision db | cut -d: -f1); do
             printf '\1' | dd of=db bs=1 seek=$((at + 19)) conv=notrunc
         done
         systemctl start etcd";
-    site.lab.sh(site.followers()[0], script);
-    let diverged = |problems: &[Problem]| problems.iter().find(|problem| problem.id == "diverged").cloned();
-    advice::follow_from(&site, &advice::wait_for(&site, "diverged", diverged));
+    lab.sh(faulty, script);
+    let problem = advice::wait_for_problem(&site, "diverged", Some(faulty));
+    lab.etcdctl(&[faulty], &["put", "/through-the-faulty-member", "acknowledged"]).success();
+    assert_eq!(lab.etcdctl(&sound, &["get", "/through-the-faulty-member"]).success().stdout, "");
+    advice::follow_from(&site, &problem);
     site.assert_sound(writer).assert_never_paused();
 }
 
