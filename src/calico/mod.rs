@@ -26,3 +26,6 @@ pub use refusal::CalicoRefusal;
 pub use settings::Settings;
 pub use step::CalicoStep;
 pub use workload::ping_between;
+
+/// The script that removes all that Calico's pods have left on a node, once they have ended.
+pub const NODE_CLEANUP: &str = concat!(include_str!("clear-cni.sh"), include_str!("clear.sh"));

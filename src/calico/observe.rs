@@ -34,6 +34,8 @@ pub struct Observation {
     /// The text of the kustomization in the state folder.
     pub kustomization: Option<String>,
     pub inputs: Inputs,
+    /// The version of the manifest that the state folder's kustomization patches.
+    pub written_version: Option<String>,
     /// The certificate in the state folder, which goes into Calico's Secret.
     pub certificate: ClientCertificate,
     /// The fingerprint of the manifest in `calico.source`, if it has one, or why that source cannot be used.
@@ -69,9 +71,12 @@ impl Observation {
             Some(async { Rollout::read(&Kubectl::open(kubeconfig).await?).await }.await)
         };
         let (pools, rollout) = futures::join!(pools, rollout);
+        let (kustomization, copy) = (folder.read(layout::state::KUSTOMIZATION)?, folder.read(layout::state::UPSTREAM)?);
+        let by_url = kustomization.as_deref().and_then(source::version_in_url);
         Ok(Self {
             links,
-            kustomization: folder.read(layout::state::KUSTOMIZATION)?,
+            written_version: by_url.or(copy.as_deref().and_then(source::version_of_manifest)).map(str::to_owned),
+            kustomization,
             certificate: ClientCertificate::parse(&inputs.ca, &inputs.cert, key.as_deref(), our_cas),
             inputs,
             source: read_source(cluster),

@@ -55,9 +55,12 @@ pub fn require_auth(draft: &mut Draft, purpose: Purpose) -> Result<(), Refusal> 
     Ok(())
 }
 
-/// Keeps `settings` and the state folder's manifest at the version that runs, which only `upgrade` may change.
-pub fn keep_version(draft: &mut Draft, calico: &mut Observation, settings: &mut Settings) {
-    let Some(running) = calico.version().map(ToString::to_string).filter(|it| *it != settings.version) else { return };
+/// Keeps `settings` and the state folder's manifest at the version that runs, which only `upgrade` may change. While no
+/// API server can name that version, as during a restore, the state folder does.
+pub fn keep_version(draft: &mut Draft, calico: &mut Observation, settings: &mut Settings, purpose: Purpose) {
+    let written = calico.written_version.clone().filter(|_| purpose == Purpose::Update);
+    let running = calico.version().map(ToString::to_string).or(written);
+    let Some(running) = running.filter(|it| *it != settings.version) else { return };
     draft.warn(format!(
         "the cluster runs Calico {running} and the inventory names {}: run `quorate upgrade`",
         settings.version

@@ -8,6 +8,8 @@ use crate::{
     inventory::Datastore,
 };
 
+const RELEASES: &str = "https://raw.githubusercontent.com/projectcalico/calico/v";
+
 /// Returns the names of the manifests that can serve. The patches turn each into the same, and the first is the one that
 /// is fetched by URL.
 fn manifests(datastore: Datastore) -> &'static [&'static str] {
@@ -22,7 +24,7 @@ fn manifest_name(datastore: Datastore) -> &'static str {
 }
 
 pub(super) fn url(version: &str, datastore: Datastore) -> String {
-    format!("https://raw.githubusercontent.com/projectcalico/calico/v{version}/manifests/{}", manifest_name(datastore))
+    format!("{RELEASES}{version}/manifests/{}", manifest_name(datastore))
 }
 
 fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
@@ -38,8 +40,7 @@ pub fn manifest(source: &Path, version: &str, datastore: Datastore) -> Result<St
     let path = candidates.find(|path| path.is_file());
     let path = path.ok_or_else(|| unusable(source, format!("there is no {}", manifest_name(datastore))).help(&get))?;
     let text = std::fs::read_to_string(&path).map_err(|error| unusable(&path, error))?;
-    let tag = text.lines().find_map(|line| line.split_once("image:")?.1.split_once("calico/node:v"));
-    match tag.map(|(_, tag)| tag.trim().trim_end_matches(['"', '\'']).split('@').next().unwrap_or_default()) {
+    match version_of_manifest(&text) {
         None => Err(unusable(&path, "it is not Calico's manifest").help(get)),
         Some(_) if text.contains("calico-etcd-secrets") != (datastore == Datastore::Etcd) => {
             Err(unusable(&path, "it is the manifest for the other datastore").help(get))
@@ -48,6 +49,16 @@ pub fn manifest(source: &Path, version: &str, datastore: Datastore) -> Result<St
             .help(format!("set `calico.version: {its}`, or {get}"))),
         Some(_) => Ok(text),
     }
+}
+
+pub(super) fn version_of_manifest(text: &str) -> Option<&str> {
+    let (_, tag) = text.lines().find_map(|line| line.split_once("image:")?.1.split_once("calico/node:v"))?;
+    tag.trim().trim_end_matches(['"', '\'']).split('@').next()
+}
+
+/// Returns the version in the first `url` that `text` has.
+pub(super) fn version_in_url(text: &str) -> Option<&str> {
+    text.split_once(RELEASES)?.1.split('/').next()
 }
 
 /// Returns each program in the folder `source`, with its path on a host.
@@ -64,6 +75,11 @@ pub fn programs(source: &Path) -> Result<Vec<(PathBuf, &'static str)>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_version_is_read_back_from_a_url() {
+        assert_eq!(version_in_url(&format!("resources:\n- {}\n", url("3.31.7", Datastore::Etcd))), Some("3.31.7"));
+    }
 
     #[test]
     fn a_manifest_of_another_version_or_datastore_is_refused() {

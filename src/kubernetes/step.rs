@@ -80,6 +80,8 @@ pub enum KubernetesStep {
     },
     Uninstall {
         host: HostName,
+        /// The script that removes what the pod network leaves behind when its pods have ended.
+        network_cleanup: &'static str,
     },
 }
 
@@ -163,7 +165,7 @@ impl Action for KubernetesStep {
             | Self::Drain { host, .. }
             | Self::Uncordon { host, .. }
             | Self::DeleteNode { host, .. }
-            | Self::Uninstall { host } => Some(host),
+            | Self::Uninstall { host, .. } => Some(host),
             Self::WriteKubeadmConfigs(_)
             | Self::Record { .. }
             | Self::MarkSilentNodes { .. }

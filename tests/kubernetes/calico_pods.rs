@@ -7,33 +7,30 @@ use serde_json::json;
 use super::{inventory, link_source_without, save_kubeconfig};
 use crate::lab::{Lab, eventually, required_path};
 
+/// The lab's etcd may have the leak of watches, for which preflight refuses this datastore.
+pub const ETCD_DATASTORE: &str = "{ calico: { datastore: etcd }, preflight: { ignore: [etcd-version] } }";
+
 #[test]
 #[ignore = "needs QUORATE_TEST_CALICO_IMAGES, a folder with archives of Calico's images, as well as \
             QUORATE_TEST_CALICO_MANIFESTS and QUORATE_TEST_KUBERNETES"]
 fn calico_blocks_what_a_policy_forbids_with_its_data_in_kubernetes() {
     let lab = cluster_with_calico("");
     assert!(!has_calico_keys(&lab));
-    assert_policy_blocks(&lab);
+    assert_policy_blocks(&lab, ["node1", "node2"]);
 }
 
 #[test]
 #[ignore = "needs QUORATE_TEST_CALICO_IMAGES, a folder with archives of Calico's images, as well as \
             QUORATE_TEST_CALICO_MANIFESTS and QUORATE_TEST_KUBERNETES"]
 fn calico_blocks_what_a_policy_forbids_with_its_data_in_etcd() {
-    // The lab's etcd may have the leak of watches, for which preflight refuses this datastore.
-    let lab = cluster_with_calico("{ calico: { datastore: etcd }, preflight: { ignore: [etcd-version] } }");
+    let lab = cluster_with_calico(ETCD_DATASTORE);
     assert!(has_calico_keys(&lab));
-    assert_policy_blocks(&lab);
+    assert_policy_blocks(&lab, ["node1", "node2"]);
 }
 
 fn cluster_with_calico(extra_yaml: &str) -> Lab {
     let lab = Lab::builder().nodes(2).for_kubernetes().boot();
-    link_source_without(&lab, "");
-    for archive in fs::read_dir(required_path("QUORATE_TEST_CALICO_IMAGES")).unwrap().map(Result::unwrap) {
-        symlink(archive.path(), lab.path("source/images").join(archive.file_name())).unwrap();
-    }
-    let calico = json!({ "mode": null, "source": required_path("QUORATE_TEST_CALICO_MANIFESTS") });
-    inventory(&lab, &json!({ "kubernetes": { "source": "./source" }, "calico": calico }).to_string());
+    inventory(&lab, &link_calico(&lab));
     lab.amend_inventory(extra_yaml);
 
     assert_eq!(lab.quorate_json(&["up"]).success().json()["calico"]["state"], "ready");
@@ -44,12 +41,23 @@ fn cluster_with_calico(extra_yaml: &str) -> Lab {
     lab
 }
 
+/// Makes a source folder that has Calico's images too. Returns the settings with which an inventory uses Calico.
+pub fn link_calico(lab: &Lab) -> String {
+    link_source_without(lab, "");
+    for archive in fs::read_dir(required_path("QUORATE_TEST_CALICO_IMAGES")).unwrap().map(Result::unwrap) {
+        symlink(archive.path(), lab.path("source/images").join(archive.file_name())).unwrap();
+    }
+    let calico = json!({ "mode": null, "source": required_path("QUORATE_TEST_CALICO_MANIFESTS") });
+    json!({ "kubernetes": { "source": "./source" }, "calico": calico }).to_string()
+}
+
 fn has_calico_keys(lab: &Lab) -> bool {
     !lab.etcdctl(&["node1"], &["get", "/calico/", "--prefix", "--keys-only"]).success().stdout.is_empty()
 }
 
-fn assert_policy_blocks(lab: &Lab) {
-    for (pod, host) in [("server", "node1"), ("friend", "node2"), ("stranger", "node2")] {
+/// Starts a server on one node and two clients on another, and asserts that a policy lets only one of them through.
+pub fn assert_policy_blocks(lab: &Lab, [one, another]: [&str; 2]) {
+    for (pod, host) in [("server", one), ("friend", another), ("stranger", another)] {
         lab.run_pod(pod, Some(host));
     }
     let address = lab.kubectl(&["get", "pod", "server", "--output=jsonpath={.status.podIP}"]).success().stdout;

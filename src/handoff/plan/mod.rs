@@ -95,7 +95,7 @@ fn reconcile(draft: &mut Draft, handoff: &mut Handoff, goal: Goal) -> Result<(),
     let links = hosts::choose_links(draft, handoff, purpose)?;
     let Some(mut settings) = settings(draft, &links) else { return Ok(()) };
     if draft.cluster.kubernetes.install && goal != Goal::Upgrade {
-        calico::keep_version(draft, &mut handoff.calico, &mut settings.calico);
+        calico::keep_version(draft, &mut handoff.calico, &mut settings.calico, purpose);
     }
     calico::require_same_network(&handoff.calico, settings.calico.network)?;
     calico::require_auth(draft, purpose)?;

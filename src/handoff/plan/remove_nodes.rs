@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::uninstall;
 use crate::{
-    calico::CalicoStep,
+    calico::{self, CalicoStep},
     error::{Error, ErrorId},
     handoff::Handoff,
     host::HostName,
@@ -23,7 +23,7 @@ pub fn remove_nodes(draft: &mut Draft, handoff: &mut Handoff, hosts: &[HostName]
         Error::usage(ErrorId::NotANode, "quorate has not installed Kubernetes on this cluster")
             .help("remove a node of your own Kubernetes with kubectl and kubeadm, and then run `quorate reset HOST`")
     })?;
-    kubernetes::remove_nodes(draft, &mut handoff.kubernetes, &Rc::new(staying), hosts)?;
+    kubernetes::remove_nodes(draft, &mut handoff.kubernetes, &Rc::new(staying), hosts, calico::NODE_CLEANUP)?;
     uninstall(draft, handoff, hosts)?;
     draft.push_together((links != handoff.calico.links).then_some(CalicoStep::RecordHosts(links)))
 }

@@ -70,7 +70,7 @@ impl Perform for KubernetesStep {
             }
             Self::AwaitNodes { spec, has_network } => nodes::await_nodes(apply, spec, *has_network).await,
             Self::Prove { spec, nodes } => proof::prove(apply, spec, nodes).await,
-            Self::Uninstall { host } => uninstall::uninstall(apply, host).await,
+            Self::Uninstall { host, network_cleanup } => uninstall::uninstall(apply, host, network_cleanup).await,
         }
     }
 }

@@ -13,9 +13,6 @@ if systemctl --quiet is-active kubepods.slice; then
     systemctl kill --signal=KILL kubepods.slice 2>/dev/null || :
     systemctl stop kubepods.slice
 fi
-# Calico's pods write these, and a new cluster would take them for a network that works.
-rm -f /etc/cni/net.d/10-calico.conflist /etc/cni/net.d/calico-kubeconfig /opt/cni/bin/calico /opt/cni/bin/calico-ipam
-rm -rf --one-file-system /etc/cni/net.d/calico-tls /var/lib/calico
 
 # What is left of the rules or the images harms nothing, so a failure here does not keep the node installed.
 images=$(timeout 30 ctr --namespace k8s.io images list --quiet 2>/dev/null) || exit 0

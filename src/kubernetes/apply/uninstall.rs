@@ -9,11 +9,15 @@ use crate::{
     ssh::Script,
 };
 
-pub async fn uninstall(apply: &Apply<'_>, name: &HostName) -> Result<()> {
+pub async fn uninstall(apply: &Apply<'_>, name: &HostName, network_cleanup: &'static str) -> Result<()> {
     let marker = read_marker(apply, name).await?;
     let reset =
         Script::new("reset the node", include_str!("reset.sh")).arg(layout::CRI_SOCKET).arg(marker.owns_containerd);
-    apply.observer.fleet.host(name)?.run(reset.timeout(LONG_WORK)).await?;
+    let host = apply.observer.fleet.host(name)?;
+    host.run(reset.timeout(LONG_WORK)).await?;
+    if let Err(error) = host.run(Script::new("remove what the pod network has left", network_cleanup)).await {
+        apply.report.warn(format!("{}; a reboot removes its links and firewall rules", error.headline()));
+    }
 
     let mut change = Change::default();
     let units = [layout::KUBELET, layout::PROXY_SOCKET, layout::PROXY];

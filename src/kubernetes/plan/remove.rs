@@ -17,6 +17,7 @@ pub fn remove_nodes(
     kubernetes: &mut Observation,
     staying: &Rc<Spec>,
     hosts: &[HostName],
+    network_cleanup: &'static str,
 ) -> Result<(), Refusal> {
     require_api_server(kubernetes, staying, hosts)?;
     for host in hosts.iter().filter(|host| kubernetes.object(host).is_some()) {
@@ -28,7 +29,7 @@ pub fn remove_nodes(
         draft.push_stage(Stage::new([drain]).with_undo([uncordon]))?;
     }
     update_proxies(draft, kubernetes, staying)?;
-    hosts.iter().try_for_each(|host| remove_drained_node(draft, kubernetes, staying, host))
+    hosts.iter().try_for_each(|host| remove_drained_node(draft, kubernetes, staying, host, network_cleanup))
 }
 
 fn require_api_server(kubernetes: &Observation, staying: &Spec, leaving: &[HostName]) -> Result<(), Refusal> {
@@ -75,6 +76,7 @@ fn remove_drained_node(
     kubernetes: &mut Observation,
     staying: &Rc<Spec>,
     host: &HostName,
+    network_cleanup: &'static str,
 ) -> Result<(), Refusal> {
     match kubernetes.node(host) {
         Some(present) => {
@@ -82,7 +84,8 @@ fn remove_drained_node(
                 let node = NodeSpec { host: host.clone(), ip, roles, sans: BTreeSet::new() };
                 draft.push(KubernetesStep::LeaveApiServer { spec: staying.clone(), node })?;
             }
-            draft.push_together(is_ours(kubernetes, present).then(|| KubernetesStep::Uninstall { host: host.clone() }))?;
+            let uninstall = KubernetesStep::Uninstall { host: host.clone(), network_cleanup };
+            draft.push_together(is_ours(kubernetes, present).then_some(uninstall))?;
             kubernetes.nodes.insert(host.clone(), Ok(Node::default()));
         }
         None => draft.warn(format!(
@@ -94,12 +97,12 @@ fn remove_drained_node(
 }
 
 /// Uninstalls Kubernetes from every host that has this cluster's.
-pub fn uninstall(draft: &mut Draft, kubernetes: &Observation) -> Result<(), Refusal> {
+pub fn uninstall(draft: &mut Draft, kubernetes: &Observation, network_cleanup: &'static str) -> Result<(), Refusal> {
     for (host, _) in kubernetes.nodes.iter().filter(|(_, node)| node.is_err()) {
         draft.warn(format!("{host} does not answer, so it keeps Kubernetes and its keys: reinstall that host"));
     }
     let hosts = kubernetes.installed().filter(|(_, node)| is_ours(kubernetes, node));
-    draft.push_together(hosts.map(|(host, _)| KubernetesStep::Uninstall { host: host.clone() }))
+    draft.push_together(hosts.map(|(host, _)| KubernetesStep::Uninstall { host: host.clone(), network_cleanup }))
 }
 
 /// Stops the control planes that have seen data from before `generation`, so that none acts on the restored data with

@@ -8,6 +8,7 @@ pub use step::ResetStep;
 
 use super::restore::RestoreStep;
 use crate::{
+    calico,
     etcd::ClusterGeneration,
     handoff::{self, Handoff},
     host::HostName,
@@ -25,7 +26,7 @@ pub fn all(draft: &mut Draft, handoff: &mut Handoff, lost: &[HostName]) -> Resul
     checks::require_reachable_or_lost(draft, lost)?;
     let forget = forget_cluster(&draft.predicted, handoff.kubernetes.record.is_some());
     let hosts: Vec<HostName> = draft.predicted.machines().map(|(host, _)| host.clone()).collect();
-    kubernetes::uninstall(draft, &handoff.kubernetes)?;
+    kubernetes::uninstall(draft, &handoff.kubernetes, calico::NODE_CLEANUP)?;
     handoff.kubernetes.nodes.clear();
     uninstall(draft, handoff, &hosts)?;
     draft.push_together(forget)?;

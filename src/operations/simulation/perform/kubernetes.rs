@@ -95,7 +95,7 @@ pub fn perform(apply: &mut Apply, step: &KubernetesStep) -> Option<()> {
                 apply.world.kubernetes.nodes[apply.reach(&node.host)?].is_proven = true;
             }
         }
-        KubernetesStep::Uninstall { host } => {
+        KubernetesStep::Uninstall { host, .. } => {
             let node = &mut apply.world.kubernetes.nodes[apply.reach(host)?];
             let marker = node.marker.take().filter(|_| apply.is_interrupted);
             *node = NodeHost { handoff: node.handoff.clone(), marker, ..NodeHost::default() };
