@@ -54,7 +54,7 @@ chaos: packages image ## Play random histories of commands, kills and faults; SE
 	@$(OLDER_KUBERNETES) QUORATE_TEST_SEED="$(SEED)" QUORATE_TEST_ROUNDS="$(ROUNDS)" scripts/test.sh 1 \
 		$(if $(filter kubernetes,$(FILTER)),,chaos::the_history) $(if $(filter etcd,$(FILTER)),,chaos::kubernetes::)
 
-bench: packages image ## Time quorate on lab hosts; FILTER picks of: up kubernetes kubernetes-fleet pauses latency preflight fleet backup
+bench: packages image ## Time quorate on lab hosts; FILTER picks of: up kubernetes kubernetes-fleet pauses adopt latency preflight fleet backup
 	$(CARGO) bench --locked --bench speed --config 'target."cfg(unix)".runner="scripts/bench.sh"' -- $(FILTER)
 
 dist: packages ## Build a release archive in target/dist

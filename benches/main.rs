@@ -9,7 +9,7 @@ mod lab;
 
 use std::{thread, time::Duration};
 
-use lab::{Etcd, Lab, QUORATE, Run, Writer};
+use lab::{Etcd, Lab, QUORATE, Run, Writer, foreign::Foreign};
 
 const RUNS: usize = 5;
 /// The script's time has two peaks, so its median needs more.
@@ -21,11 +21,12 @@ const SETTLING: Duration = Duration::from_millis(5500);
 type Scenario = fn(&mut Figures);
 
 fn main() {
-    let scenarios: [(&str, Scenario); 8] = [
+    let scenarios: [(&str, Scenario); 9] = [
         ("up", up),
         ("kubernetes", kubernetes::three_hosts),
         ("kubernetes-fleet", kubernetes::ten_hosts),
         ("pauses", pauses),
+        ("adopt", adopt),
         ("latency", latency),
         ("preflight", preflight),
         ("fleet", fleet),
@@ -112,6 +113,20 @@ fn pauses(figures: &mut Figures) {
         lab.inventory(&lab.hosts(), &format!("etcd: {{ source: {} }}", Etcd::Forky.folder().display()));
         pause("add", &THREE, &["member", "add", "node4"]);
         pause("remove leader", &lab.hosts(), &["member", "remove", &lab.leader(), "--yes"]);
+    }
+}
+
+fn adopt(figures: &mut Figures) {
+    for is_kubespray in [true, false].repeat(RUNS) {
+        let lab = Lab::new(3);
+        let (label, old) = match is_kubespray {
+            true => ("kubespray", Foreign::kubespray(&lab, &THREE)),
+            false => ("Debian's package", Foreign::debian_package(&lab, &THREE)),
+        };
+        lab.inventory(&THREE, "");
+        let writer = old.writer();
+        figures.time(label, lab.quorate(&["adopt", "--yes"]).success());
+        figures.add(&format!("longest pause in writes, {label}, s"), writer.stop().longest_gap.as_secs_f64());
     }
 }
 

@@ -32,6 +32,7 @@ mod plan;
 mod ca;
 mod clients;
 mod members;
+mod adoption;
 mod kubernetes;
 mod calico;
 mod handoff;

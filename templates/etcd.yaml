@@ -18,7 +18,12 @@ initial-cluster-token: {{ token | yaml }}
 client-transport-security:
   cert-file: /etc/etcd/pki/server.crt
   key-file: /etc/etcd/pki/server.key
+{%- if serves_plain_http %}
+  # etcd.service makes this file from /etc/etcd/pki/ca.crt at every start.
+  trusted-ca-file: /run/quorate-etcd/ca.crt
+{%- else %}
   trusted-ca-file: /etc/etcd/pki/ca.crt
+{%- endif %}
   client-cert-auth: true
 # The peer port has no access control, so it has a CA of its own.
 peer-transport-security:

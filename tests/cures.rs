@@ -217,6 +217,8 @@ fn a_member_whose_users_have_diverged_is_replaced() {
 fn members_that_follow_different_leaders_only_need_a_moment() {
     let site = Site::new(3, json!({}));
     let (lab, writer) = (&site.lab, site.writer());
+    // Members agree within a millisecond. A lost first packet makes one of them answer quorate a second after the others.
+    lab.block("node1", "iif lo tcp dport 2379 tcp flags syn numgen random mod 2 0 drop");
     let problem = std::thread::scope(|scope| {
         let watcher = scope.spawn(|| advice::wait_for_problem(&site, "leader", None));
         for member in lab.members().iter().cycle().take_while(|_| !watcher.is_finished()) {
@@ -224,6 +226,7 @@ fn members_that_follow_different_leaders_only_need_a_moment() {
         }
         watcher.join().unwrap()
     });
+    lab.unblock("node1");
     advice::follow_from(&site, &problem);
     site.assert_sound(writer);
 }

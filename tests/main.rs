@@ -4,6 +4,7 @@
 mod lab;
 mod faults;
 
+mod adopt;
 mod backup;
 mod calico_access;
 mod calico_host;

@@ -34,7 +34,7 @@ pub async fn until(
     matters: impl Fn(&Observed, &Problem) -> bool,
 ) -> Result<()> {
     let problems = |observed: &Observed| -> Vec<Problem> {
-        let all = diagnose(apply.observer.cluster, observed).into_iter();
+        let all = diagnose(&apply.observer.cluster, observed).into_iter();
         all.filter(|problem| !problem.is_warning() && matters(observed, problem)).collect()
     };
     let is_fatal = |problem: &Problem| problem.severity == Severity::Fatal;
@@ -69,5 +69,5 @@ pub async fn until(
 /// Reads the journals, and adds the cluster's problems to `error`.
 pub async fn with_diagnosis(apply: &Apply<'_>, error: Error, mut observed: Observed) -> Error {
     apply.observer.gather_evidence(&mut observed).await;
-    Problem::explain(error, &diagnose(apply.observer.cluster, &observed))
+    Problem::explain(error, &diagnose(&apply.observer.cluster, &observed))
 }

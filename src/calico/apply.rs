@@ -120,7 +120,7 @@ async fn await_rollout(apply: &Apply<'_>) -> Result<()> {
     let kubernetes = observe_control_planes(apply).await?;
     let kubectl = kubectl(apply, &kubernetes).await?;
     // After a restore on new hosts, the old hosts' Nodes count for the DaemonSet until `node remove` deletes them.
-    let abandoned = kubernetes.unlisted_nodes(apply.observer.cluster).filter(|(_, node)| !node.is_ready()).count();
+    let abandoned = kubernetes.unlisted_nodes(&apply.observer.cluster).filter(|(_, node)| !node.is_ready()).count();
     let (mut highest, mut last_progress) = (0, Instant::now());
     loop {
         // A failed read is no failure yet: an API server can be away for a moment while its own node gets its network.

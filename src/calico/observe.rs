@@ -56,7 +56,7 @@ impl Observation {
         our_cas: &[Certificate],
         kubernetes: &kubernetes::Observation,
     ) -> Result<Self> {
-        let (cluster, folder) = (observer.cluster, &observer.keyring.folder);
+        let (cluster, folder) = (&observer.cluster, &observer.keyring.folder);
         let (inputs, key) = (read_inputs(folder)?, folder.read(layout::state::KEY)?);
         let kubeconfig = cluster.calico.kubeconfig.as_ref().filter(|path| path.is_file());
         // Without a quorum, an API server on this etcd would only keep us waiting.

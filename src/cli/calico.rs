@@ -39,6 +39,7 @@ pub async fn run(Command::Apply { kubeconfig }: Command, options: &Options, repo
         return Err(Error::usage(ErrorId::Kubeconfig, format!("there is no file {}", path.display()))
             .help("copy /etc/kubernetes/admin.conf from a control plane, once `kubeadm init` has run"));
     }
+    cluster.calico.is_asked_for = true;
     cluster.calico.kubeconfig = kubeconfig.or(cluster.calico.kubeconfig);
     if cluster.calico.mode == CalicoMode::Off {
         report.set_unchanged();

@@ -20,7 +20,7 @@ pub fn summarise(cluster: &Cluster, observed: &Observed, handoff: &Handoff, repo
 
 /// Sets the JSON key `next`, and returns those commands for people, each below a comment with its purpose.
 pub fn next_commands(observer: &Observer<'_>, handoff: &Handoff, options: &Options, report: &Report) -> Vec<String> {
-    let commands = handoff::next_commands(observer.cluster, &observer.fleet, handoff, &options.program());
+    let commands = handoff::next_commands(&observer.cluster, &observer.fleet, handoff, &options.program());
     report.set("next", commands.iter().map(|(_, command)| command).collect::<Vec<_>>());
     commands.iter().map(|(purpose, command)| format!("  # {purpose}\n  {command}")).collect()
 }

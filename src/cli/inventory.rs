@@ -73,6 +73,8 @@ fn etcd(etcd: &Etcd) -> Value {
         "auth": etcd.auth,
         "config": etcd.config.iter().map(shown).collect::<Map<_, _>>(),
         "backup": backup,
+        "plain_http": etcd.plain_http,
+        "unset_config": etcd.unset_config,
     })
 }
 
@@ -87,6 +89,7 @@ fn pki(Cluster { pki, .. }: &Cluster) -> Value {
         "ca_key": pki.own_ca.as_ref().map(|ca| path(&ca.key)),
         "wait": (!pki.wait.is_zero()).then(|| humantime::format_duration(pki.wait).to_string()),
         "sans": pki.sans,
+        "further_cas": pki.further_cas,
     })
 }
 

@@ -1,5 +1,6 @@
 //! The command line. It turns arguments into an operation, and the outcome into text and an exit code.
 
+mod adopt;
 mod backup;
 mod calico;
 mod certs;
@@ -55,6 +56,9 @@ enum Command {
     Preflight(preflight::Arguments),
     /// Create the cluster, or bring it in line with the inventory
     Up(up::Arguments),
+    /// Take over a running etcd that another tool has installed, one member at a time and without an outage
+    #[command(after_help = "Example:\n  quorate adopt -i kubespray/hosts.ini --dry-run")]
+    Adopt,
     /// Show the members, the quorum, and the cause of each problem
     #[command(after_help = "Example:\n  quorate status --json")]
     Status,
@@ -108,6 +112,7 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Inventory => inventory::run(&options.cluster(report)?, report),
         Command::Preflight(arguments) => preflight::run(arguments, options, report).await,
         Command::Up(arguments) => up::run(arguments, options, report).await,
+        Command::Adopt => adopt::run(options, report).await,
         Command::Status => status::run(options, report).await,
         Command::Member(command) => member::run(command, options, report).await,
         Command::Node(command) => node::run(command, options, report).await,

@@ -100,7 +100,8 @@ impl Options {
         cluster.kubernetes.install |= install_kubernetes;
         cluster.kubernetes.is_declined &= !install_kubernetes;
         let folder = self.keyring(&cluster).folder;
-        let is_handed_off = cluster.kubernetes.install && !HostLinks::load(&folder)?.hosts.is_empty();
+        let is_handed_off = HostLinks::load(&folder).is_ok_and(|links| !links.hosts.is_empty());
+        cluster.calico.is_asked_for = is_handed_off;
         kubernetes::apply_defaults(&mut cluster, &folder, is_handed_off)?;
         cluster.preflight.ignore.extend(self.ignore.iter().cloned());
         Ok(cluster)

@@ -74,7 +74,7 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
     let holder = (arguments.fix && !options.dry_run).then(|| LockHolder::new("preflight --fix")).transpose()?;
     let observer = options.context(&cluster, report).connect(&selection, holder.as_ref()).await?;
     let version = version::to_install(&cluster, &observer.last()).await?;
-    let nodes = cluster.node_hosts().map(|host| host.name.clone()).collect();
+    let nodes = observer.cluster.node_hosts().map(|host| host.name.clone()).collect();
     let kubernetes = kubernetes::Observation::read(&observer, &nodes).await?.source_for_preflight(&observer);
     let run = Run { observer: &observer, report, selected, version, kubernetes, dry_run: options.dry_run };
     if !arguments.fix {

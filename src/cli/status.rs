@@ -20,16 +20,17 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
     let observer = context
         .connect(&HostSelection::with_handoff().and_leftovers_on(context.lost_hosts()?).impatient(), None)
         .await?;
+    let cluster = &*observer.cluster;
     let (mut handoff, mut observed) = (handoff::observe(&observer).await?, observer.last());
     let of_members = async {
-        if !diagnose(&cluster, &observed).iter().all(Problem::is_warning) {
+        if !diagnose(cluster, &observed).iter().all(Problem::is_warning) {
             observer.gather_evidence(&mut observed).await;
         }
     };
     futures::join!(of_members, handoff.kubernetes.gather_evidence(&observer));
-    let of_etcd = diagnose(&cluster, &observed);
-    let of_nodes = kubernetes::node_problems(&cluster, &observed, &handoff.kubernetes);
-    let problems = [of_etcd.clone(), of_nodes, handoff::problems(&cluster, &observed, &handoff)].concat();
+    let of_etcd = diagnose(cluster, &observed);
+    let of_nodes = kubernetes::node_problems(cluster, &observed, &handoff.kubernetes);
+    let problems = [of_etcd.clone(), of_nodes, handoff::problems(cluster, &observed, &handoff)].concat();
     let is_healthy = |member: &Member| {
         member.is_up() && of_etcd.iter().all(|p| p.is_warning() || p.host.as_ref() != Some(&member.host))
     };
@@ -41,7 +42,7 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
         .set("members", observed.members.iter().map(|m| member_json(&observed, m, is_healthy(m))).collect::<Vec<_>>());
     report.set("problems", &problems);
 
-    let calico = summarise(&cluster, &observed, &handoff, report);
+    let calico = summarise(cluster, &observed, &handoff, report);
 
     let mut sections = Vec::new();
     if !observed.members.is_empty() {
@@ -52,8 +53,8 @@ pub async fn run(options: &Options, report: &Report) -> Result<()> {
         sections.push(table(&[head.to_vec()].into_iter().chain(rows).collect::<Vec<_>>()));
     }
     sections.extend(cluster.node_hosts().next().map(|_| calico));
-    sections.extend(kubernetes::Summary::new(&cluster, &handoff.kubernetes).map(|summary| summary.table()));
-    sections.extend(newest_backup(&cluster, &observed));
+    sections.extend(kubernetes::Summary::new(cluster, &handoff.kubernetes).map(|summary| summary.table()));
+    sections.extend(newest_backup(cluster, &observed));
     sections.extend(problems.iter().map(paragraph));
     // Without the operator's options, an advised command would act on the cluster of the default inventory.
     let program = options.program();

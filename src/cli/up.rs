@@ -32,7 +32,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     let Outcome { observer, changed, is_new, .. } = outcome;
     let observed = observer.last();
     let next_commands = handoff::next_commands(&observer, &handoff, options, report);
-    let calico = handoff::summarise(&cluster, &observed, &handoff, report);
+    let calico = handoff::summarise(&observer.cluster, &observed, &handoff, report);
     report.set("cluster_id", observed.cluster_id);
     report.set("endpoints", observed.endpoints());
 

@@ -8,7 +8,7 @@ use super::ClientRole;
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
-    etcd::{Api, Dial, Url, within},
+    etcd::{Api, Dial, Transport, Url, within},
     host::Host,
     pki::{self, Certificate, Identity},
     report::duration,
@@ -34,7 +34,8 @@ pub async fn verify_access(apply: &Apply<'_>, host: &Host, role: ClientRole, pre
     let members = apply.observer.peek(|last| last.members.clone());
     let reads = members.iter().filter(|member| member.serves()).filter_map(|voter| {
         let (to, port) = voter.client_url.as_ref().and_then(Url::address_and_port)?;
-        let dial = Dial { from: host.session.clone(), to: to.clone(), port, name: to, tls: tls.clone() };
+        let dial =
+            Dial { from: host.session.clone(), to: to.clone(), port, name: to, transport: Transport::Tls(tls.clone()) };
         Some(async move { (&voter.host, port, read(dial, prefix).await) })
     });
     let reads = join_all(reads).await;

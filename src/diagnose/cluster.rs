@@ -64,9 +64,15 @@ fn absent(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     let message = "no host that answers has an etcd that quorate installed";
     let evidence =
         format!("{} answered, and the state folder lists no members", count(observed.machines().count(), "host"));
-    problems.push(
-        Claim::new(Severity::Fatal, ProblemId::NoCluster, None, message, "run `quorate up`").with_evidence(evidence),
-    );
+    let foreign = list(observed.machines().filter(|(_, it)| it.etcd.runs_foreign_etcd()).map(|(host, _)| host));
+    let claim = |help| Claim::new(Severity::Fatal, ProblemId::NoCluster, None, message, help).with_evidence(evidence);
+    problems.push(match foreign.is_empty() {
+        true => claim("run `quorate up`"),
+        false => claim(
+            "see what taking over the etcd that runs would do with `quorate adopt --dry-run`, then run `quorate adopt`",
+        )
+        .with_evidence(format!("an etcd that another tool has installed runs on {foreign}")),
+    });
     problems
 }
 

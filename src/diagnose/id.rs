@@ -10,6 +10,7 @@ use serde::Serialize;
 #[strum(serialize_all = "kebab-case")]
 pub enum ProblemId {
     AddressGone,
+    Adopting,
     Alarm,
     ApiServerCertificate,
     ApiServerDown,
@@ -56,7 +57,9 @@ pub enum ProblemId {
     NotAMember,
     NotMounted,
     OldGeneration,
+    OldInstaller,
     Permissions,
+    PlainHttp,
     PortInUse,
     Quota,
     ReadOnly,

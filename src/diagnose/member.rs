@@ -211,6 +211,10 @@ fn certificate(
     domain: TrustDomain,
     now: i64,
 ) -> Option<Problem> {
+    // Until an adoption has replaced them, the certificates are the old installer's, and may be missing altogether.
+    if etcd.unadopted.is_some() || etcd.adoption.is_some() && domain == TrustDomain::Peer {
+        return None;
+    }
     let advertised = etcd.config.as_ref().map(|config| &config.settings.advertise);
     let lacking =
         advertised.filter(|address| etcd.leaves.get(domain).as_ref().is_some_and(|leaf| !leaf.sans.contains(address)));

@@ -1,6 +1,7 @@
 //! Works out from an observation what is wrong, why, and which command cures it. This module does no I/O.
 
 mod access;
+mod adoption;
 mod advice;
 mod authority;
 mod backups;
@@ -124,7 +125,9 @@ pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     problems.extend(authority::problems(observed));
     problems.extend(access::problems(observed));
     problems.extend(backups::problems(cluster, observed));
+    problems.extend(adoption::problems(observed));
     restore::revise(observed, &mut problems);
+    adoption::revise(observed, &mut problems);
     problems.sort_by_key(Problem::is_warning);
     problems
 }

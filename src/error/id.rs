@@ -10,6 +10,7 @@ use serde::Serialize;
 #[strum(serialize_all = "kebab-case")]
 pub enum ErrorId {
     Address,
+    Adopting,
     Alarm,
     AlreadyAMember,
     AlreadyRestored,
@@ -72,6 +73,7 @@ pub enum ErrorId {
     NodeNotReady,
     NotAMember,
     NotANode,
+    NotAdoptable,
     NotConfirmed,
     NotListed,
     Os,

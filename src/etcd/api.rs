@@ -1,9 +1,11 @@
 //! The gRPC API of one member: its health and the cluster's membership.
 
-use etcd_client::{Client, GetOptions, MemberAddOptions};
+use etcd_client::{Client, ConnectOptions, GetOptions, MemberAddOptions};
 use hyper_util::rt::TokioIo;
 
-use super::{ApiError, ApiErrorKind, ApiResult, ClusterId, Dial, MemberId, Url, Version, error::tolerate};
+use super::{
+    ApiError, ApiErrorKind, ApiResult, ClusterId, Dial, MemberId, ROOT, Transport, Url, Version, error::tolerate,
+};
 
 #[derive(Clone)]
 pub struct Api {
@@ -53,18 +55,29 @@ pub struct Listed {
 
 impl Api {
     pub async fn connect(dial: Dial) -> ApiResult<Self> {
+        let options = match &dial.transport {
+            Transport::Plain { root_password: Some(password) } => {
+                Some(ConnectOptions::new().with_user(ROOT, password.expose()))
+            }
+            Transport::Plain { root_password: None } | Transport::Tls(_) => None,
+        };
         let connector = tower::service_fn(move |_| {
             let dial = dial.clone();
             async move { dial.connect("h2").await.map(TokioIo::new) }
         });
-        // The scheme is `http` because the connector has done the TLS.
+        // The scheme is `http` because the connector does the TLS.
         let channel = tonic::transport::Endpoint::from_static("http://etcd")
             .initial_stream_window_size(4 << 20)
             .initial_connection_window_size(4 << 20)
             .connect_with_connector(connector)
             .await
             .map_err(|error| ApiError::from_root_cause(&error))?;
-        Ok(Self { client: Client::from_channel(etcd_client::Channel::Tonic(channel), None).await? })
+        let open = async |options| Client::from_channel(etcd_client::Channel::Tonic(channel.clone()), options).await;
+        let client = match open(options).await.map_err(ApiError::from) {
+            Err(error) if error.kind == ApiErrorKind::AuthNotEnabled => open(None).await?,
+            client => client?,
+        };
+        Ok(Self { client })
     }
 
     pub async fn status(&self) -> ApiResult<Status> {
@@ -105,7 +118,7 @@ impl Api {
             id: MemberId(member.id()),
             name: member.name().into(),
             peer_url: Url::verbatim(member.peer_urls().join(",")),
-            client_url: member.client_urls().first().map(Url::verbatim),
+            client_url: Url::endpoint_among(member.client_urls().iter().map(Url::verbatim)),
             learner: member.is_learner(),
         };
         Ok(list.members().iter().map(listed).collect())
@@ -124,6 +137,10 @@ impl Api {
 
     pub async fn remove(&self, id: MemberId) -> ApiResult<()> {
         tolerate(ApiErrorKind::MemberNotFound, self.client.cluster_client().member_remove(id.0).await)
+    }
+
+    pub async fn update_peer_url(&self, id: MemberId, peer_url: &Url) -> ApiResult<()> {
+        Ok(self.client.cluster_client().member_update(id.0, [peer_url.to_string()]).await.map(drop)?)
     }
 
     /// Transfers the leadership. This must be sent to the leader.

@@ -5,6 +5,7 @@ use std::{
     net::{IpAddr, Ipv4Addr},
 };
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Url, layout};
@@ -62,6 +63,18 @@ pub struct Settings {
     pub metrics_port: Option<u16>,
     /// All keys that are not reserved.
     pub tuning: BTreeMap<String, Value>,
+    /// The URLs of an adopted member, unless they are those that follow from the fields above.
+    pub other_urls: Option<Urls>,
+    /// True only half-way through the adoption of a cluster whose peers speak plain HTTP.
+    pub has_plain_peer_url: bool,
+}
+
+/// Where a member serves clients and metrics.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Urls {
+    pub listen_client: Vec<Url>,
+    pub advertise_client: Vec<Url>,
+    pub listen_metrics: Vec<Url>,
 }
 
 /// The part of the config that etcd reads only when it starts without data. A change to it needs no restart.
@@ -89,11 +102,41 @@ pub fn tuning(config: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
 
 impl Settings {
     pub fn peer_url(&self) -> Url {
-        Url::https(&self.advertise, self.peer_port)
+        Url::new(self.has_plain_peer_url, &self.advertise, self.peer_port)
     }
 
     pub fn client_url(&self) -> Url {
-        Url::https(&self.advertise, self.client_port)
+        Url::endpoint_among(self.urls().advertise_client).unwrap_or(Url::https(&self.advertise, self.client_port))
+    }
+
+    pub fn urls(&self) -> Urls {
+        self.other_urls.clone().unwrap_or_else(|| self.usual_urls())
+    }
+
+    /// Returns the URLs of a member that quorate has installed.
+    pub(super) fn usual_urls(&self) -> Urls {
+        let (ip, loopback) = (Address::Ip(self.ip), Address::Ip(Ipv4Addr::LOCALHOST.into()));
+        let mut listen_client = vec![Url::https(&ip, self.client_port), Url::https(&loopback, self.client_port)];
+        listen_client.dedup();
+        Urls {
+            listen_client,
+            advertise_client: vec![Url::https(&self.advertise, self.client_port)],
+            listen_metrics: Vec::from_iter(self.metrics_port.map(|port| Url::new(true, &ip, port))),
+        }
+    }
+
+    /// Sets the URLs, and the ports that follow from them.
+    #[must_use]
+    pub fn with_urls(mut self, urls: Urls) -> Self {
+        let port = |url: &Url| Some(url.address_and_port()?.1);
+        self.client_port =
+            Url::endpoint_among(urls.advertise_client.clone()).as_ref().and_then(port).unwrap_or(self.client_port);
+        self.metrics_port = urls.listen_metrics.first().and_then(port);
+        Self { other_urls: (urls != self.usual_urls()).then_some(urls), ..self }
+    }
+
+    pub fn plain_client_urls(&self) -> Vec<Url> {
+        self.urls().listen_client.into_iter().filter(Url::is_plain).collect()
     }
 
     /// Reads the data folder back from what `unit_file` wrote.
@@ -106,6 +149,7 @@ impl Settings {
             "data_dir": self.data_dir,
             "permit": layout::start_permit(&self.data_dir),
             "no_data": NO_DATA,
+            "serves_plain_http": !self.plain_client_urls().is_empty(),
             "arm64": arch == Some(Arch::Arm64),
             "in_home": self.data_dir.starts_with("/home/") || self.data_dir.starts_with("/root/"),
         });
@@ -121,10 +165,7 @@ impl Config {
 
     pub fn file(&self) -> Result<File> {
         let Self { settings, bootstrap } = self;
-        let (ip, loopback) = (Address::Ip(settings.ip), Address::Ip(Ipv4Addr::LOCALHOST.into()));
-        let mut listen_client =
-            vec![Url::https(&ip, settings.client_port), Url::https(&loopback, settings.client_port)];
-        listen_client.dedup();
+        let urls = settings.urls();
         let peers: Vec<String> = bootstrap.peers.iter().map(|(url, name)| format!("{name}={url}")).collect();
         let entry = |(key, value): (&String, &Value)| {
             let plain =
@@ -134,11 +175,12 @@ impl Config {
         let values = json!({
             "name": settings.name,
             "data_dir": settings.data_dir,
-            "listen_peer": Url::https(&ip, settings.peer_port),
-            "listen_client": Url::join(&listen_client),
-            "listen_metrics": settings.metrics_port.map(|port| format!("http://{}", ip.with_port(port))),
+            "listen_peer": Url::new(settings.has_plain_peer_url, &settings.ip.into(), settings.peer_port),
+            "listen_client": Url::join(&urls.listen_client),
+            "listen_metrics": Url::join(&urls.listen_metrics),
             "peer_url": settings.peer_url(),
-            "client_url": settings.client_url(),
+            "client_url": Url::join(&urls.advertise_client),
+            "serves_plain_http": !settings.plain_client_urls().is_empty(),
             "peers": peers.join(","),
             "sealed": bootstrap.sealed,
             "token": bootstrap.token,
@@ -166,9 +208,17 @@ impl Config {
             advertise,
             client_port: first_url("advertise-client-urls")?.1,
             peer_port,
-            metrics_port: first_url("listen-metrics-urls").map(|(_, port)| port),
+            metrics_port: None,
             tuning: BTreeMap::new(),
+            other_urls: None,
+            has_plain_peer_url: Url::verbatim(text("initial-advertise-peer-urls")?).is_plain(),
         };
+        let urls = |key: &str| Url::split(text(key).unwrap_or_default());
+        let settings = settings.with_urls(Urls {
+            listen_client: urls("listen-client-urls"),
+            advertise_client: urls("advertise-client-urls"),
+            listen_metrics: urls("listen-metrics-urls"),
+        });
         keys.retain(|key, _| !RESERVED_KEYS.contains(&key.as_str()));
         Some(Self { settings: Settings { tuning: keys, ..settings }, bootstrap })
     }
@@ -200,6 +250,8 @@ mod tests {
             peer_port: 2380,
             metrics_port: Some(2381),
             tuning: tuning(&BTreeMap::from([extra])),
+            other_urls: None,
+            has_plain_peer_url: false,
         };
         let peers = BTreeMap::from([(settings.peer_url(), "no".into())]);
         Config { settings, bootstrap: Bootstrap { peers, token: "1e3".into(), sealed: true } }

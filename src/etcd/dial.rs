@@ -1,13 +1,14 @@
-//! A TLS connection to a port of a member or of an API server, through an SSH connection.
+//! A connection to a port of a member or of an API server, through an SSH connection.
 
 use std::{io, sync::Arc};
 
 use rustls::{ClientConfig, pki_types::ServerName};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio_rustls::TlsConnector;
 
 use crate::{
     host::Address,
+    secret::Secret,
     ssh::{Session, Stream},
 };
 
@@ -23,25 +24,39 @@ pub struct Dial {
     pub port: u16,
     /// The name that the member's certificate must hold.
     pub name: Address,
-    pub tls: Arc<ClientConfig>,
+    pub transport: Transport,
 }
 
+#[derive(Clone)]
+pub enum Transport {
+    Tls(Arc<ClientConfig>),
+    /// Only a member that is not adopted yet is asked without TLS. With auth on, such a member needs a password.
+    Plain {
+        root_password: Option<Secret>,
+    },
+}
+
+pub(super) trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
+
 impl Dial {
-    pub(super) async fn connect(&self, protocol: &str) -> io::Result<TlsStream<Stream>> {
+    pub(super) async fn connect(&self, protocol: &str) -> io::Result<Box<dyn Connection>> {
         let stream = self.from.tunnel(&self.to.to_string(), self.port).await?;
         self.handshake(stream, protocol).await
     }
 
-    async fn handshake(&self, stream: Stream, protocol: &str) -> io::Result<TlsStream<Stream>> {
-        let mut tls = ClientConfig::clone(&self.tls);
+    async fn handshake(&self, stream: Stream, protocol: &str) -> io::Result<Box<dyn Connection>> {
+        let Transport::Tls(tls) = &self.transport else { return Ok(Box::new(stream)) };
+        let mut tls = ClientConfig::clone(tls);
         tls.alpn_protocols = vec![protocol.into()];
         // A resumed session would hide a certificate that has changed since.
         tls.resumption = rustls::client::Resumption::disabled();
         let name = ServerName::try_from(self.name.to_string()).map_err(io::Error::other)?;
-        TlsConnector::from(Arc::new(tls)).connect(name, stream).await
+        Ok(Box::new(TlsConnector::from(Arc::new(tls)).connect(name, stream).await?))
     }
 
-    /// Fetches `path` over HTTPS and returns the body. Any status but 200 is an error.
+    /// Fetches `path` and returns the body. Any status but 200 is an error.
     pub async fn get(&self, path: &str) -> io::Result<String> {
         match self.send("GET", path, "").await? {
             (200, body) => Ok(body),
@@ -65,7 +80,7 @@ impl Dial {
 
     /// Sends a request. It uses HTTP/1.0, which has no chunked encoding, so the body is all that follows the
     /// headers.
-    async fn request(&self, stream: Stream, method: &str, path: &str, body: &str) -> io::Result<TlsStream<Stream>> {
+    async fn request(&self, stream: Stream, method: &str, path: &str, body: &str) -> io::Result<Box<dyn Connection>> {
         let mut stream = self.handshake(stream, "http/1.1").await?;
         let (host, length) = (self.name.with_port(self.port), body.len());
         // Kubernetes must be told which kind of patch it gets.

@@ -33,7 +33,7 @@ impl EnvFile {
     pub fn parse(file: &File) -> Option<Self> {
         let words = shlex::split(file.content.lines().next()?)?;
         let list = words.last()?.strip_prefix("ETCDCTL_ENDPOINTS=")?;
-        let endpoints = list.split(',').filter(|url| !url.is_empty()).map(Url::verbatim).collect();
+        let endpoints = Url::split(list);
         let env = Self { endpoints, has_own_certificate: file.content.contains(layout::ETCDCTL_CERT) };
         (env.file().ok()? == *file).then_some(env)
     }

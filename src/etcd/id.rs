@@ -48,6 +48,31 @@ impl Url {
         Self(format!("https://{}", address.with_port(port)))
     }
 
+    pub fn new(is_plain: bool, address: &Address, port: u16) -> Self {
+        if is_plain { Self(format!("http://{}", address.with_port(port))) } else { Self::https(address, port) }
+    }
+
+    /// Returns true for HTTP without TLS.
+    pub fn is_plain(&self) -> bool {
+        self.0.starts_with("http://")
+    }
+
+    pub fn to_https(&self) -> Self {
+        self.0.strip_prefix("http://").map_or_else(|| self.clone(), |rest| Self(format!("https://{rest}")))
+    }
+
+    /// Chooses, among the client URLs that a member advertises, the one that quorate uses and hands to clients. A port
+    /// that still serves plain HTTP serves TLS too.
+    pub fn endpoint_among(advertised: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let is_local = |url: &Self| url.address().is_none_or(|address| address.is_loopback());
+        advertised.into_iter().map(|url| url.to_https()).min_by_key(|url| (is_local(url), url.clone()))
+    }
+
+    /// Reads a comma-separated list.
+    pub fn split(list: &str) -> Vec<Self> {
+        list.split(',').map(str::trim).filter(|url| !url.is_empty()).map(Self::verbatim).collect()
+    }
+
     /// Wraps a URL as etcd reported it, without checks. A member that was added by hand can have any URL.
     pub fn verbatim(text: impl Into<String>) -> Self {
         Self(text.into())

@@ -21,6 +21,9 @@ pub const ETCDCTL_CERT: &str = "/etc/etcd/pki/etcdctl.crt";
 pub const ETCDCTL_KEY: &str = "/etc/etcd/pki/etcdctl.key";
 pub const MARKER: &str = "/etc/etcd/quorate.json";
 pub const RESTORE: &str = "/etc/etcd/restore.json";
+pub const ADOPTION: &str = "/etc/etcd/adoption.json";
+/// This folder has a copy of the files with which an adopted member ran before, each under its full path.
+pub const BEFORE_ADOPTION: &str = "/etc/etcd/before-quorate";
 pub const TRIAL_PROGRAM: &str = "/usr/local/bin/quorate-trial";
 pub const RESTORE_PROGRAM: &str = "/usr/local/bin/quorate-restore";
 

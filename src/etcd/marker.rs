@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{MemberId, Provenance, Url, layout};
+use super::{Inherited, MemberId, Provenance, Url, layout};
 use crate::{
     error::Result,
     host::{File, HostName},
@@ -28,6 +28,9 @@ pub struct Marker {
     pub generation: ClusterGeneration,
     /// The members that were removed. An inventory that still lists them must not let them in again.
     pub removed: Vec<Removed>,
+    /// Only a cluster that was adopted has this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<Inherited>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

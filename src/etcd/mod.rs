@@ -1,5 +1,6 @@
 //! etcd itself: its API, releases and configuration.
 
+mod adoption;
 mod api;
 mod auth;
 mod config;
@@ -10,7 +11,10 @@ mod env;
 mod error;
 mod fault;
 mod id;
+mod inherited;
+mod installer;
 pub mod journal;
+mod launch;
 pub mod layout;
 mod marker;
 mod metrics;
@@ -22,18 +26,22 @@ mod timer;
 mod version;
 pub mod wal;
 
+pub use adoption::Adoption;
 #[cfg(test)]
 pub use api::Alarm;
 pub use api::{AlarmKind, Api, Listed, Status};
 pub use auth::{Auth, ROOT, User};
-pub use config::{Bootstrap, Config, RESERVED_KEYS, Settings, UNTRIED_KEYS, tuning};
+pub use config::{Bootstrap, Config, RESERVED_KEYS, Settings, UNTRIED_KEYS, Urls, tuning};
 pub use config_key::ConfigKey;
 pub use config_value::{SOCKET_OPTIONS, ValueType, whole_number};
-pub use dial::Dial;
+pub use dial::{Dial, Transport};
 pub use env::{EnvFile, etcdctl_env};
 pub use error::{ApiError, ApiErrorKind, ApiResult, within};
 pub use fault::{FAULTS_AS_OF, Fault, Trigger};
 pub use id::{ClusterId, MemberId, Url};
+pub use inherited::{Inherited, InheritedByMember};
+pub use installer::Installer;
+pub use launch::{Fate, Launch, TlsFiles};
 pub use marker::{ClusterGeneration, Marker, Removed};
 pub use metrics::Metrics;
 pub use release::Release;

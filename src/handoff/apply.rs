@@ -54,7 +54,7 @@ async fn install(apply: &Apply<'_>, install: &Install) -> Result<()> {
         change.remove(CHECKED);
     }
     if install.programs {
-        felix::add_programs_to_change(&mut change, apply.observer.cluster, &settings.calico)?;
+        felix::add_programs_to_change(&mut change, &apply.observer.cluster, &settings.calico)?;
     }
     for part in &install.configs {
         for file in part.configs(settings, host, install.ip)? {

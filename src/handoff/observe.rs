@@ -49,7 +49,7 @@ pub async fn observe(observer: &Observer<'_>) -> Result<Handoff> {
     }
     let folder = &observer.keyring.folder;
     let links = HostLinks::load(folder)?;
-    let listed = observer.cluster.node_hosts().map(|host| &host.name);
+    let listed = observer.cluster.client_hosts().map(|host| &host.name);
     let names: BTreeSet<HostName> =
         listed.chain(links.hosts.keys()).chain(observer.selection.named_nodes()).cloned().collect();
     if names.is_empty() && !observer.cluster.kubernetes.install {

@@ -50,6 +50,11 @@ impl Change {
         self
     }
 
+    /// Works like `folder`, but in the second phase, for a folder that another user needs until then.
+    pub fn take_over_folder(&mut self, path: &str, owner: &str, mode: u32) -> &mut Self {
+        self.add_action(["folder", path, owner, &format!("{mode:o}")])
+    }
+
     pub fn file(&mut self, file: File) -> &mut Self {
         let size = file.content.len() as u64;
         self.add_upload(&file.path, &file.owner, file.mode, size, Input::Bytes(file.content.into_bytes()))
@@ -60,6 +65,13 @@ impl Change {
         let metadata =
             from.metadata().map_err(|e| Error::failed(ErrorId::Io, format!("cannot read {}: {e}", from.display())))?;
         Ok(self.add_upload(to, owner, mode, metadata.len(), Input::File(from.into())))
+    }
+
+    /// Installs a copy of a program that is on the host already.
+    pub fn copy_program(&mut self, from: &str, to: &str) -> &mut Self {
+        push(&mut self.prepare, ["stage-copy", from, to]);
+        self.unsynced.extend(to.rsplit_once('/').map(|(folder, _)| folder.to_owned()));
+        self.add_action(["commit", to])
     }
 
     /// Aborts the change before any file is replaced, unless the uploaded program runs and prints this version.

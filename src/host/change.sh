@@ -51,6 +51,13 @@ while [ $# -gt 0 ]; do
         if [ "$4" != 600 ]; then chmod -- "$4" "$new"; fi
         shift 5
         ;;
+    stage-copy) # FROM PATH
+        set_upload_path "$3"
+        arrived="$arrived$new
+"
+        { install -D -m 755 -- "$2" "$new" && sync -- "$new"; } || abort "$2 could not be copied to $3"
+        shift 3
+        ;;
     try) # PATH TEXT OPTION: the uploaded program must run, and print TEXT as its version when given OPTION.
         set_upload_path "$2"
         said=$("$new" "$4" 2>&1) || :

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     artifact::Source,
-    etcd::Version,
+    etcd::{Inherited, Version},
     host::{Address, HostName},
+    pki::Certificate,
     ssh::{Login, Target},
 };
 
@@ -80,9 +81,44 @@ impl Cluster {
         self.hosts.iter().filter(move |host| on && (host.has(Role::ControlPlane) || host.has(Role::Worker)))
     }
 
-    /// Returns the names that Kubernetes has for those hosts' Nodes.
+    /// Returns the node hosts, and the control planes of an adopted cluster, whose API servers no change may cut off.
+    pub fn client_hosts(&self) -> impl Iterator<Item = &Host> {
+        let is_left_alone = self.is_adopted() && self.node_hosts().next().is_none();
+        self.node_hosts().chain(self.hosts_with(Role::ControlPlane).filter(move |_| is_left_alone))
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        self.etcd.inherited.is_some()
+    }
+
+    /// Returns the names that Kubernetes has for the Nodes of the node hosts.
     pub fn node_names(&self) -> BTreeSet<String> {
         self.node_hosts().map(|host| host.name.node_name()).collect()
+    }
+
+    /// Returns the cluster with what it has inherited in the place of each default.
+    pub fn inheriting(&self, inherited: Inherited) -> Self {
+        let (mut cluster, given) = (self.clone(), &self.etcd);
+        let etcd = &mut cluster.etcd;
+        let kept = inherited.config.clone().into_iter().filter(|(key, _)| !given.unset_config.contains(key));
+        etcd.config = kept.chain(given.config.clone()).collect();
+        if let Some(data_dir) = inherited.data_dir.as_ref().filter(|_| !given.is_data_dir_set) {
+            etcd.data_dir.clone_from(data_dir);
+        }
+        etcd.client_port = if given.is_client_port_set { given.client_port } else { inherited.client_port };
+        etcd.peer_port = if given.is_peer_port_set { given.peer_port } else { inherited.peer_port };
+        (etcd.given_keys, etcd.inherited) = (given.config.keys().cloned().collect(), Some(inherited));
+        // The Kubernetes and the Calico that use an adopted cluster run already.
+        if !self.calico.is_asked_for && !self.kubernetes.install {
+            cluster.calico.mode = CalicoMode::Off;
+        }
+        cluster
+    }
+
+    /// Returns the CAs that the client port of an adopted cluster is to trust beside the state folder's.
+    pub fn further_cas(&self) -> Vec<Certificate> {
+        let inherited = self.etcd.inherited.as_ref().filter(|_| self.pki.further_cas != Some(false));
+        inherited.map(Inherited::further_cas).unwrap_or_default()
     }
 
     pub fn calico_uses_etcd(&self) -> bool {
@@ -134,12 +170,22 @@ pub struct Etcd {
     /// False if the inventory leaves `data_dir` to a default.
     pub is_data_dir_set: bool,
     pub client_port: u16,
+    pub is_client_port_set: bool,
     pub peer_port: u16,
+    pub is_peer_port_set: bool,
     pub metrics_port: Option<u16>,
     pub auth: Option<bool>,
     /// Extra keys for etcd's config file. None of them is a key that quorate manages.
     pub config: BTreeMap<String, serde_json::Value>,
     pub backup: Option<Backup>,
+    /// Whether an adopted cluster keeps its plain client URLs.
+    pub plain_http: Option<bool>,
+    /// The keys of etcd's config file that an adopted cluster is to lose.
+    pub unset_config: Vec<String>,
+    /// The keys of `config` that an adopted cluster has from the inventory. Only `Cluster::inheriting` sets these.
+    pub given_keys: Vec<String>,
+    /// What the cluster has inherited, if it was adopted. Only `Cluster::inheriting` sets this.
+    pub inherited: Option<Inherited>,
 }
 
 impl Default for Etcd {
@@ -150,11 +196,17 @@ impl Default for Etcd {
             data_dir: "/var/lib/etcd".into(),
             is_data_dir_set: false,
             client_port: 2379,
+            is_client_port_set: false,
             peer_port: 2380,
+            is_peer_port_set: false,
             metrics_port: None,
             auth: None,
             config: BTreeMap::new(),
             backup: None,
+            plain_http: None,
+            unset_config: Vec::new(),
+            given_keys: Vec::new(),
+            inherited: None,
         }
     }
 }
@@ -172,6 +224,8 @@ pub struct Pki {
     pub own_ca: Option<OwnCa>,
     pub wait: Duration,
     pub sans: Vec<Address>,
+    /// Whether an adopted cluster keeps trusting the CAs that it trusted beside the one that signs.
+    pub further_cas: Option<bool>,
 }
 
 #[derive(Debug, Clone)]
@@ -184,6 +238,8 @@ pub struct OwnCa {
 pub struct Calico {
     /// The mode is `Off` when no host has the role control-plane or worker.
     pub mode: CalicoMode,
+    /// True if the operator asks for the hand-off now, or has done so before. An adopted cluster gets none otherwise.
+    pub is_asked_for: bool,
     /// Calico's version as three numbers, without a leading `v`.
     pub version: String,
     pub datastore: Datastore,

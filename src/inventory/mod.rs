@@ -21,6 +21,7 @@ pub use cluster::*;
 use findings::Findings;
 pub use findings::advice;
 use input::Input;
+pub use values::host_folder;
 
 use crate::error::{Error, ErrorId, Result};
 

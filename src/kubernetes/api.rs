@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Keys, layout, object::text};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::Dial,
+    etcd::{Dial, Transport},
     host::HostName,
     observe::Observer,
     pki,
@@ -38,7 +38,7 @@ impl Api {
         let from = observer.fleet.host(host)?.session.clone();
         Ok(Self {
             host: host.clone(),
-            dial: Dial { from, to: ip.into(), port: layout::API_PORT, name: ip.into(), tls },
+            dial: Dial { from, to: ip.into(), port: layout::API_PORT, name: ip.into(), transport: Transport::Tls(tls) },
         })
     }
 

@@ -8,12 +8,13 @@ mod step;
 mod update;
 
 pub use apply::{
-    process::stop,
+    files::{OldFiles, add_files_to_change},
+    process::{change_and_await, stop},
     retire::{clear_restore_files, discard_staged_data, retire, retirement, stop_and_set_data_aside},
     snapshot::{new_backup_file, note_saved, save_snapshot},
 };
 pub use plan::*;
-pub use predict::{predict_data_set_aside, predict_member, predict_retired};
+pub use predict::{predict_data_set_aside, predict_links_restored, predict_member, predict_retired};
 pub use refusal::MemberRefusal;
 pub use step::MemberStep;
 pub use update::{Programs, TimerChange, Update};

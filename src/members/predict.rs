@@ -85,13 +85,16 @@ pub(super) fn member_up(cluster: &mut Observed, peer_url: &Url) {
         return;
     }
     let serving = cluster.members.iter().find(|member| member.serves()).map(|member| member.state.clone());
+    for member in cluster.members.iter_mut().filter(|member| member.peer_url == *peer_url) {
+        (member.started, member.state) = (true, serving.clone().unwrap_or(MemberState::Starting));
+    }
+    predict_links_restored(cluster, peer_url);
+}
+
+/// Predicts that every link to and from the member at `peer_url` works.
+pub fn predict_links_restored(cluster: &mut Observed, peer_url: &Url) {
     for member in &mut cluster.members {
-        member.link_faults.remove(peer_url);
-        if member.peer_url == *peer_url {
-            member.link_faults.clear();
-            member.started = true;
-            member.state = serving.clone().unwrap_or(MemberState::Starting);
-        }
+        member.link_faults.retain(|to, _| to != peer_url && member.peer_url != *peer_url);
     }
 }
 

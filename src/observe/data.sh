@@ -1,7 +1,7 @@
 #!/bin/sh
 # Prints a paragraph on etcd's unit, and then what the data folder holds, the state of its file system, and the state
 # of etcd's process.
-# Arguments: the data folder, the permit to start without data, and the properties of the unit to show.
+# Arguments: the data folder, the permit to start without data, the properties of the unit to show, and the unit.
 
 # Prints the mount units of a folder and of its parents. systemctl takes a path for the name of its mount unit.
 show_mounts() {
@@ -14,7 +14,7 @@ show_mounts() {
 }
 
 unit='' wal='' is_linked='' pid=0
-if [ -d /run/systemd/system ]; then unit=$(systemctl show -p "$3" etcd.service); fi
+if [ -d /run/systemd/system ]; then unit=$(systemctl show -p "$3" -- "$4"); fi
 printf '%s\n\n' "$unit"
 case $unit in
 *MainPID=*) pid=${unit#*MainPID=} && pid=${pid%%[!0-9]*} ;;
@@ -24,6 +24,9 @@ if [ -d "$1/member" ]; then
     if [ -e "$1/member/snap/db" ]; then echo has-database; fi
     for wal in "$1"/member/wal/*.wal; do :; done
     if [ -e "$wal" ]; then echo "wal $(head -c 96 -- "$wal" | base64 -w0)"; fi
+    case $unit in
+    *NRestarts=[1-9]*) find "$1/member/" ! -user etcd 2>/dev/null | sed -n '1s/.*/other-owner/p' ;;
+    esac
 fi
 nearest=$1/member
 while [ ! -d "$nearest/" ]; do nearest=${nearest%/*}; done

@@ -49,7 +49,7 @@ impl Observer<'_> {
             Some(async move {
                 let position = async { log_position(host, needs_positions.then_some(&etcd.data_dir)?).await };
                 let (journal, position) = futures::join!(
-                    self.in_time(name, host.journal(layout::UNIT, JOURNAL_LINES)),
+                    self.in_time(name, host.journal(etcd.unit_name(), JOURNAL_LINES)),
                     self.in_time(name, position.map(Ok))
                 );
                 (etcd.journal, etcd.log_position) = (journal.unwrap_or_default(), position.unwrap_or_default());

@@ -14,7 +14,8 @@ impl Observed {
         let cluster_id = self.cluster_id_of_data().filter(|_| self.restoring().is_none());
         let (Some(cluster_id), Some(generation)) = (cluster_id, self.generation.clone()) else { return };
         let peer_marker = self.our_machines().find_map(|(_, machine)| machine.etcd.marker.clone());
-        let marker = peer_marker.unwrap_or(Marker { cluster: cluster_name.into(), generation, removed: Vec::new() });
+        let (removed, inherited) = (Vec::new(), self.inherited().cloned());
+        let marker = peer_marker.unwrap_or(Marker { cluster: cluster_name.into(), generation, removed, inherited });
         for etcd in self.hosts.values_mut().flatten().map(|machine| &mut machine.etcd) {
             let holds_our_data = etcd.metadata.is_some_and(|data| data.cluster_id == cluster_id);
             if holds_our_data && !etcd.has_foreign_unit() && etcd.generation() != Some(&marker.generation) {

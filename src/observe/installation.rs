@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Backups, Space, Staging, Volume};
+use super::{Backups, Space, Staging, Unadopted, Volume};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{ClusterGeneration, Config, EnvFile, Marker, Settings, Url, Version, layout, wal},
+    etcd::{Adoption, ClusterGeneration, Config, EnvFile, Installer, Marker, Settings, Url, Version, layout, wal},
     host::{Activity, Arch, File, Files, Host, JournalLine, Unit, previous},
-    pki::{CaId, Certificate, Identity, Leaf, PerTrustDomain, TrustDomain, Usage},
+    pki::{Authority, CaId, Certificate, Identity, Leaf, PerTrustDomain, TrustDomain, Usage},
     secret::Secret,
     ssh::Script,
     storage::format::Unreadable,
@@ -23,9 +23,20 @@ pub struct Installation {
     pub marker_is_inferred: bool,
     /// The traces of an etcd that quorate did not install, or whose marker it cannot read.
     pub foreign: Option<String>,
+    /// True if a process named etcd runs on a host without a marker.
+    pub has_foreign_process: bool,
+    /// The record of an adoption that is not finished.
+    pub adoption: Option<Adoption>,
+    /// True if that adoption has begun to replace the host's files.
+    pub is_conversion_begun: bool,
+    /// Set while another installer's unit runs the member. The other fields then describe that unit and its etcd.
+    pub unadopted: Option<Unadopted>,
+    /// The files that show another installer to be on the host.
+    pub other_installers: Vec<(Installer, &'static str)>,
     pub config: Option<Config>,
     /// True if the config file began as quorate's, whatever has been edited in it since.
     pub config_has_our_header: bool,
+    pub unit_has_our_header: bool,
     /// True if the config file and the unit are exactly what quorate writes for `config`.
     pub intact: bool,
     /// Describes each of etcd's files and folders that has another owner or mode than quorate gives it.
@@ -38,6 +49,8 @@ pub struct Installation {
     /// the rest of an observation.
     pub stamp: String,
     pub trusted: PerTrustDomain<BTreeSet<CaId>>,
+    /// The CAs that the client port trusts because an adopted cluster has inherited them. They are not among `trusted`.
+    pub further_cas: BTreeSet<CaId>,
     pub leaves: PerTrustDomain<Option<Leaf>>,
     pub etcdctl_leaf: Option<Leaf>,
     /// True if files from before a change are still kept, because nobody has seen the member work with the new ones.
@@ -48,6 +61,8 @@ pub struct Installation {
     /// True if there is a raft log to start from.
     pub has_data: bool,
     pub has_database: bool,
+    /// True if a file in the data is another user's. That is looked for only after etcd has crashed.
+    pub has_data_of_another_user: bool,
     /// The size of `member/`, if that folder exists, even without a raft log.
     pub data_bytes: Option<u64>,
     /// The cluster and the member that the raft log belongs to.
@@ -76,6 +91,8 @@ pub struct Credentials {
     pub identity: Option<Identity>,
     /// The same for etcdctl, which only the client trust domain has.
     pub etcdctl: Option<Identity>,
+    /// The CA that signed the certificate of a member that is not adopted yet, if the host has its key.
+    pub signer: Option<Authority>,
 }
 
 impl Installation {
@@ -83,6 +100,10 @@ impl Installation {
     pub fn generation(&self) -> Option<&ClusterGeneration> {
         let in_use = self.data_bytes.is_some() || !self.trusted.client.is_empty() || self.unit.is_running();
         self.marker.as_ref().filter(|_| in_use).map(|marker| &marker.generation)
+    }
+
+    pub fn unit_name(&self) -> &str {
+        self.unadopted.as_ref().map_or(layout::UNIT, |unadopted| &unadopted.unit_name)
     }
 
     pub fn settings(&self) -> Option<&Settings> {
@@ -106,6 +127,10 @@ impl Installation {
     /// Returns true if `etcd.service` starts something other than an etcd with quorate's config file.
     pub fn has_foreign_unit(&self) -> bool {
         self.unit.command.as_ref().is_some_and(|command| !command.contains(layout::CONFIG))
+    }
+
+    pub fn runs_foreign_etcd(&self) -> bool {
+        self.has_foreign_process || self.foreign.is_some() && self.unit.is_running()
     }
 
     /// Returns why the member's certificate for `domain` cannot work.
@@ -149,7 +174,7 @@ impl Installation {
         (etcd.backups, etcd.staging) = futures::try_join!(Backups::read(host, &files), Staging::read(host, &files))?;
         etcd.take_programs(&programs, earlier);
         etcd.take_files(&files, arch.await).map_err(|why| {
-            Error::refused(ErrorId::Format, format!("cannot use {}: {why}", layout::MARKER))
+            Error::refused(ErrorId::Format, format!("cannot use {} or {}: {why}", layout::MARKER, layout::ADOPTION))
                 .on(&host.name)
                 .help("use the newer quorate that wrote it")
         })?;
@@ -167,7 +192,7 @@ impl Installation {
     pub async fn refresh(&mut self, host: &Host) -> Result<()> {
         let script = Script::new("read etcd's unit and data", include_str!("data.sh"))
             .args([&self.data_dir, &layout::start_permit(&self.data_dir)])
-            .arg(Unit::PROPERTIES);
+            .args([Unit::PROPERTIES, self.unit_name()]);
         let output = host.run(script).await?;
         let (unit, data) = output.split_once("\n\n").unwrap_or_default();
         let field = |name: &str| data.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
@@ -177,6 +202,7 @@ impl Installation {
         self.data_bytes = number("data");
         self.has_data = field("wal").is_some();
         self.has_database = field("has-database").is_some();
+        self.has_data_of_another_user = field("other-owner").is_some();
         self.metadata = field("wal").and_then(|head| wal::metadata(&BASE64_STANDARD.decode(head).ok()?));
         self.may_start_empty = field("permit").is_some();
         self.volume = Volume {
@@ -196,6 +222,7 @@ impl Installation {
         self.version = version.or(earlier.version.filter(|_| self.stamp == earlier.stamp));
         self.has_kubeadm = output.lines().any(|line| line == "kubeadm");
         self.is_installed_node = output.lines().any(|line| line == "installed-node");
+        self.has_foreign_process = output.lines().any(|line| line == "foreign-process");
         self.has_previous = output.lines().any(|line| line == "previous");
     }
 
@@ -203,7 +230,13 @@ impl Installation {
         // A retired host keeps its marker but no keys, so an etcd that has appeared there since is somebody else's.
         let is_reused = !layout::pki_files().any(|path| files.contains_key(path))
             && (self.has_foreign_unit() || self.has_data || self.unit.activity == Activity::Ready);
-        match files.get(layout::MARKER).map(|file| Marker::parse(&file.content)) {
+        let marker = files.get(layout::MARKER).map(|file| Marker::parse(&file.content));
+        self.adoption = files.get(layout::ADOPTION).map(|file| Adoption::parse(&file.content)).transpose()?;
+        self.is_conversion_begun = (self.adoption.as_ref().zip(marker.iter().flatten().next()))
+            .is_some_and(|(adoption, marker)| adoption.generation == marker.generation);
+        self.other_installers = Installer::TRACES.into_iter().filter(|(_, path)| files.contains_key(*path)).collect();
+        self.unit_has_our_header = files.get(layout::UNIT_FILE).is_some_and(|file| Config::has_header(&file.content));
+        match marker {
             Some(Ok(_)) if is_reused => self.foreign = self.trace_of_etcd(files),
             Some(Ok(marker)) => self.marker = Some(marker),
             Some(Err(newer @ Unreadable::Newer(_))) => return Err(newer),
@@ -214,7 +247,12 @@ impl Installation {
         self.config_has_our_header = files.get(layout::CONFIG).is_some_and(|file| Config::has_header(&file.content));
         self.intact = self.config.as_ref().zip(files.get(layout::CONFIG)).is_some_and(|(config, file)| {
             let unit = config.settings.unit_file(arch).ok();
-            config.matches(&file.content) && directives(unit.as_ref()).eq(directives(files.get(layout::UNIT_FILE)))
+            let is_adopted = self.marker.as_ref().is_some_and(|marker| marker.inherited.is_some());
+            let has_our_urls =
+                is_adopted || config.settings.other_urls.is_none() && !config.settings.has_plain_peer_url;
+            has_our_urls
+                && config.matches(&file.content)
+                && directives(unit.as_ref()).eq(directives(files.get(layout::UNIT_FILE)))
         });
         self.env = files.get(layout::ENV).and_then(EnvFile::parse);
         Ok(())
@@ -245,7 +283,7 @@ impl Installation {
             (self.etcdctl_leaf, etcdctl) = read_pair(layout::ETCDCTL_CERT, layout::ETCDCTL_KEY);
         }
         *self.trusted.get_mut(domain) = trusted.iter().map(CaId::from).collect();
-        Credentials { trusted, identity, etcdctl }
+        Credentials { trusted, identity, etcdctl, signer: None }
     }
 }
 
@@ -255,7 +293,8 @@ fn paths(data_dir: &str) -> Vec<String> {
         .into_iter()
         .chain(layout::pki_files())
         .chain(layout::BACKUP_FILES)
-        .chain([layout::RESTORE])
+        .chain([layout::RESTORE, layout::ADOPTION])
+        .chain(Installer::TRACES.map(|(_, path)| path))
         .map(str::to_owned)
         .chain([data_dir.into(), layout::data(data_dir)])
         .collect()

@@ -1,6 +1,7 @@
 //! Reads the hosts, etcd and the state folder into an `Observed`, on which all diagnosis and planning rest.
 
 mod addressing;
+mod adoption;
 mod backups;
 mod evidence;
 mod identity;
@@ -12,6 +13,7 @@ mod restore;
 mod membership;
 mod selection;
 mod survivors;
+mod unadopted;
 mod volume;
 
 use addressing::Arrival;
@@ -22,7 +24,9 @@ pub use membership::Answers;
 pub use observed::{LinkFault, Live, Machine, Member, MemberState, Observed, majority};
 pub use observer::Observer;
 use probe::Connections;
+pub use probe::PASSWORD_VARIABLE;
 pub use restore::Staging;
 pub use selection::HostSelection;
 pub use survivors::Survivor;
+pub use unadopted::{Process, Start, Unadopted};
 pub use volume::{Space, Volume};

@@ -142,6 +142,17 @@ impl Member {
         !self.learner && self.live().is_some_and(|live| live.read.is_ok())
     }
 
+    pub fn why_not_serving(&self) -> Option<String> {
+        match &self.state {
+            MemberState::Responding(live) => live.read.clone().err(),
+            MemberState::Unknown(why) => Some(why.clone()),
+            MemberState::WrongIdentity(_) => Some("it has other ids than the member list says".into()),
+            MemberState::Starting => Some("it is starting".into()),
+            MemberState::Down => Some("it is down".into()),
+            MemberState::Unobserved => Some("it could not be asked".into()),
+        }
+    }
+
     /// Returns true for a voter that serves, and for a learner that follows a leader.
     pub fn is_up(&self) -> bool {
         self.serves() || self.learner && self.live().is_some_and(|live| live.status.leader.is_some())
@@ -333,6 +344,7 @@ impl Observed {
             generation: self.generation.clone()?,
             members,
             lost: self.lost(),
+            inherited: self.inherited().cloned(),
         })
     }
 }

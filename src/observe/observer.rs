@@ -1,6 +1,7 @@
 //! Connects to the hosts, and observes them as often as it is asked to.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,
     sync::Mutex,
@@ -12,6 +13,7 @@ use futures::{FutureExt, future::join_all};
 use super::{
     Addressing, Answers, Arrival, Connections, Credentials, HostSelection, Installation, Machine, Observed,
     selection::{first_targets, further_targets},
+    unadopted,
 };
 use crate::{
     error::{Error, ErrorId, Exit, Result},
@@ -29,10 +31,13 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Observer<'a> {
-    pub cluster: &'a Cluster,
+    /// The inventory, with what an adopted cluster has inherited in the place of each default.
+    pub cluster: Cow<'a, Cluster>,
     pub fleet: Fleet,
     pub keyring: Keyring,
     pub selection: HostSelection,
+    /// True if an etcd that another installer's unit runs is read too.
+    reads_unadopted: bool,
     pub(super) connections: Connections,
     credentials: Mutex<BTreeMap<HostName, PerTrustDomain<Credentials>>>,
     /// The hosts whose files have been changed since they were read.
@@ -47,16 +52,19 @@ impl<'a> Observer<'a> {
     /// Connects to the hosts and makes the first observation. With a `holder`, each host is locked under that name
     /// before it is read.
     pub async fn start(
-        cluster: &'a Cluster,
+        given: &'a Cluster,
         fleet: Fleet,
         keyring: Keyring,
         selection: &HostSelection,
         holder: Option<&str>,
     ) -> Result<Self> {
         let first = Observed { record: Record::load(&keyring.folder)?, ..Observed::default() };
-        let mut wanted = first_targets(cluster, first.record.as_ref(), selection);
+        let inheriting = |observed: &Observed| observed.inheriting(given).map_or(Cow::Borrowed(given), Cow::Owned);
+        let cluster = inheriting(&first);
+        let mut wanted = first_targets(&cluster, first.record.as_ref(), selection);
         let mut observer = Self {
             cluster,
+            reads_unadopted: selection.adoption_token.is_some(),
             fleet,
             keyring,
             selection: selection.clone(),
@@ -76,7 +84,19 @@ impl<'a> Observer<'a> {
                 let hosts: Vec<&Host> = observer.fleet.connected().filter(|host| new.contains(&host.name)).collect();
                 host::lock(&hosts, holder).await?;
             }
-            wanted = further_targets(cluster, &observer.observe().await?, selection);
+            let (mut observed, data_dir) = (observer.observe().await?, observer.cluster.etcd.data_dir.clone());
+            observer.cluster = inheriting(&observed);
+            // The hosts were read without knowing of the adoption, or of the data folder that it has found.
+            let has_missed_adoption =
+                !observer.reads_unadopted && observed.machines().any(|(_, machine)| machine.etcd.adoption.is_some());
+            let has_missed_folder = observer.cluster.etcd.data_dir != data_dir && observed.unadopted().next().is_none();
+            if has_missed_adoption || has_missed_folder {
+                observer.reads_unadopted |= has_missed_adoption;
+                observed.hosts.keys().for_each(|host| observer.mark_changed(host));
+                observed = observer.observe().await?;
+                observer.cluster = inheriting(&observed);
+            }
+            wanted = further_targets(given, &observed, selection);
         }
     }
 
@@ -117,6 +137,7 @@ impl<'a> Observer<'a> {
         observed.refusing = refusing.map(|(name, _)| name.clone()).collect();
         observed.refusing.extend(locked(&self.stragglers).iter().cloned());
         observed.resolve_generation();
+        observed.recognise_unadopted(&self.cluster, self.selection.adoption_token.as_ref());
         observed.recognise_data(&self.cluster.name);
         let member_clocks = observed.machines().filter(|(_, m)| !m.etcd.data_dir.is_empty()).map(|(_, m)| m.facts.time);
         observed.now = member_clocks.chain([unix_time()]).min().unwrap_or(0);
@@ -124,25 +145,32 @@ impl<'a> Observer<'a> {
         let read_at = if last.hosts.is_empty() { Instant::now() } else { then + since };
 
         let mut answers = Answers::default();
-        observed.resolve_members(self.cluster, &answers);
+        observed.resolve_members(&self.cluster, &answers);
         // The members of a moment ago are a better guess at whom to ask than those that the files remember.
         if last.has_quorum() && last.generation == observed.generation {
             observed.members.retain(|member| last.member_at(&member.peer_url).is_some());
         }
         let guessed: BTreeSet<Url> = observed.members.iter().map(|member| member.peer_url.clone()).collect();
         self.probe(&observed, &mut answers).await;
-        observed.resolve_members(self.cluster, &answers);
+        if observed.correct_peer_urls(&answers) {
+            guessed.iter().for_each(|peer_url| self.connections.forget(peer_url));
+            answers = Answers::default();
+            observed.resolve_members(&self.cluster, &answers);
+            self.probe(&observed, &mut answers).await;
+        }
+        observed.resolve_members(&self.cluster, &answers);
         if observed.members.iter().any(|member| !member.is_down() && !guessed.contains(&member.peer_url)) {
             self.probe(&observed, &mut answers).await;
-            observed.resolve_members(self.cluster, &answers);
+            observed.resolve_members(&self.cluster, &answers);
         }
         // Metrics are read at the same time as the linearizable read, so they can be from just before the member caught
         // up.
         if observed.members.iter().any(|member| observed.auth_revision_lag(member) > 0) {
             answers.live.retain(|_, live| live.is_err());
             self.probe(&observed, &mut answers).await;
-            observed.resolve_members(self.cluster, &answers);
+            observed.resolve_members(&self.cluster, &answers);
         }
+        observed.complete_adopted(&self.cluster);
         if let Some(api) = observed.data_source().and_then(|member| self.api(member).ok()) {
             observed.auth = within(Duration::from_secs(3), api.auth()).await.ok();
         }
@@ -246,10 +274,12 @@ impl<'a> Observer<'a> {
     ) -> Result<Machine> {
         machine.facts.time = machine.facts.time.saturating_add_unsigned(since.as_secs());
         let unread = machine.etcd.data_dir.is_empty();
-        if (changed || unread) && self.may_hold_etcd(&host.name, last) {
-            machine.etcd = self.read_etcd(host, std::future::ready(machine.facts.arch()), &machine.etcd).await?;
-        } else if !unread {
+        let needs_reading = (changed || unread) && self.may_hold_etcd(&host.name, last);
+        if !needs_reading && !unread {
             machine.etcd.refresh(host).await?;
+        }
+        if needs_reading || machine.etcd.has_outdated_process() {
+            machine.etcd = self.read_etcd(host, std::future::ready(machine.facts.arch()), &machine.etcd).await?;
         }
         Ok(machine)
     }
@@ -260,7 +290,13 @@ impl<'a> Observer<'a> {
         arch: impl Future<Output = Option<host::Arch>>,
         earlier: &Installation,
     ) -> Result<Installation> {
-        let (etcd, credentials) = Installation::read(host, arch, &self.cluster.etcd.data_dir, earlier).await?;
+        let mut read = Installation::read(host, arch, &self.cluster.etcd.data_dir, earlier).await?;
+        if self.reads_unadopted && read.0.awaits_conversion() {
+            let own_ca = self.keyring.own_ca.as_ref().and_then(|own| own.load(unix_time()).ok());
+            read =
+                unadopted::read(host, &read.0, self.cluster.etcd.client_port, own_ca.as_ref()).await?.unwrap_or(read);
+        }
+        let (etcd, credentials) = read;
         locked(&self.credentials).insert(host.name.clone(), credentials);
         Ok(etcd)
     }

@@ -10,19 +10,24 @@ use std::{
 use futures::future::join_all;
 use rustls::CertificateError;
 
-use super::{Answers, LinkFault, Live, Member, Observed, Observer};
+use super::{Answers, LinkFault, Live, Machine, Member, Observed, Observer};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{Api, ApiError, ApiResult, Dial, Listed, Metrics, Url, within},
+    etcd::{Api, ApiError, ApiResult, Dial, Listed, Metrics, Transport, Url, within},
     host::{Activity, Address, HostName},
     mutex::locked,
-    pki::{self, Certificate, Leaf, TrustDomain, Usage},
+    pki::{self, Certificate, Identity, Leaf, TrustDomain, Usage},
+    secret::Secret,
+    state::Keyring,
 };
 
 /// A healthy member answers in milliseconds. Together with SSH's own limit, this keeps an observation under ten
 /// seconds.
 const ANSWER_TIME: Duration = Duration::from_secs(3);
 const CONNECT_TIME: Duration = Duration::from_secs(2);
+
+/// This variable holds the password of etcd's user root, which a member with auth on and without TLS asks for.
+pub const PASSWORD_VARIABLE: &str = "QUORATE_ETCD_PASSWORD";
 
 /// What is kept from one observation to the next.
 #[derive(Default)]
@@ -54,7 +59,11 @@ impl Observer<'_> {
         {
             let Some(settings) = machine.etcd.config.as_ref().map(|config| &config.settings) else { continue };
             let to = (settings.ip.into(), settings.client_port);
-            asks.insert(settings.peer_url(), self.client_dial(observed, host, to, settings.advertise.clone()));
+            let dial = match machine.etcd.unadopted {
+                Some(_) => self.dial_unadopted(observed, host, machine),
+                None => self.client_dial(observed, host, to, settings.advertise.clone()),
+            };
+            asks.insert(settings.peer_url(), dial);
         }
         // A member whose host does not answer may still be well, so it is asked from a peer's host. A member whose
         // config cannot be read is asked at its listed URL.
@@ -144,7 +153,10 @@ impl Observer<'_> {
         let (address, port) = to.address_and_port()?;
         let session = self.fleet.host(&from.host).ok()?.session.clone();
         let own = self.credentials(&from.host)?.peer;
-        let tls = Arc::new(pki::client_config(&own.identity?, &own.trusted).ok()?);
+        let transport = match to.is_plain() {
+            true => Transport::Plain { root_password: None },
+            false => Transport::Tls(Arc::new(pki::client_config(&own.identity?, &own.trusted).ok()?)),
+        };
         let stream = match tokio::time::timeout(CONNECT_TIME, session.forward(&address.to_string(), port)).await {
             Ok(Ok(stream)) => stream,
             Err(_) => return Some(LinkFault::Dropped),
@@ -156,7 +168,7 @@ impl Observer<'_> {
                 };
             }
         };
-        let dial = Dial { from: session, to: address.clone(), port, name: address, tls };
+        let dial = Dial { from: session, to: address.clone(), port, name: address, transport };
         // A member that is still loading its data accepts connections and leaves them waiting.
         let error = tokio::time::timeout(CONNECT_TIME, dial.check_responds(stream)).await.ok()?.err()?;
         // The controller's clock judged the validity period here, and that clock does not matter between members.
@@ -183,11 +195,42 @@ impl Observer<'_> {
         let works = |leaf: &Leaf| leaf.flaw(Usage::Client, cas, machine.facts.time).is_none();
         let etcdctl = own.etcdctl.filter(|_| machine.etcd.etcdctl_leaf.as_ref().is_some_and(works));
         let admin = observed.keys.admin.as_ref().filter(|leaf| works(leaf)).and_then(|_| self.keyring.admin().ok()?);
-        let identity = admin.or(etcdctl).or(own.identity)?;
+        let identity = admin.or(etcdctl).or(own.identity).or_else(|| self.provisional_admin(observed))?;
         let mut trusted: Vec<Certificate> = own.trusted;
         trusted.extend(self.keyring.trusted(TrustDomain::Client).unwrap_or_default());
         let tls = Arc::new(pki::client_config(&identity, &trusted).ok()?);
-        Some(Dial { from: self.fleet.host(host).ok()?.session.clone(), to, port, name, tls })
+        Some(Dial { from: self.fleet.host(host).ok()?.session.clone(), to, port, name, transport: Transport::Tls(tls) })
+    }
+
+    /// Prepares a connection to a member that is not adopted yet, which serves only where and as its old settings say.
+    fn dial_unadopted(&self, observed: &Observed, host: &HostName, machine: &Machine) -> Option<Dial> {
+        let urls = machine.etcd.settings()?.urls();
+        let url = urls.listen_client.iter().filter(|url| url.address().is_some()).min_by_key(|url| url.is_plain())?;
+        let (address, port) = url.address_and_port()?;
+        let to = if address.is_unspecified() { machine.etcd.settings()?.ip.into() } else { address };
+        if url.is_plain() {
+            let transport = Transport::Plain { root_password: std::env::var(PASSWORD_VARIABLE).ok().map(Secret::new) };
+            return Some(Dial {
+                from: self.fleet.host(host).ok()?.session.clone(),
+                name: to.clone(),
+                to,
+                port,
+                transport,
+            });
+        }
+        let sans = &machine.etcd.leaves.client.as_ref()?.sans;
+        let name =
+            sans.iter().find(|name| name.ip().is_some()).cloned().or(urls.advertise_client.first()?.address())?;
+        self.client_dial(observed, host, (to, port), name)
+    }
+
+    /// Issues an admin certificate that is never stored, so that a cluster can be looked into before it is adopted.
+    fn provisional_admin(&self, observed: &Observed) -> Option<Identity> {
+        observed.unadopted().next()?;
+        let own = self.keyring.own_ca.as_ref().and_then(|own| own.load(observed.now).ok());
+        let signer =
+            own.or_else(|| observed.unadopted().find_map(|(host, _)| self.credentials(host)?.client.signer))?;
+        signer.issue(&Keyring::admin_request(), None, observed.now).ok()
     }
 }
 

@@ -21,6 +21,8 @@ pub struct HostSelection {
     pub handoff: bool,
     /// True if a host that is slow to report its state counts as failed, so that it holds up no other.
     pub impatient: bool,
+    /// The token that a cluster gets if the run adopts it. Only with a token is another installer's etcd looked into.
+    pub(super) adoption_token: Option<String>,
     everyone: bool,
     /// The hosts that are named on the command line, which may be in no list any more.
     named: Vec<HostName>,
@@ -42,6 +44,11 @@ impl HostSelection {
 
     pub fn everyone() -> Self {
         Self { everyone: true, ..Self::with_handoff() }
+    }
+
+    /// Selects the members of a cluster that another tool may have installed.
+    pub fn for_adoption(fresh_token: String) -> Self {
+        Self { adoption_token: Some(fresh_token), ..Self::default() }
     }
 
     pub fn impatient(self) -> Self {
@@ -80,7 +87,7 @@ pub fn first_targets(
 ) -> BTreeMap<HostName, Target> {
     let known = record.map_or(&[][..], |record| &record.members);
     let nodes: BTreeSet<&HostName> =
-        cluster.node_hosts().filter(|_| selection.handoff).map(|host| &host.name).collect();
+        cluster.client_hosts().filter(|_| selection.handoff).map(|host| &host.name).collect();
     let is_wanted = |host: &&Host| {
         let is_member = host.has(Role::Etcd) || known.iter().any(|known| known.host == host.name);
         is_member || selection.everyone || nodes.contains(&host.name) || selection.names(&host.name)

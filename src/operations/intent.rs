@@ -3,12 +3,13 @@
 
 use super::{Context, Restore, RestoreSource, Rotation};
 use crate::{
-    calico::HostLinks, clients::ClientFiles, error::Result, etcd::User, host::HostName, observe::HostSelection,
+    calico::HostLinks, clients::ClientFiles, error::Result, etcd::User, host::HostName, observe::HostSelection, random,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Intent {
     Up,
+    Adopt,
     ApplyCalico,
     AddMembers(Vec<HostName>),
     RemoveMembers(Vec<HostName>),
@@ -46,6 +47,7 @@ impl Intent {
     pub fn command(&self) -> &'static str {
         match self {
             Self::Up => "up",
+            Self::Adopt => "adopt",
             Self::ApplyCalico => "calico apply",
             Self::AddMembers(_) => "member add",
             Self::RemoveMembers(_) => "member remove",
@@ -68,6 +70,7 @@ impl Intent {
         let with_handoff = HostSelection::with_handoff();
         Ok(match self {
             Self::Restart(_) | Self::Defrag => HostSelection::members(),
+            Self::Adopt => HostSelection::for_adoption(random::hex::<16>()?),
             Self::Up | Self::RenewCertificates | Self::FinishRenewal | Self::RotateCa(_) => HostSelection::everyone(),
             Self::RemoveMembers(names) => with_handoff.and(names.clone()),
             Self::ReplaceMember { old: host, .. }
@@ -128,6 +131,8 @@ impl Intent {
             | Self::Restart(_)
             | Self::Defrag
             | Self::Upgrade => true,
+            // An adoption needs every host, and says so itself.
+            Self::Adopt => false,
             Self::RenewCertificates
             | Self::FinishRenewal
             | Self::RotateCa(_)

@@ -1,6 +1,7 @@
 //! One module for each command that changes a cluster. Each puts the components' steps in order, and `run` carries the
 //! result out.
 
+mod adopt;
 mod calico;
 mod certs;
 mod context;
@@ -26,7 +27,7 @@ pub use restore::{Restore, RestoreSource};
 pub use run::{Outcome, run};
 
 use crate::{
-    ca,
+    adoption, ca,
     etcd::Version,
     handoff::{self, Handoff},
     inventory::Cluster,
@@ -56,6 +57,9 @@ pub fn plan(
     if !intent.may_run_during_a_restore() {
         restore::require_none_in_progress(&draft)?;
     }
+    if *intent != Intent::Adopt {
+        adoption::require_none_in_progress(&draft)?;
+    }
     if intent.needs_lock_majority() {
         members::require_lock_majority(&draft)?;
     }
@@ -78,6 +82,7 @@ fn plan_steps(draft: &mut Draft, handoff: &mut Handoff, intent: &Intent, fresh_t
     match intent {
         Intent::Up if draft.predicted.is_bootstrapped() => up::reconcile(draft, handoff),
         Intent::Up => up::create(draft, handoff, fresh_token),
+        Intent::Adopt => adopt::plan(draft),
         Intent::ApplyCalico => calico::apply(draft, handoff),
         Intent::AddMembers(hosts) => member::add(draft, handoff, hosts),
         Intent::RemoveMembers(names) => member::remove(draft, handoff, names),

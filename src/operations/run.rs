@@ -2,6 +2,7 @@
 
 use super::{Context, Intent, LockHolder, PlanInputs, Restore, RestoreSource, execute::Executor, version};
 use crate::{
+    adoption::Findings,
     apply::{Apply, wait},
     ca,
     diagnose::{Problem, diagnose},
@@ -51,6 +52,11 @@ pub async fn run<'a>(context: &Context<'a>, intent: Intent) -> Result<Option<Out
     let holder = (!context.dry_run).then(|| LockHolder::new(intent.command())).transpose()?;
     let observer = context.connect(&intent.hosts(context)?, holder.as_ref()).await?;
     let is_new = observer.peek(|last| last.record.as_ref().is_none_or(|record| record.cluster_id.is_none()));
+
+    if let Some(found) = observer.peek(Findings::new).filter(|_| intent == Intent::Adopt) {
+        context.report.set("found", &found);
+        if context.dry_run { context.report.print(found.to_string()) } else { context.report.note(found.to_string()) }
+    }
 
     let apply = Apply::new(&observer, context.report, context.stall_timeout);
     let (steps, fixed, handoff) = Default::default();
@@ -106,9 +112,9 @@ impl Run<'_> {
 
     /// Makes a plan, and has its hosts pass preflight.
     async fn checked_plan(&mut self, intent: &Intent, fix: bool) -> Result<Plan> {
-        let Context { cluster, report, dry_run, .. } = *self.context;
+        let Context { report, dry_run, .. } = *self.context;
         let observer = self.apply.observer;
-        let version = version::for_intent(cluster, &observer.last(), intent).await?;
+        let version = version::for_intent(&observer.cluster, &observer.last(), intent).await?;
         let inputs = PlanInputs { version, fresh_token: random::hex::<16>()? };
         let mut plan = self.plan(intent, &inputs).await?;
         if let (Err(Refusal::OwnCaNotReady(error)), false) = (&plan, dry_run) {
@@ -148,11 +154,11 @@ impl Run<'_> {
         self.handoff = handoff::observe(observer).await?;
         match intent {
             Intent::Restore(Restore { source: RestoreSource::Member(_), .. }) => observer.add_evidence_to_last().await,
-            Intent::Upgrade => self.handoff.kubernetes.read_upgrade_target(observer.cluster)?,
+            Intent::Upgrade => self.handoff.kubernetes.read_upgrade_target(&observer.cluster)?,
             Intent::RemoveNodes(hosts) => self.handoff.kubernetes.read_unmanaged_pods(observer, hosts).await?,
             _ => {}
         }
-        Ok(observer.peek(|observed| super::plan(observer.cluster, observed, &self.handoff, intent, inputs)))
+        Ok(observer.peek(|observed| super::plan(&observer.cluster, observed, &self.handoff, intent, inputs)))
     }
 
     /// Puts the steps in the JSON result, and shows the warnings.
@@ -178,18 +184,18 @@ impl Run<'_> {
             .help("run the command again with --yes to agree to this plan"))
     }
 
-    /// `up` succeeds only if the whole cluster is healthy. The other commands have waited for what they changed, and
+    /// `up` and `adopt` succeed only if the whole cluster is healthy. The other commands have waited for what they changed, and
     /// only warn of the problems that are left.
     async fn verify(&self, intent: &Intent) -> Result<()> {
         // After a reset there may be no cluster to report on.
         if matches!(intent, Intent::ResetAll { .. } | Intent::ResetHosts(_)) {
             return Ok(());
         }
-        if *intent == Intent::Up {
+        if matches!(intent, Intent::Up | Intent::Adopt) {
             self.await_health().await?;
         }
         let observed = self.observe_again_if(|problems| !problems.is_empty()).await?;
-        for problem in diagnose(self.context.cluster, &observed) {
+        for problem in diagnose(&self.apply.observer.cluster, &observed) {
             let place = problem.host.map(|host| format!("{host}: ")).unwrap_or_default();
             self.context.report.warn(format!("{place}{}; {}", problem.message, problem.help));
         }
@@ -204,14 +210,14 @@ impl Run<'_> {
         if observed.learner().is_some() {
             return Err(wait::with_diagnosis(self.apply, failure, observed).await);
         }
-        let is_healthy = |observed: &Observed| are_warnings(&diagnose(self.context.cluster, observed));
+        let is_healthy = |observed: &Observed| are_warnings(&diagnose(&self.apply.observer.cluster, observed));
         wait::until(self.apply, None, failure, observed, is_healthy, |_, _| true).await
     }
 
     /// Returns the last observation, or a new one if the last shows problems that the steps since may have cured.
     async fn observe_again_if(&self, are_serious: impl Fn(&[Problem]) -> bool) -> Result<Observed> {
         let last = self.apply.observer.last();
-        let is_in_doubt = self.executor.has_changed() && are_serious(&diagnose(self.context.cluster, &last));
+        let is_in_doubt = self.executor.has_changed() && are_serious(&diagnose(&self.apply.observer.cluster, &last));
         if is_in_doubt { self.apply.observer.observe().await } else { Ok(last) }
     }
 }

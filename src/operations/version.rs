@@ -14,9 +14,14 @@ pub(super) async fn for_intent(cluster: &Cluster, observed: &Observed, intent: &
         (Intent::Upgrade | Intent::Restore(_), Some(version)) => Ok(version),
         (Intent::Upgrade, None) => to_upgrade_to(cluster, observed).await,
         // These install nothing, and must work without the source.
-        (Intent::FinishRestore | Intent::AbandonRestore | Intent::ResetAll { .. } | Intent::ResetHosts(_), _) => {
-            Ok(observed.version().unwrap_or(Version::DEFAULT))
-        }
+        (
+            Intent::Adopt
+            | Intent::FinishRestore
+            | Intent::AbandonRestore
+            | Intent::ResetAll { .. }
+            | Intent::ResetHosts(_),
+            _,
+        ) => Ok(observed.version().unwrap_or(Version::DEFAULT)),
         _ => to_install(cluster, observed).await,
     }
 }

@@ -140,6 +140,12 @@ impl Keyring {
         self.trust(domain, &[self.new_ca(domain, "key", cluster, now)?])
     }
 
+    /// Makes a CA that exists the trust domain's only one, and saves its key.
+    pub fn import(&self, domain: TrustDomain, ca: &Authority) -> Result<()> {
+        self.folder.write(&ca_file(domain, "key"), ca.identity().key.expose().as_bytes())?;
+        self.trust(domain, std::slice::from_ref(ca.certificate()))
+    }
+
     /// Returns the user's own CA, or else generates a CA and saves its key in the file with the extension `ending`.
     pub(super) fn new_ca(&self, domain: TrustDomain, ending: &str, cluster: &str, now: i64) -> Result<Certificate> {
         if let Some(own) = self.load_own_ca(domain, now) {

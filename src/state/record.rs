@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Folder;
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{ClusterGeneration, ClusterId, MemberId, Url},
+    etcd::{ClusterGeneration, ClusterId, Inherited, MemberId, Url},
     host::HostName,
     storage::format,
 };
@@ -21,6 +21,9 @@ pub struct Record {
     pub members: Vec<KnownMember>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<LostMember>,
+    /// A copy of what the members of an adopted cluster record, for a restore that finds no member left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<Inherited>,
 }
 
 /// A member that did not answer while a restore or a reset ended its generation of the cluster. The member may still

@@ -9,6 +9,7 @@ use crate::lab::Run;
 
 /// The tests beside those of the catalogue's faults.
 const CURED: &[(&str, &str)] = &[
+    ("adopting", "adopt::recovery::a_hand_made_member_that_does_not_come_back_gets_its_old_unit_and_files_again"),
     ("alarm", "upkeep::defrag_and_restart_keep_every_write_and_a_full_cluster_takes_writes_again"),
     (
         "api-server-certificate",
@@ -48,6 +49,8 @@ const CURED: &[(&str, &str)] = &[
     ("node-unlisted", "kubernetes::slow::nodes::nodes_are_added_wiped_and_removed_dead_or_alive"),
     ("not-a-member", "cures::the_cluster_and_the_inventory_are_brought_in_line"),
     ("old-generation", "cures::a_majority_that_is_gone_for_good_is_restored_and_its_hosts_return_as_new_members"),
+    ("old-installer", "adopt::kubesprays_cluster_keeps_its_ids_users_settings_and_clients"),
+    ("plain-http", "adopt::a_package_s_cluster_serves_plain_http_until_that_is_turned_off_and_can_be_upgraded"),
     ("quota", "cures::a_database_near_its_quota_shrinks"),
     ("removed", "cures::the_cluster_and_the_inventory_are_brought_in_line"),
     ("restoring", "restore::a_killed_restore_keeps_other_commands_out_and_goes_on_with_the_same_token"),

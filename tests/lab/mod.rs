@@ -8,6 +8,7 @@ mod controller;
 mod downtime;
 pub mod etcd;
 pub mod fingerprint;
+pub mod foreign;
 mod host;
 mod kubelet;
 mod kubernetes;

@@ -19,7 +19,8 @@ use super::{Lab, eventually};
 
 /// Each writer has a prefix of its own below this one.
 const PREFIX: &str = "/writer/";
-const PERIOD: Duration = Duration::from_millis(10);
+/// Tests share a few cores, and a faster writer would take those from the hosts. A benchmark needs the finer measure.
+const PERIOD: Duration = Duration::from_millis(if cfg!(debug_assertions) { 40 } else { 10 });
 /// A write that a dying leader swallows must not look like a pause of the whole cluster.
 const REQUEST_TIMEOUT: Duration = Duration::from_millis(250);
 /// A pause this long means that the quorum was lost. Two shorter pauses are normal. An election takes one to two
@@ -27,7 +28,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_millis(250);
 /// that host time out. The rest is room for a machine that runs several tests on each core.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
-/// Writes a new key every 10 ms through whichever of its hosts answers.
+/// Writes a new key in every period through whichever of its hosts answers.
 pub struct Writer {
     progress: Arc<Progress>,
     thread: Option<JoinHandle<Written>>,
@@ -52,11 +53,17 @@ impl Writer {
     /// Returns once a write has succeeded. `hosts` may name hosts that are not members yet, or not for long.
     #[track_caller]
     pub fn start(lab: &Lab, hosts: &[&str]) -> Self {
+        Self::start_as(lab, hosts.iter().map(|host| lab.endpoint(host)).collect(), PKI)
+    }
+
+    /// Works like `start`, with the files `ca.crt`, `admin.crt` and `admin.key` of the folder `pki`. A plain URL needs none.
+    #[track_caller]
+    pub fn start_as(lab: &Lab, urls: Vec<String>, pki: &str) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let prefix = format!("{PREFIX}{}/", COUNT.fetch_add(1, Ordering::Relaxed));
-        let endpoints = hosts.iter().map(|host| Endpoint { url: lab.endpoint(host), client: None }).collect();
+        let endpoints = urls.into_iter().map(|url| Endpoint { url, client: None }).collect();
         let progress = Arc::new(Progress::default());
-        let work = keep_writing(endpoints, lab.path(PKI), prefix, progress.clone());
+        let work = keep_writing(endpoints, lab.path(pki), prefix, progress.clone());
         let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let writer = Self { progress, thread: Some(lab.on_controller(move || runtime().block_on(work))) };
         writer.wait_for_a_write();
@@ -141,6 +148,7 @@ impl Endpoint {
     async fn put(&mut self, pki: &Path, key: &str) -> Option<()> {
         let mut client = match self.client.take() {
             Some(client) => client,
+            None if self.url.starts_with("http://") => Client::connect([&self.url], None).await.ok()?,
             None => {
                 let read = |name| fs::read(pki.join(name)).ok();
                 let tls = TlsOptions::new()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::list;
-use crate::lab::{Etcd, Lab, QUORATE, Run};
+use crate::lab::{Etcd, Lab, QUORATE, Run, foreign::Foreign};
 
 #[test]
 fn the_json_keys_and_exit_codes_are_those_of_the_lists() {
@@ -113,5 +113,12 @@ preflight: { flows: [{ from: etcd, to: etcd, port: 8443 }] }";
     run("up", "", 0);
     source(Etcd::Forky);
     run("upgrade", "--yes", 0);
+
+    run("reset", "--yes", 0);
+    lab.inventory(&["node1"], "");
+    lab.sh("node1", "rm -r /var/lib/etcd");
+    Foreign::kubespray(&lab, &["node1"]);
+    run("adopt", "", 4);
+    run("adopt", "--yes", 0);
     seen
 }

@@ -82,6 +82,12 @@ pub fn guard_clients(draft: &mut Draft, handoff: &Handoff, before: &Observed) ->
                 Url::join(&after)
             )
         }
+        (true, false) if draft.cluster.is_adopted() => {
+            format!(
+                "clients that quorate did not set up keep their endpoints, and the members will be at {}",
+                Url::join(&after)
+            )
+        }
         (_, _) => return Ok(()),
     };
     draft.warn(warning);

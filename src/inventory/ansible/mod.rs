@@ -1,5 +1,6 @@
 //! Reads Ansible inventories the way kubespray reads them.
 
+mod etcd_tuning;
 mod groups;
 mod hosts;
 mod ini;
@@ -12,6 +13,7 @@ mod settings;
 mod template;
 #[cfg(test)]
 mod tests;
+mod unused;
 mod vars;
 mod yaml_format;
 

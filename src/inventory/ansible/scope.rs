@@ -87,6 +87,12 @@ impl Scope {
             .or_else(|| self.group_vars().find_map(|vars| vars.inline.get(name)))
     }
 
+    /// Returns the names of the host's variables. A name that is set in several places comes several times.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let all = self.group_vars().chain([&self.host().vars]);
+        all.flat_map(|vars| vars.from_files.keys().chain(vars.inline.keys())).map(|name| &**name)
+    }
+
     /// Returns whether an encrypted file applies to this host. Such a file may define a variable that seems undefined.
     pub fn has_vault(&self) -> bool {
         self.host().vars.vaulted || self.group_vars().any(|vars| vars.vaulted)

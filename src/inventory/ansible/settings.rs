@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{hosts::is_ipv6_only, scope::Scope};
+use super::{etcd_tuning, hosts::is_ipv6_only, scope::Scope, unused};
 use crate::inventory::{
     CalicoMode, Encapsulation, Role,
     findings::Findings,
@@ -35,17 +35,18 @@ const SETTINGS: [(&str, AppliesTo, Translate); 6] = [
 pub fn read(scopes: &[Scope], is_overridden: &dyn Fn(&str) -> bool, findings: &Findings) -> Vec<(&'static str, Entry)> {
     let members: Vec<&Scope> = scopes.iter().filter(|scope| scope.roles().contains(&Role::Etcd)).collect();
     let nodes: Vec<&Scope> = scopes.iter().filter(|scope| scope.roles() != [Role::Etcd].into()).collect();
-    let mut settings = Vec::new();
+    let (mut settings, mut calico_is_off) = (etcd_tuning::read(&members, is_overridden, findings), false);
     for (path, applies_to, translate) in SETTINGS.into_iter().filter(|(path, ..)| !is_overridden(path)) {
         let scopes = if applies_to == AppliesTo::Etcd { &members } else { &nodes };
         let Some(entry) = cluster_wide_value(scopes, translate, findings) else { continue };
-        let calico_is_off = path == CALICO_MODE && parsed(&entry) == Some(CalicoMode::Off);
+        calico_is_off = path == CALICO_MODE && parsed(&entry) == Some(CalicoMode::Off);
         settings.push((path, entry));
         // With another network plugin, the remaining variables are unused and may hold anything.
         if calico_is_off {
             break;
         }
     }
+    unused::warn(&members, &nodes, !calico_is_off, is_overridden, findings);
     settings
 }
 

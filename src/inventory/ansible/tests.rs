@@ -26,6 +26,47 @@ fn oak(vars: &str) -> Result<Cluster, String> {
     read(&[("hosts", "[etcd]\noak\n[kube_node]\noak\n[db]\nelm.lan ansible_host=192.0.2.9"), ("group_vars/etcd", vars)])
 }
 
+#[test]
+fn kubesprays_tuning_and_names_reach_etcd() {
+    let vars = "etcd_quota_backend_bytes: \"6442450944\"\netcd_heartbeat_interval: 250\netcd_compaction_retention: 8\n\
+                etcd_tls_cipher_suites: [A, B]\netcd_cert_alt_names: ['etcd.{{ domain }}']\netcd_cert_alt_ips: []\ndomain: lan";
+    let cluster = oak(vars).unwrap();
+    let expected = serde_json::json!({
+        "quota-backend-bytes": 6_442_450_944_u64,
+        "heartbeat-interval": 250,
+        "election-timeout": 5000,
+        "auto-compaction-retention": "8",
+        "cipher-suites": ["A", "B"],
+    });
+    assert_eq!(serde_json::json!(cluster.etcd.config), expected);
+    assert_eq!((cluster.pki.sans, cluster.warnings), (vec!["etcd.lan".parse().unwrap()], vec![]));
+}
+
+#[test]
+fn a_variable_that_is_not_used_is_named_and_refuses_no_inventory() {
+    let unused = [
+        "etcd_snapshot_count: 10k",
+        "etcd_election_timeout: 60000",
+        "etcd_max_wals: '{{ undefined }}'",
+        "etcd_cert_alt_names: ['a b']",
+        "etcd_events_cluster_enabled: true",
+        "etcd_extra_vars: { ETCD_MAX_TXN_OPS: 9 }",
+        "bin_dir: /opt/bin",
+        "loadbalancer_apiserver: { address: 192.0.2.100 }",
+        "kube_proxy_mode: ipvs",
+        "calico_wireguard_enabled: true",
+        "nat_outgoing: false",
+    ];
+    for line in unused {
+        let (cluster, name) = (oak(line).unwrap(), line.split(':').next().unwrap());
+        assert!(matches!(&cluster.warnings[..], [warning] if warning.contains(name)), "{line}: {:?}", cluster.warnings);
+        assert!(cluster.etcd.config.is_empty() && cluster.pki.sans.is_empty(), "{line}");
+    }
+    let harmless =
+        "bin_dir: /usr/local/bin\ntypha_enabled: false\netcd_extra_vars: {}\netcd_owner: etcd\nntp_enabled: true";
+    assert_eq!(oak(harmless).unwrap().warnings, [""; 0]);
+}
+
 fn shown(password: Option<&Password>) -> Option<&str> {
     password.map(|password| match password {
         Password::Given(secret) => secret.expose(),

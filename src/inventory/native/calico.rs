@@ -14,6 +14,7 @@ impl Default for Calico {
     fn default() -> Self {
         Self {
             mode: CalicoMode::Kubernetes,
+            is_asked_for: false,
             version: VERSION.into(),
             datastore: Datastore::Etcd,
             is_datastore_set: false,
@@ -35,6 +36,7 @@ pub fn read(top: &Section, hosts: &[Host], base: &Path) -> Calico {
     let has_nodes = hosts.iter().any(|host| host.has(Role::ControlPlane) || host.has(Role::Worker));
     let calico = Calico {
         mode: if has_nodes { mode } else { CalicoMode::Off },
+        is_asked_for: false,
         version: section.get("version", values::calico_version).unwrap_or(default.version),
         datastore: section.get("datastore", str::parse).unwrap_or(default.datastore),
         is_datastore_set: section.has("datastore"),

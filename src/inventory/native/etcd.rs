@@ -6,8 +6,19 @@ use super::{etcd_config, section::Section};
 use crate::inventory::{Backup, Etcd, OwnCa, Pki, values};
 
 pub fn read(top: &Section, base: &Path) -> Etcd {
-    let keys =
-        ["version", "source", "data_dir", "client_port", "peer_port", "metrics_port", "auth", "config", "backup"];
+    let keys = [
+        "version",
+        "source",
+        "data_dir",
+        "client_port",
+        "peer_port",
+        "metrics_port",
+        "auth",
+        "config",
+        "backup",
+        "plain_http",
+        "unset_config",
+    ];
     let section = top.section("etcd", &keys);
     let default = Etcd::default();
     let data_dir = section.get("data_dir", values::host_folder).unwrap_or(default.data_dir);
@@ -23,6 +34,12 @@ pub fn read(top: &Section, base: &Path) -> Etcd {
         backup: backup(&section, &data_dir),
         data_dir,
         is_data_dir_set: section.has("data_dir"),
+        is_client_port_set: section.has("client_port"),
+        is_peer_port_set: section.has("peer_port"),
+        plain_http: section.get("plain_http", values::boolean),
+        unset_config: section.list("unset_config", etcd_config::known_key),
+        given_keys: Vec::new(),
+        inherited: None,
     };
     check_ports(&section, &etcd);
     etcd
@@ -51,7 +68,7 @@ fn backup(etcd: &Section, data_dir: &str) -> Option<Backup> {
 }
 
 pub fn pki(top: &Section, base: &Path) -> Pki {
-    let section = top.section("pki", &["ca_cert", "ca_key", "wait", "sans"]);
+    let section = top.section("pki", &["ca_cert", "ca_key", "wait", "sans", "further_cas"]);
     for (given, missing) in [("ca_cert", "ca_key"), ("ca_key", "ca_cert")] {
         if section.has(given) && !section.has(missing) {
             section.error(given, format!("signing with your own CA needs {missing} too"));
@@ -62,5 +79,6 @@ pub fn pki(top: &Section, base: &Path) -> Pki {
         own_ca: path("ca_cert").zip(path("ca_key")).map(|(cert, key)| OwnCa { cert, key }),
         wait: section.get("wait", values::duration).unwrap_or_default(),
         sans: section.list("sans", str::parse),
+        further_cas: section.get("further_cas", values::boolean),
     }
 }

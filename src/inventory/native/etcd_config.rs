@@ -20,11 +20,26 @@ type Config = BTreeMap<String, Json>;
 pub fn read(etcd: &Section, version: Option<Version>) -> Config {
     let findings = etcd.findings;
     let entries = etcd.node("config").and_then(|node| findings.check(&node.place, "etcd.config", node.entries()));
-    let reader = Reader { entries: entries.unwrap_or_default(), version, findings };
+    let mut entries = entries.unwrap_or_default().to_vec();
+    let of_variables = etcd.inherited("config").and_then(|entry| entry.node.entries().ok()).unwrap_or_default();
+    for variable in of_variables {
+        if entries.iter().all(|own| own.key != variable.key) {
+            entries.push(variable.clone());
+        }
+    }
+    let reader = Reader { entries: &entries, version, findings };
     let config = reader.entries.iter().filter_map(|entry| reader.entry(entry)).collect();
     reader.check_timeouts(&config);
     reader.check_retention(&config);
     config
+}
+
+pub fn known_key(name: &str) -> Result<String, String> {
+    let nearest = || closest_match(name, ConfigKey::all().map(|key| key.name));
+    let hint = || nearest().map(|nearest| format!(": did you mean `{nearest}`?")).unwrap_or_default();
+    ConfigKey::named(name)
+        .map(|key| key.name.into())
+        .ok_or_else(|| format!("etcd's config has no key {name:?}{}", hint()))
 }
 
 struct Reader<'a> {

@@ -52,7 +52,7 @@ impl<'a> Section<'a> {
         self.entries.iter().find(|entry| *entry.key == *key && !entry.node.is_null())
     }
 
-    fn inherited(&self, key: &str) -> Option<&'a Entry> {
+    pub fn inherited(&self, key: &str) -> Option<&'a Entry> {
         self.inherited.iter().find(|(path, _)| *path == self.path_of(key)).map(|(_, entry)| entry)
     }
 

@@ -25,7 +25,7 @@ const MAX_NODES_ASKED: usize = 3;
 pub async fn await_nodes(apply: &Apply<'_>, spec: &Spec, has_network: bool) -> Result<()> {
     let apis = wait::api_servers(apply, spec)?;
     if let Some(api) = apis.first() {
-        futures::join!(pods::retry_failing(api), pods::move_off_abandoned_nodes(api, apply.observer.cluster));
+        futures::join!(pods::retry_failing(api), pods::move_off_abandoned_nodes(api, &apply.observer.cluster));
     }
     let suspects = RefCell::new(Vec::new());
     let failure = Error::failed(ErrorId::NodeNotReady, "Kubernetes does not come up");

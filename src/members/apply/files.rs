@@ -6,12 +6,12 @@ use crate::{
     etcd::layout,
     host::{Change, File, HostName},
     members::{Programs, TimerChange, Update},
-    pki::TrustDomain,
+    pki::{Certificate, TrustDomain},
 };
 
 /// What becomes of the files that an update replaces.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum OldFiles {
+pub enum OldFiles {
     Discard,
     /// The files that could break the member are kept until it has been seen to work with the new ones.
     KeepForRollback,
@@ -23,7 +23,7 @@ pub(super) async fn write(apply: &Apply<'_>, host: &HostName, update: &Update) -
     apply.send(host, change).await
 }
 
-pub(super) async fn add_files_to_change(
+pub async fn add_files_to_change(
     apply: &Apply<'_>,
     change: &mut Change,
     host: &HostName,
@@ -106,7 +106,9 @@ async fn add_programs(apply: &Apply<'_>, change: &mut Change, host: &HostName, p
 fn add_certificates(apply: &Apply<'_>, change: &mut Change, host: &HostName, update: &Update) -> Result<()> {
     let (keyring, now) = (&apply.observer.keyring, apply.now());
     for &domain in &update.trust {
-        change.file(File::public(layout::ca(domain), keyring.bundle(domain)?));
+        let further = domain.pick(apply.observer.cluster.further_cas(), Vec::new());
+        let bundle = keyring.bundle(domain)? + &further.iter().map(Certificate::pem).collect::<String>();
+        change.file(File::public(layout::ca(domain), bundle));
     }
     let own = apply.observer.credentials(host).unwrap_or_default();
     for &(domain, ref request) in &update.leaves {

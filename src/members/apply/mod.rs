@@ -1,6 +1,6 @@
 //! Performs the steps on members.
 
-mod files;
+pub mod files;
 mod maintenance;
 mod membership;
 mod move_data;

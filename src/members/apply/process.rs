@@ -133,7 +133,7 @@ async fn change_and_confirm(apply: &Apply<'_>, host: &HostName, change: Change) 
 }
 
 /// Makes the change, and waits until the member is back with every link that it had before.
-pub(super) async fn change_and_await(apply: &Apply<'_>, host: &HostName, change: Change) -> Result<()> {
+pub async fn change_and_await(apply: &Apply<'_>, host: &HostName, change: Change) -> Result<()> {
     let before = apply.observer.last();
     let own = before.member_on(host);
     let is_awaited =

@@ -31,8 +31,9 @@ pub async fn require_accepted_config(apply: &Apply<'_>, host: &HostName, update:
     if !apply.is_first_trial(version, &text) {
         return Ok(());
     }
+    let program = etcd.old_process().map_or(layout::ETCD.into(), |process| format!("/proc/{}/exe", process.pid));
     let log = match etcd.version == Some(version) {
-        true => run(apply, host, layout::ETCD, text).await?,
+        true => run(apply, host, &program, text).await?,
         false => run_other_version(apply, host, version, text).await?,
     };
     let has_got_to_its_data = log.contains(&format!("mkdir {DATA_DIR}"));

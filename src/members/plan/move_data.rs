@@ -10,8 +10,11 @@ use crate::{
     plan::{Draft, Refusal, Stage},
 };
 
-/// A member that the inventory does not list keeps its folder.
+/// A member that the inventory does not list keeps its folder, and so does an adopted one until the inventory names another.
 pub fn move_data_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
+    if draft.cluster.is_adopted() && !draft.cluster.etcd.is_data_dir_set {
+        return Ok(());
+    }
     let to = &draft.cluster.etcd.data_dir;
     for host in draft.predicted.voters_in_restart_order() {
         let config = draft.predicted.installation(&host).and_then(|etcd| etcd.config.clone());

@@ -49,7 +49,7 @@ pub fn restart(draft: &mut Draft, host: &HostName, update: Update) -> Result<(),
 }
 
 /// Refuses to stop a member that works, if its disk, its programs or its config would keep it from starting.
-fn require_able_to_start(draft: &Draft, host: &HostName, update: &Update) -> Result<(), Refusal> {
+pub fn require_able_to_start(draft: &Draft, host: &HostName, update: &Update) -> Result<(), Refusal> {
     let Some(etcd) = draft.predicted.installation(host).filter(|_| draft.predicted.is_serving(host)) else {
         return Ok(());
     };
@@ -70,7 +70,7 @@ fn require_able_to_start(draft: &Draft, host: &HostName, update: &Update) -> Res
 }
 
 /// Returns true, and warns, if the cluster is too small to keep its quorum while a member restarts.
-pub(super) fn needs_outage(draft: &mut Draft) -> bool {
+pub fn needs_outage(draft: &mut Draft) -> bool {
     let outage = !can_spare_a_voter(&draft.predicted);
     if outage {
         let voters = draft.predicted.voters().count();

@@ -53,7 +53,8 @@ fn repair_among(draft: &mut Draft, hosts: &[HostName]) -> Result<Repair, Refusal
         if etcd.unit.masked || member.serves() && !is_locked_out(cluster, member, machine) {
             continue;
         }
-        let update = wanted::update(draft, host)?;
+        let mut update = wanted::update(draft, host)?;
+        update.fix_permissions |= etcd.has_data_of_another_user;
         // A member in a crash loop is seen as starting for a moment, and that start has already met the wrong owners.
         let is_stuck_starting = matches!(member.state, MemberState::Starting)
             && (update.needs_restart() || update.fix_permissions || etcd.unit.restarts > 0 && etcd.has_previous);

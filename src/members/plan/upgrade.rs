@@ -54,7 +54,10 @@ pub fn require_upgrade_path(draft: &Draft, from: Version, to: Version) -> Result
     let gone = config_keys_gone(draft, from, to);
     // The few keys that 3.5 dropped guard nothing, so the plan only warns of them.
     if !gone.is_empty() && to.minor > 5 {
-        let help = "first replace or drop those keys in etcd.config, and run `quorate up`";
+        let help = match draft.cluster.is_adopted() {
+            true => "first list those keys in etcd.unset_config, take them out of etcd.config, and run `quorate up`",
+            false => "first replace or drop those keys in etcd.config, and run `quorate up`",
+        };
         return refuse(format!("etcd {to} no longer has {}", list(gone)), help);
     }
     Ok(())

@@ -8,11 +8,11 @@ use std::{
 use crate::{
     ca,
     clients::Renewal,
-    etcd::{self, Bootstrap, Config, EnvFile, Marker, Settings, Timer, User},
+    etcd::{self, Bootstrap, Config, EnvFile, Marker, Settings, Timer, Url, User},
     host::{Address, HostName},
     members::{MemberRefusal, Programs, TimerChange, Update},
     observe::{Installation, Machine, Observed},
-    pki::{Request, TrustDomain, Usage},
+    pki::{CaId, Request, TrustDomain, Usage},
     plan::{Draft, Refusal},
 };
 
@@ -26,7 +26,7 @@ pub fn settings(draft: &Draft, host: &HostName) -> Option<Settings> {
     let is_voter =
         draft.predicted.member_on(host).is_some_and(|member| !member.learner && draft.predicted.has_own_data(member));
     let in_use = draft.predicted.installation(host).filter(|_| is_voter && draft.predicted.is_bootstrapped());
-    Some(Settings {
+    let settings = Settings {
         name: known.or(listed.member_name.clone()).unwrap_or_else(|| host.to_string()),
         data_dir: in_use.map_or(&etcd.data_dir, |installed| &installed.data_dir).clone(),
         ip: addressing.ip,
@@ -35,6 +35,12 @@ pub fn settings(draft: &Draft, host: &HostName) -> Option<Settings> {
         peer_port: etcd.peer_port,
         metrics_port: etcd.metrics_port,
         tuning: etcd::tuning(&etcd.config),
+        other_urls: None,
+        has_plain_peer_url: false,
+    };
+    Some(match &etcd.inherited {
+        Some(inherited) => inherited.add_urls(settings, etcd.plain_http != Some(false)),
+        None => settings,
     })
 }
 
@@ -68,10 +74,29 @@ fn full_update(draft: &Draft, host: &HostName, sealed: bool) -> Result<Update, R
     update.programs = (!keeps_version && etcd.version != Some(draft.version)).then_some(Programs::All(draft.version));
     update.fix_permissions = !etcd.wrong_permissions.is_empty()
         || etcd.generation().is_none()
+        || etcd.has_foreign_unit()
         || current.is_none_or(|current| current.data_dir != settings.data_dir);
     update.trust = domains_lacking_trust(&draft.predicted, host, etcd);
+    let further_cas = draft.cluster.further_cas().iter().map(CaId::from).collect::<BTreeSet<_>>();
+    if etcd.further_cas != &further_cas - &draft.predicted.keys.trusted.client
+        && !update.trust.contains(&TrustDomain::Client)
+    {
+        update.trust.insert(0, TrustDomain::Client);
+    }
     update.leaves = leaves(draft, host, machine, &settings)?;
     Ok(update)
+}
+
+/// Returns all files of a member that another installer's unit has run so far, except its peer certificate.
+pub fn conversion(draft: &Draft, host: &HostName, machine: &Machine, settings: Settings) -> Update {
+    let server = certificate_request(draft, host, machine, &settings, TrustDomain::Client);
+    Update {
+        settings_differ: true,
+        trust: TrustDomain::BOTH.into(),
+        leaves: vec![(TrustDomain::Client, server)],
+        enable: true,
+        ..member_lists_with(draft, host, settings, true)
+    }
 }
 
 /// Returns only the changes that follow from the membership. The host keeps its settings, and needs no restart.
@@ -125,7 +150,8 @@ pub(super) fn marker(draft: &Draft, host: &HostName) -> Option<Marker> {
     // Two operators may call the cluster by different names, which is no reason to write anything.
     let name =
         current.filter(|marker| marker.generation == generation).map_or(&draft.cluster.name, |marker| &marker.cluster);
-    let wanted = Marker { cluster: name.clone(), generation, removed: draft.removed.iter().cloned().collect() };
+    let (removed, inherited) = (draft.removed.iter().cloned().collect(), draft.cluster.etcd.inherited.clone());
+    let wanted = Marker { cluster: name.clone(), generation, removed, inherited };
     (Some(&wanted) != current || etcd.marker_is_inferred).then_some(wanted)
 }
 
@@ -189,7 +215,7 @@ fn leaves(
 }
 
 /// Both certificates get both usages, because etcd dials itself with the server's, and its peers with the other.
-pub(super) fn certificate_request(
+pub fn certificate_request(
     draft: &Draft,
     host: &HostName,
     machine: &Machine,
@@ -209,6 +235,8 @@ pub(super) fn certificate_request(
             sans.extend([Address::Ip(Ipv4Addr::LOCALHOST.into()), Address::Ip(Ipv6Addr::LOCALHOST.into())]);
             let names = ["localhost", host.as_str()].into_iter().chain(listed.address.as_deref());
             sans.extend(names.filter_map(|name| name.parse::<Address>().ok()));
+            sans.extend(settings.urls().advertise_client.iter().filter_map(Url::address));
+            sans.extend(draft.cluster.etcd.inherited.iter().flat_map(|inherited| inherited.sans(settings.ip)));
         }
         // A peer checks the source address of a connection against the certificate.
         TrustDomain::Peer => sans.extend(machine.facts.sources.values().map(|source| Address::Ip(*source))),

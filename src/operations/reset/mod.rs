@@ -103,6 +103,7 @@ fn record_after_reset(cluster: &Observed) -> Option<Record> {
         generation: ClusterGeneration { number, ..ended.clone() },
         members: Vec::new(),
         lost,
+        inherited: None,
     })
 }
 

@@ -7,14 +7,20 @@ use crate::{
     preflight::{CheckResult, Evidence, SurveyedHost, or_pass, survey::Survey},
 };
 
+pub(super) const ADOPT: &str = "take that etcd over with `quorate adopt`, whose --dry-run shows what it would do";
+
 pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     let (etcd, unit) = (&host.machine.etcd, layout::UNIT);
     let is_ours = evidence.observed.is_ours(host.machine);
     let other = if let Some(foreign) = &etcd.foreign {
-        Some(CheckResult::fail(
-            format!("it has an etcd that quorate did not install: {foreign}"),
-            format!("if it is no longer needed: systemctl disable --now {unit}, and move those files away"),
-        ))
+        let fix = match evidence.observed.generation {
+            None if etcd.runs_foreign_etcd() => ADOPT.into(),
+            None => format!(
+                "start it and run `quorate adopt`; if it is no longer needed: systemctl disable {unit}, and move those files away"
+            ),
+            Some(_) => format!("if it is no longer needed: systemctl disable --now {unit}, and move those files away"),
+        };
+        Some(CheckResult::fail(format!("it has an etcd that quorate did not install: {foreign}"), fix))
     } else if etcd.unit.masked {
         Some(CheckResult::fail(format!("{unit} is masked"), format!("systemctl unmask {unit}")))
     } else {

@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 
+use super::existing::ADOPT;
 use crate::{
     etcd::layout,
     inventory::Protocol,
@@ -31,6 +32,20 @@ pub fn check(evidence: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
     let taken =
         host.needs.binds.iter().filter_map(|port| sockets.iter().find(|it| it.port == *port && !is_ours(host, it)));
     let state = if held { "free, or held by this cluster's own services" } else { "free" };
+    let failure = |socket: &Socket| match &socket.process {
+        Some((name, pid)) if name == "etcd" && evidence.observed.generation.is_none() => {
+            let fix = format!("{ADOPT}; to run a second cluster beside it, set other ports in the inventory");
+            CheckResult::fail(
+                format!(
+                    "{} is taken by {name} (process {pid}, {})",
+                    socket.port,
+                    socket.unit.as_deref().unwrap_or("in no unit")
+                ),
+                fix,
+            )
+        }
+        Some(_) | None => failure(socket),
+    };
     or_pass(taken.map(failure), format!("{}: {state}", list(&host.needs.binds)))
 }
 
