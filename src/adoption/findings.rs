@@ -14,6 +14,7 @@ use crate::{
     host::{Address, HostName},
     observe::{Machine, Observed},
     report::{count, list, table},
+    secret::is_secret,
 };
 
 #[derive(Serialize)]
@@ -67,7 +68,7 @@ struct FoundSetting {
 #[derive(Serialize)]
 struct FoundValue {
     host: HostName,
-    /// This is null for a setting that quorate does not know, which may be a secret.
+    /// This is null for a secret, and for a setting that quorate does not know, which may be one.
     value: Value,
 }
 
@@ -143,6 +144,7 @@ fn settings(observed: &Observed) -> Vec<FoundSetting> {
                 Fate::Unknown => (&Value::Null, format!("left out: etcd {version} has no such setting")),
                 Fate::Blocks(why) => (value, format!("cannot be carried over: {why}")),
             };
+            let value = if is_secret(name, &value.to_string()) { &Value::Null } else { value };
             settings.entry((name, outcome)).or_default().push(FoundValue { host: host.clone(), value: value.clone() });
         }
     }

@@ -8,7 +8,7 @@ mod step;
 mod warnings;
 
 pub use findings::Findings;
-pub use obstacles::{require_adoptable, require_none_in_progress};
+pub use obstacles::require_adoptable;
 pub use plan::*;
 use step::AdoptionStep;
 pub use warnings::warn_of_consequences;

@@ -6,7 +6,7 @@ use super::plan::half_moved;
 use crate::{
     ca,
     error::{Error, ErrorId},
-    etcd::{Fate, Launch, Settings, Url, Version, layout},
+    etcd::{Adoption, Fate, Launch, Settings, Url, Version, layout},
     host::HostName,
     inventory::host_folder,
     members::wanted,
@@ -41,12 +41,6 @@ impl Obstacles {
     }
 }
 
-/// Half-way through an adoption, any other command would treat the members that are not converted yet as its own.
-pub fn require_none_in_progress(draft: &Draft) -> Result<(), Refusal> {
-    let error = || Error::refused(ErrorId::Adopting, "the adoption of this cluster is not finished");
-    draft.predicted.adoption().map_or(Ok(()), |_| Err(error().help("run `quorate adopt` to finish it").into()))
-}
-
 /// Checks first what keeps quorate from asking the members, then their health, and then what they have answered.
 pub fn require_adoptable(draft: &Draft) -> Result<(), Refusal> {
     let cluster = &draft.predicted;
@@ -76,6 +70,8 @@ pub fn require_adoptable(draft: &Draft) -> Result<(), Refusal> {
     of_differences(&mut obstacles, draft);
     for (host, machine) in cluster.unadopted() {
         of_settings(&mut obstacles, draft, host, machine);
+        of_peer_listener(&mut obstacles, draft, host, machine);
+        of_changes_since_record(&mut obstacles, draft, host, machine);
     }
     obstacles.into_result()
 }
@@ -108,6 +104,11 @@ fn of_host(obstacles: &mut Obstacles, host: &HostName, machine: &Machine) {
             &process.unprotected_keys,
             "quorate opens /etc/etcd to all users, who could then read these keys",
             "give the keys the mode 600",
+        ),
+        (
+            &process.closed_jwt_keys,
+            "under quorate's unit, etcd could not read these keys of auth-token",
+            "give them to a user named etcd, and name them by their full paths outside /home, /root and /tmp",
         ),
         (
             &process.strangers_in_data_dir,
@@ -312,5 +313,44 @@ fn of_settings(obstacles: &mut Obstacles, draft: &Draft, host: &HostName, machin
             old.ip, old.advertise
         );
         add(&reason, "give the host those as `ip` and `advertise`, or give it neither");
+    }
+}
+
+/// quorate's etcd listens for its peers on one address, and a name does not tell which of several that must be.
+fn of_peer_listener(obstacles: &mut Obstacles, draft: &Draft, host: &HostName, machine: &Machine) {
+    let (Some(launch), Some(old)) = (machine.etcd.old_launch(), machine.etcd.settings()) else { return };
+    let listens_everywhere = launch.listen_peer_urls().iter().filter_map(Url::address).all(|it| it.is_unspecified());
+    let addresses =
+        machine.facts.interfaces.iter().filter(|it| it.global && it.net.addr().is_ipv4() == old.ip.is_ipv4());
+    let is_given = draft.cluster.host(host).is_some_and(|listed| listed.ip.is_some());
+    if listens_everywhere && old.advertise.ip() != Some(old.ip) && addresses.count() > 1 && !is_given {
+        let reason = "etcd listens for its peers on several addresses, and its peer URL names none of them";
+        obstacles.add(Some(host), reason, "give the host as `ip` the address at which its peers arrive");
+    }
+}
+
+/// The members inherit what the first run has recorded, so a later change to an old member would be lost.
+fn of_changes_since_record(obstacles: &mut Obstacles, draft: &Draft, host: &HostName, machine: &Machine) {
+    let (etcd, wanted) = (&machine.etcd, &draft.cluster.etcd);
+    let (Some(Adoption { inherited, .. }), Some(launch)) = (&etcd.adoption, etcd.old_launch()) else { return };
+    let (Some(version), Some(old)) = (etcd.version, etcd.settings()) else { return };
+    let config = launch.config(version);
+    let is_settled = |key: &String| wanted.given_keys.contains(key) || wanted.unset_config.contains(key);
+    let keys = config.keys().chain(inherited.config.keys()).filter(|key| !is_settled(key));
+    let mut changed: BTreeSet<&str> =
+        keys.filter(|key| config.get(*key) != inherited.config.get(*key)).map(String::as_str).collect();
+    changed.extend((launch.urls() != old.urls()).then_some("the client URLs"));
+    if let Some(tls) = etcd.old_process().and_then(|process| process.tls.client.as_ref()) {
+        let (known, further) = (inherited.sans(old.ip), inherited.further_cas());
+        let mut names = tls.certificate.iter().flat_map(|it| &it.sans).filter_map(|it| it.to_string().parse().ok());
+        changed.extend(names.any(|name| !known.contains(&name)).then_some("the names in the server certificate"));
+        let has_new_ca = tls.trusted.iter().any(|ca| Some(ca) != tls.issuer.as_ref() && !further.contains(ca));
+        changed.extend(has_new_ca.then_some("the trusted CAs"));
+    }
+    if !changed.is_empty() {
+        let reason = format!("since the adoption began, etcd has changed in {}", list(changed));
+        let way_forward =
+            format!("undo that; or, if no member is converted yet, delete {} on each to start over", layout::ADOPTION);
+        obstacles.add(Some(host), reason, way_forward);
     }
 }

@@ -6,17 +6,35 @@ use super::{AdoptionStep, step::take_client_ca};
 use crate::{
     ca::{self, CaStep},
     error::{Error, ErrorId},
-    etcd::{Adoption, Settings},
+    etcd::{Adoption, Settings, layout},
     host::HostName,
     members::{self, MemberRefusal, MemberStep, Programs, Repair, Update, wanted},
     observe::{Installation, Machine, Member, Observed},
     pki::{CaId, TrustDomain},
     plan::{Draft, Refusal, Stage},
+    report::list,
 };
 
 /// Returns true if the cluster is one of ours, and no adoption of it is unfinished.
 pub fn is_finished(cluster: &Observed) -> bool {
     cluster.generation.is_some() && cluster.adoption().is_none() && cluster.unadopted().next().is_none()
+}
+
+/// Half-way through an adoption, any other command would treat the members that are not converted yet as its own.
+/// Without a quorum the adoption cannot be finished, so a command that `is_last_resort` may run on converted hosts.
+pub fn require_none_in_progress(draft: &Draft, is_last_resort: bool) -> Result<(), Refusal> {
+    let cluster = &draft.predicted;
+    let unconverted = list(cluster.unadopted().map(|(host, _)| host));
+    let help = match cluster.adoption() {
+        None => return Ok(()),
+        Some(_) if cluster.has_quorum() || !is_last_resort => "run `quorate adopt` to finish it".into(),
+        Some(_) if unconverted.is_empty() => return Ok(()),
+        Some(_) => format!(
+            "if `quorate adopt` cannot finish it, delete {} on {unconverted}, whose etcd quorate then leaves alone",
+            layout::ADOPTION
+        ),
+    };
+    Err(Error::refused(ErrorId::Adopting, "the adoption of this cluster is not finished").help(help).into())
 }
 
 /// Brings back the members that a killed run or a power cut has left down, or between two units.
@@ -40,6 +58,9 @@ pub fn recover(draft: &mut Draft) -> Result<Repair, Refusal> {
         return Ok(Repair::NotNeeded);
     }
     let outage = !put_back.is_empty() && members::needs_outage(draft);
+    let has_previous = |host: &&HostName| draft.predicted.installation(host).is_some_and(|etcd| etcd.has_previous);
+    let roll_back = |host: &HostName| MemberStep::RollBack { host: host.clone(), outage: false };
+    let undo: Vec<MemberStep> = start.iter().filter(has_previous).map(roll_back).collect();
     let start = start.into_iter().map(|host| {
         let update = move_to_listed_peer_url(draft, &host)?.unwrap_or_default();
         Ok(MemberStep::Start { host, update, without_data: false })
@@ -49,7 +70,8 @@ pub fn recover(draft: &mut Draft) -> Result<Repair, Refusal> {
     let is_awaited = |voter: &Member| lagging.contains(&voter.host);
     let half_moved: Vec<HostName> = half_moved(&draft.predicted).filter(|host| !lagging.contains(host)).collect();
     let peers = draft.predicted.voters().filter(|it| (it.serves() || is_awaited(it)) && !half_moved.contains(&it.host));
-    draft.push(MemberStep::AwaitMembers(peers.map(|voter| voter.peer_url.clone()).collect()))?;
+    let wait = MemberStep::AwaitMembers(peers.map(|voter| voter.peer_url.clone()).collect());
+    draft.push_stage(Stage::new([wait]).with_undo(undo))?;
     Ok(Repair::Planned)
 }
 
@@ -194,6 +216,10 @@ pub fn secure_peers_one_at_a_time(draft: &mut Draft) -> Result<(), Refusal> {
             let mut stage = Stage::new([MemberStep::Restart { host: host.clone(), update, outage }]);
             stage.undo =
                 Stage::new([set_peer_url(from)]).and([MemberStep::RollBack { host: host.clone(), outage }]).steps;
+            // A small cluster cannot change its member list before this member is back.
+            if outage {
+                stage.undo.reverse();
+            }
             draft.push_stage(stage)?;
             members::predict_links_restored(&mut draft.predicted, &to);
         } else if update.needs_restart() {

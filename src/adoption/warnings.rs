@@ -5,12 +5,16 @@ use std::collections::BTreeSet;
 use crate::{
     etcd::layout,
     observe::Process,
-    pki::TrustDomain,
+    pki::{LEAF_LIFETIME, TrustDomain},
     plan::Draft,
     report::{list, list_is_or_are},
+    secret::redact,
 };
 
 pub fn warn_of_consequences(draft: &mut Draft) {
+    if draft.predicted.unadopted().next().is_none() {
+        return;
+    }
     let mut warnings = differences_from_the_inventory(draft);
     let processes = || draft.predicted.unadopted().filter_map(|(host, it)| Some((host, it.etcd.old_process()?)));
     let hosts_where = |holds: fn(&Process) -> bool| {
@@ -37,6 +41,17 @@ pub fn warn_of_consequences(draft: &mut Draft) {
             layout::ETCD
         ));
     }
+    let leaves =
+        draft.predicted.unadopted().flat_map(|(_, it)| [&it.etcd.leaves.client, &it.etcd.leaves.peer]).flatten();
+    if leaves.map(|leaf| leaf.not_after).min().is_none_or(|end| end > draft.predicted.now + LEAF_LIFETIME) {
+        warnings.push(
+            "from now on the members have certificates that last a year: run `quorate certs renew` before they expire"
+                .into(),
+        );
+    }
+    if hosts_where(|it| it.launch.as_ref().is_ok_and(|launch| launch.jwt_keys().next().is_some())).is_some() {
+        warnings.push("quorate does not copy the keys of auth-token, so give those to each new member yourself".into());
+    }
     let mut outsiders = draft.cluster.etcd_host_names();
     outsiders.retain(|host| draft.predicted.member_on(host).is_none());
     if !outsiders.is_empty() {
@@ -45,7 +60,7 @@ pub fn warn_of_consequences(draft: &mut Draft) {
             list_is_or_are(outsiders)
         ));
     }
-    warnings.into_iter().for_each(|warning| draft.warn(warning));
+    warnings.into_iter().for_each(|warning| draft.warn(redact(&warning)));
 }
 
 fn has_files_at_our_paths(process: &Process) -> bool {
@@ -60,14 +75,15 @@ fn differences_from_the_inventory(draft: &Draft) -> Vec<String> {
     for (key, old) in etcd.inherited.iter().flat_map(|inherited| &inherited.config) {
         match etcd.config.get(key) {
             Some(new) if new == old => {}
-            Some(new) => warnings.push(format!("{key} is {old} today, and becomes {new} as the inventory says")),
-            None => warnings.push(format!("{key} is {old} today, and is unset as the inventory says")),
+            Some(new) => warnings.push(format!("{key}={old} becomes {key}={new} as the inventory says")),
+            None => warnings.push(format!("{key}={old} is unset as the inventory says")),
         }
     }
     let added =
         etcd.given_keys.iter().filter(|key| etcd.inherited.as_ref().is_some_and(|it| !it.config.contains_key(*key)));
-    warnings
-        .extend(added.filter_map(|key| Some(format!("{key} becomes {} as the inventory says", etcd.config.get(key)?))));
+    warnings.extend(
+        added.filter_map(|key| Some(format!("{key}={} is added as the inventory says", etcd.config.get(key)?))),
+    );
     let folders: BTreeSet<&String> = cluster.unadopted().map(|(_, machine)| &machine.etcd.data_dir).collect();
     if etcd.is_data_dir_set && folders.iter().any(|folder| **folder != etcd.data_dir) {
         warnings.push(format!(

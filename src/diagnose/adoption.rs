@@ -6,7 +6,8 @@ use super::{Claim, Problem, ProblemId};
 use crate::{
     etcd::{Installer, Url, layout},
     host::HostName,
-    observe::{Installation, Observed},
+    observe::{Installation, Observed, PASSWORD_VARIABLE},
+    pki::TrustDomain,
     report::list,
 };
 
@@ -80,8 +81,13 @@ pub fn revise(observed: &Observed, problems: &mut Vec<Problem>) {
         return;
     }
     problems.retain(|problem| !problem.is_warning());
+    let mut launches = observed.unadopted().filter_map(|(_, machine)| machine.etcd.old_launch());
+    let password = match launches.any(|launch| !launch.uses_tls(TrustDomain::Client)) {
+        true => format!(", with {PASSWORD_VARIABLE} set if auth is on"),
+        false => String::new(),
+    };
     for problem in problems.iter_mut().filter(|problem| ![ProblemId::Ssh, ProblemId::Sudo].contains(&problem.id)) {
-        problem.help = format!("fix any cause that is named here, then {HELP}");
+        problem.help = format!("fix any cause that is named here, then {HELP}{password}");
     }
     let recorded = list(observed.our_machines().filter(|(_, it)| it.etcd.adoption.is_some()).map(|(host, _)| host));
     if !recorded.is_empty() {

@@ -139,6 +139,12 @@ impl Launch {
         self.uses_tls(domain).then_some(files)
     }
 
+    /// Returns the paths of the keys with which etcd signs and checks tokens of the type JWT.
+    pub fn jwt_keys(&self) -> impl Iterator<Item = &str> {
+        let options = self.text("auth-token").unwrap_or_default().split(',');
+        options.filter_map(|option| option.strip_prefix("pub-key=").or(option.strip_prefix("priv-key=")))
+    }
+
     /// Returns each setting with its value and its fate.
     pub fn fates(&self, version: Version) -> impl Iterator<Item = (&str, &Value, Fate)> {
         self.values.iter().map(move |(name, value)| (name.as_str(), value, self.fate(name, value, version)))
@@ -215,6 +221,10 @@ impl Launch {
         };
         match ConfigKey::named(key).filter(|key| key.is_read_by(version)) {
             Some(key) if key.value_type == ValueType::Bool => Fate::Becomes(key.name, is_true(&value).into()),
+            Some(key) if key.name == "cipher-suites" => {
+                let suites = key.value_type.convert(&value).and_then(with_suites_for_ecdsa);
+                suites.map_or_else(Fate::Blocks, |suites| Fate::Becomes(key.name, suites))
+            }
             Some(key) => {
                 key.value_type.convert(&value).map_or_else(Fate::Blocks, |value| Fate::Becomes(key.name, value))
             }
@@ -226,9 +236,25 @@ impl Launch {
     }
 }
 
-/// These are the words that Go reads as true.
+/// quorate's certificates have ECDSA keys, so a list of suites for RSA keys alone would shut out every client of TLS 1.2.
+fn with_suites_for_ecdsa(suites: Value) -> Result<Value, String> {
+    let names: Vec<&str> = suites.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    if names.iter().any(|name| name.contains("_ECDSA_")) || !names.iter().any(|name| name.contains("_RSA_")) {
+        return Ok(suites);
+    }
+    let has_counterpart = |name: &&&str| name.contains("_ECDHE_RSA_") && !name.contains("3DES");
+    let added: Vec<String> =
+        names.iter().filter(has_counterpart).map(|name| name.replace("_RSA_", "_ECDSA_")).collect();
+    if added.is_empty() {
+        return Err("none of those suites works with the ECDSA keys of quorate's certificates".into());
+    }
+    Ok(names.into_iter().map(String::from).chain(added).collect())
+}
+
+/// These are the words that Go reads as true in a flag, and that YAML 1.1 does in a config file.
 fn is_true(value: &Value) -> bool {
-    value.as_bool().unwrap_or(matches!(value.as_str(), Some("1" | "t" | "T" | "true" | "True" | "TRUE")))
+    let is_word = |text: &str| ["1", "t", "true", "y", "yes", "on"].contains(&text.to_ascii_lowercase().as_str());
+    value.as_bool().unwrap_or(value.as_str().is_some_and(is_word))
 }
 
 #[cfg(test)]
@@ -240,6 +266,20 @@ mod tests {
     fn launch(arguments: &str, environment: &str) -> Launch {
         let words = |text: &str| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
         Launch::of_process(&words(arguments), &words(environment))
+    }
+
+    #[test]
+    fn suites_for_rsa_keys_get_their_counterparts_or_block() {
+        let config = launch("--cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "").config(VERSION);
+        assert_eq!(config["cipher-suites"][1], "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256");
+        let without_counterpart = launch("--cipher-suites=TLS_RSA_WITH_AES_128_GCM_SHA256", "");
+        assert!(without_counterpart.fates(VERSION).all(|(.., fate)| matches!(fate, Fate::Blocks(_))));
+    }
+
+    #[test]
+    fn yes_and_on_are_true_in_a_config_file() {
+        let launch = Launch::of_config_file("enable-v2: yes\nenable-pprof: On\npre-vote: no").unwrap();
+        assert_eq!(["enable-v2", "enable-pprof", "pre-vote"].map(|name| launch.is_on(name)), [true, true, false]);
     }
 
     #[test]

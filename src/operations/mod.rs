@@ -58,7 +58,7 @@ pub fn plan(
         restore::require_none_in_progress(&draft)?;
     }
     if *intent != Intent::Adopt {
-        adoption::require_none_in_progress(&draft)?;
+        adoption::require_none_in_progress(&draft, intent.may_run_during_a_restore())?;
     }
     if intent.needs_lock_majority() {
         members::require_lock_majority(&draft)?;

@@ -19,7 +19,7 @@ use crate::{
 
 const DAY: i64 = 86_400;
 const CA_LIFETIME: i64 = 3_653 * DAY;
-const LEAF_LIFETIME: i64 = 365 * DAY;
+pub const LEAF_LIFETIME: i64 = 365 * DAY;
 /// A new certificate starts this many seconds in the past, so that a host whose clock is behind accepts it.
 const BACKDATING: i64 = 3_600;
 /// A CA may start this many seconds after `now`. `now` comes from the slowest clock, so a CA that was made a moment ago

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{ADOPT, THREE, assert_nothing_left_to_do, config};
-use crate::lab::{Lab, foreign::Foreign};
+use crate::lab::{Lab, eventually, foreign::Foreign};
 
 /// Runs `adopt` again and again, and kills each run at the first step at which none was killed before.
 fn adopt_with_a_kill_at_each_step(lab: &Lab, old: &Foreign) {
@@ -62,6 +62,16 @@ fn a_hand_made_member_that_does_not_come_back_gets_its_old_unit_and_files_again(
     lab.quorate_json(&["up"]).fails_with(4, "adopting", &["`quorate adopt`"]);
     lab.quorate_json(&["status"]).success().has_problem("adopting", None, &["`quorate adopt`"]);
 
+    // A setting that is newer than the adoption's record would be lost.
+    let set_limit = |from: u32, to: u32| {
+        lab.sh("node2", &format!("sed -i 's/max-txn-ops: {from}/max-txn-ops: {to}/' /srv/kv/conf.yml"));
+        lab.sh("node2", "systemctl restart kv-etcd");
+        eventually("the cluster is whole", || lab.quorate(&["status"]).ok());
+    };
+    set_limit(512, 640);
+    lab.quorate_json(&ADOPT).fails_with(4, "not-adoptable", &["max-txn-ops", "adoption.json"]);
+    set_limit(640, 512);
+
     // The power fails between the stop of the old unit and the first new file.
     THREE.iter().for_each(|host| drop(lab.sh(host, &format!("rm {drop_in}"))));
     lab.sh("node3", "systemctl disable -q kv-etcd");
@@ -75,4 +85,21 @@ fn a_hand_made_member_that_does_not_come_back_gets_its_old_unit_and_files_again(
     let config = config(&lab, "node1");
     assert_eq!([&config["listen-client-urls"], &config["data-dir"]], ["https://0.0.0.0:2379", "/srv/kv/node1.etcd"]);
     assert_eq!(config["max-txn-ops"], 512);
+}
+
+#[test]
+fn a_quorum_that_is_lost_half_way_is_restored_from_a_converted_member() {
+    let (lab, both) = (Lab::new(2), ["node1", "node2"]);
+    let old = Foreign::etcdadm(&lab, &both);
+    old.etcdctl("node1", &["put", "key", "kept"]).success();
+    lab.inventory(&both, "");
+    assert!(lab.quorate_killed_when(&ADOPT, |line| line.contains("record that the member works")));
+    let is_converted = |host: &str| lab.try_sh(host, "test -e /etc/etcd/quorate.json").ok();
+    let [survivor, lost] = if is_converted("node1") { both } else { ["node2", "node1"] };
+    lab.power_off(lost);
+
+    lab.inventory(&[survivor], "");
+    lab.quorate(&["restore", "--from-member", survivor, "--lost", lost, "--yes"]).success();
+    lab.assert_healthy(1);
+    old.etcdctl(survivor, &["get", "key"]).success().says("kept");
 }

@@ -35,7 +35,7 @@ pub fn retirement(etcd: &Installation) -> Result<Change> {
 /// The unit is disabled first, so that from then on not even a reboot brings the member back.
 pub fn stop_and_set_data_aside(change: &mut Change, etcd: &Installation) {
     change.disable(layout::UNIT).remove(&layout::start_permit(&etcd.data_dir)).stop(layout::UNIT);
-    change.set_aside(&layout::data(&etcd.data_dir));
+    change.set_aside(&layout::data(&etcd.data_dir)).remove(layout::ADOPTION);
     drop_previous_files(change);
 }
 

@@ -45,6 +45,8 @@ pub struct Process {
     pub overriding_drop_ins: Vec<String>,
     /// The private keys that only the mode of a folder of quorate's protects.
     pub unprotected_keys: Vec<String>,
+    /// The keys for tokens that etcd could not read under quorate's unit.
+    pub closed_jwt_keys: Vec<String>,
     /// What else is in the data folder, if other users can get at it today.
     pub strangers_in_data_dir: Vec<String>,
     /// The units, or else the cgroups, of the host's other etcd processes.

@@ -184,7 +184,22 @@ async fn read_process(host: &Host, chosen: &Candidate<'_>, etcd: &Installation) 
         dependents: around.list("dependent"),
         overriding_drop_ins: around.list("drop-in"),
         unprotected_keys: around.list("unprotected-key"),
+        closed_jwt_keys: closed_jwt_keys(host, chosen).await?,
         strangers_in_data_dir: around.list("stranger"),
         other_etcds: Vec::new(),
     })
+}
+
+/// quorate's unit runs etcd as its own user, in another working folder, and hides the home and temporary folders from it.
+async fn closed_jwt_keys(host: &Host, chosen: &Candidate<'_>) -> Result<Vec<String>> {
+    let paths: Vec<&str> = chosen.launch.iter().flat_map(Launch::jwt_keys).collect();
+    if paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    let files = host.files(paths.iter().filter(|path| path.starts_with('/'))).await?;
+    let is_open = |path: &str| {
+        files.get(path).is_some_and(|file| file.owner == layout::USER || file.mode & 0o004 != 0)
+            && !["/home/", "/root/", "/tmp/", "/var/tmp/"].iter().any(|hidden| path.starts_with(hidden))
+    };
+    Ok(paths.into_iter().filter(|path| !is_open(path)).map(String::from).collect())
 }

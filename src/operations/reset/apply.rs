@@ -34,7 +34,6 @@ async fn uninstall(apply: &Apply<'_>, host: &HostName) -> Result<()> {
     for path in unit.into_iter().chain(programs).chain([layout::TRIAL_PROGRAM, layout::CONFIG, layout::ENV]) {
         change.remove(path);
     }
-    change.remove(layout::ADOPTION);
     // The marker goes last: while it is there, another run knows that the rest is quorate's.
     change.reload_units().remove_if_empty(layout::PKI).remove(layout::MARKER).remove_if_empty(layout::FOLDER);
     apply.observer.disconnect_etcd(host);
