@@ -13,11 +13,11 @@ OLDER_KUBERNETES = QUORATE_TEST_OLDER_KUBERNETES="$$(scripts/as-root.sh tests/la
 export QUORATE_TEST_CALICO_MANIFESTS ?= $(realpath ../shared/calico)
 
 BUILD_PACKAGES := ca-certificates curl gcc git libc6-dev libprotobuf-dev protobuf-compiler
-LAB_PACKAGES := debian-archive-keyring gpg iproute2 mmdebstrap mount nftables openssh-client openssl systemd-container time
+LAB_PACKAGES := age debian-archive-keyring gpg iproute2 mmdebstrap mount nftables openssh-client openssl systemd-container time tmux
 LINT_PACKAGES := shellcheck
 VM_PACKAGES := e2fsprogs qemu-system-x86
 
-.PHONY: help build demo demo-kubernetes demo-shell demo-down test test-released test-slow test-vm chaos bench dist lint image packages
+.PHONY: help build demo demo-kubernetes demo-shell demo-down test test-released test-slow test-patroni test-vm chaos bench dist lint image packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 22
@@ -44,8 +44,11 @@ test-released: packages image ## Build the released commit, make a cluster with 
 	@scripts/build-released.sh "$(TARGET)/released"
 	@QUORATE_TEST_RELEASED="$(TARGET)/released/debug/quorate" scripts/test.sh "$(THREADS)" released::binary::
 
-test-slow: packages image ## Run the tests of Kubernetes that are too slow for CI, or those in the file FILTER=name
-	@$(OLDER_KUBERNETES) QUORATE_TEST_SLOW=1 scripts/test.sh 1 kubernetes::slow::$(FILTER)
+test-slow: packages image ## Run the tests that are too slow for CI, or those of them that match FILTER=text
+	@$(OLDER_KUBERNETES) QUORATE_TEST_SLOW=1 ONLY_NEEDING=QUORATE_TEST_SLOW scripts/test.sh 1 $(FILTER)
+
+test-patroni: packages image ## Test a real Patroni and PostgreSQL through a replacement and an upgrade; needs micromamba
+	@folder="$$(scripts/prepare-patroni.sh "$(TARGET)/patroni")" && QUORATE_TEST_PATRONI="$$folder" scripts/test.sh 1 team::patroni::
 
 test-vm: build ## Test --fix on real swap, modules and a clock, in an emulated guest (minutes; not in CI)
 	@scripts/as-root.sh tests/vm/run.sh "$(TARGET)/debug/quorate"

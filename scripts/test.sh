@@ -3,7 +3,7 @@
 #
 # Runs the unit tests and the tests on hosts, and ends by listing the tests that did not run. A test that needs
 # something is marked `#[ignore = "needs ..."]`. Such a test runs here if every QUORATE_TEST_* variable that its reason
-# names is set.
+# names is set. If ONLY_NEEDING is set, only the tests whose reason has that text run.
 set -eu
 
 cd "$(dirname "$0")/.."
@@ -58,7 +58,12 @@ listed=$(host_tests --list "$@")
 selected=$(echo "$listed" | sed -n 's/: test$//p')
 
 status=0
-unit_tests "$@" || status=$?
+if [ -n "${ONLY_NEEDING:-}" ]; then
+    selected=$(echo "$conditional" | sed -n "s/: .*$ONLY_NEEDING.*//p")
+    not_run=$(echo "$not_run" | sed -n "/$ONLY_NEEDING/p")
+else
+    unit_tests "$@" || status=$?
+fi
 if [ -n "$selected" ]; then
     # Without --exact, --skip would also drop every test whose name only contains the skipped name.
     # shellcheck disable=SC2086 # Each name is one word.

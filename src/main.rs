@@ -13,6 +13,7 @@ mod report;
 mod ssh;
 mod templates;
 mod host;
+mod difference;
 // Certificates, files and releases, and etcd itself.
 mod pki;
 mod storage;
@@ -22,6 +23,7 @@ mod state;
 // What the operator wants, what is, and what is wrong.
 mod inventory;
 mod observe;
+mod history;
 mod diagnose;
 mod preflight;
 // What every change goes through.
@@ -36,6 +38,7 @@ mod adoption;
 mod kubernetes;
 mod calico;
 mod handoff;
+mod monitoring;
 // The commands.
 mod operations;
 mod cli;

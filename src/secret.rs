@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use regex_lite::Regex;
 use zeroize::Zeroizing;
 
@@ -9,10 +10,16 @@ use zeroize::Zeroizing;
 pub const HIDDEN: &str = "(hidden)";
 
 /// Each pattern matches a secret, and its first group is the text before the secret.
-const PATTERNS: [&str; 4] = [
+const PATTERNS: [&str; 7] = [
     r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)",
     r#"(?i)((?:pass(?:word|wd|phrase)?|secret|token|credentials?|(?:api|access|secret)[-_]?key|key-data)\\?["']?[ \t]*[:=][ \t]*)(?:"[^"\n]*"|'[^'\n]*'|\S+)"#,
     r"(?i)(--[\w-]*(?:password|secret|token)[ \t]+|bearer[ \t]+|ETCDCTL_USER=|--user[= ][^\s:]+:)\S+",
+    // A Kubernetes list of variables or arguments has the name of a value in the line above it.
+    r#"(?i)(name"?: *"?[\w.-]*(?:password|secret|token|key)[\w.-]*"?,?\s+"?value"?: *)(?:"[^"\n]*"|\S.*)"#,
+    // containerd's config has a registry's login in one of these forms.
+    r#"(?im)((?:^[ \t]*"?auth"?[ \t]*=|authorization"?[ \t]*[:=])[ \t]*)\S.*"#,
+    // This is the form of kubeadm's bootstrap tokens.
+    r"\b([a-z0-9]{6}\.)[a-z0-9]{16}\b",
     r"(://)[^\s/@:]*:[^\s/]*@",
 ];
 
@@ -35,6 +42,14 @@ pub fn redact(text: &str) -> String {
     static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| PATTERNS.iter().flat_map(|it| Regex::new(it)).collect());
     let replacement = format!("${{1}}{HIDDEN}");
     SECRETS.iter().fold(text.into(), |text, secret| secret.replace_all(&text, &replacement).into_owned())
+}
+
+/// Returns the program of a command, and only a checksum of its arguments, any of which may be a secret.
+pub fn without_arguments(command: &str) -> String {
+    let sum = |arguments: &str| hex::encode(digest(&SHA256, arguments.as_bytes()));
+    command
+        .split_once(' ')
+        .map_or_else(|| command.into(), |(program, rest)| format!("{program} (arguments {:.6})", sum(rest)))
 }
 
 /// Returns true if the name or the value of a setting suggests a secret.

@@ -33,7 +33,7 @@ hosts:
 #   metrics_port: 2381                # plain HTTP, for Prometheus; default: none
 #   auth: true                        # default for a new cluster: on when Calico keeps its data in etcd
 #   config: { quota-backend-bytes: 8589934592 }
-#   backup: { every: 6h, keep: 28, dir: /var/backups/etcd }
+#   backup: { every: 6h, keep: 28, dir: /var/backups/etcd, then: /usr/local/bin/ship }
 
 # pki:
 #   ca_cert: ca.crt                   # your own root or intermediate; default: generated

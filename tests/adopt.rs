@@ -163,7 +163,7 @@ fn a_lone_member_on_localhost_is_adopted_with_roots_password_and_can_grow() {
 }
 
 #[test]
-#[ignore = "needs QUORATE_TEST_KUBERNETES, which `make test` sets where there is micromamba"]
+#[ignore = "needs QUORATE_TEST_KUBERNETES and QUORATE_TEST_SLOW, which `make test-slow` sets"]
 fn an_api_server_keeps_serving_while_etcdadms_cluster_is_adopted_and_is_left_alone() {
     let lab = Lab::new(3);
     let old = Foreign::etcdadm(&lab, &THREE);

@@ -232,11 +232,16 @@ fn members_that_follow_different_leaders_only_need_a_moment() {
 }
 
 #[test]
+#[ignore = "needs QUORATE_TEST_SLOW, which `make test-slow` sets"]
 fn a_majority_that_hangs_without_a_sign_is_restarted_with_consent() {
     let site = Site::new(3, json!({}));
     let (lab, writer, frozen) = (&site.lab, site.writer(), site.followers());
     for host in &frozen {
-        lab.put(host, "/etc/systemd/system/etcd.service.d/stop.conf", "[Service]\nTimeoutStopSec=1\n");
+        lab.put(
+            host,
+            "/etc/systemd/system/etcd.service.d/stop.conf",
+            "# quorate: intended\n[Service]\nTimeoutStopSec=1\n",
+        );
         lab.sh(host, "systemctl daemon-reload; echo 1 >/sys/fs/cgroup/system.slice/etcd.service/cgroup.freeze");
     }
     let problem = advice::wait_for_problem(&site, "silent", Some(frozen[0]));

@@ -4,11 +4,13 @@ use crate::lab::{Etcd, Lab, Run, Writer};
 
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
 
-/// Runs a test once without etcd's auth and once with it. It gets that as YAML for its inventory.
+/// Runs a test once without etcd's auth and once with it. It gets that as YAML for its inventory. With auth, a change
+/// of members has every step that it has without, so CI runs only that way.
 macro_rules! both_ways {
     ($test:ident) => {
         mod $test {
             #[test]
+            #[ignore = "needs QUORATE_TEST_SLOW, which `make test-slow` sets"]
             fn without_auth() {
                 super::$test("etcd: { auth: false }");
             }

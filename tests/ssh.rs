@@ -6,7 +6,7 @@ mod login;
 mod routes;
 mod sites;
 mod sudo;
-mod terminal;
+pub mod terminal;
 
 use std::process::Command;
 

@@ -54,6 +54,7 @@ fn check_gateway(source: &Path) {
     }
     assert!(leaks());
     lab.quorate_json(&["status"]).success().has_problem("gateway-rights", Some("node1"), &[]);
+    lab.quorate_json(&["certs", "issue", "patroni", "--admin", "--password"]).fails_with(4, "gateway-rights", &[]);
     let process = lab.etcd_processes(&["node1"]);
     lab.quorate(&["up"]).success();
     assert!(!leaks());

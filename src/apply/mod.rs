@@ -19,7 +19,7 @@ use crate::{
     etcd::{Release, Version},
     host::{Arch, Change, HostName},
     observe::{Machine, Observer},
-    report::{Event, Report, bytes},
+    report::{Event, Report, Transfer},
 };
 
 /// An upload shows its progress from this size on.
@@ -56,7 +56,7 @@ impl<'a> Apply<'a> {
         let (report, name) = (self.report.clone(), host.clone());
         let progress = move |sent, total| {
             if total > LARGE_UPLOAD {
-                report.event(Some(name.as_str()), Event::Progressed, format!("{} of {}", bytes(sent), bytes(total)));
+                report.transfer(Some(name.as_str()), Transfer { what: "upload", done: sent, total: Some(total) });
             }
         };
         let sent = self.observer.fleet.host(host)?.change(change, progress).await;

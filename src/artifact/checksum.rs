@@ -34,7 +34,7 @@ pub fn open_verified(product: &Product, path: &Path) -> Result<(File, String)> {
 }
 
 /// Reads `reader` to its end, passes each chunk to `on_chunk`, and returns the SHA-256 in hex.
-pub(super) fn sha256(mut reader: impl Read, mut on_chunk: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<String> {
+pub fn sha256(mut reader: impl Read, mut on_chunk: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<String> {
     let mut context = Context::new(&SHA256);
     let mut buffer = vec![0; 128 << 10];
     loop {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorId, Result},
-    report::{Event, Report, bytes},
+    report::{Report, Transfer},
 };
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -64,7 +64,7 @@ impl Download {
     /// Downloads and verifies the file, and returns it as an unnamed temporary file in `folder`. Returns `None` if the
     /// server has no such file.
     pub fn fetch(&self, folder: &Path, report: &Report) -> Result<Option<File>> {
-        report.event(None, Event::Progressed, format!("downloading {}", self.url));
+        report.phase(format!("download {}", self.url));
         let expected = self.expected_sum()?;
         // A release that does not exist has no checksums either, and the missing release is the more useful error.
         let Some(body) = self.get(&self.url)? else { return Ok(None) };
@@ -101,14 +101,13 @@ impl Download {
 
     /// Writes the body to `file`, rewinds the file, and returns its SHA-256.
     fn save(&self, body: Body, file: &mut File, report: &Report) -> io::Result<String> {
-        let total = body.length.map(|length| format!(" of {}", bytes(length))).unwrap_or_default();
+        let (what, total) = (&format!("download {}", self.label), body.length);
         let (mut received, mut last_shown) = (0, Instant::now());
         let sum = checksum::sha256(body.reader.take(FILE_SIZE_LIMIT), |chunk| {
             received += chunk.len() as u64;
             if last_shown.elapsed() >= PROGRESS_INTERVAL {
                 last_shown = Instant::now();
-                let text = format!("downloading {}: {}{total}", self.label, bytes(received));
-                report.event(None, Event::Progressed, text);
+                report.transfer(None, Transfer { what, done: received, total });
             }
             file.write_all(chunk)
         })?;

@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use semver::Version;
 
+use serde_json::Value;
+
 use super::{
     HostLinks, Network, POOLS,
     kustomization::{Inputs, fingerprint},
@@ -49,6 +51,23 @@ pub struct Observation {
 }
 
 impl Observation {
+    /// Returns the settings that the kustomization in the state folder was written with, by the inventory's names.
+    pub fn written_settings(&self) -> impl Iterator<Item = (&'static str, Value)> {
+        let kustomization = self.kustomization.as_deref().and_then(|text| serde_yaml::from_str::<Value>(text).ok());
+        let registry =
+            kustomization.as_ref().and_then(|it| it.pointer("/images/0/newName")?.as_str()?.rsplit_once("/calico/"));
+        let settings = [
+            ("calico.version", self.written_version.as_deref()),
+            ("calico.registry", registry.map(|(registry, _)| registry)),
+        ];
+        settings.map(|(name, value)| Some((name, value?.into()))).into_iter().flatten()
+    }
+
+    /// Returns the path and the text of the kustomization in the state folder.
+    pub fn kustomization_file(&self) -> Option<(String, String)> {
+        Some((layout::state::KUSTOMIZATION.into(), self.kustomization.clone()?))
+    }
+
     /// `our_cas` are the state folder's CAs for clients.
     pub async fn read(
         observer: &Observer<'_>,

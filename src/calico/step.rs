@@ -64,6 +64,7 @@ impl WriteFiles {
             calico.inputs.ca.push('+');
         }
         if self.kustomization {
+            calico.written_version.iter_mut().for_each(|version| version.clone_from(&self.settings.version));
             calico.kustomization = self.settings.kustomization(&calico.inputs).ok();
         }
     }

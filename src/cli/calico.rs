@@ -56,6 +56,6 @@ pub async fn run(Command::Apply { kubeconfig }: Command, options: &Options, repo
     if !next.is_empty() {
         lines.push(format!("\nNext:\n{}", next.join("\n")));
     }
-    report.print(lines.join("\n"));
+    report.print_verbatim(lines.join("\n"));
     handoff::require_complete(&cluster, &observed, &handoff)
 }

@@ -2,18 +2,18 @@
 
 mod list;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
-use clap::{ArgGroup, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 
 use super::{Options, summary};
 use crate::{
     clients::{ClientFiles, ClientName},
     error::Result,
-    etcd::{Url, User},
+    etcd::{Access, Url, User},
     inventory::Cluster,
     operations::{self, Intent, Outcome, Rotation},
-    pki::TrustDomain,
+    pki::{TrustDomain, date},
     report::Report,
 };
 
@@ -36,26 +36,39 @@ pub enum Command {
         finish: bool,
     },
     /// Write NAME.crt, NAME.key and ca.crt for another client
-    #[command(
-        group = ArgGroup::new("access").required(true),
-        after_help = "Example:\n  quorate certs issue vault --prefix /vault/ --out vault-tls"
-    )]
-    Issue {
-        /// Also the name of its etcd user
-        name: ClientName,
-        /// Let it read and write only the keys that start with KEY; needs etcd.auth
-        #[arg(long, value_name = "KEY", group = "access", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-        prefix: Option<String>,
-        /// Let it do anything
-        #[arg(long, group = "access")]
-        admin: bool,
-        /// The folder for the three files
-        #[arg(long, value_name = "DIR", default_value = ".")]
-        out: PathBuf,
-    },
+    Issue(Issue),
     /// Delete a client's etcd user, so that its certificates open nothing; needs etcd.auth
     #[command(after_help = "Example:\n  quorate certs revoke vault")]
     Revoke { name: ClientName },
+}
+
+#[derive(Args)]
+#[command(
+    group = ArgGroup::new("access").required(true),
+    after_help = "Examples:\n  quorate certs issue vault --prefix /vault/ --out vault-tls\n  \
+                  quorate certs issue patroni --prefix /service/ --password --out patroni-tls"
+)]
+pub struct Issue {
+    /// Also the name of its etcd user
+    name: ClientName,
+    /// Let it use only the keys that start with KEY; may be repeated, and needs etcd.auth
+    #[arg(long, value_name = "KEY", group = "access", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    prefix: Vec<String>,
+    /// Let it do anything
+    #[arg(long, group = "access")]
+    admin: bool,
+    /// Let it read those keys, and not write them
+    #[arg(long, conflicts_with = "admin")]
+    read_only: bool,
+    /// How long the certificate lasts
+    #[arg(long, value_name = "N", default_value_t = 365, value_parser = clap::value_parser!(u16).range(1..))]
+    days: u16,
+    /// For a client of etcd's HTTP gateway, such as Patroni: write NAME.password, and a certificate without a name
+    #[arg(long)]
+    password: bool,
+    /// The folder for the files
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    out: PathBuf,
 }
 
 pub async fn run(command: Command, options: &Options, report: &Report) -> Result<()> {
@@ -64,7 +77,7 @@ pub async fn run(command: Command, options: &Options, report: &Report) -> Result
         Command::List => list::run(certs.cluster, options, report).await,
         Command::Renew => certs.renew().await,
         Command::RotateCa { take_over, finish } => certs.rotate(take_over, finish).await,
-        Command::Issue { name, prefix, out, .. } => certs.issue(User { name: name.into(), prefix }, out).await,
+        Command::Issue(arguments) => certs.issue(arguments).await,
         Command::Revoke { name } => certs.revoke(name.into()).await,
     }
 }
@@ -120,20 +133,30 @@ impl<'a> Certs<'a> {
         Ok(())
     }
 
-    async fn issue(&self, user: User, folder: PathBuf) -> Result<()> {
-        let files = ClientFiles { name: user.name.clone(), folder: std::path::absolute(&folder).unwrap_or(folder) };
+    async fn issue(&self, Issue { name, prefix, admin, read_only, days, password, out }: Issue) -> Result<()> {
+        let access =
+            if admin { Access::Root } else { Access::Keys { prefixes: prefix.into_iter().collect(), read_only } };
+        let files = ClientFiles {
+            name: name.into(),
+            folder: std::path::absolute(&out).unwrap_or(out),
+            lifetime: Duration::from_secs(u64::from(days) * 86_400),
+            has_password: password,
+        };
         files.inspect(&self.options.keyring(self.cluster))?;
-        let access = user.prefix.as_ref().map_or("do anything".into(), |prefix| format!("use the keys under {prefix}"));
-        let intent = Intent::IssueClient { user, files: files.clone() };
-        let Some(Outcome { observer, .. }) = self.operate(intent).await? else {
+        let user = User { name: files.name.clone(), access: access.clone() };
+        let Some(Outcome { observer, .. }) = self.operate(Intent::IssueClient { user, files: files.clone() }).await?
+        else {
             return Ok(());
         };
-        let endpoints = observer.last().endpoints();
-        let mut lines = vec![format!("{} may {access}.", files.name)];
-        for (name, path) in [("cacert", files.ca()), ("cert", files.cert()), ("key", files.key())] {
-            lines.push(format!("  {name:9}  {}", path.display()));
+        let (endpoints, expires) = (observer.last().endpoints(), files.certificate().map(|it| date(it.not_after)));
+        let mut lines = vec![format!("{} has {access}.", files.name)];
+        let paths = [("cacert", files.ca()), ("cert", files.cert()), ("key", files.key())];
+        for (name, path) in paths.into_iter().chain(password.then(|| ("password_file", files.password()))) {
+            lines.push(format!("  {:9}  {}", name.trim_end_matches("_file"), path.display()));
             self.report.set(name, path.display().to_string());
         }
+        lines.extend(expires.iter().map(|time| format!("  expires    {time}")));
+        self.report.set("expires", expires);
         lines.push(format!("  endpoints  {}", Url::join(&endpoints)));
         self.report.set("endpoints", endpoints);
         self.report.print(lines.join("\n"));

@@ -11,7 +11,7 @@ pub fn run(shell: Shell, mut command: clap::Command, report: &Report) -> Result<
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "quorate", &mut script);
     let script = String::from_utf8_lossy(&script);
-    report.print(&script);
+    report.print_verbatim(&script);
     report.set("script", script);
     Ok(())
 }

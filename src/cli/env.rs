@@ -5,24 +5,28 @@ use crate::{
     error::{Error, ErrorId, Result},
     etcd::etcdctl_env,
     report::Report,
-    state::Record,
+    state::{Keyring, Record},
 };
 
 pub fn run(options: &Options, report: &Report) -> Result<()> {
     let keyring = options.keyring(&options.cluster(report)?);
-    let folder = &keyring.folder;
-    let record = Record::load(folder)?.filter(|record| record.cluster_id.is_some());
-    let Some((record, _)) = record.zip(keyring.admin()?) else {
-        let message = format!("{} holds no cluster with an admin certificate", folder.root().display());
-        return Err(Error::usage(ErrorId::NoCluster, message)
-            .help("run `quorate up`, or name the state folder with --state-dir"));
-    };
-    let [ca, cert, key] =
-        ["pki/ca.crt", "pki/admin.crt", "pki/admin.key"].map(|file| folder.path(file).display().to_string());
-    report.print(etcdctl_env(&record.endpoints(), &ca, &cert, &key)?);
-    report.set("endpoints", record.endpoints());
+    let [ca, cert, key] = admin_files(&keyring)?;
+    let endpoints = Record::load(&keyring.folder)?.map(|record| record.endpoints()).unwrap_or_default();
+    report.print_verbatim(etcdctl_env(&endpoints, &ca, &cert, &key)?);
+    report.set("endpoints", endpoints);
     for (name, path) in [("cacert", ca), ("cert", cert), ("key", key)] {
         report.set(name, path);
     }
     Ok(())
+}
+
+/// Returns the paths of the trusted CAs, of the admin certificate and of its key.
+pub fn admin_files(keyring: &Keyring) -> Result<[String; 3]> {
+    let folder = &keyring.folder;
+    if Record::load(folder)?.is_none_or(|record| record.cluster_id.is_none()) || keyring.admin()?.is_none() {
+        let message = format!("{} holds no cluster with an admin certificate", folder.root().display());
+        return Err(Error::usage(ErrorId::NoCluster, message)
+            .help("run `quorate up`, or name the state folder with --state-dir"));
+    }
+    Ok(["pki/ca.crt", "pki/admin.crt", "pki/admin.key"].map(|file| folder.path(file).display().to_string()))
 }

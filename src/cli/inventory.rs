@@ -9,25 +9,32 @@ use crate::{
     error::Result,
     inventory::{Calico, CalicoMode, Cluster, Etcd, Host, Kubernetes, Role},
     report::{Report, count, table},
+    secret::without_arguments,
 };
 
 pub fn run(cluster: &Cluster, report: &Report) -> Result<()> {
-    let sections = [
+    report.set("name", &cluster.name);
+    report.set("hosts", cluster.hosts.iter().map(host).collect::<Vec<_>>());
+    sections(cluster).iter().for_each(|(key, section)| report.set(key, section));
+    report.set("warnings", &cluster.warnings);
+    report.print(describe(cluster));
+    Ok(())
+}
+
+pub fn describe(cluster: &Cluster) -> String {
+    let members = count(cluster.hosts_with(Role::Etcd).count(), "etcd member");
+    let title = format!("{}: {}, {members}", cluster.name, count(cluster.hosts.len(), "host"));
+    format!("{title}\n\n{}\n\n{}", host_table(&cluster.hosts), settings_table(cluster, &sections(cluster)))
+}
+
+fn sections(cluster: &Cluster) -> [(&'static str, Value); 5] {
+    [
         ("etcd", etcd(&cluster.etcd)),
         ("pki", pki(cluster)),
         ("calico", calico(&cluster.calico)),
         ("kubernetes", kubernetes(&cluster.kubernetes)),
         ("preflight", preflight(cluster)),
-    ];
-    report.set("name", &cluster.name);
-    report.set("hosts", cluster.hosts.iter().map(host).collect::<Vec<_>>());
-    sections.iter().for_each(|(key, section)| report.set(key, section));
-    report.set("warnings", &cluster.warnings);
-
-    let members = count(cluster.hosts_with(Role::Etcd).count(), "etcd member");
-    let title = format!("{}: {}, {members}", cluster.name, count(cluster.hosts.len(), "host"));
-    report.print(format!("{title}\n\n{}\n\n{}", host_table(&cluster.hosts), settings_table(cluster, &sections)));
-    Ok(())
+    ]
 }
 
 fn host(host: &Host) -> Value {
@@ -61,7 +68,9 @@ fn etcd(etcd: &Etcd) -> Value {
         (key.clone(), if key.contains("password") { "(hidden)".into() } else { value.clone() })
     };
     let backup = etcd.backup.as_ref().map(|backup| {
-        json!({ "every": humantime::format_duration(backup.every).to_string(), "keep": backup.keep, "dir": backup.dir })
+        let (every, then) =
+            (humantime::format_duration(backup.every).to_string(), backup.then.as_deref().map(without_arguments));
+        json!({ "every": every, "keep": backup.keep, "dir": backup.dir, "then": then })
     });
     json!({
         "version": etcd.version,

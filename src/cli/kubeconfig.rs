@@ -14,10 +14,6 @@ use crate::{
     report::Report,
 };
 
-const ADMIN: &str = "kubernetes-admin";
-/// kubeadm lets this group do everything. Unlike that of `system:masters`, its right can be taken away again.
-const ADMIN_GROUP: &str = "kubeadm:cluster-admins";
-
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  quorate kubeconfig\n  quorate kubeconfig --user alice --group developers --days 30"
@@ -39,14 +35,16 @@ pub fn run(Arguments { group, days }: Arguments, options: &Options, report: &Rep
             .help("run `quorate up --kubernetes`, or name the state folder with --state-dir"));
     };
     // This command logs in to no host, so the global --user is free to name Kubernetes' user.
-    let group = group.as_deref().or(options.user.is_none().then_some(ADMIN_GROUP));
-    let name = options.user.as_deref().unwrap_or(ADMIN);
-    let user = User { name, group, lifetime: Duration::from_secs(u64::from(days) * 86_400) };
+    let admin = User::admin(Duration::from_secs(u64::from(days) * 86_400));
+    let group = group.as_deref().or(admin.group.filter(|_| options.user.is_none()));
+    let name = options.user.as_deref().unwrap_or(admin.name);
+    let user = User { name, group, ..admin };
     let servers = servers(&cluster, record.settings.endpoint.as_deref(), &HostLinks::load(&folder)?);
     if servers.is_empty() {
         return Err(Error::usage(ErrorId::NoCluster, "no control plane has been set up yet").help("run `quorate up`"));
     }
-    let kubeconfig = Keys(&folder).kubeconfig(&user, &servers, time::OffsetDateTime::now_utc().unix_timestamp())?;
+    let kubeconfig =
+        Keys(&folder).kubeconfig(&user, &servers, None, time::OffsetDateTime::now_utc().unix_timestamp())?;
     if options.json {
         return Err(Error::usage(ErrorId::Usage, "a kubeconfig holds a private key, which no JSON result may")
             .help("leave --json out"));
@@ -54,7 +52,7 @@ pub fn run(Arguments { group, days }: Arguments, options: &Options, report: &Rep
     if group.is_none() {
         report.note(format!("{name} may do nothing until a RoleBinding names that user. Without --user, this prints the administrator's kubeconfig."));
     }
-    report.print(kubeconfig.expose());
+    report.print_verbatim(kubeconfig.expose());
     Ok(())
 }
 

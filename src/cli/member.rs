@@ -1,4 +1,4 @@
-//! `quorate member`: adds, removes and replaces members.
+//! `quorate member`: adds, removes and replaces members, and moves the leadership.
 
 use clap::Subcommand;
 
@@ -35,6 +35,12 @@ pub enum Command {
         #[arg(long, value_name = "NEW")]
         with: Option<HostName>,
     },
+    /// Make another voter the leader
+    #[command(after_help = "Example:\n  quorate member move-leader node2")]
+    MoveLeader {
+        /// A host, or a member's name or id
+        host: HostName,
+    },
 }
 
 pub async fn run(command: Command, options: &Options, report: &Report) -> Result<()> {
@@ -43,11 +49,17 @@ pub async fn run(command: Command, options: &Options, report: &Report) -> Result
         Command::Add { hosts } => Intent::AddMembers(hosts),
         Command::Remove { hosts } => Intent::RemoveMembers(hosts),
         Command::Replace { host, with } => Intent::ReplaceMember { old: host, with },
+        Command::MoveLeader { host } => Intent::MoveLeader(host),
     };
+    let is_about_the_leader = matches!(intent, Intent::MoveLeader(_));
     let Some(outcome) = operations::run(&options.context(&cluster, report), intent).await? else { return Ok(()) };
     let observed = outcome.observer.last();
     report.set("endpoints", observed.endpoints());
     let verdict = outcome.verdict();
-    report.print(format!("{verdict}: {}\nEndpoints: {}", summary(&observed), Url::join(&observed.endpoints())));
+    let leader = observed.leader().map(|leader| &leader.host).filter(|_| is_about_the_leader);
+    leader.inspect(|host| report.set("leader", host));
+    let result = leader
+        .map_or_else(|| format!("Endpoints: {}", Url::join(&observed.endpoints())), |host| format!("Leader: {host}"));
+    report.print(format!("{verdict}: {}\n{result}", summary(&observed)));
     Ok(())
 }

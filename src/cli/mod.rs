@@ -7,6 +7,7 @@ mod certs;
 mod completions;
 mod env;
 mod handoff;
+mod history;
 mod init;
 mod inventory;
 mod kubeconfig;
@@ -14,11 +15,15 @@ mod member;
 mod node;
 mod options;
 mod preflight;
+mod reboot;
 mod reset;
 mod restore;
 mod rolling;
+mod state;
 mod status;
 mod summary;
+mod support_bundle;
+mod tunnel;
 mod up;
 
 use std::process::ExitCode;
@@ -33,6 +38,9 @@ use crate::{
     operations::Intent,
     report::Report,
 };
+
+/// With `--detailed-exit-code`, a dry run that would change something exits with this code.
+const WOULD_CHANGE: u8 = 5;
 
 /// Takes bare-metal machines to a healthy TLS etcd cluster over SSH, and keeps it that way.
 #[derive(Parser)]
@@ -60,9 +68,11 @@ enum Command {
     #[command(after_help = "Example:\n  quorate adopt -i kubespray/hosts.ini --dry-run")]
     Adopt,
     /// Show the members, the quorum, and the cause of each problem
-    #[command(after_help = "Example:\n  quorate status --json")]
-    Status,
-    /// Add, remove or replace members
+    Status(status::Arguments),
+    /// Show who has changed what and when
+    #[command(after_help = "Example:\n  quorate history")]
+    History,
+    /// Add, remove or replace members, or move the leadership
     #[command(subcommand, after_help = "Example:\n  quorate member add node4")]
     Member(member::Command),
     /// Remove Kubernetes nodes; `up` adds them
@@ -84,7 +94,9 @@ enum Command {
         #[arg(value_name = "HOST")]
         hosts: Vec<HostName>,
     },
-    /// Save a verified snapshot of the cluster's data
+    /// Reboot hosts one at a time, without losing quorum, and drain each node first
+    Reboot(reboot::Arguments),
+    /// Save a verified snapshot of the cluster's data, or list and check snapshots
     Backup(backup::Arguments),
     /// Rebuild the whole cluster from a snapshot, or from the member that survived
     Restore(restore::Arguments),
@@ -98,6 +110,13 @@ enum Command {
     /// Print the variables that point etcdctl at the cluster
     #[command(after_help = "Example:\n  eval \"$(quorate env)\" && etcdctl member list")]
     Env,
+    /// Run etcdctl or kubectl here, with the cluster reached through SSH
+    Tunnel(tunnel::Arguments),
+    /// Pass the state folder to a colleague as one encrypted file
+    #[command(subcommand, after_help = "Example:\n  quorate state export prod.age --to team.pub")]
+    State(state::Command),
+    /// Collect the facts, configs, journals and metrics of all hosts in one archive, without secrets
+    SupportBundle(support_bundle::Arguments),
     /// Print shell completions
     #[command(after_help = "Example:\n  source <(quorate completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -107,25 +126,34 @@ enum Command {
 }
 
 async fn dispatch(command: Command, options: &Options, report: &Report) -> Result<()> {
+    report.exit_on_interrupt();
+    if options.detailed_exit_code && !options.dry_run {
+        return Err(Error::usage(ErrorId::Usage, "--detailed-exit-code is only for a dry run").help("add --dry-run"));
+    }
     match command {
         Command::Init => init::run(options, report),
         Command::Inventory => inventory::run(&options.cluster(report)?, report),
         Command::Preflight(arguments) => preflight::run(arguments, options, report).await,
         Command::Up(arguments) => up::run(arguments, options, report).await,
         Command::Adopt => adopt::run(options, report).await,
-        Command::Status => status::run(options, report).await,
+        Command::Status(arguments) => status::run(arguments, options, report).await,
+        Command::History => history::run(options, report).await,
         Command::Member(command) => member::run(command, options, report).await,
         Command::Node(command) => node::run(command, options, report).await,
         Command::Certs(command) => certs::run(command, options, report).await,
         Command::Upgrade => rolling::run(Intent::Upgrade, options, report).await,
         Command::Defrag => rolling::run(Intent::Defrag, options, report).await,
         Command::Restart { hosts } => rolling::run(Intent::Restart(hosts), options, report).await,
+        Command::Reboot(arguments) => reboot::run(arguments, options, report).await,
         Command::Backup(arguments) => backup::run(arguments, options, report).await,
         Command::Restore(arguments) => restore::run(arguments, options, report).await,
         Command::Reset(arguments) => reset::run(arguments, options, report).await,
         Command::Calico(command) => calico::run(command, options, report).await,
         Command::Kubeconfig(arguments) => kubeconfig::run(arguments, options, report),
         Command::Env => env::run(options, report),
+        Command::Tunnel(arguments) => tunnel::run(arguments, options, report).await,
+        Command::State(command) => state::run(command, options, report),
+        Command::SupportBundle(arguments) => support_bundle::run(arguments, options, report).await,
         Command::Completions { shell } => completions::run(shell, Cli::command(), report),
         Command::Man { folder } => completions::manual(&folder, Cli::command()),
     }
@@ -133,9 +161,13 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
 
 pub fn main() -> ExitCode {
     let (report, outcome) = match Cli::try_parse() {
-        Ok(Cli { command, options }) => {
+        Ok(Cli { command, mut options }) => {
+            options.json |= matches!(&command, Command::Status(status) if status.format == status::Format::Json);
             let report = Report::new(options.json, options.verbose > 0);
             let outcome = block_on(dispatch(command, &options, &report));
+            if options.detailed_exit_code && report.would_change() {
+                report.set_exit_code(WOULD_CHANGE);
+            }
             (report, outcome)
         }
         Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
@@ -145,8 +177,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    report.finish(outcome.as_ref().err());
-    ExitCode::from(outcome.map_or_else(|error| error.exit as u8, |()| 0))
+    ExitCode::from(report.finish(outcome.as_ref().err()))
 }
 
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
@@ -170,7 +201,8 @@ mod tests {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(help.contains("Example") && help.contains("quorate "), "{} has no example", command.get_name());
             for example in help.lines().filter(|line| line.starts_with("  quorate ") && !line.contains("&&")) {
-                assert!(Cli::try_parse_from(shlex::split(example).unwrap()).is_ok(), "{example}");
+                let command = example.split(" | ").next().unwrap();
+                assert!(Cli::try_parse_from(shlex::split(command).unwrap()).is_ok(), "{example}");
             }
             commands.extend(command.get_subcommands().cloned());
         }
@@ -185,7 +217,8 @@ mod tests {
         let examples: Vec<&str> = blocks.flat_map(str::lines).filter(|line| line.starts_with("quorate ")).collect();
         assert!(!examples.is_empty());
         for example in examples {
-            let words = shlex::split(example).unwrap().into_iter().take_while(|word| word != ">");
+            let words =
+                shlex::split(example).unwrap().into_iter().take_while(|word| !matches!(word.as_str(), ">" | "|"));
             assert!(Cli::try_parse_from(words).is_ok(), "{example}");
         }
     }

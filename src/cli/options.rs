@@ -67,18 +67,21 @@ pub struct Options {
     /// Print the plan, and change nothing
     #[arg(long, global = true)]
     pub dry_run: bool,
+    /// With --dry-run: exit with 5 if the plan would change something
+    #[arg(long, global = true)]
+    pub detailed_exit_code: bool,
     /// Agree to the plan without being asked
     #[arg(short, long, global = true)]
     pub yes: bool,
     /// Print one JSON object on stdout, also on failure
     #[arg(long, global = true)]
     pub json: bool,
-    /// Show each command that is sent to a host
+    /// Show how each file changes, and each command that is sent to a host
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     pub verbose: u8,
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, String> {
+pub fn parse_timeout(text: &str) -> Result<Duration, String> {
     let span = humantime::parse_duration(text).map_err(|error| format!("{error}; write it as 90s or 5m"))?;
     let sensible = (Duration::from_secs(1)..=Duration::from_secs(7 * 86_400)).contains(&span);
     if sensible { Ok(span) } else { Err("it must be between 1s and 7d".into()) }
@@ -113,6 +116,23 @@ impl Options {
         Keyring { folder: Folder::new(self.state_dir.clone().unwrap_or_else(default)), own_ca }
     }
 
+    /// Returns the state folder for a command that works without an inventory too.
+    pub fn state_folder_if_known(&self, report: &Report) -> Result<Option<Folder>> {
+        let is_known =
+            self.state_dir.is_some() || self.inventory.as_os_str() != "inventory.yaml" || self.inventory.exists();
+        is_known.then(|| self.state_folder(report)).transpose()
+    }
+
+    /// Returns the state folder without opening any of its files, which may be damaged.
+    pub fn state_folder(&self, report: &Report) -> Result<Folder> {
+        if let Some(path) = &self.state_dir {
+            return Ok(Folder::new(path.clone()));
+        }
+        let cluster = inventory::load(&self.inventory)?;
+        cluster.warnings.iter().for_each(|warning| report.warn(warning));
+        Ok(self.keyring(&cluster).folder)
+    }
+
     pub fn context<'a>(&self, cluster: &'a Cluster, report: &'a Report) -> Context<'a> {
         let ssh = ssh::Options {
             user: self.user.clone(),
@@ -124,8 +144,18 @@ impl Options {
             parallel: self.parallel.into(),
             connect_timeout: CONNECT_TIMEOUT,
         };
-        let Self { timeout: stall_timeout, dry_run, yes, .. } = *self;
-        Context { cluster, report, keyring: self.keyring(cluster), ssh, stall_timeout, dry_run, yes, fix: false }
+        let Self { timeout: stall_timeout, dry_run, detailed_exit_code, yes, .. } = *self;
+        Context {
+            cluster,
+            report,
+            keyring: self.keyring(cluster),
+            ssh,
+            stall_timeout,
+            dry_run,
+            detailed_exit_code,
+            yes,
+            fix: false,
+        }
     }
 
     /// Returns `quorate` with the options that say which cluster is meant, for the commands that the output suggests.

@@ -1,4 +1,4 @@
-//! `quorate upgrade`, `defrag` and `restart`, which take no options of their own and print the same summary.
+//! `quorate upgrade`, `defrag`, `restart` and `reboot`, which print the same summary.
 
 use super::{Options, handoff::summarise, summary};
 use crate::{

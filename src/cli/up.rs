@@ -38,8 +38,9 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
 
     let verdict = if changed { "is up" } else { "is up, with nothing to change" };
     let mut lines = vec![format!("{} {verdict}: {}", cluster.name, summary(&observed))];
-    lines.push(format!("Endpoints: {}\n{calico}\n\nNext:", Url::join(&observed.endpoints())));
-    lines.extend(next_commands);
+    lines.push(format!("Endpoints: {}\n{calico}", Url::join(&observed.endpoints())));
+    report.print(lines.join("\n"));
+    let mut lines = [vec!["\nNext:".to_owned()], next_commands].concat();
     if cluster.kubernetes.install {
         let fetch = format!("(umask 077; {} kubeconfig > admin.conf)", options.program());
         lines.push(format!("  # kubectl here, if this machine reaches port 6443\n  {fetch} && kubectl --kubeconfig admin.conf get nodes"));
@@ -63,12 +64,12 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
         "  # etcdctl here, if this machine reaches the endpoints\n  eval \"$({} env)\"",
         options.program()
     ));
+    report.print_verbatim(lines.join("\n"));
     if is_new {
         let folder = observer.keyring.folder.root().display();
-        lines.push(format!(
+        report.print(format!(
             "\nBack up {folder} now.\nIt holds the cluster's CA keys, and `git clean -x` would delete it."
         ));
     }
-    report.print(lines.join("\n"));
     Ok(())
 }

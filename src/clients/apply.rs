@@ -1,5 +1,7 @@
 //! Issues the clients' certificates, and changes etcd's users.
 
+use std::io::ErrorKind;
+
 use async_trait::async_trait;
 
 use super::{ClientRole, ClientStep};
@@ -10,6 +12,7 @@ use crate::{
     host::{Change, File, HostName},
     pki::{Certificate, Identity, TrustDomain},
     secret::Secret,
+    storage::cannot,
 };
 
 #[async_trait(?Send)]
@@ -19,6 +22,12 @@ impl Perform for ClientStep {
             Self::IssueAdmin => apply.observer.keyring.issue_admin(apply.now()),
             Self::WriteFiles(files) => files.issue(&apply.observer.keyring, apply.now()),
             Self::Grant(users) => ask_leader(apply, async |api| api.grant(users).await).await,
+            Self::GrantWithPassword(user, files) => {
+                let password = files
+                    .read_password()?
+                    .ok_or_else(|| cannot("read", &files.password(), &ErrorKind::NotFound.into()))?;
+                ask_leader(apply, async |api| api.grant_with_password(user, &password).await).await
+            }
             Self::Revoke(name) => {
                 // Without an admin certificate, our own connections may have been made as this very user.
                 if User::is_member_name(name) {

@@ -1,15 +1,16 @@
-//! Writes `NAME.crt`, `NAME.key` and `ca.crt` for an outside client, and never harms other files in that folder.
+//! Writes `NAME.crt`, `NAME.key`, `ca.crt` and perhaps `NAME.password` for an outside client, and never harms other files in that folder.
 
 use std::{
-    collections::BTreeSet,
     fs,
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use crate::{
     error::{Error, ErrorId, Exit, Result},
-    pki::{Certificate, Request, TrustDomain, Usage},
+    pki::{Certificate, Subject, TrustDomain},
+    random,
     secret::Secret,
     state::Keyring,
     storage::{PendingFile, cannot},
@@ -19,6 +20,9 @@ use crate::{
 pub struct ClientFiles {
     pub name: String,
     pub folder: PathBuf,
+    pub lifetime: Duration,
+    /// True for a client of etcd's HTTP gateway, which needs a password and a certificate without a common name.
+    pub has_password: bool,
 }
 
 impl ClientFiles {
@@ -34,6 +38,26 @@ impl ClientFiles {
         self.folder.join("ca.crt")
     }
 
+    pub fn password(&self) -> PathBuf {
+        self.folder.join(format!("{}.password", self.name))
+    }
+
+    pub fn certificate(&self) -> Option<Certificate> {
+        Certificate::parse(&read(&self.cert()).ok()??)
+    }
+
+    /// Returns the password in the folder, which the operator may have chosen.
+    pub fn read_password(&self) -> Result<Option<Secret>> {
+        let Some(text) = read(&self.password())?.map(Secret::new) else { return Ok(None) };
+        match text.expose().trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+            password if password.is_empty() || password.contains(|c: char| c.is_control() || c == '\u{fffd}') => {
+                let message = format!("{} exists, and is not one line of UTF-8 text", self.password().display());
+                Err(Error::usage(ErrorId::FileExists, message).help("move it away, or name another folder with --out"))
+            }
+            password => Ok(Some(Secret::new(password))),
+        }
+    }
+
     /// Refuses to replace files that quorate did not write for this client. Returns the client's key, if it has one.
     pub fn inspect(&self, keyring: &Keyring) -> Result<Option<Secret>> {
         let trusted = keyring.trusted(TrustDomain::Client)?;
@@ -43,11 +67,21 @@ impl ClientFiles {
         };
         let (text, key) = (read(&self.cert())?, read(&self.key())?.map(Secret::new));
         let is_ours = |cert: &Certificate| {
-            cert.common_name == self.name && !cert.server_auth && trusted.iter().any(|ca| cert.is_signed_by(ca))
+            let name = if cert.common_name.is_empty() { &cert.organisation } else { &cert.common_name };
+            *name == self.name && !cert.server_auth && trusted.iter().any(|ca| cert.is_signed_by(ca))
         };
         let cert = text.as_deref().and_then(Certificate::parse).filter(is_ours);
         if text.is_some() && cert.is_none() {
             return in_the_way(self.cert(), &format!("a client certificate of this cluster for {}", self.name));
+        }
+        if !self.has_password && cert.as_ref().is_some_and(|cert| cert.common_name.is_empty()) {
+            let message = format!(
+                "{} is for etcd's gateway, which would refuse a certificate with a name",
+                self.cert().display()
+            );
+            return Err(
+                Error::usage(ErrorId::FileExists, message).help("add --password, or name another folder with --out")
+            );
         }
         if key.as_ref().is_some_and(|key| !cert.is_some_and(|cert| cert.matches(key))) {
             return in_the_way(self.key(), &format!("the key of this cluster's certificate for {}", self.name));
@@ -64,12 +98,19 @@ impl ClientFiles {
         }
     }
 
-    /// Writes the three files, and keeps a key that is there. The certificate is written before the key, so that a kill
+    /// Writes the files, and keeps a key and a password that are there. The certificate is written before the key, so that a kill
     /// leaves nothing that `inspect` refuses.
     pub fn issue(&self, keyring: &Keyring, now: i64) -> Result<()> {
-        let request = Request { common_name: self.name.clone(), sans: BTreeSet::new(), usage: Usage::Client };
+        let subject = match self.has_password {
+            true => Subject { common_name: None, organisation: Some(&self.name) },
+            false => Subject { common_name: Some(&self.name), organisation: None },
+        };
         let key = self.inspect(keyring)?;
-        let issued = keyring.signer(TrustDomain::Client, now)?.issue(&request, key.as_ref(), now)?;
+        let issued =
+            keyring.signer(TrustDomain::Client, now)?.issue_to_client(subject, key.as_ref(), self.lifetime, now)?;
+        if self.has_password && self.read_password()?.is_none() {
+            write(&self.password(), &(random::hex::<24>()? + "\n"))?;
+        }
         write(&self.ca(), &keyring.bundle(TrustDomain::Client)?)?;
         write(&self.cert(), &issued.cert)?;
         write(&self.key(), issued.key.expose())
@@ -113,7 +154,12 @@ mod tests {
         let (dir, now) = (tempfile::tempdir().unwrap(), time::OffsetDateTime::now_utc().unix_timestamp());
         let keyring = Keyring { folder: Folder::new(dir.path().join("state")), own_ca: None };
         keyring.create(TrustDomain::Client, "prod", now).unwrap();
-        let files = ClientFiles { name: "vault".into(), folder: dir.path().join("out") };
+        let files = ClientFiles {
+            name: "vault".into(),
+            folder: dir.path().join("out"),
+            lifetime: Duration::from_secs(86_400),
+            has_password: false,
+        };
         files.issue(&keyring, now).unwrap();
         (dir, keyring, files, now)
     }

@@ -1,15 +1,13 @@
 //! Plans who may use the cluster: certificates for clients, and etcd's users.
 
-use super::{
-    ClientCertificate, ClientFiles, ClientRole, ClientStep, member_users::etcdctl_user, refusal::ClientRefusal,
-};
+use super::{ClientCertificate, ClientRole, ClientStep, member_users::etcdctl_user};
 use crate::{
     ca,
-    etcd::{Auth, ROOT, User},
-    gate::GateRefusal,
+    etcd::{ROOT, User},
     observe::Observed,
     pki::{TrustDomain, Usage},
     plan::{Draft, Refusal},
+    report::list,
 };
 
 /// Which working certificates are replaced.
@@ -61,7 +59,23 @@ pub fn set_initial_auth(draft: &mut Draft) -> Result<(), Refusal> {
 
 /// Turns auth on or off as the inventory says. Where the inventory is silent, auth stays as it is.
 pub fn reconcile_auth(draft: &mut Draft) -> Result<(), Refusal> {
-    set_auth(draft, draft.cluster.etcd.auth.unwrap_or(draft.predicted.is_auth_enabled()))
+    let Some(auth) = draft.predicted.auth.clone() else { return Ok(()) };
+    let on = draft.cluster.etcd.auth.unwrap_or(auth.enabled);
+    if on && !auth.enabled {
+        draft.warn(
+            "with auth on, a certificate needs an etcd user of its name, and a client of etcd's HTTP gateway, such as \
+             Patroni or APISIX, needs a password: first give each such client its files with `quorate certs issue NAME --password`",
+        );
+    } else if !on && auth.enabled {
+        let confined = match list(auth.confined_users()) {
+            names if names.is_empty() => names,
+            names => format!(", also those of {names}, which can now use only their own keys,"),
+        };
+        draft.warn_and_ask_on_terminal(format!(
+            "with auth off, every certificate from the CA{confined} may read and write every key, and so may every revoked one"
+        ));
+    }
+    set_auth(draft, on)
 }
 
 /// The users are added before auth is turned on, so that nobody is locked out for a moment.
@@ -90,47 +104,4 @@ pub fn grant(draft: &mut Draft, users: impl IntoIterator<Item = User>) -> Result
 pub fn revoke(draft: &mut Draft, names: impl IntoIterator<Item = String>) -> Result<(), Refusal> {
     let exists = |name: &String| draft.predicted.auth.as_ref().is_some_and(|auth| auth.users.contains_key(name));
     draft.push_together(names.into_iter().filter(exists).map(ClientStep::Revoke).collect::<Vec<_>>())
-}
-
-/// Gives an outside client its etcd user and writes its certificate files.
-pub fn issue_outside_client(draft: &mut Draft, user: &User, files: &ClientFiles) -> Result<(), Refusal> {
-    let auth = current_auth(draft)?;
-    require_available(&auth, user)?;
-    ca::require_signer(&draft.predicted, TrustDomain::Client)?;
-    if draft.predicted.keys.next.client.is_some() {
-        draft.warn(
-            "the old CA still signs: issue this certificate again once `quorate certs rotate-ca` has run to its end",
-        );
-    }
-    // The user is added even while auth is off, so that turning auth on does not lock this client out. A user with a
-    // prefix is always granted again, because the prefix may have changed.
-    if user.prefix.is_some() || !auth.has(user) {
-        draft.push(ClientStep::Grant(vec![user.clone()]))?;
-    }
-    draft.push(ClientStep::WriteFiles(files.clone()))
-}
-
-pub fn revoke_outside_client(draft: &mut Draft, name: &str) -> Result<(), Refusal> {
-    if !current_auth(draft)?.enabled {
-        return Err(ClientRefusal::AuthOff { needed_by: "revoking" }.into());
-    }
-    revoke(draft, [name.into()])
-}
-
-fn current_auth(draft: &Draft) -> Result<Auth, Refusal> {
-    Ok(draft.predicted.auth.clone().ok_or(GateRefusal::NoQuorum)?)
-}
-
-/// Requires that `user` can get just the access that is asked for, and that no other user's access changes with it.
-fn require_available(auth: &Auth, user: &User) -> Result<(), ClientRefusal> {
-    let name = user.name.clone();
-    if user.prefix.is_some() && !auth.enabled {
-        return Err(ClientRefusal::AuthOff { needed_by: "--prefix" });
-    }
-    if let Some(roles) = auth.users.get(&name).filter(|roles| roles.iter().any(|role| role != user.role())) {
-        return Err(ClientRefusal::UserExists { name, roles: roles.iter().cloned().collect() });
-    }
-    let holders = auth.users.iter().filter(|(other, roles)| **other != name && roles.contains(&name));
-    let users: Vec<String> = holders.map(|(other, _)| other.clone()).collect();
-    if user.prefix.is_some() && !users.is_empty() { Err(ClientRefusal::RoleExists { name, users }) } else { Ok(()) }
 }

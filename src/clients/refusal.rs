@@ -10,6 +10,8 @@ pub enum ClientRefusal {
     AuthOff {
         needed_by: &'static str,
     },
+    /// A member's server certificate still names a user, whose rights a certificate without a name would get.
+    GatewayLendsRights,
     /// The user exists with other roles than it would get.
     UserExists {
         name: String,
@@ -32,6 +34,11 @@ impl From<ClientRefusal> for Refusal {
                 ),
             )
             .help("set `etcd.auth: true` in the inventory and run `quorate up`"),
+            ClientRefusal::GatewayLendsRights => Error::refused(
+                ErrorId::GatewayRights,
+                "through etcd's gateway, a certificate without a name would get the rights of a member",
+            )
+            .help("first run `quorate up`, which takes those rights away"),
             ClientRefusal::UserExists { name, roles } => Error::refused(
                 ErrorId::UserExists,
                 format!("the etcd user {name} exists, with the roles: {}", list(roles)),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::{
-    etcd::{Url, User},
+    etcd::{Access, Url, User},
     pki::{Request, Usage},
 };
 
@@ -26,7 +26,10 @@ impl ClientRole {
 
     pub fn user(self) -> User {
         match self {
-            Self::Calico => User { name: self.name().into(), prefix: Some("/calico/".into()) },
+            Self::Calico => User {
+                name: self.name().into(),
+                access: Access::Keys { prefixes: ["/calico/".into()].into(), read_only: false },
+            },
             // The API server compacts etcd's history, which only the role root may do.
             Self::ApiServer => User::root(self.name()),
         }

@@ -1,11 +1,18 @@
 //! The steps that issue certificates on the controller and change etcd's users.
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, slice};
 
 use super::ClientFiles;
 use crate::{
-    etcd::User, gate::Risk, host::HostName, observe::Observed, pki::Leaf, plan::Action, report::list, state::Keyring,
+    etcd::{Access, User},
+    gate::Risk,
+    host::HostName,
+    observe::Observed,
+    pki::Leaf,
+    plan::Action,
+    report::list,
+    state::Keyring,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -15,6 +22,8 @@ pub enum ClientStep {
     WriteFiles(ClientFiles),
     /// Adds these users in one step, because etcd must know all of them before any gets its role.
     Grant(Vec<User>),
+    /// Adds this user with the password that `WriteFiles` has written.
+    GrantWithPassword(User, ClientFiles),
     /// Deletes the user of this name.
     Revoke(String),
     SetAuth(bool),
@@ -23,14 +32,24 @@ pub enum ClientStep {
 impl Action for ClientStep {
     fn host(&self) -> Option<&HostName> {
         match self {
-            Self::IssueAdmin | Self::WriteFiles(_) | Self::Grant(_) | Self::Revoke(_) | Self::SetAuth(_) => None,
+            Self::IssueAdmin
+            | Self::WriteFiles(_)
+            | Self::Grant(_)
+            | Self::GrantWithPassword(..)
+            | Self::Revoke(_)
+            | Self::SetAuth(_) => None,
         }
     }
 
     /// Members talk to each other through the peer port, where etcd's users play no part.
     fn risk(&self) -> Risk {
         match self {
-            Self::IssueAdmin | Self::WriteFiles(_) | Self::Grant(_) | Self::Revoke(_) | Self::SetAuth(_) => Risk::None,
+            Self::IssueAdmin
+            | Self::WriteFiles(_)
+            | Self::Grant(_)
+            | Self::GrantWithPassword(..)
+            | Self::Revoke(_)
+            | Self::SetAuth(_) => Risk::None,
         }
     }
 
@@ -46,6 +65,7 @@ impl Action for ClientStep {
             }
             Self::WriteFiles(_) => {}
             Self::Grant(users) => cluster.auth.get_or_insert_default().grant(users),
+            Self::GrantWithPassword(user, _) => cluster.auth.get_or_insert_default().grant(slice::from_ref(user)),
             Self::Revoke(name) => drop(cluster.auth.get_or_insert_default().users.remove(name)),
             Self::SetAuth(on) => cluster.auth.get_or_insert_default().enabled = *on,
         }
@@ -57,9 +77,13 @@ impl fmt::Display for ClientStep {
         match self {
             Self::IssueAdmin => f.write_str("issue the admin certificate"),
             Self::WriteFiles(files) => {
-                write!(f, "write {0}.crt, {0}.key and ca.crt in {1}", files.name, files.folder.display())
+                let password = if files.has_password { format!(", {}.password", files.name) } else { String::new() };
+                write!(f, "write {0}.crt, {0}.key{password} and ca.crt in {1}", files.name, files.folder.display())
             }
             Self::Grant(users) => write!(f, "give {}", describe_grants(users)),
+            Self::GrantWithPassword(user, _) => {
+                write!(f, "give {}, with that password", describe_grants(slice::from_ref(user)))
+            }
             Self::Revoke(name) => write!(f, "delete the etcd user {name}"),
             Self::SetAuth(on) => write!(f, "turn etcd's auth {}", if *on { "on" } else { "off" }),
         }
@@ -67,10 +91,9 @@ impl fmt::Display for ClientStep {
 }
 
 fn describe_grants(users: &[User]) -> String {
-    let mut names_by_prefix: BTreeMap<Option<&str>, Vec<&str>> = BTreeMap::new();
-    users.iter().for_each(|user| names_by_prefix.entry(user.prefix.as_deref()).or_default().push(&user.name));
-    list(names_by_prefix.iter().map(|(prefix, names)| {
-        let access = prefix.map_or("the role root".into(), |prefix| format!("the keys under {prefix}"));
+    let mut names_by_access: BTreeMap<&Access, Vec<&str>> = BTreeMap::new();
+    users.iter().for_each(|user| names_by_access.entry(&user.access).or_default().push(&user.name));
+    list(names_by_access.iter().map(|(access, names)| {
         format!("the etcd {} {} {access}", if names.len() == 1 { "user" } else { "users" }, list(names))
     }))
 }

@@ -4,7 +4,7 @@ use super::{Claim, Problem, ProblemId};
 use crate::{
     etcd::layout,
     inventory::Cluster,
-    observe::{Member, Observed},
+    observe::{FailedBackup, Member, Observed},
     report::duration,
 };
 
@@ -29,6 +29,16 @@ pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
                 evidence,
                 "run `quorate up`",
             )
+        } else if let Some(FailedBackup { is_of_then, log }) =
+            backups.failure.as_ref().filter(|_| !machine.backup_is_overdue())
+        {
+            let message = match is_of_then {
+                true => "the command of etcd.backup.then has failed, so its last snapshot may be on this host only",
+                false => "its backup timer has failed to save the last snapshot",
+            };
+            let evidence = format!("{} has failed: {}", layout::BACKUP_SERVICE, log.join("; "));
+            let help = "fix what `journalctl -u etcd-backup` on that host complains of, then run `systemctl start etcd-backup` there";
+            (message.into(), evidence, help)
         } else {
             let timer = backups.timer.as_ref().filter(|_| machine.backup_is_overdue())?;
             let message = match machine.backup_age() {

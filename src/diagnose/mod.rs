@@ -5,6 +5,7 @@ mod adoption;
 mod advice;
 mod authority;
 mod backups;
+mod clients;
 mod cluster;
 mod exit;
 mod id;
@@ -14,6 +15,7 @@ mod member;
 mod restore;
 mod warnings;
 
+pub use clients::client_problems;
 pub use id::ProblemId;
 use serde::Serialize;
 pub use warnings::{expiry_warning, leaf_evidence};

@@ -19,6 +19,8 @@ pub enum Exit {
     Preflight = 3,
     /// The change is unsafe, the cluster is locked, or the operator did not agree.
     Refused = 4,
+    /// The operator has pressed Ctrl-C. A shell reports the same code for a program that this signal kills.
+    Interrupted = 130,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

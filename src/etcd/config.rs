@@ -5,6 +5,7 @@ use std::{
     net::{IpAddr, Ipv4Addr},
 };
 
+use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -41,6 +42,8 @@ pub const RESERVED_KEYS: &[&str] = &[
 
 /// These keys name files and addresses of the real member, so a trial of the config must leave them out.
 pub const UNTRIED_KEYS: [&str; 4] = ["log-outputs", "enable-log-rotation", "listen-client-http-urls", "auth-token"];
+
+const CHECKSUM: &str = "# `quorate status` tells an edit by this checksum of the settings: ";
 
 /// The unit logs this text when it refuses to start a member that has lost its data.
 pub const NO_DATA: &str = "this member has no data";
@@ -186,7 +189,23 @@ impl Config {
             "token": bootstrap.token,
             "tuning": settings.tuning.iter().map(entry).collect::<Vec<_>>(),
         });
-        Ok(File::public(layout::CONFIG, render(include_str!("../../templates/etcd.yaml"), &values)?))
+        let text = render(include_str!("../../templates/etcd.yaml"), &values)?;
+        Ok(File::public(layout::CONFIG, format!("{}\n\n{}\n", text.trim_end(), checksum_line(&text))))
+    }
+
+    /// Returns true if a key or a value differs from what quorate wrote. The file of an older quorate does not tell.
+    pub fn is_edited(text: &str) -> bool {
+        text.lines().find(|line| line.starts_with(CHECKSUM)).is_some_and(|line| line.trim_end() != checksum_line(text))
+    }
+
+    /// Returns the settings in the text of a config. One that the inventory can set has the inventory's name.
+    pub fn settings_in(text: &str) -> Option<impl Iterator<Item = (String, Value)>> {
+        let named = |(key, value): (String, Value)| match key.as_str() {
+            "data-dir" => ("etcd.data_dir".into(), value),
+            reserved if RESERVED_KEYS.contains(&reserved) => (key, value),
+            _ => (format!("etcd.config.{key}"), value),
+        };
+        Some(keys(text)?.into_iter().filter(|(key, _)| !key.starts_with("initial-cluster")).map(named))
     }
 
     /// Reads back what `file` wrote, also after edits by hand, as long as the keys that quorate needs are there.
@@ -227,6 +246,11 @@ impl Config {
     pub fn matches(&self, text: &str) -> bool {
         self.file().is_ok_and(|file| keys(&file.content) == keys(text))
     }
+}
+
+fn checksum_line(text: &str) -> String {
+    let sum = hex::encode(digest(&SHA256, json!(keys(text)).to_string().as_bytes()));
+    format!("{CHECKSUM}{sum:.16}")
 }
 
 fn keys(text: &str) -> Option<BTreeMap<String, Value>> {

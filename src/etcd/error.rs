@@ -24,10 +24,12 @@ pub enum ApiErrorKind {
     LearnerNotReady,
     MemberNotFound,
     MemberNotLearner,
+    NoPassword,
     NoSpace,
     PeerUrlExists,
     PermissionDenied,
     RoleExists,
+    RoleNotFound,
     TooManyLearners,
     Unhealthy,
     UserExists,
@@ -38,6 +40,7 @@ pub enum ApiErrorKind {
 /// Many of etcd's errors share a gRPC code, so its own client also tells them apart by their text. The first match
 /// counts, because one text is the beginning of another.
 const KINDS: &[(&str, ApiErrorKind)] = &[
+    ("password was given for no password user", ApiErrorKind::NoPassword),
     ("authentication failed", ApiErrorKind::AuthFailed),
     ("authentication is not enabled", ApiErrorKind::AuthNotEnabled),
     ("required revision has been compacted", ApiErrorKind::Compacted),
@@ -49,6 +52,7 @@ const KINDS: &[(&str, ApiErrorKind)] = &[
     ("Peer URLs already exists", ApiErrorKind::PeerUrlExists),
     ("permission denied", ApiErrorKind::PermissionDenied),
     ("role name already exists", ApiErrorKind::RoleExists),
+    ("role name not found", ApiErrorKind::RoleNotFound),
     ("too many learner members", ApiErrorKind::TooManyLearners),
     ("unhealthy cluster", ApiErrorKind::Unhealthy),
     ("user name already exists", ApiErrorKind::UserExists),

@@ -10,6 +10,8 @@ pub const ETCD: &str = "/usr/local/bin/etcd";
 pub const ETCDCTL: &str = "/usr/local/bin/etcdctl";
 pub const ETCDUTL: &str = "/usr/local/bin/etcdutl";
 pub const PROGRAMS: [&str; 3] = [ETCD, ETCDCTL, ETCDUTL];
+/// The SHA-256 of the etcd that quorate has installed, as `sha256sum` prints it.
+pub const ETCD_CHECKSUM: &str = "/etc/etcd/etcd.sha256";
 pub const UNIT_FILE: &str = "/etc/systemd/system/etcd.service";
 pub const FOLDER: &str = "/etc/etcd";
 pub const PKI: &str = "/etc/etcd/pki";
@@ -24,6 +26,8 @@ pub const RESTORE: &str = "/etc/etcd/restore.json";
 pub const ADOPTION: &str = "/etc/etcd/adoption.json";
 /// This folder has a copy of the files with which an adopted member ran before, each under its full path.
 pub const BEFORE_ADOPTION: &str = "/etc/etcd/before-quorate";
+pub const HISTORY_FOLDER: &str = "/var/log/quorate";
+pub const HISTORY: &str = "/var/log/quorate/history.json";
 pub const TRIAL_PROGRAM: &str = "/usr/local/bin/quorate-trial";
 pub const RESTORE_PROGRAM: &str = "/usr/local/bin/quorate-restore";
 
@@ -77,5 +81,5 @@ pub fn pki_files() -> impl Iterator<Item = &'static str> {
 
 /// Returns the files whose replacement can break a member. Their old versions are kept until the member works again.
 pub fn revertible() -> impl Iterator<Item = &'static str> {
-    [CONFIG, UNIT_FILE].into_iter().chain(PROGRAMS).chain(pki_files())
+    [CONFIG, UNIT_FILE, ETCD_CHECKSUM].into_iter().chain(PROGRAMS).chain(pki_files())
 }

@@ -136,55 +136,44 @@ fn has_room_for_sum(bytes: u64) -> bool {
     bytes % 512 == SHA256_OUTPUT_LEN as u64
 }
 
-fn cannot_save(why: impl Display) -> Error {
-    Error::failed(ErrorId::Snapshot, format!("cannot save a snapshot: {why}"))
-}
-
-/// A snapshot that is being received. The file gets its name only if its sum is right.
-struct Download {
-    file: PendingFile,
-    checksum: Checksum,
-}
-
-impl Download {
-    fn new(file: PendingFile) -> Self {
-        Self { file, checksum: Checksum::new() }
-    }
-
-    /// Appends a part, and returns the number of bytes received so far.
-    fn push(&mut self, part: &[u8]) -> Result<u64> {
-        self.file.write_all(part).map_err(cannot_save)?;
-        self.checksum.update(part);
-        Ok(self.checksum.bytes)
-    }
-
-    fn finish(self) -> Result<Snapshot> {
-        let snapshot = self.checksum.finish(self.file.target());
-        let snapshot = snapshot.ok_or_else(|| cannot_save("what arrived does not match its SHA-256"))?;
-        tokio::task::block_in_place(|| self.file.commit())?;
-        Ok(snapshot)
-    }
-}
-
 impl Api {
-    /// Saves and verifies a snapshot of this member. `progress` is called with the bytes received so far and their
-    /// total.
+    /// Saves and verifies a snapshot of this member. The file gets its name only if its sum is right.
     pub async fn save_snapshot(
         &self,
-        file: PendingFile,
+        mut file: PendingFile,
         stall_timeout: Duration,
         progress: impl Fn(u64, u64),
     ) -> Result<Snapshot> {
+        let path = file.target().to_owned();
+        let snapshot = self.write_snapshot(&mut file, &path, stall_timeout, progress).await?;
+        tokio::task::block_in_place(|| file.commit())?;
+        Ok(snapshot)
+    }
+
+    /// Writes a snapshot of this member to `out`, which is called `path`, and verifies it on the way. `progress` is
+    /// called with the bytes received so far and their total.
+    pub async fn write_snapshot(
+        &self,
+        out: &mut impl Write,
+        path: &Path,
+        stall_timeout: Duration,
+        progress: impl Fn(u64, u64),
+    ) -> Result<Snapshot> {
+        let failed = |why: &dyn Display| {
+            Error::failed(ErrorId::Snapshot, format!("cannot save a snapshot to {}: {why}", path.display()))
+        };
         let request = async { Ok(self.client.maintenance_client().snapshot().await?) };
-        let mut stream = within(stall_timeout, request).await.map_err(cannot_save)?;
-        let mut download = Download::new(file);
+        let (mut stream, mut checksum) =
+            (within(stall_timeout, request).await.map_err(|why| failed(&why))?, Checksum::new());
         while let Some(part) =
-            within(stall_timeout, async { Ok(stream.message().await?) }).await.map_err(cannot_save)?
+            within(stall_timeout, async { Ok(stream.message().await?) }).await.map_err(|why| failed(&why))?
         {
-            let done = download.push(part.blob())?;
-            progress(done, done.saturating_add(part.remaining_bytes()));
+            out.write_all(part.blob()).map_err(|why| failed(&why))?;
+            checksum.update(part.blob());
+            progress(checksum.bytes, checksum.bytes.saturating_add(part.remaining_bytes()));
         }
-        download.finish()
+        out.flush().map_err(|why| failed(&why))?;
+        checksum.finish(path).ok_or_else(|| failed(&"what arrived does not match its SHA-256"))
     }
 }
 

@@ -14,6 +14,8 @@ use crate::{
 /// The first snapshot does not wait for a whole interval: a host that reboots more often would never have one.
 const FIRST_WITHIN: Duration = Duration::from_secs(60);
 
+const SCRIPT: &str = include_str!("backup.sh");
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Timer {
     pub every: Duration,
@@ -22,15 +24,28 @@ pub struct Timer {
     /// The names of the timer's snapshots start with this prefix. The timer deletes no other files, so it spares the
     /// snapshots of a member that shares the folder, and those from before a restore or reset.
     pub prefix: String,
+    /// The command that gets the path of each new snapshot, with each word quoted for a shell.
+    pub then: Option<String>,
     port: u16,
     data_dir: String,
 }
 
 impl Timer {
+    /// The timer's script exits with this status if the command `then` fails.
+    pub const THEN_FAILED: i64 = 75;
+
     pub fn new(every: Duration, keep: u32, dir: &str, member: &Settings, generation: &ClusterGeneration) -> Self {
         let plain = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c), "_");
         let prefix = format!("{:.64}-{:.8}", plain(&member.name), plain(&generation.token));
-        Self { every, keep, dir: dir.into(), prefix, port: member.client_port, data_dir: member.data_dir.clone() }
+        Self {
+            every,
+            keep,
+            dir: dir.into(),
+            prefix,
+            then: None,
+            port: member.client_port,
+            data_dir: member.data_dir.clone(),
+        }
     }
 
     pub fn files(&self) -> Result<[File; 3]> {
@@ -43,10 +58,16 @@ impl Timer {
             "data_dir": self.data_dir,
             "first": self.every.min(FIRST_WITHIN).as_secs(),
             "every": self.every.as_secs(),
+            "has_then": self.then.is_some(),
         });
         let unit = |path, template| render(template, &values).map(|text| File::public(path, text));
+        let script = match &self.then {
+            // The command's arguments may hold a secret.
+            Some(then) => File::private(layout::BACKUP_SCRIPT, "root", format!("{SCRIPT}\n{then}{}\n", after_then())),
+            None => File::public(layout::BACKUP_SCRIPT, SCRIPT),
+        };
         Ok([
-            File::public(layout::BACKUP_SCRIPT, include_str!("backup.sh")),
+            script,
             unit(layout::BACKUP_SERVICE_FILE, include_str!("../../templates/etcd-backup.service"))?,
             unit(layout::BACKUP_TIMER_FILE, include_str!("../../templates/etcd-backup.timer"))?,
         ])
@@ -62,6 +83,9 @@ impl Timer {
             keep: keep.parse().ok()?,
             dir: dir.into(),
             prefix: prefix.into(),
+            then: files
+                .get(layout::BACKUP_SCRIPT)
+                .and_then(|it| Some(it.content.lines().last()?.strip_suffix(&after_then())?.into())),
             port: port.parse().ok()?,
             data_dir: data_dir.into(),
         })
@@ -71,6 +95,11 @@ impl Timer {
     pub fn matches(&self, files: &Files) -> bool {
         self.files().is_ok_and(|own| own.iter().all(|file| files.get(&file.path) == Some(file)))
     }
+}
+
+/// Returns the rest of the script's last line, which begins with the command `then`.
+fn after_then() -> String {
+    format!(r#" "$saved" </dev/null || exit {}"#, Timer::THEN_FAILED)
 }
 
 #[cfg(test)]
@@ -84,6 +113,7 @@ mod tests {
             keep: 28,
             dir: "/var/backups/etcd".into(),
             prefix: "node1-0123abcd".into(),
+            then: Some("/usr/bin/ship 'to a place'".into()),
             port: 2379,
             data_dir: "/var/lib/etcd".into(),
         };

@@ -71,6 +71,11 @@ impl Facts {
 }
 
 impl Host {
+    /// Returns the id that the kernel has given to this boot of the host.
+    pub async fn boot_id(&self) -> Result<String> {
+        Ok(self.run(Script::new("read its boot id", "cat /proc/sys/kernel/random/boot_id")).await?.trim().into())
+    }
+
     pub async fn facts(&self, peers: &BTreeSet<Address>) -> Result<Facts> {
         Ok(Facts::parse(&self.run(Script::new("read its addresses", include_str!("facts.sh")).args(peers)).await?))
     }

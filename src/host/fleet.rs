@@ -1,8 +1,8 @@
 //! The hosts of one run, each with its SSH connection or the reason why connecting failed.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::OnceLock};
 
-use super::HostName;
+use super::{HostName, lock::lock};
 use crate::{
     error::{Error, ErrorId, Result},
     ssh::{Client, Failure, FailureKind, Script, Session, Target},
@@ -39,42 +39,86 @@ pub fn unreachable(host: &HostName, failure: &Failure) -> Error {
 
 pub struct Fleet {
     client: Client,
-    hosts: BTreeMap<HostName, Result<Host, Failure>>,
+    /// If this is set, each host is locked under this name as soon as it is connected.
+    holder: Option<String>,
+    hosts: BTreeMap<HostName, (Target, Login)>,
+}
+
+/// The outcome of a login. A later login is appended, because others may still refer to this one.
+struct Login {
+    host: Result<Host, Failure>,
+    next: OnceLock<Box<Login>>,
+}
+
+impl Login {
+    fn new(name: &HostName, session: Result<Session, Failure>) -> Self {
+        Self { host: session.map(|session| Host { name: name.clone(), session }), next: OnceLock::new() }
+    }
+
+    fn latest(&self) -> &Self {
+        self.next.get().map_or(self, |next| next.latest())
+    }
 }
 
 impl Fleet {
-    pub fn new(client: Client) -> Self {
-        Self { client, hosts: BTreeMap::new() }
+    pub fn new(client: Client, holder: Option<String>) -> Self {
+        Self { client, holder, hosts: BTreeMap::new() }
     }
 
     /// Connects in parallel to the wanted hosts that have not been tried yet, and returns their names.
-    pub async fn connect(&mut self, wanted: BTreeMap<HostName, Target>) -> Vec<HostName> {
+    pub async fn connect(&mut self, wanted: BTreeMap<HostName, Target>) -> Result<Vec<HostName>> {
         let (names, targets): (Vec<_>, Vec<_>) =
             wanted.into_iter().filter(|(name, _)| !self.hosts.contains_key(name)).unzip();
-        for (name, session) in names.iter().zip(self.client.connect_all(&targets).await) {
-            self.hosts.insert(name.clone(), session.map(|session| Host { name: name.clone(), session }));
+        let sessions = self.client.connect_all(&targets).await;
+        for ((name, target), session) in names.iter().zip(targets).zip(sessions) {
+            self.hosts.insert(name.clone(), (target, Login::new(name, session)));
         }
-        names
+        self.lock(&self.connected().filter(|host| names.contains(&host.name)).collect::<Vec<_>>()).await?;
+        Ok(names)
+    }
+
+    /// Makes a second connection to a host. The fleet uses that connection only after `replace`.
+    pub async fn connect_again(&self, name: &HostName) -> Result<Host> {
+        let (target, _) = self.hosts.get(name).ok_or_else(|| unknown(name))?;
+        let session = self.client.connect_all(std::slice::from_ref(target)).await.pop().ok_or_else(|| unknown(name))?;
+        Login::new(name, session).host.map_err(|failure| unreachable(name, &failure))
+    }
+
+    /// Goes on with this connection in the place of one that has ended.
+    pub async fn replace(&self, host: Host) -> Result<()> {
+        self.lock(&[&host]).await?;
+        let (_, login) = self.hosts.get(&host.name).ok_or_else(|| unknown(&host.name))?;
+        login.latest().next.get_or_init(|| Login::new(&host.name, Ok(host.session)).into());
+        Ok(())
+    }
+
+    async fn lock(&self, hosts: &[&Host]) -> Result<()> {
+        match &self.holder {
+            Some(holder) => lock(hosts, holder).await,
+            None => Ok(()),
+        }
     }
 
     /// Returns every host that was tried, sorted by name.
     pub fn all(&self) -> impl Iterator<Item = (&HostName, Result<&Host, &Failure>)> {
-        self.hosts.iter().map(|(name, host)| (name, host.as_ref()))
+        self.hosts.iter().map(|(name, (_, login))| (name, login.latest().host.as_ref()))
     }
 
     pub fn connected(&self) -> impl Iterator<Item = &Host> {
-        self.hosts.values().flatten()
+        self.all().filter_map(|(_, host)| host.ok())
     }
 
     pub fn host(&self, name: &HostName) -> Result<&Host> {
-        match self.hosts.get(name) {
-            Some(host) => host.as_ref().map_err(|failure| unreachable(name, failure)),
-            None => Err(Error::failed(ErrorId::Ssh, "the inventory does not say how to reach this host").on(name)),
-        }
+        let (_, login) = self.hosts.get(name).ok_or_else(|| unknown(name))?;
+        login.latest().host.as_ref().map_err(|failure| unreachable(name, failure))
     }
 
     /// Writes the log of scripts to `file`, including the scripts that have already run.
     pub fn log_to(&self, file: std::fs::File) {
         self.client.log_to(file);
     }
+}
+
+fn unknown(name: &HostName) -> Error {
+    Error::failed(ErrorId::Ssh, "the inventory does not say how to reach this host").on(name)
 }

@@ -16,6 +16,5 @@ pub use change::{Change, previous};
 pub use facts::{Facts, Interface};
 pub use files::{File, Files};
 pub use fleet::{Fleet, Host, unreachable};
-pub use lock::lock;
 pub use name::HostName;
 pub use unit::{Activity, JournalLine, Unit};

@@ -217,7 +217,11 @@ pub struct Backup {
     pub keep: u32,
     /// The folder for backups on each host. It follows the same rules as `Etcd::data_dir`.
     pub dir: String,
+    /// The command that is run on the member with the path of each new snapshot. Each word is quoted for a shell.
+    pub then: Option<String>,
 }
+
+pub const DEFAULT_BACKUP_DIR: &str = "/var/backups/etcd";
 
 #[derive(Debug, Clone, Default)]
 pub struct Pki {

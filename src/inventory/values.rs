@@ -188,6 +188,18 @@ pub fn local_path(text: &str, base: &Path) -> Checked<PathBuf> {
     }
 }
 
+/// Checks a program on the hosts with its arguments, and quotes each word, so that no shell finds more in them.
+pub fn host_command(text: &str) -> Checked<String> {
+    let words = shlex::split(single_line(text)?).ok_or("a quotation mark is not closed")?;
+    if !words.first().is_some_and(|program| program.starts_with('/')) {
+        return Err("start with the absolute path of a program on the members, such as /usr/local/bin/ship".into());
+    }
+    if words.iter().any(|word| word.contains('$') || ["|", "||", "&&", ";", ">", ">>", "<"].contains(&word.as_str())) {
+        return Err("no shell reads this command, and the snapshot's path is added as its last argument: put the rest in a script".into());
+    }
+    Ok(words.iter().map(|word| crate::ssh::quote(word)).collect::<Vec<_>>().join(" "))
+}
+
 /// Checks and normalises the path of a folder that quorate will own on the hosts.
 pub fn host_folder(text: &str) -> Checked<String> {
     /// Data may not be kept in or under these folders, which belong to the system or are emptied at boot.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{layout, record::FOLDER};
 use crate::{
@@ -55,13 +55,26 @@ impl Keys<'_> {
     }
 
     /// Returns a kubeconfig with a new certificate for `user`, and a context for each of the named `servers`.
-    pub fn kubeconfig(&self, user: &User, servers: &[(String, String)], now: i64) -> Result<Secret> {
+    /// `server_name` is the name to expect in their certificates, if that is not the one by which they are reached.
+    pub fn kubeconfig(
+        &self,
+        user: &User,
+        servers: &[(String, String)],
+        server_name: Option<&str>,
+        now: i64,
+    ) -> Result<Secret> {
         let authority = self.authority(now)?;
         let identity = authority.issue_to_user(user.name, user.group, user.lifetime, now)?;
         let [ca, cert, key] = [&authority.certificate().pem(), &identity.cert, identity.key.expose()]
             .map(|pem| BASE64_STANDARD.encode(pem));
         let clusters = servers.iter().map(|(name, server)| {
-            json!({"name": name, "cluster": {"server": format!("https://{server}"), "certificate-authority-data": ca}})
+            let settings = [
+                ("server", Some(&*format!("https://{server}"))),
+                ("certificate-authority-data", Some(&ca)),
+                ("tls-server-name", server_name),
+            ]
+            .map(|(key, value)| Some((key, value?.to_owned())));
+            json!({"name": name, "cluster": Value::from_iter(settings.into_iter().flatten())})
         });
         let contexts =
             servers.iter().map(|(name, _)| json!({"name": name, "context": {"cluster": name, "user": user.name}}));
@@ -118,4 +131,11 @@ pub struct User<'a> {
     pub name: &'a str,
     pub group: Option<&'a str>,
     pub lifetime: Duration,
+}
+
+impl User<'_> {
+    /// kubeadm lets this user's group do everything. Unlike that of `system:masters`, its right can be taken away again.
+    pub fn admin(lifetime: Duration) -> Self {
+        Self { name: "kubernetes-admin", group: Some("kubeadm:cluster-admins"), lifetime }
+    }
 }

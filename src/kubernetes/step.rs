@@ -73,6 +73,11 @@ pub enum KubernetesStep {
         spec: Rc<Spec>,
         has_network: bool,
     },
+    /// Waits until the kubelet has reported since its host's boot, and the node and its API server are ready.
+    AwaitRebootedNode {
+        spec: Rc<Spec>,
+        node: NodeSpec,
+    },
     /// Shows that a pod on each of `nodes` reaches the pod on the next, a Service and DNS.
     Prove {
         spec: Rc<Spec>,
@@ -156,9 +161,10 @@ impl ControlPlaneUpdate {
 impl Action for KubernetesStep {
     fn host(&self) -> Option<&HostName> {
         match self {
-            Self::Install(Install { node, .. }) | Self::Join { node, .. } | Self::LeaveApiServer { node, .. } => {
-                Some(&node.host)
-            }
+            Self::Install(Install { node, .. })
+            | Self::Join { node, .. }
+            | Self::LeaveApiServer { node, .. }
+            | Self::AwaitRebootedNode { node, .. } => Some(&node.host),
             Self::UpdateControlPlane(update) => Some(&update.node.host),
             Self::UpdateKubelet(update) => Some(&update.node.host),
             Self::StopControlPlane { host }
@@ -190,6 +196,7 @@ impl Action for KubernetesStep {
             | Self::Uncordon { .. }
             | Self::LeaveApiServer { .. }
             | Self::DeleteNode { .. }
+            | Self::AwaitRebootedNode { .. }
             | Self::AwaitNodes { .. }
             | Self::Prove { .. } => Risk::None,
             Self::StopControlPlane { .. } | Self::Uninstall { .. } => Risk::AcceptedOutage,
@@ -197,7 +204,7 @@ impl Action for KubernetesStep {
     }
 
     fn changes_anything(&self) -> bool {
-        !matches!(self, Self::AwaitNodes { .. })
+        !matches!(self, Self::AwaitNodes { .. } | Self::AwaitRebootedNode { .. })
     }
 
     /// These steps change nothing of etcd.
@@ -238,6 +245,7 @@ impl fmt::Display for KubernetesStep {
             Self::DeleteNode { .. } => f.write_str("delete the Node"),
             Self::AwaitNodes { has_network: true, .. } => f.write_str("wait until every API server and node is ready"),
             Self::AwaitNodes { has_network: false, .. } => f.write_str("wait until every node has registered"),
+            Self::AwaitRebootedNode { .. } => f.write_str("wait until the node is Ready again"),
             Self::Prove { nodes, .. } => {
                 let hosts = if nodes.len() > 3 {
                     count(nodes.len(), "node")

@@ -24,14 +24,14 @@ pub(super) fn step(step: &MemberStep, cluster: &mut Observed) {
         MemberStep::Restart { host, update, .. } | MemberStep::MoveData { host, update, .. } => {
             working_with(cluster, host, update);
             if let Some(peer_url) = cluster.installation(host).and_then(Installation::peer_url) {
-                member_up(cluster, &peer_url);
+                predict_member_up(cluster, &peer_url);
             }
         }
         MemberStep::StopStranded { host } | MemberStep::StopSilent { host } => {
             cluster.members.iter_mut().filter(|member| member.host == *host).for_each(|m| m.state = MemberState::Down);
             cluster.installation_mut(host).into_iter().for_each(|etcd| etcd.unit.activity = Activity::Stopped);
         }
-        MemberStep::AwaitMembers(peers) => peers.iter().for_each(|peer_url| member_up(cluster, peer_url)),
+        MemberStep::AwaitMembers(peers) => peers.iter().for_each(|peer_url| predict_member_up(cluster, peer_url)),
         MemberStep::AddLearner { host, peer_url } => {
             if let Some(settings) = cluster.installation(host).and_then(Installation::settings).cloned() {
                 predict_member(cluster, host, &settings.name, peer_url.clone(), settings.client_url()).learner = true;
@@ -49,6 +49,7 @@ pub(super) fn step(step: &MemberStep, cluster: &mut Observed) {
         | MemberStep::RollBackUpgrade { .. }
         | MemberStep::RollBackReissue { .. }
         | MemberStep::Defrag { .. }
+        | MemberStep::MoveLeader { .. }
         | MemberStep::ClearNoSpace
         | MemberStep::AwaitVersion(_) => {}
     }
@@ -80,7 +81,7 @@ pub fn predict_member<'a>(
 }
 
 /// Makes the member at `peer_url` like one that serves, with all its links working.
-pub(super) fn member_up(cluster: &mut Observed, peer_url: &Url) {
+pub fn predict_member_up(cluster: &mut Observed, peer_url: &Url) {
     if cluster.member_at(peer_url).is_some_and(Member::serves) {
         return;
     }

@@ -111,6 +111,10 @@ pub enum MemberStep {
         revision: i64,
         others_serve: bool,
     },
+    /// Makes the voter on this host the leader.
+    MoveLeader {
+        host: HostName,
+    },
     ClearNoSpace,
     /// Waits until the cluster as a whole works at this minor version.
     AwaitVersion(Version),
@@ -156,6 +160,7 @@ impl Action for MemberStep {
             | Self::RemoveLearner { host, .. }
             | Self::Remove { host, .. }
             | Self::Retire { host }
+            | Self::MoveLeader { host }
             | Self::Defrag { host, .. } => Some(host),
             Self::SaveSnapshot { .. }
             | Self::Record
@@ -196,6 +201,7 @@ impl Action for MemberStep {
             Self::Write { .. }
             | Self::Reissue { may_lock_out: false, .. }
             | Self::RollBackReissue { .. }
+            | Self::MoveLeader { .. }
             | Self::Defrag { others_serve: false, .. } => Risk::None,
             Self::SaveSnapshot { .. }
             | Self::Record
@@ -242,6 +248,7 @@ impl fmt::Display for MemberStep {
             Self::Remove { id, peer_url, .. } => write!(f, "remove member {id} at {peer_url}"),
             Self::Retire { .. } => f.write_str("stop and disable etcd, set its data aside and delete its private keys"),
             Self::Defrag { revision, .. } => write!(f, "drop the history before revision {revision}, and defragment"),
+            Self::MoveLeader { .. } => f.write_str("take over the leadership"),
             Self::ClearNoSpace => f.write_str("clear the NOSPACE alarm"),
             Self::AwaitVersion(to) => write!(f, "wait until the cluster works at version {}.{}", to.major, to.minor),
         }

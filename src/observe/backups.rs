@@ -1,4 +1,4 @@
-//! The backup timer on one host, and the newest snapshot that it has saved.
+//! The backup timer on one host, and the snapshots that it has saved.
 
 use std::time::Duration;
 
@@ -6,7 +6,8 @@ use super::Machine;
 use crate::{
     error::Result,
     etcd::{Timer, layout},
-    host::{Files, Host},
+    host::{Files, Host, HostName},
+    secret::redact,
     ssh::Script,
 };
 
@@ -21,6 +22,45 @@ pub struct Backups {
     /// When the timer was installed. Both this and `newest` are Unix seconds by the host's clock.
     pub since: Option<i64>,
     pub newest: Option<i64>,
+    pub failure: Option<FailedBackup>,
+}
+
+/// How the timer's last run has failed.
+#[derive(Debug, Clone)]
+pub struct FailedBackup {
+    /// True if the snapshot was saved, and the command of `etcd.backup.then` has failed.
+    pub is_of_then: bool,
+    /// The last lines that the run has logged.
+    pub log: Vec<String>,
+}
+
+/// A snapshot in a folder of backups. Snapshots sort by their age.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SavedSnapshot {
+    pub time: i64,
+    /// The member that has the file, or `None` for the controller.
+    pub host: Option<HostName>,
+    pub path: String,
+    pub bytes: u64,
+}
+
+impl SavedSnapshot {
+    pub async fn list(host: &Host, folder: &str) -> Result<Vec<Self>> {
+        // The folder may be on a network mount that hangs.
+        const LIST: &str = r#"timeout 10 sh -c 'stat -Lc "%Y %s %n" -- "$1"/*.db 2>/dev/null || :' sh "$1""#;
+        let parse = |line: &str| {
+            let (time, (bytes, path)) =
+                line.split_once(' ').and_then(|(time, rest)| Some((time, rest.split_once(' ')?)))?;
+            Some(Self {
+                time: time.parse().ok()?,
+                host: Some(host.name.clone()),
+                path: path.into(),
+                bytes: bytes.parse().ok()?,
+            })
+        };
+        let output = host.run(Script::new("list the snapshots", LIST).arg(folder)).await;
+        Ok(output.map_err(|error| error.detail("folder", folder))?.lines().filter_map(parse).collect())
+    }
 }
 
 impl Backups {
@@ -31,12 +71,22 @@ impl Backups {
         let foreign = !installed && layout::BACKUP_FILES.iter().any(is_foreign);
         let Some(timer) = Timer::parse(files) else { return Ok(Self { installed, foreign, ..Self::default() }) };
         let script = Script::new("look at the backups", include_str!("backups.sh"));
-        let output =
-            host.run(script.args([layout::BACKUP_TIMER, layout::BACKUP_TIMER_FILE, &timer.dir, &timer.prefix])).await?;
+        let output = host
+            .run(script.args([
+                layout::BACKUP_TIMER,
+                layout::BACKUP_TIMER_FILE,
+                &timer.dir,
+                &timer.prefix,
+                layout::BACKUP_SERVICE,
+            ]))
+            .await?;
         let time = |name: &str| output.lines().find_map(|line| line.strip_prefix(name)?.parse().ok());
         let works = timer.matches(files) && output.lines().any(|line| line == "running");
         let (since, newest) = (time("installed "), time("saved "));
-        Ok(Self { installed: true, foreign, timer: works.then_some(timer), since, newest })
+        let log =
+            output.lines().filter_map(|line| Some(format!("{:.400}", redact(line.strip_prefix("said ")?)))).collect();
+        let failure = time("failed ").map(|status| FailedBackup { is_of_then: status == Timer::THEN_FAILED, log });
+        Ok(Self { installed: true, foreign, timer: works.then_some(timer), since, newest, failure })
     }
 }
 

@@ -1,10 +1,13 @@
 //! The etcd on one host: its files, unit and data.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Backups, Space, Staging, Unadopted, Volume};
+use super::{Backups, Drift, Space, Staging, Unadopted, Volume};
 use crate::{
     error::{Error, ErrorId, Result},
     etcd::{Adoption, ClusterGeneration, Config, EnvFile, Installer, Marker, Settings, Url, Version, layout, wal},
@@ -34,6 +37,8 @@ pub struct Installation {
     /// The files that show another installer to be on the host.
     pub other_installers: Vec<(Installer, &'static str)>,
     pub config: Option<Config>,
+    /// The text of the config, the units and `etcdctl.env`, by their paths.
+    pub texts: Arc<BTreeMap<String, String>>,
     /// True if the config file began as quorate's, whatever has been edited in it since.
     pub config_has_our_header: bool,
     pub unit_has_our_header: bool,
@@ -81,6 +86,8 @@ pub struct Installation {
     pub journal: Vec<JournalLine>,
     /// Where the raft log ends, which is read only when the quorum is lost.
     pub log_position: Option<wal::LogPosition>,
+    /// This is read only for `status` and `upgrade`.
+    pub drift: Drift,
 }
 
 /// A member's own certificates and keys, which stay out of `Observed`.
@@ -255,6 +262,10 @@ impl Installation {
                 && directives(unit.as_ref()).eq(directives(files.get(layout::UNIT_FILE)))
         });
         self.env = files.get(layout::ENV).and_then(EnvFile::parse);
+        let shown =
+            [layout::CONFIG, layout::UNIT_FILE, layout::ENV, layout::BACKUP_SERVICE_FILE, layout::BACKUP_TIMER_FILE]
+                .into_iter();
+        self.texts = Arc::new(shown.filter_map(|path| Some((path.into(), files.get(path)?.content.clone()))).collect());
         Ok(())
     }
 

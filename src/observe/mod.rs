@@ -3,6 +3,7 @@
 mod addressing;
 mod adoption;
 mod backups;
+mod drift;
 mod evidence;
 mod identity;
 mod installation;
@@ -18,7 +19,8 @@ mod volume;
 
 use addressing::Arrival;
 pub use addressing::{Addressing, Origin};
-pub use backups::Backups;
+pub use backups::{Backups, FailedBackup, SavedSnapshot};
+pub use drift::Drift;
 pub use installation::{Credentials, Installation};
 pub use membership::Answers;
 pub use observed::{LinkFault, Live, Machine, Member, MemberState, Observed, majority};

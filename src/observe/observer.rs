@@ -49,15 +49,8 @@ pub struct Observer<'a> {
 }
 
 impl<'a> Observer<'a> {
-    /// Connects to the hosts and makes the first observation. With a `holder`, each host is locked under that name
-    /// before it is read.
-    pub async fn start(
-        given: &'a Cluster,
-        fleet: Fleet,
-        keyring: Keyring,
-        selection: &HostSelection,
-        holder: Option<&str>,
-    ) -> Result<Self> {
+    /// Connects to the hosts and makes the first observation.
+    pub async fn start(given: &'a Cluster, fleet: Fleet, keyring: Keyring, selection: &HostSelection) -> Result<Self> {
         let first = Observed { record: Record::load(&keyring.folder)?, ..Observed::default() };
         let inheriting = |observed: &Observed| observed.inheriting(given).map_or(Cow::Borrowed(given), Cow::Owned);
         let cluster = inheriting(&first);
@@ -76,13 +69,9 @@ impl<'a> Observer<'a> {
         };
         // An observation may reveal members that neither the inventory nor the state folder knows.
         loop {
-            let new = observer.fleet.connect(wanted).await;
+            let new = observer.fleet.connect(wanted).await?;
             if new.is_empty() {
                 return Ok(observer);
-            }
-            if let Some(holder) = holder {
-                let hosts: Vec<&Host> = observer.fleet.connected().filter(|host| new.contains(&host.name)).collect();
-                host::lock(&hosts, holder).await?;
             }
             let (mut observed, data_dir) = (observer.observe().await?, observer.cluster.etcd.data_dir.clone());
             observer.cluster = inheriting(&observed);
@@ -108,6 +97,11 @@ impl<'a> Observer<'a> {
     /// Reads from the last observation without copying it, which matters for a step that runs on every host at once.
     pub fn peek<T>(&self, read: impl FnOnce(&Observed) -> T) -> T {
         read(&locked(&self.last).0)
+    }
+
+    /// Adds to the last observation what is read only on request.
+    pub fn amend_last(&self, amend: impl FnOnce(&mut Observed)) {
+        amend(&mut locked(&self.last).0);
     }
 
     /// Notes that a host's files, and with them perhaps its process and certificates, have been changed.

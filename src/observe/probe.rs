@@ -51,6 +51,16 @@ impl Observer<'_> {
         api.ok_or_else(|| Error::failed(ErrorId::Etcd, format!("{} no longer answers", member.host)))
     }
 
+    /// Returns the whole metrics page of a member whose host answers.
+    pub async fn metrics_page(&self, observed: &Observed, member: &Member) -> ApiResult<String> {
+        let settings = observed.machine_of(member).and_then(|machine| machine.etcd.settings());
+        let dial = settings.and_then(|it| {
+            self.client_dial(observed, &member.host, (it.ip.into(), it.client_port), it.advertise.clone())
+        });
+        let dial = dial.ok_or_else(|| ApiError::other("there is no way to ask it"))?;
+        within(ANSWER_TIME, async { dial.get("/metrics").await.map_err(ApiError::other) }).await
+    }
+
     /// Asks every running etcd of this cluster, whether or not `observed` lists it as a member.
     pub(super) async fn probe(&self, observed: &Observed, answers: &mut Answers) {
         let mut asks: BTreeMap<Url, Option<Dial>> = BTreeMap::new();

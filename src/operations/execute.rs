@@ -77,6 +77,11 @@ impl<'a> Executor<'a> {
         report.event(host, Event::Began, &text);
         let result = step.perform(self.apply).await;
         report.event(host, if result.is_ok() { Event::Done } else { Event::Failed }, &text);
-        result
+        // An error that names a host in its own words needs no second name before it.
+        let lacks_host = |error: &Error, host: &str| error.host.is_none() && !error.message.contains(host);
+        result.map_err(|error| match host.filter(|host| lacks_host(&error, host)) {
+            Some(host) => error.on(host),
+            None => error,
+        })
     }
 }

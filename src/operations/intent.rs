@@ -1,7 +1,7 @@
 //! What the operator asks for.
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use super::{Context, Restore, RestoreSource, Rotation};
+use super::{Context, Reboot, Restore, RestoreSource, Rotation};
 use crate::{
     calico::HostLinks, clients::ClientFiles, error::Result, etcd::User, host::HostName, observe::HostSelection, random,
 };
@@ -20,6 +20,8 @@ pub enum Intent {
     RemoveNodes(Vec<HostName>),
     /// Restarts these members, or all members if none is named.
     Restart(Vec<HostName>),
+    Reboot(Reboot),
+    MoveLeader(HostName),
     Defrag,
     Upgrade,
     RenewCertificates,
@@ -54,6 +56,8 @@ impl Intent {
             Self::ReplaceMember { .. } => "member replace",
             Self::RemoveNodes(_) => "node remove",
             Self::Restart(_) => "restart",
+            Self::Reboot(_) => "reboot",
+            Self::MoveLeader(_) => "member move-leader",
             Self::Defrag => "defrag",
             Self::Upgrade => "upgrade",
             Self::RenewCertificates | Self::FinishRenewal => "certs renew",
@@ -69,7 +73,8 @@ impl Intent {
     pub(super) fn hosts(&self, context: &Context) -> Result<HostSelection> {
         let with_handoff = HostSelection::with_handoff();
         Ok(match self {
-            Self::Restart(_) | Self::Defrag => HostSelection::members(),
+            Self::Restart(_) | Self::MoveLeader(_) | Self::Defrag => HostSelection::members(),
+            Self::Reboot(reboot) => with_handoff.and(reboot.hosts.clone()),
             Self::Adopt => HostSelection::for_adoption(random::hex::<16>()?),
             Self::Up | Self::RenewCertificates | Self::FinishRenewal | Self::RotateCa(_) => HostSelection::everyone(),
             Self::RemoveMembers(names) => with_handoff.and(names.clone()),
@@ -129,6 +134,8 @@ impl Intent {
             | Self::ReplaceMember { .. }
             | Self::RemoveNodes(_)
             | Self::Restart(_)
+            | Self::Reboot(_)
+            | Self::MoveLeader(_)
             | Self::Defrag
             | Self::Upgrade => true,
             // An adoption needs every host, and says so itself.

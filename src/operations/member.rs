@@ -1,11 +1,12 @@
-//! `quorate member add`, `remove` and `replace`.
+//! `quorate member add`, `remove`, `replace` and `move-leader`.
 
 use std::slice;
 
 use crate::{
+    error::{Error, ErrorId},
     handoff::{self, Handoff},
     host::HostName,
-    members::{self, MemberRefusal, wanted},
+    members::{self, MemberRefusal, MemberStep, wanted},
     observe::{Member, Observed},
     plan::{Draft, Refusal},
 };
@@ -51,6 +52,23 @@ pub fn replace(
     }
     members::set_backup_timers(draft, slice::from_ref(new))?;
     publish_membership(draft, handoff)
+}
+
+/// A leader that some voter cannot reach would soon cause an election, so the new one needs all of its links.
+pub fn move_leader(draft: &mut Draft, name: &HostName) -> Result<(), Refusal> {
+    members::require_working_cluster(draft, &[])?;
+    let (cluster, host) = (&draft.predicted, members::host_called(draft, name));
+    let member = cluster.member_on(&host).ok_or_else(|| members::not_a_member(draft, &host))?;
+    if cluster.leader().is_some_and(|leader| leader.host == host) {
+        return Ok(());
+    }
+    let cut_off = cluster.voters().find(|voter| voter.serves() && !voter.is_linked_with(member));
+    let why = member.why_not_serving().or(cut_off.map(|voter| format!("its link with {} is down", voter.host)));
+    if let Some(why) = why {
+        let error = Error::refused(ErrorId::Degraded, format!("{host} cannot be the leader, because {why}"));
+        return Err(Refusal::Unhealthy(error.into()));
+    }
+    draft.push(MemberStep::MoveLeader { host })
 }
 
 fn leave_for_good(draft: &mut Draft, handoff: &mut Handoff, host: &HostName) -> Result<(), Refusal> {

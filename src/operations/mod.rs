@@ -4,18 +4,23 @@
 mod adopt;
 mod calico;
 mod certs;
+mod chronicle;
+mod compare;
 mod context;
 mod defrag;
+mod drift;
 mod execute;
 mod intent;
 mod member;
 mod node;
+mod reboot;
 mod reset;
 mod restart;
 mod restore;
 mod run;
 #[cfg(test)]
 mod simulation;
+mod status;
 mod up;
 mod upgrade;
 pub mod version;
@@ -23,8 +28,10 @@ pub mod version;
 pub use certs::Rotation;
 pub use context::{Context, LockHolder};
 pub use intent::Intent;
+pub use reboot::Reboot;
 pub use restore::{Restore, RestoreSource};
 pub use run::{Outcome, run};
+pub use status::Status;
 
 use crate::{
     adoption, ca,
@@ -53,6 +60,19 @@ pub fn plan(
     intent: &Intent,
     inputs: &PlanInputs,
 ) -> Result<Plan, Refusal> {
+    let (draft, after) = draft_plan(cluster, observed, handoff, intent, inputs)?;
+    let after = compare::State { etcd: &draft.predicted, handoff: &after };
+    Ok(Plan { difference: compare::compare(compare::State { etcd: observed, handoff }, after), ..draft.plan })
+}
+
+/// Returns the finished draft, and the hand-off as it will be after the plan.
+fn draft_plan<'a>(
+    cluster: &'a Cluster,
+    observed: &Observed,
+    handoff: &Handoff,
+    intent: &Intent,
+    inputs: &PlanInputs,
+) -> Result<(Draft<'a>, Handoff), Refusal> {
     let mut draft = Draft::new(cluster, observed, inputs.version);
     if !intent.may_run_during_a_restore() {
         restore::require_none_in_progress(&draft)?;
@@ -66,7 +86,8 @@ pub fn plan(
     if intent.needs_a_listed_member() {
         members::require_listed_cluster(&draft, &[])?;
     }
-    let mut planned = plan_steps(&mut draft, &mut handoff.clone(), intent, &inputs.fresh_token);
+    let mut after = handoff.clone();
+    let mut planned = plan_steps(&mut draft, &mut after, intent, &inputs.fresh_token);
     // Preflight then reports the problems of all new hosts at once, and not only those of the etcd hosts.
     if let (Err(Refusal::Unfit { to_install, .. }), Intent::Up) = (&mut planned, intent) {
         to_install.extend(handoff::new_hosts(cluster, handoff));
@@ -75,7 +96,7 @@ pub fn plan(
     ca::require_own_ca_if_created(&draft)?;
     members::warn_of_new_server_ca(&mut draft);
     handoff::guard_clients(&mut draft, handoff, observed)?;
-    Ok(draft.plan)
+    Ok((draft, after))
 }
 
 fn plan_steps(draft: &mut Draft, handoff: &mut Handoff, intent: &Intent, fresh_token: &str) -> Result<(), Refusal> {
@@ -89,6 +110,8 @@ fn plan_steps(draft: &mut Draft, handoff: &mut Handoff, intent: &Intent, fresh_t
         Intent::ReplaceMember { old, with } => member::replace(draft, handoff, old, with.as_ref()),
         Intent::RemoveNodes(hosts) => node::remove(draft, handoff, hosts),
         Intent::Restart(hosts) => restart::plan(draft, hosts),
+        Intent::Reboot(reboot) => reboot::plan(draft, handoff, reboot),
+        Intent::MoveLeader(host) => member::move_leader(draft, host),
         Intent::Defrag => defrag::plan(draft),
         Intent::Upgrade => upgrade::plan(draft, handoff),
         Intent::RenewCertificates => certs::renew(draft, handoff),

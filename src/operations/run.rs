@@ -1,14 +1,18 @@
 //! The course of every command that changes a cluster: lock, observe, plan, preflight, ask, apply, verify.
 
-use super::{Context, Intent, LockHolder, PlanInputs, Restore, RestoreSource, execute::Executor, version};
+use super::{
+    Context, Intent, LockHolder, PlanInputs, Restore, RestoreSource, chronicle::Chronicle, execute::Executor, version,
+};
 use crate::{
     adoption::Findings,
     apply::{Apply, wait},
-    ca,
+    ca, clients,
     diagnose::{Problem, diagnose},
+    difference::SettingChange,
     error::{Error, ErrorId, Exit, Result},
     handoff::{self, Handoff},
     host::HostName,
+    monitoring,
     observe::{Observed, Observer},
     plan::{Plan, Refusal, Step},
     preflight, random,
@@ -59,10 +63,18 @@ pub async fn run<'a>(context: &Context<'a>, intent: Intent) -> Result<Option<Out
     }
 
     let apply = Apply::new(&observer, context.report, context.stall_timeout);
-    let (steps, fixed, handoff) = Default::default();
-    let mut run = Run { context, apply: &apply, executor: Executor::new(&apply), steps, fixed, handoff };
-    let result = run.plan_and_apply(intent).await;
-    let Run { executor, steps, fixed, handoff, .. } = run;
+    let (steps, settings, fixed, handoff) = Default::default();
+    let (executor, chronicle) = (Executor::new(&apply), Chronicle::read(&apply).await);
+    let mut run = Run { context, apply: &apply, executor, chronicle, steps, settings, fixed, handoff };
+    let result = run.plan_and_apply(intent.clone(), holder.as_ref()).await;
+    let Run { executor, chronicle, steps, fixed, handoff, .. } = run;
+    if !context.dry_run {
+        chronicle.end(&intent, result.is_ok()).await;
+    }
+    if !context.dry_run && result.is_ok() && (executor.has_changed() || intent == Intent::Up) {
+        monitoring::update_files(&observer, context.report)
+            .unwrap_or_else(|error| context.report.warn(error.headline()));
+    }
     let has_changed = executor.has_changed();
     if has_changed {
         context.report.set_changed();
@@ -77,26 +89,29 @@ struct Run<'a> {
     context: &'a Context<'a>,
     apply: &'a Apply<'a>,
     executor: Executor<'a>,
+    chronicle: Chronicle<'a>,
     steps: Vec<Step>,
+    settings: Vec<SettingChange>,
     fixed: preflight::PlannedFixes,
     handoff: Handoff,
 }
 
 impl Run<'_> {
-    async fn plan_and_apply(&mut self, mut intent: Intent) -> Result<()> {
+    /// Only a run with a `holder` has locked the hosts. Without one, this is a dry run.
+    async fn plan_and_apply(&mut self, mut intent: Intent, holder: Option<&LockHolder>) -> Result<()> {
         let observer = self.apply.observer;
         for round in 0..MAX_ROUNDS {
-            let plan = self.checked_plan(&intent, self.context.fix && round == 0).await?;
+            let mut plan = self.checked_plan(&intent, self.context.fix && round == 0).await?;
+            self.chronicle.guard_settings_of_others(&mut plan);
             self.announce(&plan);
-            if self.context.dry_run {
-                plan.left_undone.iter().for_each(|error| self.context.report.warn(error.headline()));
-                self.context.report.print(describe(&plan));
-                return Ok(());
-            }
+            let Some(holder) = holder else { return self.end_dry_run(plan) };
             self.ask_for_consent(&plan)?;
             self.executor.prepare(&plan).await?;
             if !self.executor.has_changed() && plan.changes_anything() {
                 observer.fleet.log_to(observer.keyring.folder.new_log(intent.command())?);
+            }
+            if plan.changes_anything() {
+                self.chronicle.begin(holder, &plan.difference.settings).await;
             }
             self.executor.execute(&plan).await?;
             if !plan.needs_another_plan {
@@ -154,7 +169,11 @@ impl Run<'_> {
         self.handoff = handoff::observe(observer).await?;
         match intent {
             Intent::Restore(Restore { source: RestoreSource::Member(_), .. }) => observer.add_evidence_to_last().await,
-            Intent::Upgrade => self.handoff.kubernetes.read_upgrade_target(&observer.cluster)?,
+            Intent::Upgrade => {
+                observer.add_drift_to_last().await;
+                self.handoff.kubernetes.read_upgrade_target(&observer.cluster)?;
+            }
+            Intent::IssueClient { user, files } => clients::add_access_to_last(observer, user, files).await?,
             Intent::RemoveNodes(hosts) => self.handoff.kubernetes.read_unmanaged_pods(observer, hosts).await?,
             _ => {}
         }
@@ -166,22 +185,42 @@ impl Run<'_> {
         self.steps.extend(plan.steps().cloned());
         let planned = self.steps.iter().map(|step| (step.host().map(HostName::as_str), step.to_string()));
         self.context.report.set_steps(self.fixed.steps().chain(planned));
+        self.settings.extend(plan.difference.settings.clone());
+        self.context.report.set("settings", &self.settings);
+        if self.context.report.is_verbose() {
+            self.context.report.set("files", &plan.difference.files);
+        }
         plan.warnings.iter().for_each(|warning| self.context.report.warn(warning));
     }
 
-    fn ask_for_consent(&self, plan: &Plan) -> Result<()> {
-        if !plan.needs_consent {
+    fn end_dry_run(&self, plan: Plan) -> Result<()> {
+        let Context { report, detailed_exit_code, .. } = *self.context;
+        plan.left_undone.iter().for_each(|error| report.warn(error.headline()));
+        report.print(describe(&plan));
+        if report.is_verbose() && !plan.difference.files.is_empty() {
+            report.print_verbatim(diffs(&plan));
+        }
+        if plan.changes_anything() || self.fixed.steps().next().is_some() {
             return Ok(());
         }
+        report.set_nothing_would_change();
+        // Exit code 0 would promise that the cluster is as the inventory says.
+        plan.left_undone.filter(|_| detailed_exit_code).map_or(Ok(()), Err)
+    }
+
+    fn ask_for_consent(&self, plan: &Plan) -> Result<()> {
         let report = self.context.report;
-        report.note(describe(plan));
-        let message = match self.context.yes.then_some(true).or_else(|| report.confirm("Go ahead?")) {
-            Some(true) => return Ok(()),
-            Some(false) => "the plan was declined",
-            None => "this plan needs your consent, and there is no terminal to ask on",
-        };
-        Err(Error::refused(ErrorId::NotConfirmed, message)
-            .help("run the command again with --yes to agree to this plan"))
+        let asks = plan.needs_consent || plan.asks_on_terminal && report.can_ask();
+        let shown = if asks { Some(describe(plan)) } else { describe_settings(plan) };
+        shown.into_iter().for_each(|text| report.note(text));
+        if !plan.difference.files.is_empty() {
+            report.debug(diffs(plan));
+        }
+        if !asks {
+            return Ok(());
+        }
+        let details = plan.difference.settings.iter().map(|change| (change.name.clone(), change.values())).collect();
+        report.require_consent(self.context.yes).map_err(|error| Error { details, ..error })
     }
 
     /// `up` and `adopt` succeed only if the whole cluster is healthy. The other commands have waited for what they changed, and
@@ -229,5 +268,15 @@ fn describe(plan: &Plan) -> String {
     let row =
         |step: &Step| vec![String::new(), step.host().map_or("cluster".into(), HostName::to_string), step.to_string()];
     let more = if plan.needs_another_plan { "\nThe rest is planned once these steps are done." } else { "" };
-    format!("Plan:\n{}{more}", table(&plan.steps().map(row).collect::<Vec<_>>()))
+    let settings = describe_settings(plan).map(|settings| settings + "\n").unwrap_or_default();
+    format!("{settings}Plan:\n{}{more}", table(&plan.steps().map(row).collect::<Vec<_>>()))
+}
+
+fn describe_settings(plan: &Plan) -> Option<String> {
+    let settings = &plan.difference.settings;
+    (!settings.is_empty()).then(|| format!("Settings:\n{}", SettingChange::table(settings)))
+}
+
+fn diffs(plan: &Plan) -> String {
+    plan.difference.files.iter().map(|file| format!("\n{}", file.diff)).collect()
 }

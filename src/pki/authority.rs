@@ -40,6 +40,13 @@ pub struct Request {
     pub usage: Usage,
 }
 
+/// Whom a client certificate is for. etcd takes the common name for the user, and ignores the organisation.
+#[derive(Debug, Clone, Copy)]
+pub struct Subject<'a> {
+    pub common_name: Option<&'a str>,
+    pub organisation: Option<&'a str>,
+}
+
 #[derive(Clone)]
 pub struct Authority {
     certificate: Certificate,
@@ -101,8 +108,20 @@ impl Authority {
 
     /// Issues a client certificate with a new key. Kubernetes reads the user's group from the organisation.
     pub fn issue_to_user(&self, name: &str, group: Option<&str>, lifetime: Duration, now: i64) -> Result<Identity> {
-        let request = Request { common_name: name.into(), sans: BTreeSet::new(), usage: Usage::Client };
-        self.issue_with(&request, group, None, lifetime.as_secs().try_into().unwrap_or(i64::MAX), now)
+        self.issue_to_client(Subject { common_name: Some(name), organisation: group }, None, lifetime, now)
+    }
+
+    /// Issues a client certificate for `key`, or for a new key.
+    pub fn issue_to_client(
+        &self,
+        subject: Subject,
+        key: Option<&Secret>,
+        lifetime: Duration,
+        now: i64,
+    ) -> Result<Identity> {
+        let common_name = subject.common_name.unwrap_or_default().into();
+        let request = Request { common_name, sans: BTreeSet::new(), usage: Usage::Client };
+        self.issue_with(&request, subject.organisation, key, lifetime.as_secs().try_into().unwrap_or(i64::MAX), now)
     }
 
     fn issue_with(
@@ -174,7 +193,9 @@ impl Authority {
 fn params(common_name: &str, now: i64, not_after: i64) -> Result<CertificateParams> {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, common_name);
+    if !common_name.is_empty() {
+        params.distinguished_name.push(DnType::CommonName, common_name);
+    }
     // By default rcgen derives the serial number from the key, so a renewal would repeat the number.
     params.serial_number = Some(random::bytes::<16>()?.to_vec().into());
     params.not_before = OffsetDateTime::from_unix_timestamp(now.saturating_sub(BACKDATING)).map_err(cannot_sign)?;

@@ -16,6 +16,7 @@ const END: &str = "-----END CERTIFICATE-----";
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Certificate {
     pub common_name: String,
+    pub organisation: String,
     pub sans: BTreeSet<Address>,
     pub not_before: i64,
     pub not_after: i64,
@@ -46,7 +47,9 @@ impl Certificate {
         let usage = x509.extended_key_usage().ok()?.map(|extension| extension.value);
         // If there are several common names, Go takes the last, so the last one is the etcd user.
         let common_name = x509.subject().iter_common_name().last().and_then(|name| name.as_str().ok());
+        let organisation = x509.subject().iter_organization().last().and_then(|name| name.as_str().ok());
         Some(Self {
+            organisation: organisation.unwrap_or_default().to_owned(),
             common_name: common_name.unwrap_or_default().to_owned(),
             sans: names.into_iter().flatten().filter_map(address).collect(),
             not_before: x509.validity().not_before.timestamp(),

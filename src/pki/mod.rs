@@ -10,7 +10,7 @@ mod tests;
 mod tls;
 mod trust_domain;
 
-pub use authority::{Authority, LEAF_LIFETIME, Request, Usage, date};
+pub use authority::{Authority, LEAF_LIFETIME, Request, Subject, Usage, date};
 pub use certificate::Certificate;
 pub use key::generate_key_pair;
 pub use leaf::{CaId, Leaf, RENEW_BEFORE};

@@ -87,6 +87,12 @@ impl<'a> Draft<'a> {
         self.plan.needs_consent = true;
     }
 
+    /// Adds a warning, and makes the plan ask for consent where there is a terminal to ask on.
+    pub fn warn_and_ask_on_terminal(&mut self, warning: impl Into<String>) {
+        self.warn(warning);
+        self.plan.asks_on_terminal = true;
+    }
+
     /// Requires these hosts to pass preflight before the plan runs.
     pub fn require_preflight(&mut self, hosts: impl IntoIterator<Item = HostName>) {
         self.plan.preflight_hosts.extend(hosts);

@@ -12,7 +12,7 @@ pub use draft::Draft;
 pub use refusal::{Refusal, Unfitness};
 pub use stage::Stage;
 
-use crate::{error::Error, host::HostName};
+use crate::{difference::Difference, error::Error, host::HostName};
 
 /// The value that is shown, approved and carried out.
 #[derive(Debug, Clone, Default)]
@@ -22,6 +22,10 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// True if the operator must agree before the plan runs.
     pub needs_consent: bool,
+    /// True if the operator is asked too, but only where there is a terminal, so that scripts go on as before.
+    pub asks_on_terminal: bool,
+    /// The settings and files that the plan changes.
+    pub difference: Difference,
     /// True if the plan only brings members up, and the rest can be planned once they answer.
     pub needs_another_plan: bool,
     /// What the plan cannot do. The run ends with this error once it has done the rest.

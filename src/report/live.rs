@@ -1,72 +1,119 @@
-//! Shows progress on a terminal, with one live line for the run and one for each host.
+//! Shows progress on a terminal. Work in progress has a live line, and finished work stays on screen with its time.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use console::style;
+use console::{Term, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::{Event, View};
+use super::{Event, Transfer, View, duration, wrap::wrap, write_line};
 
-/// With this many lines on screen, a new host replaces the line of a host that is done.
-const MAX_LINES: usize = 16;
+/// Further steps of a stage get no live line, and are shown only when they end.
+const MAX_LIVE_LINES: usize = 16;
+const SPINNER: &str = "{spinner:.cyan} {prefix:.bold}{wide_msg}";
+const BAR: &str = "{spinner:.cyan} {prefix:.bold}{wide_msg} [{bar:16.cyan}] {decimal_bytes} of {decimal_total_bytes}";
 
-struct Line {
+struct Work {
     subject: Option<String>,
-    bar: ProgressBar,
     action: String,
-    busy: bool,
+    began: Instant,
+    line: ProgressBar,
 }
 
 #[derive(Default)]
 pub struct Live {
     screen: MultiProgress,
-    lines: Vec<Line>,
+    /// What the run as a whole does while no step runs.
+    phase: Option<Work>,
+    steps: Vec<Work>,
 }
 
 impl Live {
-    fn line(&mut self, subject: Option<&str>) -> Option<&mut Line> {
-        if let Some(index) = self.lines.iter().position(|line| line.subject.as_deref() == subject) {
-            return self.lines.get_mut(index);
+    fn begin(&mut self, subject: Option<&str>, action: &str) -> Work {
+        if let Some(phase) = self.phase.take() {
+            self.end(phase, Event::Done);
         }
-        if subject.is_some() && self.lines.len() >= MAX_LINES {
-            let idle = self.lines.iter().position(|line| line.subject.is_some() && !line.busy)?;
-            self.screen.remove(&self.lines.remove(idle).bar);
+        let line = match self.steps.len() < MAX_LIVE_LINES {
+            true => self.screen.add(ProgressBar::no_length()),
+            false => ProgressBar::hidden(),
+        };
+        line.set_prefix(subject.map(|host| format!("{host}  ")).unwrap_or_default());
+        draw(&line, SPINNER, action.into());
+        if !line.is_hidden() {
+            line.enable_steady_tick(Duration::from_millis(100));
         }
-        let bar = ProgressBar::new_spinner();
-        let bar = if subject.is_some() { self.screen.add(bar) } else { self.screen.insert(0, bar) };
-        bar.enable_steady_tick(Duration::from_millis(100));
-        self.lines.push(Line { subject: subject.map(str::to_owned), bar, action: String::new(), busy: true });
-        let width = self.lines.iter().filter_map(|line| line.subject.as_ref()).map(String::len).max().unwrap_or(0);
-        for line in &self.lines {
-            line.bar.set_prefix(line.subject.as_ref().map(|host| format!("{host:width$}  ")).unwrap_or_default());
-        }
-        self.lines.last_mut()
+        Work { subject: subject.map(str::to_owned), action: action.into(), began: Instant::now(), line }
+    }
+
+    fn end(&self, Work { subject, action, began, line }: Work, event: Event) {
+        line.finish_and_clear();
+        self.screen.remove(&line);
+        let mark = if event == Event::Done { style("✓").green() } else { style("✗").red() }.for_stderr();
+        let host = subject.map(|host| format!("{}  ", style(host).for_stderr().bold())).unwrap_or_default();
+        let time = style(format!("({})", duration(began.elapsed()).replace(' ', "\u{a0}"))).for_stderr().dim();
+        let text = wrap(&format!("{mark} {host}{action} {time}"), Term::stderr().size().1.into());
+        self.screen.suspend(|| write_line(std::io::stderr(), &text));
+    }
+
+    /// Returns the work to which a detail about `subject` belongs.
+    fn work_of(&self, subject: Option<&str>) -> Option<&Work> {
+        let own = self.steps.iter().rfind(|step| step.subject.as_deref() == subject);
+        own.or(self.phase.as_ref()).or(self.steps.first().filter(|_| self.steps.len() == 1))
     }
 }
 
+fn draw(line: &ProgressBar, template: &str, message: String) {
+    if let Ok(style) = ProgressStyle::with_template(template) {
+        line.set_style(style.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ").progress_chars("=> "));
+    }
+    line.set_message(message);
+}
+
 impl View for Live {
+    fn phase(&mut self, text: &str) {
+        self.phase = Some(self.begin(None, text));
+    }
+
     fn show(&mut self, subject: Option<&str>, event: Event, text: &str) {
-        let Some(line) = self.line(subject) else { return };
-        line.busy = matches!(event, Event::Began | Event::Progressed);
-        let mark = match event {
-            Event::Began | Event::Progressed => "{spinner:.cyan}".into(),
-            Event::Done => style("✓").for_stderr().green().to_string(),
-            Event::Failed => style("✗").for_stderr().red().to_string(),
-        };
-        let indent = if subject.is_some() { "  " } else { "" };
-        if let Ok(bar_style) = ProgressStyle::with_template(&format!("{indent}{mark} {{prefix:.bold}}{{wide_msg}}")) {
-            line.bar.set_style(bar_style.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ "));
+        match event {
+            Event::Began => {
+                let step = self.begin(subject, text);
+                self.steps.push(step);
+            }
+            // The detail goes first, because a narrow terminal cuts off the end of the line.
+            Event::Progressed => match self.work_of(subject) {
+                Some(work) => draw(&work.line, SPINNER, format!("{text} ({})", work.action)),
+                None => self.phase(text),
+            },
+            Event::Done | Event::Failed => {
+                let is_it = |step: &Work| step.subject.as_deref() == subject && step.action == text;
+                if let Some(step) = self.steps.iter().position(is_it).map(|index| self.steps.remove(index)) {
+                    self.end(step, event);
+                }
+            }
         }
-        if event == Event::Progressed && !line.action.is_empty() {
-            line.bar.set_message(format!("{}: {text}", line.action));
-        } else {
-            line.action = text.into();
-            line.bar.set_message(text.to_owned());
+    }
+
+    fn transfer(&mut self, subject: Option<&str>, Transfer { what, done, total }: Transfer) {
+        if self.steps.is_empty() && self.phase.as_ref().is_none_or(|phase| phase.action != what) {
+            self.phase(what);
+        }
+        let Some(work) = self.work_of(subject) else { return };
+        work.line.set_position(done);
+        match total.filter(|total| done < *total) {
+            Some(total) => {
+                work.line.set_length(total);
+                draw(&work.line, BAR, work.action.clone());
+            }
+            None if total.is_none() => draw(&work.line, SPINNER, Transfer { what, done, total }.to_string()),
+            None => draw(&work.line, SPINNER, work.action.clone()),
         }
     }
 
     fn clear(&mut self) {
-        self.lines.drain(..).for_each(|line| line.bar.finish_and_clear());
+        for work in self.steps.drain(..).chain(self.phase.take()) {
+            work.line.finish_and_clear();
+            self.screen.remove(&work.line);
+        }
     }
 
     fn suspend(&mut self, write: &mut dyn FnMut()) {

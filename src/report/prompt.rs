@@ -1,9 +1,12 @@
-//! Asks the operator questions. Each function returns `None` if there is no terminal to ask on.
+//! Asks the operator questions. An answer is `None` if there is no terminal to ask on.
 
 use std::io::{IsTerminal, Write};
 
 use super::{Report, printable};
-use crate::secret::Secret;
+use crate::{
+    error::{Error, ErrorId, Result},
+    secret::Secret,
+};
 
 impl Report {
     pub fn can_ask(&self) -> bool {
@@ -17,6 +20,17 @@ impl Report {
             std::io::stdin().read_line(&mut answer).ok().map(|_| answer)
         })?;
         Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    }
+
+    /// Asks whether to carry out the plan that has just been shown, unless the operator has said `yes` in advance.
+    pub fn require_consent(&self, yes: bool) -> Result<()> {
+        let message = match yes.then_some(true).or_else(|| self.confirm("Go ahead?")) {
+            Some(true) => return Ok(()),
+            Some(false) => "the plan was declined",
+            None => "this plan needs your consent, and there is no terminal to ask on",
+        };
+        Err(Error::refused(ErrorId::NotConfirmed, message)
+            .help("run the command again with --yes to agree to this plan"))
     }
 
     pub fn ask_secret(&self, prompt: &str) -> Option<Secret> {

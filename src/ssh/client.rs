@@ -55,6 +55,7 @@ pub struct Options {
     pub connect_timeout: Duration,
 }
 
+#[derive(Clone)]
 pub struct Client(Arc<Shared>);
 
 /// The connection to a bastion, and the settings with which it was made.

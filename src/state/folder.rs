@@ -17,7 +17,8 @@ use crate::{
 const LOGS_KEPT: usize = 50;
 /// The pattern that a log's name starts with, in which 0 stands for any digit. Such names sort by age.
 const LOG_NAME_PATTERN: &str = "00000000T000000.000000Z-";
-const OWN_NAMES: &[&str] = &[".gitignore", "state.json", "pki", "handoff", "kubernetes", "backups", "logs", "aside"];
+const OWN_NAMES: &[&str] =
+    &[".gitignore", "state.json", "history.json", "pki", "handoff", "kubernetes", "backups", "logs", "aside"];
 
 /// A cluster's state folder. It is not created until something is written to it.
 #[derive(Debug, Clone)]

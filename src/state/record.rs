@@ -10,7 +10,7 @@ use crate::{
     storage::format,
 };
 
-const FILE: &str = "state.json";
+pub(super) const FILE: &str = "state.json";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {

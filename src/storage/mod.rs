@@ -15,6 +15,21 @@ pub fn timestamp() -> String {
     time::OffsetDateTime::now_utc().format(format).unwrap_or_default()
 }
 
+/// Writes a tar archive of files that only their owner may read. Each has its path and its content.
+pub fn write_tar<'a, W: io::Write>(out: W, files: impl Iterator<Item = (impl AsRef<Path>, &'a [u8])>) -> io::Result<W> {
+    let mut archive = tar::Builder::new(out);
+    for (path, content) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o600);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(time::OffsetDateTime::now_utc().unix_timestamp().unsigned_abs());
+        archive.append_data(&mut header, path, content)?;
+    }
+    archive.into_inner()
+}
+
 /// Returns the error "cannot VERB PATH" for a file on the controller, with help that fits the cause.
 pub fn cannot(verb: &str, path: &Path, error: &io::Error) -> Error {
     let failure = Error::failed(ErrorId::File, format!("cannot {verb} {}: {error}", path.display()));

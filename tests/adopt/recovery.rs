@@ -28,6 +28,7 @@ fn the_adoption_of_a_cluster_with_tls_survives_a_kill_at_each_step() {
 }
 
 #[test]
+#[ignore = "needs QUORATE_TEST_SLOW, which `make test-slow` sets"]
 fn the_adoption_of_a_cluster_without_tls_survives_a_kill_at_each_step() {
     let lab = Lab::new(3);
     adopt_with_a_kill_at_each_step(&lab, &Foreign::debian_package(&lab, &THREE));
@@ -93,7 +94,7 @@ fn a_quorum_that_is_lost_half_way_is_restored_from_a_converted_member() {
     let old = Foreign::etcdadm(&lab, &both);
     old.etcdctl("node1", &["put", "key", "kept"]).success();
     lab.inventory(&both, "");
-    assert!(lab.quorate_killed_when(&ADOPT, |line| line.contains("record that the member works")));
+    assert!(lab.quorate_killed_when(&ADOPT, |line| line.contains(": record that the member works")));
     let is_converted = |host: &str| lab.try_sh(host, "test -e /etc/etcd/quorate.json").ok();
     let [survivor, lost] = if is_converted("node1") { both } else { ["node2", "node1"] };
     lab.power_off(lost);

@@ -55,8 +55,9 @@ fn install_with_only_port_22(lab: &Lab) {
     up.args(["up", "--user=pw", "--kubernetes"]).env("QUORATE_SUDO_PASSWORD", PASSWORD);
     let up = Run::of(&mut up).success();
     lab.try_controller_sh(up.printed_ssh_command().replace("pw@", "ops@").as_str()).success().says("node3");
-    ALL.iter().for_each(|host| lab.unblock(host));
     save_kubeconfig(lab);
+    lab.quorate(&["tunnel", "--", "kubectl", "get", "nodes"]).success().says("node3");
+    ALL.iter().for_each(|host| lab.unblock(host));
 }
 
 fn assert_secrets_are_guarded(lab: &Lab) {

@@ -62,6 +62,13 @@ impl Lab {
         self.write("inventory.yaml", serde_yaml::to_string(&inventory).unwrap());
     }
 
+    /// Puts Prometheus' `promtool` on the controller's PATH.
+    pub fn install_promtool(&self) {
+        let bin = self.home().join("bin");
+        fs::create_dir_all(&bin).unwrap();
+        std::os::unix::fs::symlink(super::release::prepare().join("promtool/promtool"), bin.join("promtool")).unwrap();
+    }
+
     /// `program` on the controller, with no terminal and nothing of the tests' environment. The process that it starts
     /// becomes `program` itself, so signals reach it.
     pub fn controller(&self, program: impl AsRef<OsStr>) -> Command {

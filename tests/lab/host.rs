@@ -43,6 +43,14 @@ impl Lab {
     }
 
     #[track_caller]
+    /// Waits until the host has shut itself down. A host of the lab does not boot again by itself.
+    pub fn await_shutdown(&self, host: &str) {
+        let console = self.folder.join("hosts").join(host).join("console");
+        let has_ended = || String::from_utf8_lossy(&std::fs::read(&console).unwrap()).contains("Rebooting.");
+        super::eventually(&format!("{host} has shut down"), has_ended);
+        self.power_off(host);
+    }
+
     pub fn reboot(&self, host: &str) {
         self.power_off(host);
         self.power_on(host);

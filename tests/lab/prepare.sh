@@ -56,6 +56,12 @@ unpack_etcd() {
     "$1/out/etcd" --version | sed 1q
 }
 
+# Installing Debian's package would also start a Prometheus on this machine.
+unpack_promtool() {
+    "$here/debian-packages.sh" "$debian" bookworm "$1" prometheus
+    mv "$1/files/usr/bin/promtool" "$1/out/"
+}
+
 build_kubernetes() { "$here/kubernetes-source.sh" "$1" "$debian" "$2"; }
 
 umask 022
@@ -72,4 +78,5 @@ ensure "$settings" build_settings
 for suite in bookworm trixie forky; do
     ensure "$cache/etcd-$suite" unpack_etcd "$suite"
 done
+ensure "$cache/promtool" unpack_promtool
 echo "$settings:$debian"

@@ -30,8 +30,9 @@ struct Seen {
 impl Seen {
     fn record(&mut self, command: &str, run: &Run) {
         let json = run.json();
-        assert!(json["format"] == 1 && json["ok"] == run.ok(), "{run}");
-        let outcome = json["error"]["id"].as_str().map_or("success".into(), |id| format!("the error {id}"));
+        assert!(json["format"] == 1 && json["ok"] == matches!(run.code, 0 | 5), "{run}");
+        let success = if run.code == 5 { "a dry run that would change something" } else { "success" };
+        let outcome = json["error"]["id"].as_str().map_or(success.into(), |id| format!("the error {id}"));
         self.exit_codes.insert(format!("quorate {command}: exits {} on {outcome}", run.code));
         for path in paths(&json) {
             let owner = if path.starts_with("error") { "any failure".into() } else { format!("quorate {command}") };
@@ -84,11 +85,23 @@ preflight: { flows: [{ from: etcd, to: etcd, port: 8443 }] }";
     run("up", "", 0);
     run("status", "", 0);
     run("env", "", 0);
+    run("tunnel", "--json true", 2);
+    run("support-bundle", "", 0);
+    run("member move-leader", "node1", 0);
+    run("member move-leader", "node2", 0);
+    run("reboot", "node2 --dry-run", 0);
+    let key = lab.home().join(".ssh/id_ed25519").display().to_string();
+    run("state export", &format!("lab.age --to {key}.pub"), 0);
+    run("state import", &format!("lab.age --identity {key} --state-dir second"), 0);
+    lab.amend_inventory("etcd: { backup: { keep: 3 } }");
+    run("up", "--dry-run --detailed-exit-code -v", 5);
+    run("up", "", 0);
+    run("history", "", 0);
     lab.sh("node1", "rm /etc/calico/calicoctl.cfg");
     run("calico apply", "", 0);
 
     run("certs list", "", 0);
-    run("certs issue", "vault --prefix /vault/", 0);
+    run("certs issue", "vault --prefix /vault/ --password", 0);
     run("certs revoke", "vault", 0);
     run("certs renew", "", 0);
     run("node remove", "node1", 2);
@@ -104,6 +117,8 @@ preflight: { flows: [{ from: etcd, to: etcd, port: 8443 }] }";
     lab.inventory(&["node1", "node2"], settings);
     run("member add", "node2", 0);
     run("backup", "etcd.db", 0);
+    run("backup verify", "etcd.db", 0);
+    run("backup list", "", 0);
     run("reset", "--yes", 0);
     run("restore", "etcd.db --yes", 0);
     run("reset", "--yes", 0);

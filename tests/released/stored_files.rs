@@ -32,7 +32,9 @@ fn a_released_cluster_is_healthy_is_migrated_without_a_restart_grows_and_restore
     let endpoints = MEMBERS.map(|host| lab.endpoint(host));
     assert_eq!(lab.quorate_json(&["env"]).success().json()["endpoints"], json!(endpoints));
 
-    let state = || lab.controller_sh("find .quorate -type f ! -path '*/logs/*' -printf '%p %m %T@\n' | sort");
+    // The release had no history and no files for Prometheus, so `up` adds those.
+    let older = "! -path '*/logs/*' ! -path '*/handoff/prometheus/*' ! -name history.json";
+    let state = || lab.controller_sh(&format!("find .quorate -type f {older} -printf '%p %m %T@\n' | sort"));
     let state_before = state();
     assert_migrates(&lab, &MEMBERS);
     assert_eq!(state(), state_before);

@@ -8,17 +8,20 @@ use crate::{
     cli::Options,
     error::{Error, ErrorId, Result},
     handoff,
+    history::Histories,
     host::HostName,
     inventory::Cluster,
     kubernetes::{self, Keys},
     observe::{HostSelection, Observed},
     pki::{CaId, Certificate, Leaf, RENEW_BEFORE, TrustDomain, Usage, date},
-    report::{Report, duration, table},
+    report::{Report, duration},
 };
+
+const OUTSIDE_CLIENT: &str = "client";
 
 #[derive(Serialize)]
 struct Entry {
-    /// The host that has the certificate, or `None` for the state folder.
+    /// The host that has the certificate, or `None` for the state folder and for an outside client.
     host: Option<HostName>,
     kind: String,
     name: Option<String>,
@@ -62,7 +65,14 @@ pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Resul
             list.leaf(Some(&member.host), "etcdctl", TrustDomain::Client, Some(leaf), flaw)
         }));
     }
-    let handoff = handoff::observe(&observer).await?;
+    let (handoff, histories) = futures::join!(handoff::observe(&observer), Histories::read(&observer, report));
+    for (name, certificate) in histories.all.issued(observed.auth.as_ref()) {
+        // The key is with the client.
+        let leaf = Leaf { name: name.into(), has_key: true, ..Leaf::new(&certificate, None, list.cas.iter()) };
+        let flaw = leaf.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
+        entries.push(list.leaf(None, OUTSIDE_CLIENT, TrustDomain::Client, Some(&leaf), flaw));
+    }
+    let handoff = handoff?;
     for (host, role, leaf) in handoff.certificates() {
         let flaw = leaf.flaw(Usage::Client, &observed.keys.trusted.client, observed.now);
         entries.push(list.leaf(host, role.name(), TrustDomain::Client, Some(leaf), flaw));
@@ -79,7 +89,7 @@ pub async fn run(cluster: &Cluster, options: &Options, report: &Report) -> Resul
     }
     let head = ["WHERE", "CERTIFICATE", "NAME", "ISSUER", "EXPIRES", "LEFT", "NOTE"].map(String::from).to_vec();
     let rows = entries.iter().map(|entry| row(entry, observed.now));
-    report.print(table(&[head].into_iter().chain(rows).collect::<Vec<_>>()));
+    report.print(report.table(&[head].into_iter().chain(rows).collect::<Vec<_>>(), &[3, 4, 2]));
     Ok(())
 }
 
@@ -171,7 +181,8 @@ impl List<'_> {
 fn row(entry: &Entry, now: i64) -> Vec<String> {
     let left = entry.not_after.and_then(|end| u64::try_from(end - now).ok()).map(Duration::from_secs);
     let day = entry.expires.as_deref().and_then(|time| time.split('T').next()).map(String::from);
-    let place = entry.host.as_ref().map_or("state folder".into(), HostName::to_string);
+    let elsewhere = if entry.kind == OUTSIDE_CLIENT { "the client" } else { "state folder" };
+    let place = entry.host.as_ref().map_or(elsewhere.into(), HostName::to_string);
     let cells = [entry.name.clone(), entry.issuer.clone(), day, left.map(duration)].map(|c| c.unwrap_or("-".into()));
     [place, entry.kind.clone()].into_iter().chain(cells).chain([entry.note.clone()]).collect()
 }

@@ -10,13 +10,14 @@ mod tests;
 
 use std::{
     fmt::Display,
+    fs::File,
     io::Read,
     path::{Path, PathBuf},
 };
 
 use super::Version;
 use crate::{
-    artifact::{Cache, Product, Source, archive, elf},
+    artifact::{Cache, Product, Source, archive, checksum, elf},
     error::{Error, ErrorId, Result},
     host::Arch,
     report::Report,
@@ -36,6 +37,8 @@ pub struct Release {
     pub arch: Arch,
     /// The name and the path of `etcd`, of `etcdctl`, and of `etcdutl` if the release has it.
     pub programs: Vec<(String, PathBuf)>,
+    /// The SHA-256 of `etcd`, in hex.
+    pub checksum: String,
 }
 
 impl Release {
@@ -121,7 +124,16 @@ impl Build {
                 Err(source_error(format!("{origin} holds etcd {actual}, and not {version}"))
                     .help(format!("give a source of {version}, or set etcd.version to {actual}")))
             }
-            _ => Ok(Release { version, arch, programs }),
+            _ => {
+                let etcd = folder.join("etcd");
+                let checksum = File::open(&etcd).and_then(|file| checksum::sha256(file, |_| Ok(())));
+                Ok(Release {
+                    version,
+                    arch,
+                    programs,
+                    checksum: checksum.map_err(|error| ETCD.unreadable(&etcd, &error))?,
+                })
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{etcd_config, section::Section};
-use crate::inventory::{Backup, Etcd, OwnCa, Pki, values};
+use crate::inventory::{Backup, DEFAULT_BACKUP_DIR, Etcd, OwnCa, Pki, values};
 
 pub fn read(top: &Section, base: &Path) -> Etcd {
     let keys = [
@@ -58,13 +58,14 @@ fn check_ports(section: &Section, etcd: &Etcd) {
 
 fn backup(etcd: &Section, data_dir: &str) -> Option<Backup> {
     etcd.node("backup")?;
-    let section = etcd.section("backup", &["every", "keep", "dir"]);
+    let section = etcd.section("backup", &["every", "keep", "dir", "then"]);
     let keep = section.get("keep", values::positive).unwrap_or(28);
-    let dir = section.get("dir", values::host_folder).unwrap_or_else(|| "/var/backups/etcd".into());
+    let dir = section.get("dir", values::host_folder).unwrap_or_else(|| DEFAULT_BACKUP_DIR.into());
     if Path::new(&dir).starts_with(data_dir) || Path::new(data_dir).starts_with(&dir) {
         section.error("dir", format!("backups would be lost with the data: keep {dir} apart from {data_dir}"));
     }
-    Some(Backup { every: section.require("every", values::interval)?, keep, dir })
+    let then = section.get("then", values::host_command);
+    Some(Backup { every: section.require("every", values::interval)?, keep, dir, then })
 }
 
 pub fn pki(top: &Section, base: &Path) -> Pki {

@@ -56,7 +56,7 @@ fn files(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, marker: &Marker, pulls
     // kubeadm would tie a control plane's kubelet to the API server beside it. Behind the proxy, it outlasts that server.
     if !node.is_control_plane() || spec.settings.endpoint.is_none() {
         let (name, servers) = (kubelet::user_name(node), [("kubernetes".into(), spec.endpoint())]);
-        let kubeconfig = keys.kubeconfig(&kubelet::user(&name), &servers, apply.now())?;
+        let kubeconfig = keys.kubeconfig(&kubelet::user(&name), &servers, None, apply.now())?;
         change.file(File::private(layout::DISCOVERY, "root", kubeconfig.expose()));
     }
     if let Some(control_plane) = &marker.control_plane {

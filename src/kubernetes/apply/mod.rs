@@ -69,6 +69,7 @@ impl Perform for KubernetesStep {
                 wait::ask(apply, spec, async |api| drain::delete_node(api, host).await).await
             }
             Self::AwaitNodes { spec, has_network } => nodes::await_nodes(apply, spec, *has_network).await,
+            Self::AwaitRebootedNode { spec, node } => nodes::await_rebooted_node(apply, spec, node).await,
             Self::Prove { spec, nodes } => proof::prove(apply, spec, nodes).await,
             Self::Uninstall { host, network_cleanup } => uninstall::uninstall(apply, host, network_cleanup).await,
         }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::{pods, wait};
+use super::{api_server, pods, wait};
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
@@ -51,6 +51,30 @@ pub async fn await_nodes(apply: &Apply<'_>, spec: &Spec, has_network: bool) -> R
         error.details.extend(lines.into_iter().map(|(source, line)| (format!("{source} on {}", node.host), line)));
     }
     Err(error)
+}
+
+/// The Node of a host that was away for less than a minute has stayed Ready, so only its boot id proves anything.
+pub async fn await_rebooted_node(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec) -> Result<()> {
+    let (host, path) = (apply.observer.fleet.host(&node.host)?, format!("{NODES}/{}", node.host.node_name()));
+    let boot_id = host.boot_id().await?;
+    let failure = Error::failed(ErrorId::NodeNotReady, "the node does not come back");
+    let outcome = wait::until(apply, spec, failure, async |api| {
+        if node.is_control_plane() {
+            Api::on(apply.observer, &node.host, node.ip)?.require_ready().await?;
+        }
+        Ok(match api.get(&path).await? {
+            Some(object) if text(&object, "/status/nodeInfo/bootID") == Some(&boot_id) => {
+                what_lags(node, &[object], true)
+            }
+            Some(_) | None => Some("its kubelet has not reported since the boot".into()),
+        })
+    });
+    if let Err(mut error) = outcome.await {
+        error.details.extend(evidence::gather(host, &spec.endpoints_to_probe(node)).await);
+        return Err(error.on(&node.host));
+    }
+    api_server::come_back(apply, spec, node).await;
+    Ok(())
 }
 
 fn what_lags(node: &NodeSpec, objects: &[Value], has_network: bool) -> Option<String> {

@@ -5,6 +5,7 @@
 mod checks;
 mod install;
 mod own_kubeadm;
+mod reboot;
 mod remove;
 mod spec;
 mod update;
@@ -13,6 +14,7 @@ mod upgrade;
 pub use checks::require_record;
 pub use install::{install, record_intent, verify_nodes};
 pub use own_kubeadm::*;
+pub use reboot::drain_around;
 pub use remove::{remove_nodes, stop_control_planes, uninstall};
 pub use spec::spec;
 pub use update::update;

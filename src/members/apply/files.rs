@@ -76,6 +76,10 @@ pub async fn add_files_to_change(
     }
     if update.enable {
         change.enable(layout::UNIT);
+        // systemd goes on calling a running unit disabled until it is reloaded.
+        if machine.etcd.unit.is_running() {
+            change.reload_units();
+        }
     }
     Ok(())
 }
@@ -99,6 +103,7 @@ async fn add_programs(apply: &Apply<'_>, change: &mut Change, host: &HostName, p
     }
     if paths.contains(&etcd) {
         change.require_version(etcd, &programs.version().to_string());
+        change.file(File::public(layout::ETCD_CHECKSUM, format!("{}  {etcd}\n", release.checksum)));
     }
     Ok(())
 }

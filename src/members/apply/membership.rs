@@ -1,4 +1,4 @@
-//! Changes the member list through etcd's API, and records it in the state folder.
+//! Changes the member list and the leader through etcd's API, and records the list in the state folder.
 
 use super::wait::await_members;
 use crate::{
@@ -46,6 +46,15 @@ pub async fn remove(apply: &Apply<'_>, host: &HostName, peer_url: &Url, risk: Ri
         None => Ok(()),
     };
     retry_on_leader(apply, Some(host), risk, is_gone, request).await
+}
+
+pub async fn move_leader(apply: &Apply<'_>, host: &HostName) -> Result<()> {
+    let leads = |observed: &Observed, _| observed.leader().is_some_and(|leader| leader.host == *host);
+    let request = async |api: &Api, observed: &Observed| match observed.member_on(host).and_then(|member| member.id) {
+        Some(id) => api.move_leader(id).await,
+        None => Ok(()),
+    };
+    retry_on_leader(apply, Some(host), Risk::None, leads, request).await
 }
 
 pub fn record(apply: &Apply<'_>) -> Result<()> {

@@ -7,7 +7,7 @@ mod move_data;
 pub mod process;
 pub mod retire;
 pub mod snapshot;
-mod trial;
+pub mod trial;
 mod wait;
 
 use async_trait::async_trait;
@@ -50,7 +50,8 @@ impl Perform for MemberStep {
             Self::Restart { host, update, .. } => process::restart(apply, host, update, self.risk()).await,
             Self::MoveData { host, from, update, .. } => move_data::move_data(apply, host, from, update).await,
             Self::Reissue { host, update, .. } => process::reissue(apply, host, update).await,
-            Self::RollBack { host, .. } | Self::RollBackUpgrade { host, .. } => process::roll_back(apply, host).await,
+            Self::RollBack { host, .. } => process::roll_back(apply, host, false).await,
+            Self::RollBackUpgrade { host, .. } => process::roll_back(apply, host, true).await,
             Self::RollBackReissue { host } => process::roll_back_reissue(apply, host).await,
             Self::StopStranded { host } | Self::StopSilent { host } => process::stop(apply, host).await,
             Self::AwaitMembers(peers) => wait::await_members(apply, None, peers).await,
@@ -61,6 +62,7 @@ impl Perform for MemberStep {
             }
             Self::Retire { host } => retire::retire(apply, host).await,
             Self::Defrag { host, revision, .. } => maintenance::defrag(apply, host, *revision).await,
+            Self::MoveLeader { host } => membership::move_leader(apply, host).await,
             Self::ClearNoSpace => maintenance::clear_no_space(apply).await,
             Self::AwaitVersion(version) => wait::await_version(apply, *version).await,
         }

@@ -82,13 +82,17 @@ pub async fn reissue(apply: &Apply<'_>, host: &HostName, update: &Update) -> Res
     change_and_confirm(apply, host, change).await
 }
 
-pub async fn roll_back(apply: &Apply<'_>, host: &HostName) -> Result<()> {
+pub async fn roll_back(apply: &Apply<'_>, host: &HostName, of_programs: bool) -> Result<()> {
     // A change that failed before it replaced any file may still have stopped etcd.
     let etcd = apply.machine(host)?.etcd;
     if !etcd.has_previous && etcd.unit.activity != Activity::Stopped {
         return Ok(());
     }
     let mut change = Change::default();
+    if of_programs {
+        // A member that an older quorate has installed has no earlier checksum to go back to.
+        change.remove(layout::ETCD_CHECKSUM);
+    }
     restore_previous_files(change.stop(layout::UNIT));
     change.reload_units().start_and_wait_briefly(layout::UNIT);
     change_and_await(apply, host, change).await
@@ -134,12 +138,21 @@ async fn change_and_confirm(apply: &Apply<'_>, host: &HostName, change: Change) 
 
 /// Makes the change, and waits until the member is back with every link that it had before.
 pub async fn change_and_await(apply: &Apply<'_>, host: &HostName, change: Change) -> Result<()> {
+    await_return_after(apply, host, apply.send(host, change)).await
+}
+
+/// Does `work` that takes the member away, and waits until the member is back with every link that it had before.
+pub async fn await_return_after(
+    apply: &Apply<'_>,
+    host: &HostName,
+    work: impl Future<Output = Result<()>>,
+) -> Result<()> {
     let before = apply.observer.last();
     let own = before.member_on(host);
     let is_awaited =
         |other: &&Member| other.host == *host || other.serves() && own.is_some_and(|own| own.is_linked_with(other));
     let peers: Vec<Url> = before.members.iter().filter(is_awaited).map(|member| member.peer_url.clone()).collect();
     apply.observer.disconnect_etcd(host);
-    apply.send(host, change).await?;
+    work.await?;
     await_members(apply, Some(host), &peers).await
 }

@@ -28,6 +28,7 @@ pub fn retirement(etcd: &Installation) -> Result<Change> {
     for path in layout::pki_files() {
         change.remove(path);
     }
+    change.remove(layout::HISTORY).remove_if_empty(layout::HISTORY_FOLDER);
     clear_restore_files(&mut change, etcd);
     Ok(change)
 }

@@ -6,7 +6,7 @@ use crate::{
     etcd::Snapshot,
     gate::GateRefusal,
     observe::Member,
-    report::bytes,
+    report::{Transfer, bytes},
     storage::{PendingFile, timestamp},
 };
 
@@ -18,8 +18,18 @@ pub(super) async fn save_in_state_folder(apply: &Apply<'_>, label: &str) -> Resu
 }
 
 pub async fn save_snapshot(apply: &Apply<'_>, source: &Member, file: PendingFile) -> Result<Snapshot> {
-    let progress = |done, total| apply.progress(None, format!("{} of {}", bytes(done), bytes(total)));
-    apply.observer.api(source)?.save_snapshot(file, apply.stall_timeout, progress).await
+    let saved = apply.observer.api(source)?.save_snapshot(file, apply.stall_timeout, show_progress(apply)).await;
+    saved.map_err(|error| error.on(&source.host))
+}
+
+pub async fn write_snapshot_to_stdout(apply: &Apply<'_>, source: &Member) -> Result<Snapshot> {
+    let (api, mut out) = (apply.observer.api(source)?, std::io::stdout());
+    let written = api.write_snapshot(&mut out, "stdout".as_ref(), apply.stall_timeout, show_progress(apply)).await;
+    written.map_err(|error| error.on(&source.host))
+}
+
+fn show_progress(apply: &Apply<'_>) -> impl Fn(u64, u64) {
+    |done, total| apply.report.transfer(None, Transfer { what: "snapshot", done, total: Some(total) })
 }
 
 /// Starts a file in the state folder's `backups/`, with the time and `label` in its name.

@@ -74,7 +74,7 @@ pub fn join(draft: &mut Draft, host: &HostName) -> Result<(), Refusal> {
     let start = draft.predicted.installation(&host).and_then(|etcd| start_learner(&host, etcd, update));
     draft.push_stage(undoable(start))?;
     // The promotion waits until the learner works, so the gate is asked about a learner that does.
-    predict::member_up(&mut draft.predicted, &peer_url);
+    predict::predict_member_up(&mut draft.predicted, &peer_url);
     draft.push_stage(undoable(Some(MemberStep::Promote { host, peer_url })))
 }
 

@@ -18,12 +18,15 @@ use crate::{
 /// The key of etcd's config that sets how many raft entries pass between two raft snapshots.
 const SNAPSHOT_COUNT: &str = "snapshot-count";
 
-/// Returns the voters that run or have installed another version, in the order in which to restart them.
+/// Returns the voters that run or have installed another version or program, in the order in which to restart them.
 pub fn voters_to_upgrade(draft: &Draft) -> Vec<HostName> {
     let (cluster, wanted) = (&draft.predicted, Some(draft.version));
     let differs = |host: &HostName| {
         let running = cluster.member_on(host).and_then(Member::live).map(|live| live.status.version);
-        running != wanted || cluster.installation(host).is_some_and(|etcd| etcd.version != wanted)
+        running != wanted
+            || cluster
+                .installation(host)
+                .is_some_and(|etcd| etcd.version != wanted || etcd.drift.other_program.is_some())
     };
     cluster.voters_in_restart_order().into_iter().filter(differs).collect()
 }

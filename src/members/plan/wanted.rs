@@ -160,7 +160,8 @@ pub(super) fn timer(draft: &Draft, host: &HostName) -> Option<TimerChange> {
     let (settings, generation) = (settings(draft, host)?, draft.predicted.generation.as_ref()?);
     let backups = Some(&draft.predicted.installation(host)?.backups).filter(|backups| !backups.foreign)?;
     let Some(wanted) = &draft.cluster.etcd.backup else { return backups.installed.then_some(TimerChange::Remove) };
-    let timer = Timer::new(wanted.every, wanted.keep, &wanted.dir, &settings, generation);
+    let mut timer = Timer::new(wanted.every, wanted.keep, &wanted.dir, &settings, generation);
+    timer.then.clone_from(&wanted.then);
     (backups.timer.as_ref() != Some(&timer)).then_some(TimerChange::Install(timer))
 }
 

@@ -8,6 +8,7 @@ use crate::{
     apply::{Apply, Perform},
     error::Result,
     etcd::{Version, layout},
+    history,
     host::HostName,
     kubernetes, members,
     state::Record,
@@ -31,7 +32,12 @@ async fn uninstall(apply: &Apply<'_>, host: &HostName) -> Result<()> {
     let unit = Some(layout::UNIT_FILE).filter(|_| !etcd.unit.masked);
     let has_no_etcdutl = etcd.version.is_some_and(|version| version < Version::v3(5, 0));
     let programs = layout::PROGRAMS.into_iter().filter(|path| !(has_no_etcdutl && *path == layout::ETCDUTL));
-    for path in unit.into_iter().chain(programs).chain([layout::TRIAL_PROGRAM, layout::CONFIG, layout::ENV]) {
+    for path in unit.into_iter().chain(programs).chain([
+        layout::TRIAL_PROGRAM,
+        layout::ETCD_CHECKSUM,
+        layout::CONFIG,
+        layout::ENV,
+    ]) {
         change.remove(path);
     }
     // The marker goes last: while it is there, another run knows that the rest is quorate's.
@@ -43,7 +49,7 @@ async fn uninstall(apply: &Apply<'_>, host: &HostName) -> Result<()> {
 /// The record is saved last. Until then `up` refuses, so it never starts a new cluster under the old CAs.
 fn forget_cluster(apply: &Apply<'_>, record: Option<&Record>) -> Result<()> {
     let folder = &apply.observer.keyring.folder;
-    if let Some(aside) = folder.set_aside(&[kubernetes::STATE_FOLDER, "handoff", "pki"])? {
+    if let Some(aside) = folder.set_aside(&[kubernetes::STATE_FOLDER, "handoff", history::FILE, "pki"])? {
         apply.report.note(format!("the old CAs are now in {}", aside.display()));
     }
     record.map_or(Ok(()), |record| record.save(folder))

@@ -16,7 +16,7 @@ use crate::{
     gate,
     members::{MemberStep, Update},
     observe::Observed,
-    operations::{Intent, Restore, RestoreSource, reset::ResetStep, restore::RestoreStep},
+    operations::{Intent, Restore, RestoreSource, reboot::RebootStep, reset::ResetStep, restore::RestoreStep},
     pki::{CaId, TrustDomain},
     plan::Action,
 };
@@ -135,6 +135,7 @@ fn member_steps() {
         (Retire { host: name(DOWN) }, Refused, Refused, Silent),
         (Defrag { host: host(), revision: 1, others_serve: true }, MovesLeader, Refused, Silent),
         (Defrag { host: host(), revision: 1, others_serve: false }, Admitted, Admitted, Silent),
+        (MoveLeader { host: name(FOLLOWER) }, Admitted, Admitted, Silent),
         (ClearNoSpace, Admitted, Admitted, Silent),
         (AwaitVersion(Version::DEFAULT), Admitted, Admitted, Silent),
     ]);
@@ -207,4 +208,16 @@ fn reset_steps() {
         (ForgetCluster(None), Admitted, Admitted, Silent),
         (ForgetLost { hosts: vec![name(OUTSIDER)], record }, Admitted, Admitted, Silent),
     ]);
+}
+
+#[test]
+fn reboot_steps() {
+    let reboot = |host, outage| RebootStep { host: name(host), outage, boot_timeout: Default::default() };
+    let rows = [
+        (reboot(LEADER, false), MovesLeader, Refused, Silent),
+        (reboot(FOLLOWER, true), Admitted, Refused, Asks),
+        (reboot(DOWN, false), Admitted, Admitted, Silent),
+        (reboot(OUTSIDER, false), Admitted, Admitted, Silent),
+    ];
+    check_rows(&observations(|_| {}), &rows);
 }

@@ -82,7 +82,8 @@ fn plan(
         None => Version::DEFAULT,
     };
     let inputs = PlanInputs { version, fresh_token: format!("token-{token}") };
-    operations::plan(inventory, &observed, &world.observe_handoff(inventory, hosts), intent, &inputs)
+    let handoff = world.observe_handoff(inventory, hosts);
+    Ok(operations::draft_plan(inventory, &observed, &handoff, intent, &inputs)?.0.plan)
 }
 
 /// Returns the hosts that the inventory, the state folder, the member list or the command line names.

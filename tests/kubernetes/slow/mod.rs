@@ -5,5 +5,6 @@ mod certificates;
 mod growth;
 mod members;
 mod nodes;
+mod reboot;
 mod restore;
 mod upgrade;

@@ -15,7 +15,7 @@ use crate::lab::{Lab, required_path};
 const HOSTS: [(&str, &str); 3] = [("node1", "ecw"), ("node2", "ecw"), ("node3", "ew")];
 
 #[test]
-#[ignore = "needs QUORATE_TEST_KUBERNETES and QUORATE_TEST_OLDER_KUBERNETES, which `make test-slow` sets"]
+#[ignore = "needs QUORATE_TEST_KUBERNETES, QUORATE_TEST_OLDER_KUBERNETES and QUORATE_TEST_SLOW, which `make test-slow` sets"]
 fn kubernetes_goes_from_1_33_to_1_34_although_the_upgrade_is_killed() {
     let lab = hosts_with_bridge_network(3);
     link_older_source(&lab);

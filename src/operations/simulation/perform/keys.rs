@@ -44,6 +44,9 @@ pub fn perform_client_step(apply: &mut Apply, step: &ClientStep) -> Option<()> {
                 clusters[cluster?].auth.users.entry(user.name.clone()).or_default().insert(user.role().into());
             }
         }
+        ClientStep::GrantWithPassword(user, _) => {
+            return perform_client_step(apply, &ClientStep::Grant(vec![user.clone()]));
+        }
         ClientStep::Revoke(name) => drop(clusters[cluster?].auth.users.remove(name)),
         ClientStep::SetAuth(on) => clusters[cluster?].auth.enabled = *on,
     }

@@ -83,6 +83,7 @@ pub fn perform(apply: &mut Apply, step: &KubernetesStep) -> Option<()> {
             apply.world.kubernetes.objects.remove(&index(host));
         }
         KubernetesStep::MarkSilentNodes { spec, .. } => ask_api(apply, spec)?,
+        KubernetesStep::AwaitRebootedNode { node, .. } => apply.world.kubelet_works(index(&node.host)).then_some(())?,
         KubernetesStep::AwaitNodes { spec, .. } => {
             let works = |node: &NodeSpec| {
                 apply.world.kubelet_works(index(&node.host))

@@ -5,7 +5,7 @@ use crate::{
     etcd::Url,
     gate::{self, Risk},
     members::{MemberStep, Update},
-    operations::simulation::world::{HOSTS, Membership, World, host_at},
+    operations::simulation::world::{HOSTS, Membership, World, host_at, index},
     plan::Action,
 };
 
@@ -52,6 +52,10 @@ pub fn perform(apply: &mut Apply, step: &MemberStep) -> Option<()> {
         }
         MemberStep::Retire { host } => apply.reach(host).map(|host| files::retire(apply.world, host)),
         MemberStep::Defrag { host, .. } => defrag(apply.world, apply.reach(host)?),
+        MemberStep::MoveLeader { host } => {
+            let (cluster, host) = (apply.cluster()?, index(host));
+            apply.world.follows(host).then(|| apply.world.clusters[cluster].leader = Some(host))
+        }
         MemberStep::ClearNoSpace => {
             let (cluster, world) = (apply.cluster()?, &mut *apply.world);
             let is_full = |host: usize| world.follows(host) && world.hosts[host].data.as_ref().unwrap().is_full;
