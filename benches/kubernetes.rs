@@ -57,5 +57,7 @@ fn fresh_hosts(count: usize) -> Lab {
         inventory["hosts"][host] = json!({ "address": lab.ip(host), "roles": roles });
     }
     lab.inventory(&THREE, &inventory.to_string());
+    // The run before has left gigabytes to write and to free on the one disk that all hosts share.
+    rustix::fs::sync();
     lab
 }

@@ -42,11 +42,11 @@ fn change_everything(datastore: &str, etcd_clients: &[&str]) {
     workload.quorate(&["certs", "rotate-ca", "--finish", "--yes"], etcd_clients);
 
     list(&[("node2", "ecw"), ("node3", "ew"), ("node4", "e")]);
+    save_kubeconfig(&lab);
     let moved = [CONTROL_PLANES, CALICO, &["web", "coredns", "kube-proxy"]].concat();
     workload.quorate(&["node", "remove", "node1", "--yes"], &moved);
     assert_eq!(lab.sh("node1", "find /etc/cni /opt/cni /var/lib/calico -type f 2>/dev/null || true"), "");
     assert_eq!(lab.sh("node1", "nft list ruleset | grep -c cali- || true"), "0");
-    save_kubeconfig(&lab);
 
     lab.quorate(&["backup", "saved.db"]).success();
     upgrade_calico(&lab, &workload, ["node2", "node3"]);

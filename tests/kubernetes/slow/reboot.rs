@@ -7,6 +7,11 @@ use crate::kubernetes::{CONTROL_PLANES, assert_settled, hosts_with_bridge_networ
 #[ignore = "needs QUORATE_TEST_KUBERNETES and QUORATE_TEST_SLOW, which `make test-slow` sets"]
 fn each_node_is_drained_before_its_reboot_and_takes_pods_again_afterwards() {
     let lab = hosts_with_bridge_network(3);
+    // containerd's shims ignore SIGTERM, so a shutdown would otherwise wait 90 s for them.
+    for host in lab.hosts() {
+        lab.put(host, "/etc/systemd/system.conf.d/stop.conf", "[Manager]\nDefaultTimeoutStopSec=5\n");
+        lab.sh(host, "systemctl daemon-reload");
+    }
     inventory_of(&lab, &[("node1", "ecw"), ("node2", "ecw"), ("node3", "ew")], "");
     lab.quorate(&["up"]).success();
     save_kubeconfig(&lab);
