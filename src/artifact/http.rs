@@ -1,9 +1,12 @@
 //! Sends one HTTP GET request.
 
-use std::{io::Read, time::Duration};
+use std::{
+    io::{ErrorKind, Read},
+    time::Duration,
+};
 
 use ureq::{
-    Agent,
+    Agent, Proxy,
     tls::{RootCerts, TlsConfig},
 };
 
@@ -13,6 +16,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Body {
     pub reader: Box<dyn Read>,
+    /// The place in the file at which the body starts. A server may ignore the wish for a later start.
+    pub offset: u64,
     pub length: Option<u64>,
 }
 
@@ -29,10 +34,27 @@ pub enum HttpError {
     Other(ureq::Error),
 }
 
-/// Requests `url`, and returns `None` if the server has no such file. The request, and any later read of the body,
+impl HttpError {
+    /// Returns true if the same request may well succeed in a moment. A closed port or an unknown name is a mistake.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Other(ureq::Error::StatusCode(status)) => matches!(status, 408 | 429 | 500..),
+            Self::Other(ureq::Error::Io(error)) => {
+                use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
+                matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | TimedOut | UnexpectedEof)
+            }
+            Self::Other(ureq::Error::Timeout(phase)) => {
+                !matches!(phase, ureq::Timeout::Resolve | ureq::Timeout::Connect)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Requests `url` from the byte `offset` on, and returns `None` if the server has no such file. The request, and any later read of the body,
 /// fails when no data arrives for `stall_timeout`.
-pub fn get(url: &Url, stall_timeout: Duration) -> Result<Option<Body>, HttpError> {
-    let mut config = Agent::config_builder()
+pub fn get(url: &Url, offset: u64, proxy: Option<Proxy>, stall_timeout: Duration) -> Result<Option<Body>, HttpError> {
+    let config = Agent::config_builder()
         .user_agent(concat!("quorate/", env!("CARGO_PKG_VERSION")))
         .accept_encoding("identity")
         .https_only(url.is_https)
@@ -40,17 +62,20 @@ pub fn get(url: &Url, stall_timeout: Duration) -> Result<Option<Body>, HttpError
         .timeout_resolve(Some(CONNECT_TIMEOUT))
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_per_read(Some(stall_timeout))
-        .timeout_per_write(Some(stall_timeout));
-    if url.is_loopback {
-        // A proxy would connect to its own loopback address instead of this machine's.
-        config = config.proxy(None);
-    }
+        .timeout_per_write(Some(stall_timeout))
+        .proxy(proxy);
     let mut request = config.build().new_agent().get(url.without_login());
     if let Some(authorization) = &url.authorization {
         request = request.header("authorization", authorization);
     }
-    match request.call().map(ureq::http::Response::into_body) {
-        Ok(body) => Ok(Some(Body { length: body.content_length(), reader: Box::new(body.into_reader()) })),
+    if offset > 0 {
+        request = request.header("range", format!("bytes={offset}-"));
+    }
+    match request.call() {
+        Ok(response) => {
+            let (offset, body) = (if response.status() == 206 { offset } else { 0 }, response.into_body());
+            Ok(Some(Body { offset, length: body.content_length(), reader: Box::new(body.into_reader()) }))
+        }
         Err(ureq::Error::StatusCode(404 | 410)) => Ok(None),
         Err(ureq::Error::StatusCode(status @ (401 | 403))) => Err(HttpError::AccessDenied(status)),
         // ureq's own text for the next two errors would quote a URL with its query.

@@ -8,6 +8,7 @@ pub mod checksum;
 mod download;
 pub mod elf;
 pub mod http;
+mod proxy;
 mod source;
 mod url;
 

@@ -34,6 +34,11 @@ for tool in iptables-nft ip6tables-nft iptables-legacy ip6tables-legacy iptables
     if [ -n "$commands" ]; then printf '%s\n' "$commands" | "$tool-restore" --wait --noflush; fi
 done
 
+# Felix keeps some rules in tables of its own, even where it uses iptables for the rest.
+nft list tables 2>/dev/null | while read -r _ family table; do
+    case $table in calico | calico-*) nft delete table "$family" "$table" ;; esac
+done
+
 ipset list -n 2>/dev/null | while read -r set; do
     case $set in cali[46]*) ipset destroy "$set" ;; esac
 done

@@ -134,7 +134,7 @@ impl Observed {
                 let same =
                     Some(live.status.cluster_id) == self.cluster_id && entry.id.is_none_or(|id| id == live.status.id);
                 if same {
-                    MemberState::Responding(live.clone())
+                    MemberState::Responding(live.clone().into())
                 } else {
                     MemberState::WrongIdentity(live.status.cluster_id)
                 }

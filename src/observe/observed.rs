@@ -67,7 +67,7 @@ pub struct Member {
 
 #[derive(Debug, Clone)]
 pub enum MemberState {
-    Responding(Live),
+    Responding(Box<Live>),
     /// The etcd at the member's address has another cluster id or another member id. This is its cluster id.
     WrongIdentity(ClusterId),
     /// The unit runs, but etcd has not joined since it started.

@@ -22,11 +22,7 @@ pub fn version(mirror: &str) -> Result<Option<Version>> {
 }
 
 pub fn official(build: Build) -> Result<Download> {
-    let pin = PINNED.iter().find(|(version, arch, _)| (*version, *arch) == (build.version, build.arch));
-    Ok(Download {
-        checksum: pin.map_or(Checksum::InListBeside, |(_, _, sum)| Checksum::Pinned(sum)),
-        ..mirrored(OFFICIAL, build)?
-    })
+    Ok(Download { checksum: pin(build).map_or(Checksum::InListBeside, Checksum::Pinned), ..mirrored(OFFICIAL, build)? })
 }
 
 /// Returns the download of `build` from `mirror`, which is the URL of a mirror or of one tarball.
@@ -39,8 +35,12 @@ pub fn mirrored(mirror: &str, build: Build) -> Result<Download> {
         product: &ETCD,
         label: format!("etcd {} for {}", build.version, build.arch),
         url,
-        checksum: Checksum::InListBeside,
+        checksum: pin(build).map_or(Checksum::InListBeside, Checksum::PinnedOrInListBeside),
     })
+}
+
+fn pin(build: Build) -> Option<&'static str> {
+    PINNED.iter().find(|(version, arch, _)| (*version, *arch) == (build.version, build.arch)).map(|(.., sum)| *sum)
 }
 
 /// Returns the release from the cache, after downloading it if it is not there.

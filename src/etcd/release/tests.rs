@@ -173,7 +173,7 @@ fn the_default_release_is_pinned_and_a_pin_outranks_the_servers_sums() {
     let site = Site::new();
     site.publish(Arch::Arm64, "v3.5.33");
     let (url, _) = site.serve();
-    assert_eq!(remote::mirrored(&url, default).unwrap().checksum, Checksum::InListBeside);
+    assert!(matches!(remote::mirrored(&url, default).unwrap().checksum, Checksum::PinnedOrInListBeside(_)));
     let download = Download { checksum: official.checksum, ..remote::mirrored(&url, BUILD).unwrap() };
     assert_fails(
         remote::obtain(&download, BUILD, &site.cache, &Report::new(false, false)),
@@ -181,6 +181,51 @@ fn the_default_release_is_pinned_and_a_pin_outranks_the_servers_sums() {
         "checksum",
         "wrong",
     );
+}
+
+#[test]
+fn a_mirror_needs_no_sums_for_the_pinned_file_and_may_list_a_build_of_its_own() {
+    let site = Site::new();
+    site.publish(Arch::Arm64, "v3.5.33");
+    let (url, _) = site.serve();
+    let sum: &str = fs::read_to_string(site.dir.path().join("v3.5.33/SHA256SUMS")).unwrap().leak();
+    let fetch = |pin| {
+        let download =
+            Download { checksum: Checksum::PinnedOrInListBeside(pin), ..remote::mirrored(&url, BUILD).unwrap() };
+        download.fetch(site.dir.path(), &Report::new(false, false)).map(|file| file.is_some())
+    };
+    assert_eq!(fetch("another sum"), Ok(true));
+    site.sh("rm v*/SHA256SUMS");
+    assert_eq!(fetch(&sum[..64]), Ok(true));
+    assert_fails(fetch("another sum"), Exit::Refused, "checksum", "wrong");
+}
+
+#[test]
+fn a_download_goes_on_after_passing_failures_whether_or_not_the_server_knows_ranges() {
+    for knows_ranges in [true, false] {
+        let site = Site::new();
+        site.publish(Arch::Arm64, "v3.5.33");
+        let (root, starts) = (site.dir.path().to_owned(), Arc::new(Mutex::new(Vec::new())));
+        let seen = Arc::clone(&starts);
+        let url = listen(move |request, stream| {
+            let file = fs::read(root.join(&request.split(' ').nth(1).unwrap()[1..])).unwrap();
+            let wanted =
+                request.split_once("range: bytes=").map(|(_, rest)| rest.split('-').next().unwrap().parse().unwrap());
+            let (start, mut seen) = (wanted.filter(|_| knows_ranges), seen.lock().unwrap());
+            seen.push(wanted);
+            // The sums are refused once. The tarball breaks off, and is then refused once.
+            let (status, end) = match seen.len() {
+                1 | 4 => (503, start.unwrap_or(0)),
+                3 => (200, 100),
+                _ => (if start.is_some() { 206 } else { 200 }, file.len()),
+            };
+            let start = start.unwrap_or(0);
+            let head = format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n", file.len() - start);
+            let _ = stream.write_all(&[head.as_bytes(), &file[start..end]].concat());
+        });
+        site.obtain(&url, BUILD).unwrap();
+        assert_eq!(*starts.lock().unwrap(), [None, None, None, Some(100), Some(100)]);
+    }
 }
 
 #[test]
@@ -219,7 +264,7 @@ fn a_download_that_breaks_off_or_stalls_is_a_failed_download() {
         stream.write_all(b"HTTP/1.1 200 X\r\nContent-Length: 9\r\n\r\nhalf").unwrap();
         let _ = stream.read(&mut [0]);
     });
-    let body = http::get(&Url::parse(&stalling).unwrap(), Duration::from_millis(200));
+    let body = http::get(&Url::parse(&stalling).unwrap(), 0, None, Duration::from_millis(200));
     let read = body.map(|body| std::io::read_to_string(body.unwrap().reader).unwrap_err().to_string());
     assert!(read.unwrap_or_else(|error| error.to_string()).contains("timeout"));
 }
