@@ -48,7 +48,10 @@ pub async fn move_off_abandoned_nodes(api: &Api, cluster: &Cluster) {
         let pods =
             api.list(&format!("{SYSTEM_NAMESPACE}/pods?fieldSelector=spec.nodeName={node}")).await.unwrap_or_default();
         let movable = pods.iter().filter(|pod| is_own_app(pod) && object::fate(pod) == Fate::Moves);
-        join_all(movable.map(async |pod| api.delete(&format!("{SYSTEM_NAMESPACE}/pods/{}", name(pod))).await)).await;
+        // No kubelet is there to confirm a pod's end, and Calico's next controller starts only when the last one is gone.
+        let delete =
+            async |pod| api.delete(&format!("{SYSTEM_NAMESPACE}/pods/{}?gracePeriodSeconds=0", name(pod))).await;
+        join_all(movable.map(delete)).await;
     }
 }
 

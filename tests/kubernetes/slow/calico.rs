@@ -5,7 +5,7 @@ use std::fs;
 use crate::kubernetes::calico_pods::{ETCD_DATASTORE, assert_policy_blocks, link_calico};
 use crate::kubernetes::workload::Workload;
 use crate::kubernetes::{API_SERVERS, CONTROL_PLANES, inventory_of, kill_and_finish, save_kubeconfig};
-use crate::lab::{Lab, required_path};
+use crate::lab::{Lab, eventually, required_path};
 
 const CALICO: &[&str] = &["calico-node", "calico-kube-controllers"];
 
@@ -98,5 +98,6 @@ fn rebuild_on_a_new_host(lab: &Lab, list: impl Fn(&[(&str, &str)])) {
     lab.quorate(&["node", "remove", "node2", "node3", "--yes"]).success();
     save_kubeconfig(lab);
     lab.assert_pod_network(&["node1"]);
-    assert_eq!(lab.planned(&["up"]), [""; 0]);
+    // Kubernetes updates the status of Calico's DaemonSet and Deployment in its own time.
+    eventually("up has nothing to do", || lab.planned(&["up"]).is_empty());
 }
