@@ -113,14 +113,14 @@ impl From<MemberRefusal> for Error {
             Moved { host, from, to } => {
                 Self::refused(ErrorId::Moved, format!("the peer URL of {host} is {from}, and the inventory makes it {to}"))
                     .help(format!(
-                        "change the inventory back, or let {host} join as a new member with `quorate member replace {host}`"
+                        "change the inventory back; if the new URL is to stay, let {host} join as a new member with `quorate member replace {host}`"
                     ))
             }
             OnlyMemberMoved { host, from, to, is_up } => {
                 let again = if is_up { " --again" } else { "" };
                 Self::refused(ErrorId::Moved, format!("the peer URL of {host} is {from}, and the inventory makes it {to}"))
                     .help(format!(
-                        "change the inventory back, or rebuild the cluster at the new URL with `quorate restore --from-member {host}{again}`"
+                        "change the inventory back; if the new URL is to stay, rebuild the cluster there with `quorate restore --from-member {host}{again}`"
                     ))
             }
             UnlistedCluster(hosts) => Self::refused(

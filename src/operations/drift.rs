@@ -1,6 +1,6 @@
 //! Finds where a cluster is not as quorate has left it, or not as the inventory says. This module does no I/O.
 
-use super::{Intent, PlanInputs, compare, draft_plan};
+use super::{Intent, PlanInputs, plan};
 use crate::{
     diagnose::{Claim, Problem, ProblemId},
     difference::SettingChange,
@@ -24,6 +24,8 @@ pub fn problems(cluster: &Cluster, observed: &Observed, handoff: &Handoff) -> Ve
     let Some(version) = observed.version().filter(|_| observed.unadopted().next().is_none()) else { return Vec::new() };
     let (changes, refusal) = match settings_to_apply(cluster, observed, handoff, version) {
         Ok(changes) => (changes, None),
+        // The fault of a member, such as an address that is gone, can look like a changed setting to the planner.
+        Err(_) if !observed.voters().all(Member::serves) => (Vec::new(), None),
         Err(refusal) => (Vec::new(), Some(Error::from(refusal)).filter(|error| OF_SETTINGS.contains(&error.id))),
     };
     let (draft, mut problems, mut edited) = (Draft::new(cluster, observed, version), Vec::new(), Vec::new());
@@ -52,9 +54,7 @@ fn settings_to_apply(
     version: Version,
 ) -> Result<Vec<SettingChange>, Refusal> {
     let inputs = PlanInputs { version, fresh_token: String::new() };
-    let (draft, after) = draft_plan(cluster, observed, handoff, &Intent::Up, &inputs)?;
-    let after = compare::State { etcd: &draft.predicted, handoff: &after };
-    let mut changes = compare::compare(compare::State { etcd: observed, handoff }, after).settings;
+    let mut changes = plan(cluster, observed, handoff, &Intent::Up, &inputs)?.difference.settings;
     // A timer that does not run has a problem of its own.
     changes.retain(|change| {
         !change.name.starts_with("etcd.backup.") || change.old.is_some() || has_timer(observed, change)

@@ -91,7 +91,10 @@ pub fn require_same_node(kubernetes: &Observation, node: &NodeSpec) -> Result<()
         Some(marker) if marker.ip != node.ip => "address",
         Some(_) | None => return Ok(()),
     };
-    let help = format!("change the inventory back, or run `quorate node remove {}` and then `quorate up`", node.host);
+    let help = format!(
+        "change the inventory back; if the change is to stay, run `quorate node remove {}` and then `quorate up`",
+        node.host
+    );
     Err(cannot_change(format!("the {what} of the node {}", node.host)).help(help).into())
 }
 
