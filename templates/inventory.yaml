@@ -17,6 +17,7 @@ hosts:
 # To take the hosts from an Ansible inventory, write `hosts_from: PATH` instead of `hosts`.
 
 # name: prod                          # default: this file's name
+# bin_dir: /opt/bin                   # default: /usr/local/bin, or /opt/bin where that cannot be used
 
 # ssh:                                # default: what `ssh HOST` would do
 #   user: ops                         # root, or a user who may use sudo

@@ -1,5 +1,7 @@
 //! `quorate up` on fresh hosts: what it builds, that it builds it once, and that it survives being killed.
 
+mod bin_dir;
+
 use serde_json::json;
 
 use crate::lab::{Etcd, Lab, QUORATE, Run, eventually};

@@ -78,7 +78,8 @@ async fn convert(apply: &Apply<'_>, host: &HostName, update: &Update, risk: Risk
     let (process, marker) = etcd.old_process().zip(update.marker.as_ref()).ok_or_else(|| has_changed(host))?;
     let (old_unit, mask) = (etcd.unit_name(), mask_of(&etcd));
 
-    let mut change = Change::default();
+    let (mut change, bin_dir) = (Change::default(), apply.observer.bin_dir(host));
+    change.record_bin_dir(&bin_dir);
     change.user(layout::USER).folder(layout::FOLDER, "root", 0o755).folder(layout::PKI, "root", 0o755);
     // After a power cut, neither unit starts until one of them has all its files again.
     change.disable(old_unit).stop(old_unit).file(marker.file()?).sync();
@@ -99,7 +100,8 @@ async fn convert(apply: &Apply<'_>, host: &HostName, update: &Update, risk: Risk
     members::add_files_to_change(apply, &mut change, host, &files, OldFiles::Discard).await?;
     change.start_and_wait_briefly(layout::UNIT);
 
-    let tools = [layout::ETCDCTL, layout::ETCDUTL].into_iter().filter(|_| update.programs.is_some());
+    let tools = ["etcdctl", "etcdutl"].map(|tool| bin_dir.join(tool));
+    let tools = tools.iter().map(String::as_str).filter(|_| update.programs.is_some());
     let programs = process.programs_to_copy.iter().map(|(_, to)| to.as_str()).chain(tools);
     let mut replaced: Vec<&str> =
         [layout::UNIT_FILE, layout::CONFIG, layout::ENV].into_iter().chain(layout::pki_files()).collect();

@@ -17,4 +17,4 @@ done
 sync -f -- "$partial"
 if [ -e "$folder" ]; then mv -T -- "$folder" "$(mktemp -d -- "$folder.aside-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")"; fi
 mv -T -- "$partial" "$folder"
-sync -- "${folder%/*}"
+sync -d -- "${folder%/*}"

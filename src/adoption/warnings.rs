@@ -38,7 +38,7 @@ pub fn warn_of_consequences(draft: &mut Draft) {
         warnings.push(format!(
             "{host} runs another etcd ({}), which is left alone: if that uses {}, `quorate upgrade` and `quorate reset` change its program",
             list(&process.other_etcds),
-            layout::ETCD
+            draft.predicted.bin_dir(host).join("etcd")
         ));
     }
     let leaves =

@@ -9,7 +9,7 @@ use super::{CalicoHost, Purpose, Settings, layout, source};
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
-    host::{Change, Host},
+    host::{BinDir, Change, Host},
     inventory::Cluster,
     report::duration,
     ssh::Script,
@@ -48,14 +48,19 @@ impl fmt::Display for Launch {
 }
 
 /// Extends `change` to install Calico's programs from `calico.source`.
-pub fn add_programs_to_change(change: &mut Change, cluster: &Cluster, settings: &Settings) -> Result<()> {
+pub fn add_programs_to_change(
+    change: &mut Change,
+    cluster: &Cluster,
+    settings: &Settings,
+    bin_dir: &BinDir,
+) -> Result<()> {
     let Some(folder) = &cluster.calico.source else { return Ok(()) };
-    for (from, to) in source::programs(folder)? {
-        change.upload(&from, to, "root", 0o755)?;
-        if to == layout::NODE {
-            change.require_version_by(to, "-v", &format!("v{}", settings.version));
-        }
+    source::require_programs(folder)?;
+    change.record_bin_dir(bin_dir);
+    for (name, to) in layout::programs(bin_dir) {
+        change.upload(&folder.join(name), &to, "root", 0o755)?;
     }
+    change.require_version_by(&bin_dir.join(layout::NODE), "-v", &format!("v{}", settings.version));
     change.link(layout::CNI, layout::IPAM);
     Ok(())
 }
@@ -69,18 +74,19 @@ pub fn add_launch_to_change(change: &mut Change, launch: Launch) {
 }
 
 /// Extends `change` to delete Calico's programs.
-pub fn remove_programs(change: &mut Change) {
-    for (_, program) in layout::PROGRAMS {
-        change.remove(program);
+pub fn remove_programs(change: &mut Change, bin_dir: &BinDir) {
+    for (_, program) in layout::programs(bin_dir) {
+        change.remove(&program);
     }
-    change.remove(layout::IPAM);
+    change.remove(layout::IPAM).forget_bin_dir();
 }
 
 pub async fn await_ready(apply: &Apply<'_>, host: &Host) -> Result<()> {
     const IS_READY: &str = r#"if timeout 10 "$1" -felix-ready >/dev/null 2>&1; then echo ready; fi"#;
     let (began, mut first_restarts) = (Instant::now(), None);
     loop {
-        let ask = host.run(Script::new("ask Felix", IS_READY).arg(layout::NODE));
+        let ask =
+            host.run(Script::new("ask Felix", IS_READY).arg(apply.observer.bin_dir(&host.name).join(layout::NODE)));
         let (answer, unit) = futures::try_join!(ask, host.unit(layout::UNIT))?;
         if answer.trim() == "ready" && unit.is_running() {
             return Ok(());
@@ -115,10 +121,8 @@ pub async fn stop(apply: &Apply<'_>, host: &Host, deregister: bool) -> Result<()
     let mut change = Change::default();
     change.disable(layout::UNIT).stop(layout::UNIT);
     apply.send(&host.name, change).await?;
-    let name = host.name.node_name();
-    if deregister
-        && let Err(error) = host.run(Script::new("delete its node", DELETE).args([layout::CALICOCTL, &name])).await
-    {
+    let (name, calicoctl) = (host.name.node_name(), apply.observer.bin_dir(&host.name).join(layout::CALICOCTL));
+    if deregister && let Err(error) = host.run(Script::new("delete its node", DELETE).args([&calicoctl, &name])).await {
         apply.report.warn(format!("{}; free its addresses with `calicoctl delete node {name}`", error.headline()));
     }
     host.run(Script::new("remove Calico's links, routes and rules", include_str!("clear.sh"))).await.map(drop)

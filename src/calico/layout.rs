@@ -1,5 +1,7 @@
 //! Where Calico's files are.
 
+use crate::host::BinDir;
+
 pub const CALICOCTL_CONFIG: &str = "/etc/calico/calicoctl.cfg";
 
 pub const UNIT: &str = "calico-node.service";
@@ -9,13 +11,16 @@ pub const CNI_CONFIG: &str = "/etc/cni/net.d/10-calico.conflist";
 /// The files that `Settings::node_configs` writes.
 pub const NODE_CONFIGS: [&str; 3] = [ENV, CNI_CONFIG, UNIT_FILE];
 
-pub const NODE: &str = "/usr/local/bin/calico-node";
-pub const CALICOCTL: &str = "/usr/local/bin/calicoctl";
+pub const NODE: &str = "calico-node";
+pub const CALICOCTL: &str = "calicoctl";
 pub const CNI: &str = "/opt/cni/bin/calico";
 /// This is a link to `CNI`, which acts as the IPAM plugin when it is called by this name.
 pub const IPAM: &str = "/opt/cni/bin/calico-ipam";
-/// Each program's name in `calico.source`, and its path on a host.
-pub const PROGRAMS: [(&str, &str); 3] = [("calico-node", NODE), ("calico", CNI), ("calicoctl", CALICOCTL)];
+
+/// Returns each program's name in `calico.source`, and its path on a host.
+pub fn programs(bin_dir: &BinDir) -> [(&'static str, String); 3] {
+    [(NODE, bin_dir.join(NODE)), ("calico", CNI.into()), (CALICOCTL, bin_dir.join(CALICOCTL))]
+}
 
 /// The paths within the state folder.
 pub mod state {

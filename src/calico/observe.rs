@@ -17,7 +17,7 @@ use crate::{
     clients::ClientCertificate,
     error::Result,
     etcd::within,
-    host::{Host, Unit},
+    host::{BinDir, Host, Unit},
     inventory::{CalicoMode, Cluster},
     kubernetes::{self, Kubectl},
     observe::{Member, Observer},
@@ -134,7 +134,7 @@ fn read_source(cluster: &Cluster) -> Option<Result<Option<String>>> {
         CalicoMode::Kubernetes => {
             Some(source::manifest(path, &calico.version, calico.datastore).map(|text| Some(fingerprint(&text))))
         }
-        CalicoMode::Host => Some(source::programs(path).map(|_| None)),
+        CalicoMode::Host => Some(source::require_programs(path).map(|()| None)),
         CalicoMode::Off => None,
     }
 }
@@ -145,8 +145,8 @@ pub struct CalicoHost {
     /// The MTU of each link, by the link's name.
     pub mtus: BTreeMap<String, u32>,
     pub unit: Unit,
-    /// True if `calico-node` exists, whoever installed it.
-    pub has_program: bool,
+    /// The path of `calico-node` if that exists, whoever installed it.
+    pub program: Option<String>,
     /// The version of `calico-node`, if quorate installed it and all of Calico's programs are there.
     pub version: Option<String>,
     /// True if Felix runs and says that it is ready.
@@ -156,13 +156,14 @@ pub struct CalicoHost {
 impl CalicoHost {
     /// Returns the path of a program or unit of Calico that the host has, whoever installed it.
     pub fn installed_path(&self) -> Option<&str> {
-        self.has_program.then_some(layout::NODE).or(self.unit.path.as_deref())
+        self.program.as_deref().or(self.unit.path.as_deref())
     }
 
     /// Calico's programs are run only where the file `marker` shows that quorate installed them.
-    pub async fn read(host: &Host, marker: &str) -> Result<Self> {
+    pub async fn read(host: &Host, marker: &str, bin_dir: &BinDir) -> Result<Self> {
+        let node = bin_dir.join(layout::NODE);
         let script = Script::new("look at Calico", include_str!("observe.sh"));
-        let script = script.args([marker, layout::NODE, layout::CNI, layout::IPAM, layout::CALICOCTL]);
+        let script = script.args([marker, &node, layout::CNI, layout::IPAM, &bin_dir.join(layout::CALICOCTL)]);
         let (unit, output) = futures::try_join!(host.unit(layout::UNIT), host.run(script))?;
         let mut calico = Self { unit, ..Self::default() };
         for line in output.lines() {
@@ -171,7 +172,7 @@ impl CalicoHost {
                     let name = link.trim_end_matches(':').split('@').next().unwrap_or_default();
                     calico.mtus.extend(mtu.parse().ok().map(|mtu| (name.to_owned(), mtu)));
                 }
-                ["present"] => calico.has_program = true,
+                ["present"] => calico.program = Some(node.clone()),
                 ["Version:", version] => calico.version = Some(version.trim_start_matches('v').into()),
                 ["ready"] => calico.is_ready = calico.unit.is_running(),
                 _ => {}

@@ -10,7 +10,7 @@ use crate::{
     clients::ClientRole,
     error::Result,
     etcd::Url,
-    host::{File, HostName},
+    host::{BinDir, File, HostName},
     inventory::Cluster,
     observe::Observed,
     templates::render,
@@ -55,12 +55,15 @@ impl Settings {
     }
 
     /// Returns the files with which Calico runs under systemd on the host at `ip`.
-    pub fn node_configs(&self, host: &HostName, ip: IpAddr) -> Result<Vec<File>> {
+    pub fn node_configs(&self, host: &HostName, ip: IpAddr, bin_dir: &BinDir) -> Result<Vec<File>> {
         let list = json!({"cniVersion": CNI_VERSION, "name": CNI_NETWORK, "plugins": [self.plugin_config(host)]});
         Ok(vec![
             File::public(layout::ENV, self.environment(host, ip)?),
             File::public(layout::CNI_CONFIG, format!("{list:#}\n")),
-            File::public(layout::UNIT_FILE, include_str!("../../templates/calico-node.service")),
+            File::public(
+                layout::UNIT_FILE,
+                render(include_str!("../../templates/calico-node.service"), &json!({"bin_dir": bin_dir.as_str()}))?,
+            ),
         ])
     }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::layout;
 use crate::{
     error::{Error, ErrorId, Result},
+    host::BinDir,
     inventory::Datastore,
 };
 
@@ -61,12 +62,12 @@ pub(super) fn version_in_url(text: &str) -> Option<&str> {
     text.split_once(RELEASES)?.1.split('/').next()
 }
 
-/// Returns each program in the folder `source`, with its path on a host.
-pub fn programs(source: &Path) -> Result<Vec<(PathBuf, &'static str)>> {
-    let missing: Vec<&str> =
-        layout::PROGRAMS.iter().map(|(name, _)| *name).filter(|name| !source.join(name).is_file()).collect();
+/// Requires that the folder `source` has each of Calico's programs.
+pub fn require_programs(source: &Path) -> Result<()> {
+    let names = layout::programs(&BinDir::default()).map(|(name, _)| name);
+    let missing: Vec<&str> = names.into_iter().filter(|name| !source.join(name).is_file()).collect();
     if missing.is_empty() {
-        return Ok(layout::PROGRAMS.iter().map(|(name, to)| (source.join(name), *to)).collect());
+        return Ok(());
     }
     Err(unusable(source, format!("it lacks {}", crate::report::list(missing)))
         .help("docs/calico.md says how to take Calico's programs from its release"))

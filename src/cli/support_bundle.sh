@@ -12,7 +12,7 @@ part facts.txt sh -c 'date -u; uname -a; cat /etc/os-release /proc/loadavg /proc
 part disks.txt sh -c 'df -lh; df -li'
 part network.txt sh -c 'ip address; ip route; ip -6 route; ss -lntup'
 part firewall.txt sh -c 'nft list ruleset || iptables-save'
-part files.txt sh -c 'ls -lR /etc/etcd /etc/calico /etc/kubernetes /usr/local/bin 2>/dev/null'
+part files.txt sh -c 'ls -lR /etc/etcd /etc/calico /etc/kubernetes /usr/local/bin /etc/quorate/bin/ 2>/dev/null'
 part journal/kernel.txt journalctl -qk --no-pager -o short-iso -p warning -n 300
 
 for unit in etcd etcd-backup calico-node containerd kubelet quorate-api-proxy; do

@@ -47,7 +47,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     }
     if let Some(host) = handoff.kubernetes.ready_api_servers.first().and_then(|host| observer.fleet.host(host).ok()) {
         let kubectl = [
-            &kubernetes::layout::program("kubectl"),
+            &observed.bin_dir(&host.name).join("kubectl"),
             "--kubeconfig",
             kubernetes::layout::ADMIN_KUBECONFIG,
             "get",
@@ -57,7 +57,7 @@ pub async fn run(arguments: Arguments, options: &Options, report: &Report) -> Re
     }
     lines.push(format!("  # the members and their health\n  {} status", options.program()));
     if let Some(host) = observed.voters().find_map(|voter| observer.fleet.host(&voter.host).ok()) {
-        let script = format!(". {} && {}/etcdctl member list -w table", layout::ENV, layout::BIN);
+        let script = format!(". {} && {}/etcdctl member list -w table", layout::ENV, observed.bin_dir(&host.name));
         lines.push(format!("  # etcdctl on a member\n  {}", host.session.command_line(&["sh", "-c", &script])));
     }
     lines.push(format!(

@@ -31,7 +31,7 @@ if [ "$(head -c -32 -- "$new" | sha256sum | head -c 64)" != "$(tail -c 32 -- "$n
 fi
 saved="$folder/$prefix-$(date -u +%Y%m%dT%H%M%SZ).db"
 mv -T -- "$new" "$saved"
-sync -- "$saved" "$folder"
+sync -d -- "$saved" "$folder"
 
 set -- "$folder/$prefix"-????????T??????Z.db
 left=$#

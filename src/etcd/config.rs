@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{Url, layout};
 use crate::{
     error::Result,
-    host::{Address, Arch, File},
+    host::{Address, Arch, Facts, File},
     templates::render,
 };
 
@@ -147,13 +147,14 @@ impl Settings {
         unit.lines().find_map(|line| line.strip_prefix("RequiresMountsFor="))
     }
 
-    pub fn unit_file(&self, arch: Option<Arch>) -> Result<File> {
+    pub fn unit_file(&self, host: &Facts) -> Result<File> {
         let values = json!({
             "data_dir": self.data_dir,
             "permit": layout::start_permit(&self.data_dir),
             "no_data": NO_DATA,
             "serves_plain_http": !self.plain_client_urls().is_empty(),
-            "arm64": arch == Some(Arch::Arm64),
+            "bin_dir": host.bin_dir.as_str(),
+            "arm64": host.arch() == Some(Arch::Arm64),
             "in_home": self.data_dir.starts_with("/home/") || self.data_dir.starts_with("/root/"),
         });
         Ok(File::public(layout::UNIT_FILE, render(include_str!("../../templates/etcd.service"), &values)?))

@@ -1,15 +1,11 @@
 //! Where things are on a member.
 
-use crate::pki::TrustDomain;
+use crate::{host::BinDir, pki::TrustDomain};
 
 pub const UNIT: &str = "etcd.service";
 pub const USER: &str = "etcd";
 
-pub const BIN: &str = "/usr/local/bin";
-pub const ETCD: &str = "/usr/local/bin/etcd";
-pub const ETCDCTL: &str = "/usr/local/bin/etcdctl";
-pub const ETCDUTL: &str = "/usr/local/bin/etcdutl";
-pub const PROGRAMS: [&str; 3] = [ETCD, ETCDCTL, ETCDUTL];
+pub const PROGRAMS: [&str; 3] = ["etcd", "etcdctl", "etcdutl"];
 /// The SHA-256 of the etcd that quorate has installed, as `sha256sum` prints it.
 pub const ETCD_CHECKSUM: &str = "/etc/etcd/etcd.sha256";
 pub const UNIT_FILE: &str = "/etc/systemd/system/etcd.service";
@@ -28,8 +24,9 @@ pub const ADOPTION: &str = "/etc/etcd/adoption.json";
 pub const BEFORE_ADOPTION: &str = "/etc/etcd/before-quorate";
 pub const HISTORY_FOLDER: &str = "/var/log/quorate";
 pub const HISTORY: &str = "/var/log/quorate/history.json";
-pub const TRIAL_PROGRAM: &str = "/usr/local/bin/quorate-trial";
-pub const RESTORE_PROGRAM: &str = "/usr/local/bin/quorate-restore";
+/// The names under which a host has a program of another version for a short time.
+pub const TRIAL_PROGRAM: &str = "quorate-trial";
+pub const RESTORE_PROGRAM: &str = "quorate-restore";
 
 pub const BACKUP_TIMER: &str = "etcd-backup.timer";
 pub const BACKUP_SERVICE: &str = "etcd-backup.service";
@@ -80,6 +77,11 @@ pub fn pki_files() -> impl Iterator<Item = &'static str> {
 }
 
 /// Returns the files whose replacement can break a member. Their old versions are kept until the member works again.
-pub fn revertible() -> impl Iterator<Item = &'static str> {
-    [CONFIG, UNIT_FILE, ETCD_CHECKSUM].into_iter().chain(PROGRAMS).chain(pki_files())
+pub fn revertible(bin_dir: &BinDir) -> impl Iterator<Item = String> {
+    revertible_configs().map(str::to_owned).chain(PROGRAMS.map(|program| bin_dir.join(program)))
+}
+
+/// Returns those of the `revertible` files that are not programs.
+pub fn revertible_configs() -> impl Iterator<Item = &'static str> {
+    [CONFIG, UNIT_FILE, ETCD_CHECKSUM].into_iter().chain(pki_files())
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{ClusterGeneration, Settings, layout};
 use crate::{
     error::Result,
-    host::{File, Files},
+    host::{BinDir, File, Files},
     templates::render,
 };
 
@@ -26,6 +26,7 @@ pub struct Timer {
     pub prefix: String,
     /// The command that gets the path of each new snapshot, with each word quoted for a shell.
     pub then: Option<String>,
+    pub bin_dir: BinDir,
     port: u16,
     data_dir: String,
 }
@@ -43,6 +44,7 @@ impl Timer {
             dir: dir.into(),
             prefix,
             then: None,
+            bin_dir: BinDir::default(),
             port: member.client_port,
             data_dir: member.data_dir.clone(),
         }
@@ -61,10 +63,11 @@ impl Timer {
             "has_then": self.then.is_some(),
         });
         let unit = |path, template| render(template, &values).map(|text| File::public(path, text));
+        let script = SCRIPT.replace(BinDir::DEFAULT, self.bin_dir.as_str());
         let script = match &self.then {
             // The command's arguments may hold a secret.
-            Some(then) => File::private(layout::BACKUP_SCRIPT, "root", format!("{SCRIPT}\n{then}{}\n", after_then())),
-            None => File::public(layout::BACKUP_SCRIPT, SCRIPT),
+            Some(then) => File::private(layout::BACKUP_SCRIPT, "root", format!("{script}\n{then}{}\n", after_then())),
+            None => File::public(layout::BACKUP_SCRIPT, script),
         };
         Ok([
             script,
@@ -78,6 +81,7 @@ impl Timer {
         let value = |path: &str, key: &str| files.get(path)?.content.lines().find_map(|line| line.strip_prefix(key));
         let command: Vec<&str> = value(layout::BACKUP_SERVICE_FILE, "ExecStart=")?.split(' ').collect();
         let [_, layout::BACKUP_SCRIPT, dir, prefix, keep, port, data_dir] = command[..] else { return None };
+        let mut script_lines = files.get(layout::BACKUP_SCRIPT).into_iter().flat_map(|file| file.content.lines());
         Some(Self {
             every: Duration::from_secs(value(layout::BACKUP_TIMER_FILE, "OnUnitActiveSec=")?.parse().ok()?),
             keep: keep.parse().ok()?,
@@ -86,6 +90,9 @@ impl Timer {
             then: files
                 .get(layout::BACKUP_SCRIPT)
                 .and_then(|it| Some(it.content.lines().last()?.strip_suffix(&after_then())?.into())),
+            bin_dir: script_lines
+                .find_map(|line| line.strip_suffix("/etcdctl get health >/dev/null")?.parse().ok())
+                .unwrap_or_default(),
             port: port.parse().ok()?,
             data_dir: data_dir.into(),
         })
@@ -114,6 +121,7 @@ mod tests {
             dir: "/var/backups/etcd".into(),
             prefix: "node1-0123abcd".into(),
             then: Some("/usr/bin/ship 'to a place'".into()),
+            bin_dir: "/opt/bin".parse().unwrap(),
             port: 2379,
             data_dir: "/var/lib/etcd".into(),
         };

@@ -54,10 +54,10 @@ async fn install(apply: &Apply<'_>, install: &Install) -> Result<()> {
         change.remove(CHECKED);
     }
     if install.programs {
-        felix::add_programs_to_change(&mut change, &apply.observer.cluster, &settings.calico)?;
+        felix::add_programs_to_change(&mut change, &apply.observer.cluster, &settings.calico, &install.bin_dir)?;
     }
     for part in &install.configs {
-        for file in part.configs(settings, host, install.ip)? {
+        for file in part.configs(settings, host, install.ip, &install.bin_dir)? {
             change.file(file);
         }
     }
@@ -92,7 +92,7 @@ async fn uninstall(
     }
     if parts.contains(&Part::CalicoNode) {
         felix::stop(apply, host, deregister).await?;
-        felix::remove_programs(&mut change);
+        felix::remove_programs(&mut change, &apply.observer.bin_dir(name));
         change.reload_units();
     }
     // The marker changes last, so that a run that is interrupted can be finished.

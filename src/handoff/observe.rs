@@ -12,7 +12,7 @@ use crate::{
     calico::{self, CalicoHost, HostLinks},
     clients::{ClientCertificate, ClientRole},
     error::{Error, ErrorId, Result},
-    host::{self, Host, HostName},
+    host::{self, BinDir, Host, HostName},
     kubernetes::{self, ApiServer},
     observe::Observer,
     pki::{Certificate, Leaf, TrustDomain},
@@ -57,7 +57,9 @@ pub async fn observe(observer: &Observer<'_>) -> Result<Handoff> {
     }
     let our_cas = observer.keyring.trusted(TrustDomain::Client)?;
     let reads = observer.fleet.all().filter(|(name, _)| names.contains(name)).map(async |(name, host)| match host {
-        Ok(host) => (name.clone(), observer.in_time(name, HandoffHost::read(host, &our_cas)).await),
+        Ok(host) => {
+            (name.clone(), observer.in_time(name, HandoffHost::read(host, &observer.bin_dir(name), &our_cas)).await)
+        }
         Err(failure) => (name.clone(), Err(host::unreachable(name, failure))),
     });
     let (hosts, kubernetes) = futures::join!(join_all(reads), kubernetes::Observation::read(observer, &names));
@@ -107,11 +109,11 @@ impl HandoffHost {
         self.parts().any(|own| own == part)
     }
 
-    async fn read(host: &Host, our_cas: &[Certificate]) -> Result<Self> {
+    async fn read(host: &Host, bin_dir: &BinDir, our_cas: &[Certificate]) -> Result<Self> {
         let paths = || Part::ALL.into_iter().flat_map(Part::paths);
         let files = host.files(paths().chain([MARKER, CHECKED]));
         let (files, calico, api_server) =
-            futures::try_join!(files, CalicoHost::read(host, MARKER), ApiServer::read(host))?;
+            futures::try_join!(files, CalicoHost::read(host, MARKER, bin_dir), ApiServer::read(host))?;
         let marker = files.get(MARKER).map(|file| format::read(&file.content)).transpose();
         let configs = Part::ALL.into_iter().flat_map(Part::config_paths).filter_map(|path| files.get(*path));
         let roles = Part::ALL.into_iter().filter_map(Part::client);

@@ -8,7 +8,7 @@ use crate::{
     calico,
     clients::ClientRole,
     error::Result,
-    host::{File, HostName},
+    host::{BinDir, File, HostName},
     inventory::{CalicoMode, Cluster, Host, Role},
     kubernetes,
 };
@@ -60,12 +60,12 @@ impl Part {
     }
 
     /// Returns the part's config files for the host at `ip`.
-    pub fn configs(self, settings: &Settings, host: &HostName, ip: IpAddr) -> Result<Vec<File>> {
+    pub fn configs(self, settings: &Settings, host: &HostName, ip: IpAddr, bin_dir: &BinDir) -> Result<Vec<File>> {
         match self {
             Self::CalicoAccess => Ok(vec![settings.calico.calicoctl_config()?]),
             Self::ApiServer if settings.kubernetes.api_endpoint.is_none() => Ok(Vec::new()),
             Self::ApiServer => Ok(vec![settings.kubernetes.kubeadm_config(host)?]),
-            Self::CalicoNode => settings.calico.node_configs(host, ip),
+            Self::CalicoNode => settings.calico.node_configs(host, ip, bin_dir),
         }
     }
 

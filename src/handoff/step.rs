@@ -13,7 +13,7 @@ use crate::{
     calico::{self, CalicoHost, felix::Launch},
     clients::ClientRole,
     gate::Risk,
-    host::{Activity, HostName},
+    host::{Activity, BinDir, HostName},
     observe::Observed,
     plan::Action,
     report::list,
@@ -48,6 +48,7 @@ pub enum HandoffStep {
 pub struct Install {
     pub host: HostName,
     pub ip: IpAddr,
+    pub bin_dir: BinDir,
     pub settings: Settings,
     pub marker: Marker,
     /// True if Calico's programs are uploaded.
@@ -113,7 +114,11 @@ impl Install {
     fn predict(&self, host: &mut HandoffHost, cluster: &Observed) {
         host.marker = Some(self.marker.clone());
         host.is_checked &= !self.needs_checks;
-        let files = self.configs.iter().flat_map(|part| part.configs(&self.settings, &self.host, self.ip)).flatten();
+        let files = self
+            .configs
+            .iter()
+            .flat_map(|part| part.configs(&self.settings, &self.host, self.ip, &self.bin_dir))
+            .flatten();
         host.configs.extend(files.map(|file| (file.path, file.content)));
         for role in &self.trust {
             host.certificates.entry(*role).or_default().predict_current_cas(cluster);

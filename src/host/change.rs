@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
-use super::{File, Host};
+use super::{BinDir, File, Host};
 use crate::{
     error::{Error, ErrorId, Result},
     ssh::{Input, Script},
@@ -25,6 +25,9 @@ pub struct Change {
     /// The folders in which renames have not been synced to disk yet.
     unsynced: BTreeSet<String>,
     keep_previous: bool,
+    /// True if a unit was enabled after the last reload. Until the next one, systemd calls a running unit disabled, and
+    /// newer versions call every unit stale. That reload comes last, so that no start waits for it.
+    needs_reload: bool,
     is_slow: bool,
 }
 
@@ -67,6 +70,19 @@ impl Change {
         Ok(self.add_upload(to, owner, mode, metadata.len(), Input::File(from.into())))
     }
 
+    /// Records on the host that its programs are in `bin_dir`. Every change that installs a program does so first.
+    pub fn record_bin_dir(&mut self, bin_dir: &BinDir) -> &mut Self {
+        if !bin_dir.is_default() {
+            push(&mut self.prepare, ["record-link", bin_dir.as_str(), BinDir::LINK]);
+        }
+        self
+    }
+
+    /// Removes that record, unless a unit is left whose programs are in the folder.
+    pub fn forget_bin_dir(&mut self) -> &mut Self {
+        self.add_action(["forget-link", BinDir::LINK, BinDir::UNITS])
+    }
+
     /// Installs a copy of a program that is on the host already.
     pub fn copy_program(&mut self, from: &str, to: &str) -> &mut Self {
         push(&mut self.prepare, ["stage-copy", from, to]);
@@ -99,6 +115,11 @@ impl Change {
     /// which renames them.
     pub fn take_uploads(&mut self) -> Self {
         Self { prepare: std::mem::take(&mut self.prepare), inputs: std::mem::take(&mut self.inputs), ..Self::default() }
+    }
+
+    /// Splits off the reload that `enable` has made necessary, as a change of its own.
+    pub fn take_reload(&mut self) -> Self {
+        Self { needs_reload: std::mem::take(&mut self.needs_reload), ..Self::default() }
     }
 
     /// Sets the owner and mode of `path` if it exists. For a folder, the owner is also set on everything inside.
@@ -156,10 +177,12 @@ impl Change {
     }
 
     pub fn reload_units(&mut self) -> &mut Self {
+        self.needs_reload = false;
         self.add_action(["reload"])
     }
 
     pub fn enable(&mut self, unit: &str) -> &mut Self {
+        self.needs_reload = true;
         self.unsynced.insert("/etc/systemd/system".into());
         self.add_action(["enable", unit])
     }
@@ -210,6 +233,9 @@ pub fn previous(path: &str) -> String {
 impl Host {
     /// Carries out `change` on this host. `progress` is called with the bytes sent so far and the total.
     pub async fn change(&self, mut change: Change, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Result<()> {
+        if change.needs_reload {
+            change.reload_units();
+        }
         change.sync();
         let script =
             Script::new("make the change", include_str!("change.sh")).args(change.prepare).args(change.actions);

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Carries out a list of verbs, each followed by a fixed number of arguments. The contents of files come on stdin.
+# `sync` has -d, because without an option the one from uutils ignores its operands and flushes every disk.
 
 # Sets $new to the temporary path under which the file $1 is uploaded.
 set_upload_path() { new="${1%/*}/.${1##*/}.new"; }
@@ -55,7 +56,7 @@ while [ $# -gt 0 ]; do
         set_upload_path "$3"
         arrived="$arrived$new
 "
-        { install -D -m 755 -- "$2" "$new" && sync -- "$new"; } || abort "$2 could not be copied to $3"
+        { install -D -m 755 -- "$2" "$new" && sync -d -- "$new"; } || abort "$2 could not be copied to $3"
         shift 3
         ;;
     try) # PATH TEXT OPTION: the uploaded program must run, and print TEXT as its version when given OPTION.
@@ -79,6 +80,22 @@ while [ $# -gt 0 ]; do
         ;;
     link) # TARGET PATH
         ln -sfT -- "$2" "$3"
+        shift 3
+        ;;
+    record-link) # TARGET PATH: like link, but the link is on disk before the next verb begins.
+        mkdir -p -- "${3%/*}"
+        if [ ! -L "$3" ]; then ln -sT -- "$2" "$3" && sync -d -- "${3%/*}" "${3%/*/*}"; fi
+        shift 3
+        ;;
+    forget-link) # PATH UNITS: removes the link and its empty folder, unless one of the units is still installed.
+        is_needed=false
+        for unit in $3; do
+            if [ -f "/etc/systemd/system/$unit" ]; then is_needed=true; fi
+        done
+        if [ -L "$2" ] && ! $is_needed; then
+            rm -f -- "$2"
+            rmdir -- "${2%/*}" 2>/dev/null || :
+        fi
         shift 3
         ;;
     put-back) # PATH
@@ -105,14 +122,14 @@ while [ $# -gt 0 ]; do
         ;;
     rename) # FROM TO
         mv -T -- "$2" "$3"
-        sync -- "${3%/*}"
+        sync -d -- "${3%/*}"
         shift 3
         ;;
     set-aside) # PATH: renames PATH to a unique name in the same folder.
         if [ -e "$2" ]; then
             aside=$(mktemp -d -- "$2.aside-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")
             mv -T -- "$2" "$aside"
-            sync -- "${2%/*}"
+            sync -d -- "${2%/*}"
         fi
         shift 2
         ;;
@@ -125,7 +142,7 @@ while [ $# -gt 0 ]; do
         shift 3
         ;;
     sync) # FOLDER
-        sync -- "$2"
+        sync -d -- "$2"
         shift 2
         ;;
     reload)

@@ -1,4 +1,4 @@
-//! The facts that every command needs about a machine: its processor, clock and addresses.
+//! The facts that every command needs about a machine: its processor, clock, addresses and folder for programs.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,8 +7,11 @@ use std::{
 
 use ipnet::IpNet;
 
-use super::{Address, Arch, Host};
-use crate::{error::Result, ssh::Script};
+use super::{Address, Arch, BinDir, BinDirState, Host};
+use crate::{
+    error::{Error, ErrorId, Result},
+    ssh::Script,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Facts {
@@ -16,6 +19,9 @@ pub struct Facts {
     pub machine: String,
     /// The time on the host's clock, in Unix seconds.
     pub time: i64,
+    pub bin_dir: BinDir,
+    /// This is `None` for a machine that was not asked.
+    pub bin_dir_state: Option<BinDirState>,
     pub interfaces: Vec<Interface>,
     /// The source address of the default route. The IPv4 route is preferred to the IPv6 route.
     pub default_source: Option<IpAddr>,
@@ -37,6 +43,11 @@ impl Facts {
         Arch::from_machine(&self.machine)
     }
 
+    /// Returns the folder in which quorate has installed programs, if it has.
+    pub fn bin_dir_in_use(&self) -> Option<&BinDir> {
+        self.bin_dir_state.as_ref().filter(|state| state.is_in_use).map(|_| &self.bin_dir)
+    }
+
     pub fn has(&self, ip: IpAddr) -> bool {
         self.interfaces.iter().any(|interface| interface.net.addr() == ip)
     }
@@ -50,6 +61,12 @@ impl Facts {
             match words.as_slice() {
                 ["machine", machine] => facts.machine = (*machine).into(),
                 ["time", time] => facts.time = time.parse().unwrap_or(0),
+                ["bin-dir", folder, is_in_use @ ("true" | "false"), fault @ ..] => {
+                    let Ok(folder) = folder.parse() else { continue };
+                    let fault = (!fault.is_empty()).then(|| fault.join(" "));
+                    facts.bin_dir = folder;
+                    facts.bin_dir_state = Some(BinDirState { is_in_use: *is_in_use == "true", fault });
+                }
                 ["address", _, name, _, address, ..] => {
                     // A point-to-point address comes without a prefix length.
                     let net = address.parse().ok().or_else(|| address.parse::<IpAddr>().ok().map(IpNet::from));
@@ -76,8 +93,16 @@ impl Host {
         Ok(self.run(Script::new("read its boot id", "cat /proc/sys/kernel/random/boot_id")).await?.trim().into())
     }
 
-    pub async fn facts(&self, peers: &BTreeSet<Address>) -> Result<Facts> {
-        Ok(Facts::parse(&self.run(Script::new("read its addresses", include_str!("facts.sh")).args(peers)).await?))
+    /// `bin_dir` is the folder for programs if the host has none in use.
+    pub async fn facts(&self, peers: &BTreeSet<Address>, bin_dir: Option<&BinDir>) -> Result<Facts> {
+        let script = Script::new("read its addresses", BinDir::prefix_script(bin_dir, include_str!("facts.sh")));
+        let facts = Facts::parse(&self.run(script.args(peers)).await?);
+        if facts.bin_dir_state.is_none() {
+            let error =
+                Error::failed(ErrorId::Host, format!("{} leads to no folder that quorate would use", BinDir::LINK));
+            return Err(error.on(&self.name).help("point that link at the folder with quorate's programs"));
+        }
+        Ok(facts)
     }
 }
 

@@ -1,7 +1,10 @@
 #!/bin/sh
-# Prints the processor, the time, the addresses and default routes, and the route to each address given.
+# Prints the processor, the time, the folder for programs, the addresses and default routes, and the route to each
+# address given. It runs after bin_dir.sh.
 echo "machine $(uname -m)"
 echo "time $(date +%s)"
+# shellcheck disable=SC2154 # bin_dir.sh sets the variables.
+echo "bin-dir $bin $is_bin_in_use $(fault_of_bin_dir "$bin")"
 command -v ip >/dev/null || exit 0
 ip -o address show | while read -r line; do printf 'address %s\n' "$line"; done
 for family in -4 -6; do

@@ -2,6 +2,7 @@
 
 mod address;
 mod arch;
+mod bin_dir;
 mod change;
 mod facts;
 mod files;
@@ -12,6 +13,7 @@ mod unit;
 
 pub use address::Address;
 pub use arch::Arch;
+pub use bin_dir::{BinDir, BinDirState};
 pub use change::{Change, previous};
 pub use facts::{Facts, Interface};
 pub use files::{File, Files};

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     artifact::Source,
     etcd::{Inherited, Version},
-    host::{Address, HostName},
+    host::{Address, BinDir, HostName},
     pki::Certificate,
     ssh::{Login, Target},
 };
@@ -28,6 +28,8 @@ pub struct Cluster {
     pub hosts: Vec<Host>,
     /// The SSH settings that all hosts share. They are also used for a member that the inventory no longer lists.
     pub login: Login,
+    /// The folder for programs on a host that has none of them yet.
+    pub bin_dir: Option<BinDir>,
     pub etcd: Etcd,
     pub pki: Pki,
     pub calico: Calico,

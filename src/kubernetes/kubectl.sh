@@ -4,4 +4,4 @@
 folder=$1 limit=$2
 shift 2
 if [ "$1" = apply ]; then trap 'rm -rf -- "$folder"' EXIT; fi
-KUBERC=off timeout "$limit" /usr/local/bin/kubectl --kubeconfig=/etc/kubernetes/admin.conf --cache-dir=/run/quorate-kubectl "$@"
+KUBERC=off timeout "$limit" kubectl --kubeconfig=/etc/kubernetes/admin.conf --cache-dir=/run/quorate-kubectl "$@"

@@ -40,7 +40,6 @@ pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const CRI_SOCKET: &str = "unix:///run/containerd/containerd.sock";
 pub const SYSCTLS: &str = "/etc/sysctl.d/99-zz-quorate-kubernetes.conf";
 
-pub const BIN: &str = "/usr/local/bin";
 pub const KUBERNETES_PROGRAMS: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 /// The programs that are only run now and then, and so can be replaced at any time.
 pub const TOOLS: [&str; 2] = ["kubeadm", "kubectl"];
@@ -49,10 +48,6 @@ pub const RUNTIME_PROGRAMS: [&str; 4] = ["containerd", "containerd-shim-runc-v2"
 pub const API_PORT: u16 = 6443;
 /// Where each node reaches the API servers if the inventory names no load balancer.
 pub const PROXY_ENDPOINT: &str = "127.0.0.1:7445";
-
-pub fn program(name: &str) -> String {
-    format!("{BIN}/{name}")
-}
 
 pub fn cni_plugin(name: &str) -> String {
     format!("/opt/cni/bin/{name}")

@@ -8,7 +8,7 @@ use semver::Version;
 use super::{Component, ControlPlane, Marker, layout, release::Runtime};
 use crate::{
     error::{Error, ErrorId, Result},
-    host::{Files, Host},
+    host::{BinDir, Files, Host},
     pki::Certificate,
     ssh::Script,
     storage::format,
@@ -48,14 +48,17 @@ pub struct UnitState {
 }
 
 impl Node {
-    pub async fn read(host: &Host) -> Result<Self> {
+    pub async fn read(host: &Host, bin_dir: &BinDir) -> Result<Self> {
         let traces = [layout::KUBELET_KUBECONFIG, layout::API_SERVER_POD];
         let own = [layout::MARKER, layout::JOINED, layout::PROVEN, layout::PROXY_TARGETS, layout::KUBELET_KUBECONFIG];
         let own = own.into_iter().chain([layout::PREVIOUS_CONTROL_PLANE, layout::PREVIOUS_KUBELET]);
         let files = host.files(own.map(str::to_owned).chain(Component::ALL.map(Component::manifest)));
-        let programs = layout::KUBERNETES_PROGRAMS.into_iter().chain(layout::RUNTIME_PROGRAMS).map(layout::program);
+        let programs = layout::KUBERNETES_PROGRAMS.into_iter().chain(layout::RUNTIME_PROGRAMS);
         let script = Script::new("look at the node", include_str!("node.sh"));
-        let script = script.arg([layout::KUBELET, layout::CONTAINERD, layout::PROXY_SOCKET].join(" ")).args(programs);
+        let script = script
+            .arg([layout::KUBELET, layout::CONTAINERD, layout::PROXY_SOCKET].join(" "))
+            .arg(bin_dir)
+            .args(programs);
         let (files, output) = futures::try_join!(files, host.run(script))?;
         let mut marker = read_marker(host, &files)?;
         let is_control_plane_unsettled = files.contains_key(layout::PREVIOUS_CONTROL_PLANE)

@@ -1,12 +1,14 @@
 #!/bin/sh
 # Prints the state of some units, the programs that are missing, the runtime's versions, the CNI's configs and plugins,
-# and the node's certificates without their keys. Arguments: the units, joined by spaces, and the paths of the programs.
+# and the node's certificates without their keys. Arguments: the units, joined by spaces, the folder of the programs,
+# and their names.
 # shellcheck disable=SC2086 # The units are separate words.
 if [ -d /run/systemd/system ]; then systemctl show -p Id,LoadState,ActiveState,UnitFileState -- $1; fi
-shift
+bin=$2
+shift 2
 echo
 for program; do
-    if [ ! -x "$program" ]; then echo "missing ${program##*/}"; fi
+    if [ ! -x "$bin/$program" ]; then echo "missing $program"; fi
 done
 for config in /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json; do
     if [ -e "$config" ]; then echo "cni-config $config"; fi
@@ -17,7 +19,7 @@ done
 if [ ! -e /etc/kubernetes/quorate/joined ]; then exit 0; fi
 
 for program in containerd runc; do
-    echo "$program-version $("/usr/local/bin/$program" --version 2>/dev/null | head -n 1)"
+    echo "$program-version $("$bin/$program" --version 2>/dev/null | head -n 1)"
 done
 
 # Each line has a name, and the PEM text in base64. A certificate that is missing has no text.

@@ -76,7 +76,7 @@ impl Observation {
         }
         let reads =
             observer.fleet.all().filter(|(name, _)| hosts.contains(name)).map(async |(name, host)| match host {
-                Ok(host) => (name.clone(), observer.in_time(name, Node::read(host)).await),
+                Ok(host) => (name.clone(), observer.in_time(name, Node::read(host, &observer.bin_dir(name))).await),
                 Err(failure) => (name.clone(), Err(host::unreachable(name, failure))),
             });
         let (nodes, is_in_etcd, is_set_up) =

@@ -6,7 +6,7 @@ use super::Observer;
 use crate::{
     error::Result,
     etcd::layout,
-    host::{Host, HostName},
+    host::{BinDir, Host, HostName},
     ssh::Script,
 };
 
@@ -21,9 +21,10 @@ pub struct Drift {
 impl Drift {
     pub const INTENDED: &str = "# quorate: intended";
 
-    async fn read(host: &Host) -> Result<Self> {
+    async fn read(host: &Host, bin_dir: &BinDir) -> Result<Self> {
         let script = Script::new("look for drop-ins and a replaced program", include_str!("drift.sh"));
-        let output = host.run(script.args([layout::UNIT, Self::INTENDED, layout::ETCD, layout::ETCD_CHECKSUM])).await?;
+        let output =
+            host.run(script.args([layout::UNIT, Self::INTENDED, &bin_dir.join("etcd"), layout::ETCD_CHECKSUM])).await?;
         let values =
             |key: &'static str| output.lines().filter_map(move |line| Some(line.strip_prefix(key)?.to_owned()));
         Ok(Self { drop_ins: values("drop-in ").collect(), other_program: values("replaced ").next() })
@@ -34,7 +35,8 @@ impl Observer<'_> {
     /// Adds the members' drift to the last observation. A host that fails to answer shows none.
     pub async fn add_drift_to_last(&self) {
         let hosts: Vec<HostName> = self.peek(|last| last.our_machines().map(|(host, _)| host.clone()).collect());
-        let read = async |host: &HostName| self.in_time(host, Drift::read(self.fleet.host(host)?)).await;
+        let read =
+            async |host: &HostName| self.in_time(host, Drift::read(self.fleet.host(host)?, &self.bin_dir(host))).await;
         let found = join_all(hosts.iter().map(read)).await;
         self.amend_last(|last| {
             for (host, drift) in hosts.iter().zip(found) {

@@ -11,7 +11,7 @@ use super::{Backups, Drift, Space, Staging, Unadopted, Volume};
 use crate::{
     error::{Error, ErrorId, Result},
     etcd::{Adoption, ClusterGeneration, Config, EnvFile, Installer, Marker, Settings, Url, Version, layout, wal},
-    host::{Activity, Arch, File, Files, Host, JournalLine, Unit, previous},
+    host::{Activity, BinDir, Facts, File, Files, Host, JournalLine, Unit, previous},
     pki::{Authority, CaId, Certificate, Identity, Leaf, PerTrustDomain, TrustDomain, Usage},
     secret::Secret,
     ssh::Script,
@@ -148,18 +148,19 @@ impl Installation {
         }
     }
 
-    /// Reads the installation in one round trip. `data_dir` is the inventory's data folder.
+    /// Reads the installation in one round trip. `data_dir` is the inventory's data folder, and `bin_dir` the folder
+    /// for programs if the host has none in use.
     pub(super) async fn read(
         host: &Host,
-        arch: impl Future<Output = Option<Arch>>,
+        facts: impl Future<Output = Result<Facts>>,
         data_dir: &str,
+        bin_dir: Option<&BinDir>,
         earlier: &Self,
     ) -> Result<(Self, PerTrustDomain<Credentials>)> {
-        let kept: Vec<String> = layout::revertible().map(previous).collect();
+        let kept: Vec<String> = layout::revertible_configs().map(previous).collect();
         let (paths, mut etcd) = (paths(data_dir), Self { data_dir: data_dir.into(), ..Self::default() });
-        let programs = Script::new("read etcd's version", include_str!("programs.sh"))
+        let programs = Script::new("read etcd's version", BinDir::prefix_script(bin_dir, include_str!("programs.sh")))
             .arg(&earlier.stamp)
-            .args(layout::PROGRAMS)
             .args(kept);
         let (mut files, programs, ()) = futures::try_join!(host.files(&paths), host.run(programs), etcd.refresh(host))?;
         etcd.config = files.get(layout::CONFIG).and_then(|file| Config::parse(&file.content));
@@ -180,7 +181,7 @@ impl Installation {
         }
         (etcd.backups, etcd.staging) = futures::try_join!(Backups::read(host, &files), Staging::read(host, &files))?;
         etcd.take_programs(&programs, earlier);
-        etcd.take_files(&files, arch.await).map_err(|why| {
+        etcd.take_files(&files, &facts.await?).map_err(|why| {
             Error::refused(ErrorId::Format, format!("cannot use {} or {}: {why}", layout::MARKER, layout::ADOPTION))
                 .on(&host.name)
                 .help("use the newer quorate that wrote it")
@@ -233,7 +234,7 @@ impl Installation {
         self.has_previous = output.lines().any(|line| line == "previous");
     }
 
-    fn take_files(&mut self, files: &Files, arch: Option<Arch>) -> Result<(), Unreadable> {
+    fn take_files(&mut self, files: &Files, facts: &Facts) -> Result<(), Unreadable> {
         // A retired host keeps its marker but no keys, so an etcd that has appeared there since is somebody else's.
         let is_reused = !layout::pki_files().any(|path| files.contains_key(path))
             && (self.has_foreign_unit() || self.has_data || self.unit.activity == Activity::Ready);
@@ -253,7 +254,7 @@ impl Installation {
         self.wrong_permissions = wrong_permissions(files, &self.data_dir);
         self.config_has_our_header = files.get(layout::CONFIG).is_some_and(|file| Config::has_header(&file.content));
         self.intact = self.config.as_ref().zip(files.get(layout::CONFIG)).is_some_and(|(config, file)| {
-            let unit = config.settings.unit_file(arch).ok();
+            let unit = config.settings.unit_file(facts).ok();
             let is_adopted = self.marker.as_ref().is_some_and(|marker| marker.inherited.is_some());
             let has_our_urls =
                 is_adopted || config.settings.other_urls.is_none() && !config.settings.has_plain_peer_url;

@@ -9,7 +9,7 @@ use super::{Addressing, Installation};
 use crate::{
     error::Error,
     etcd::{Auth, ClusterGeneration, ClusterId, MemberId, Metrics, Removed, Settings, Status, Url, Version},
-    host::{Facts, HostName},
+    host::{BinDir, Facts, HostName},
     pki::TrustDomain,
     state::{Keys, KnownLogin, KnownMember, Record},
 };
@@ -220,6 +220,11 @@ impl Observed {
 
     pub fn our_machines(&self) -> impl Iterator<Item = (&HostName, &Machine)> {
         self.machines().filter(|(_, machine)| self.is_ours(machine))
+    }
+
+    /// Returns the folder in which the host has, or is to get, its programs.
+    pub fn bin_dir(&self, host: &HostName) -> BinDir {
+        self.machine(host).map(|machine| machine.facts.bin_dir.clone()).unwrap_or_default()
     }
 
     /// Returns the machine that a member runs on, if that machine answers.

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     error::{Error, ErrorId, Exit, Result},
     etcd::{Url, within},
-    host::{self, Address, Fleet, Host, HostName},
+    host::{self, Address, BinDir, Facts, Fleet, Host, HostName},
     inventory::{Cluster, Role},
     mutex::locked,
     pki::PerTrustDomain,
@@ -38,6 +38,8 @@ pub struct Observer<'a> {
     pub selection: HostSelection,
     /// True if an etcd that another installer's unit runs is read too.
     reads_unadopted: bool,
+    /// The folder for programs on a host that has none in use, unless each such host is to choose its own.
+    new_bin_dir: Option<BinDir>,
     pub(super) connections: Connections,
     credentials: Mutex<BTreeMap<HostName, PerTrustDomain<Credentials>>>,
     /// The hosts whose files have been changed since they were read.
@@ -57,6 +59,7 @@ impl<'a> Observer<'a> {
         let mut wanted = first_targets(&cluster, first.record.as_ref(), selection);
         let mut observer = Self {
             cluster,
+            new_bin_dir: given.bin_dir.clone(),
             reads_unadopted: selection.adoption_token.is_some(),
             fleet,
             keyring,
@@ -85,8 +88,31 @@ impl<'a> Observer<'a> {
                 observed = observer.observe().await?;
                 observer.cluster = inheriting(&observed);
             }
+            if observer.follow_bin_dir_in_use() {
+                observed = observer.observe().await?;
+            }
             wanted = further_targets(given, &observed, selection);
         }
+    }
+
+    /// Gives new hosts the folder for programs that the cluster has, where the inventory names none. Returns true if a
+    /// host has chosen another folder, and must be read again.
+    fn follow_bin_dir_in_use(&mut self) -> bool {
+        let hosts = &mut locked(&self.last).0.hosts;
+        let in_use: BTreeSet<_> =
+            hosts.values().flatten().filter_map(|it| it.facts.bin_dir_in_use().cloned()).collect();
+        // A host that cannot use the default folder still falls back by itself.
+        let shared = in_use.first().filter(|folder| in_use.len() == 1 && !folder.is_default());
+        let Some(shared) = shared.filter(|_| self.new_bin_dir.is_none()) else { return false };
+        let count = hosts.len();
+        hosts.retain(|_, machine| machine.as_ref().map_or(true, |machine| machine.facts.bin_dir == *shared));
+        self.new_bin_dir = Some(shared.clone());
+        hosts.len() < count
+    }
+
+    /// Returns the folder in which the host has, or is to get, its programs.
+    pub fn bin_dir(&self, host: &HostName) -> BinDir {
+        self.peek(|last| last.bin_dir(host))
     }
 
     /// Returns a copy of the last observation.
@@ -237,11 +263,10 @@ impl<'a> Observer<'a> {
     }
 
     async fn read_first(&self, host: &Host, hints: &BTreeSet<Address>, last: &Observed) -> Result<Machine> {
-        let facts = host.facts(hints).shared();
-        let arch = facts.clone().map(|facts| facts.ok()?.arch());
+        let facts = host.facts(hints, self.new_bin_dir.as_ref()).shared();
         let etcd = async {
             if self.may_hold_etcd(&host.name, last) {
-                self.read_etcd(host, arch, &Installation::default()).await
+                self.read_etcd(host, facts.clone(), &Installation::default()).await
             } else {
                 Ok(Installation::default())
             }
@@ -250,7 +275,7 @@ impl<'a> Observer<'a> {
         let dialled = async {
             if wanted.is_some_and(|w| w.ip.is_none()) { resolve(host.session.address()).await } else { vec![] }
         };
-        let (facts, etcd, dialled) = futures::join!(facts, etcd, dialled);
+        let (facts, etcd, dialled) = futures::join!(facts.clone(), etcd, dialled);
         let (facts, etcd) = (facts?, etcd?);
         let arrival = Arrival { dialled, server_address: host.session.server_address() };
         let in_use = etcd.config.as_ref().filter(|_| etcd.generation().is_some()).map(|config| &config.settings);
@@ -273,7 +298,7 @@ impl<'a> Observer<'a> {
             machine.etcd.refresh(host).await?;
         }
         if needs_reading || machine.etcd.has_outdated_process() {
-            machine.etcd = self.read_etcd(host, std::future::ready(machine.facts.arch()), &machine.etcd).await?;
+            machine.etcd = self.read_etcd(host, std::future::ready(Ok(machine.facts.clone())), &machine.etcd).await?;
         }
         Ok(machine)
     }
@@ -281,14 +306,17 @@ impl<'a> Observer<'a> {
     async fn read_etcd(
         &self,
         host: &Host,
-        arch: impl Future<Output = Option<host::Arch>>,
+        facts: impl Future<Output = Result<Facts>> + Clone,
         earlier: &Installation,
     ) -> Result<Installation> {
-        let mut read = Installation::read(host, arch, &self.cluster.etcd.data_dir, earlier).await?;
+        let etcd = &self.cluster.etcd;
+        let mut read =
+            Installation::read(host, facts.clone(), &etcd.data_dir, self.new_bin_dir.as_ref(), earlier).await?;
         if self.reads_unadopted && read.0.awaits_conversion() {
             let own_ca = self.keyring.own_ca.as_ref().and_then(|own| own.load(unix_time()).ok());
-            read =
-                unadopted::read(host, &read.0, self.cluster.etcd.client_port, own_ca.as_ref()).await?.unwrap_or(read);
+            read = unadopted::read(host, &read.0, &facts.await?.bin_dir, etcd.client_port, own_ca.as_ref())
+                .await?
+                .unwrap_or(read);
         }
         let (etcd, credentials) = read;
         locked(&self.credentials).insert(host.name.clone(), credentials);
@@ -315,13 +343,12 @@ impl<'a> Observer<'a> {
         if peers.is_subset(hints) {
             return;
         }
-        let reads =
-            hosts.iter_mut().filter_map(|(name, machine)| {
-                let (host, facts, peers) = (self.fleet.host(name).ok()?, &mut machine.as_mut().ok()?.facts, &peers);
-                Some(async move {
-                    facts.sources.extend(host.facts(peers).await.map(|read| read.sources).unwrap_or_default())
-                })
-            });
+        let reads = hosts.iter_mut().filter_map(|(name, machine)| {
+            let (host, facts, peers) = (self.fleet.host(name).ok()?, &mut machine.as_mut().ok()?.facts, &peers);
+            Some(async move {
+                facts.sources.extend(host.facts(peers, None).await.map(|read| read.sources).unwrap_or_default())
+            })
+        });
         join_all(reads).await;
     }
 }

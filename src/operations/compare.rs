@@ -50,7 +50,7 @@ fn member_files(machine: &Machine, observed: Option<&Machine>) -> BTreeMap<Strin
     let (mut texts, mut written) = (BTreeMap::clone(&etcd.texts), Vec::<File>::new());
     if let Some(config) = etcd.config.as_ref().filter(|_| etcd.config != old.config || etcd.intact != old.intact) {
         written.extend(config.file());
-        written.extend(config.settings.unit_file(machine.facts.arch()).ok().filter(|_| etcd.intact));
+        written.extend(config.settings.unit_file(&machine.facts).ok().filter(|_| etcd.intact));
     }
     written.extend(etcd.env.iter().filter(|_| etcd.env != old.env).flat_map(|env| env.file()));
     if (&etcd.backups.timer, etcd.backups.installed) != (&old.backups.timer, old.backups.installed) {

@@ -7,7 +7,7 @@ use crate::{
     error::{Error, ErrorId},
     etcd::{Config, Version, layout},
     handoff::Handoff,
-    host::HostName,
+    host::{BinDir, HostName},
     inventory::Cluster,
     members::wanted,
     observe::{Drift, Installation, Member, Observed},
@@ -33,7 +33,7 @@ pub fn problems(cluster: &Cluster, observed: &Observed, handoff: &Handoff) -> Ve
         let Some(etcd) = observed.machine_of(member).map(|machine| &machine.etcd) else { continue };
         problems.extend(edit(&draft, &member.host, etcd, &changes).inspect(|_| edited.push(&member.host)));
         problems.extend(drop_ins(&member.host, etcd));
-        problems.extend(program(cluster, member, etcd));
+        problems.extend(program(cluster, member, etcd, &observed.bin_dir(&member.host)));
     }
     let is_explained =
         |change: &SettingChange| !change.hosts.is_empty() && change.hosts.iter().all(|host| edited.contains(&host));
@@ -133,7 +133,7 @@ fn drop_ins(host: &HostName, etcd: &Installation) -> Option<Problem> {
     Some(Claim::warning(ProblemId::DropIn, Some(host), message, help).with_evidence(evidence))
 }
 
-fn program(cluster: &Cluster, member: &Member, etcd: &Installation) -> Option<Problem> {
+fn program(cluster: &Cluster, member: &Member, etcd: &Installation, bin_dir: &BinDir) -> Option<Problem> {
     let running = member.live()?.status.version;
     let evidence = match (&etcd.drift.other_program, etcd.version.filter(|installed| *installed != running)) {
         (_, Some(installed)) => format!("the file is etcd {installed}, and the running process is etcd {running}"),
@@ -142,6 +142,6 @@ fn program(cluster: &Cluster, member: &Member, etcd: &Installation) -> Option<Pr
     };
     let first = if cluster.etcd.version.is_some() { "" } else { "set etcd.version in the inventory, then " };
     let help = format!("{first}run `quorate upgrade`, which installs etcd from etcd.source again");
-    let message = format!("{} is not the program that quorate has installed", layout::ETCD);
+    let message = format!("{} is not the program that quorate has installed", bin_dir.join("etcd"));
     Some(Claim::warning(ProblemId::Program, Some(&member.host), message, help).with_evidence(evidence))
 }

@@ -7,7 +7,7 @@ use crate::{
     kubernetes,
     members::{self, Repair},
     plan::{Draft, Refusal},
-    report::list_is_or_are,
+    report::{list, list_is_or_are},
 };
 
 /// Plans a new cluster, or the rest of one whose creation was interrupted.
@@ -44,6 +44,7 @@ pub fn reconcile(draft: &mut Draft, handoff: &mut Handoff) -> Result<(), Refusal
     members::require_fit(draft, &missing)?;
     kubernetes::record_intent(draft, &mut handoff.kubernetes)?;
     warn_of_other_version(draft);
+    warn_of_other_bin_dir(draft);
     members::reconfigure_one_at_a_time(draft)?;
     members::move_data_one_at_a_time(draft)?;
     clients::reconcile_auth(draft)?;
@@ -80,5 +81,16 @@ fn warn_of_other_version(draft: &mut Draft) {
         && wanted != running
     {
         draft.warn(format!("the cluster runs etcd {running} and the inventory names {wanted}: run `quorate upgrade`"));
+    }
+}
+
+/// Moving the programs would restart all that runs on a host, so `up` never does.
+fn warn_of_other_bin_dir(draft: &mut Draft) {
+    let Some(wanted) = &draft.cluster.bin_dir else { return };
+    let in_use = draft.predicted.machines().filter_map(|(host, machine)| Some((host, machine.facts.bin_dir_in_use()?)));
+    let others: Vec<String> =
+        in_use.filter(|(_, folder)| *folder != wanted).map(|(host, folder)| format!("{host} has {folder}")).collect();
+    if !others.is_empty() {
+        draft.warn(format!("bin_dir {wanted} applies only to hosts without quorate's programs, and {}", list(others)));
     }
 }

@@ -22,6 +22,7 @@ pub enum CheckId {
     Mtu,
     Latency,
     Disk,
+    BinDir,
     Fsync,
     Resources,
     Identity,

@@ -15,7 +15,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Version;
+use super::{Version, layout::PROGRAMS};
 use crate::{
     artifact::{Cache, Product, Source, archive, checksum, elf},
     error::{Error, ErrorId, Result},
@@ -23,7 +23,6 @@ use crate::{
     report::Report,
 };
 
-const PROGRAMS: [&str; 3] = ["etcd", "etcdctl", "etcdutl"];
 const ETCD: Product = Product {
     name: "etcd",
     programs: &PROGRAMS,

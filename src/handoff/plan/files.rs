@@ -69,7 +69,9 @@ fn install_on(
         reissue.extend(clients::needs_certificate(&draft.predicted, role, &certificate, renewal)?.then_some(role));
     }
     let is_written = |file: &File| present.configs.get(&file.path) == Some(&file.content);
-    let differs = |part: &Part| !part.configs(settings, name, *ip).is_ok_and(|files| files.iter().all(is_written));
+    let bin_dir = draft.predicted.bin_dir(name);
+    let differs =
+        |part: &Part| !part.configs(settings, name, *ip, &bin_dir).is_ok_and(|files| files.iter().all(is_written));
     let configs: BTreeSet<Part> = parts.iter().copied().filter(differs).collect();
 
     let (is_installing, runs_felix) = (purpose == Purpose::Install, parts.contains(&Part::CalicoNode));
@@ -89,6 +91,7 @@ fn install_on(
     Ok((!is_current || launch.is_some()).then(|| Install {
         host: (*name).clone(),
         ip: *ip,
+        bin_dir,
         settings: settings.clone(),
         marker,
         programs,

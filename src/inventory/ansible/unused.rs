@@ -32,7 +32,8 @@ const AS_QUORATE_DOES: &str = "bin_dir=/usr/local/bin etcd_deployment_type=host 
     calico_vxlan_port=4789 nat_outgoing=true";
 
 /// The keys of quorate's inventory, each with the variables whose place it takes.
-const COUNTERPARTS: [(&str, &str); 10] = [
+const COUNTERPARTS: [(&str, &str); 11] = [
+    ("bin_dir", "bin_dir"),
     ("etcd.config", "etcd_extra_vars"),
     ("etcd.metrics_port", "etcd_metrics_port etcd_listen_metrics_urls"),
     ("etcd.source", "etcd_download_url"),

@@ -23,7 +23,8 @@ use super::{
 };
 use crate::ssh::Login;
 
-const KEYS: &[&str] = &["name", "ssh", "hosts", "hosts_from", "etcd", "pki", "calico", "kubernetes", "preflight"];
+const KEYS: &[&str] =
+    &["name", "ssh", "hosts", "hosts_from", "bin_dir", "etcd", "pki", "calico", "kubernetes", "preflight"];
 
 pub fn read(root: &Node, default_name: String, findings: &Findings) -> Cluster {
     let folder = root.place.file.folder();
@@ -71,6 +72,7 @@ fn build_cluster(top: Section, host_list: HostList, default_name: String, folder
         name: top.get("name", values::cluster_name).unwrap_or(default_name),
         folder: folder.to_owned(),
         login: host_list.login,
+        bin_dir: top.get("bin_dir", str::parse),
         etcd: etcd::read(&top, folder),
         pki: etcd::pki(&top, folder),
         calico: calico::read(&top, &hosts, folder),

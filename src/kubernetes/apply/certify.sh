@@ -1,7 +1,7 @@
 #!/bin/sh
 # Has kubeadm issue the API server's certificate again. With the argument `true`, it does so for all certificates and
 # kubeconfigs of the control plane. kubeadm keeps a file that exists, even if it has expired or lacks a name.
-kubeadm() { /usr/local/bin/kubeadm "$@" --config=/etc/kubernetes/quorate/kubeadm.yaml >/dev/null; }
+kubeadm() { command kubeadm "$@" --config=/etc/kubernetes/quorate/kubeadm.yaml >/dev/null; }
 kubeadm config validate
 cd /etc/kubernetes || exit
 rm -f pki/apiserver.crt pki/apiserver.key
@@ -17,7 +17,7 @@ if [ "$1" = true ]; then
             kubeadm init phase kubeconfig "$name" --kubeconfig-dir="$new"
         fi
     done
-    sync "$new"/*.conf
+    sync -d "$new"/*.conf
     mv -f "$new"/*.conf .
     rmdir "$new"
 fi

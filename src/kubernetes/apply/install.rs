@@ -7,7 +7,7 @@ use super::LONG_WORK;
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
-    host::{Change, File, Host},
+    host::{BinDir, Change, File, Host},
     kubernetes::{
         Keys, Marker, Node, NodeSpec, layout,
         release::{self, ImageArchive, Release},
@@ -25,7 +25,8 @@ pub fn release(apply: &Apply<'_>, node: &NodeSpec, version: &Version) -> Result<
 
 pub async fn install(apply: &Apply<'_>, step: &Install) -> Result<()> {
     let (name, host) = (&step.node.host, apply.observer.fleet.host(&step.node.host)?);
-    let mut present = Node::read(host).await?;
+    let bin_dir = apply.observer.bin_dir(name);
+    let mut present = Node::read(host, &bin_dir).await?;
     if step.is_first && present.has_joined {
         let mut change = Change::default();
         change.remove(layout::JOINED);
@@ -41,15 +42,15 @@ pub async fn install(apply: &Apply<'_>, step: &Install) -> Result<()> {
         marker.version = version.clone();
         let release = release(apply, &step.node, version)?;
         let change = match programs {
-            Programs::All => all_programs(&release, &mut marker, &present)?,
-            Programs::Tools => tools(&release, &marker)?,
+            Programs::All => all_programs(&release, &mut marker, &present, &bin_dir)?,
+            Programs::Tools => tools(&release, &marker, &bin_dir)?,
         };
         apply.send(name, change).await?;
     }
     if !present.has_joined || marker.sandbox_image.is_none() {
         marker.sandbox_image = Some(sandbox_image(host, &step.spec, &marker.version).await?);
     }
-    apply.send(name, services(step, &marker, &present)?).await?;
+    apply.send(name, services(step, &marker, &present, &bin_dir)?).await?;
     host.run(Script::new("start containerd", include_str!("start.sh")).arg(layout::SYSCTLS)).await?;
     load_images(apply, host, &step.images, &mut marker).await?;
     let mut change = Change::default();
@@ -80,27 +81,27 @@ fn marker(apply: &Apply<'_>, Install { spec, node, is_first, .. }: &Install, pre
 }
 
 /// Notes the new CNI plugins in `marker`.
-fn all_programs(release: &Release, marker: &mut Marker, present: &Node) -> Result<Change> {
+fn all_programs(release: &Release, marker: &mut Marker, present: &Node, bin_dir: &BinDir) -> Result<Change> {
     // Another runtime on the host may depend on the plugins that are there.
     let plugins: Vec<_> = release.cni_plugins.iter().filter(|(name, _)| !present.cni_plugins.contains(*name)).collect();
     marker.cni_plugins.extend(plugins.iter().map(|(name, _)| (*name).clone()));
     // The marker goes first, so that after a kill all that follows it is known to be quorate's.
     let mut change = Change::default();
-    change.file(Marker { sandbox_image: None, ..marker.clone() }.file()?);
+    change.record_bin_dir(bin_dir).file(Marker { sandbox_image: None, ..marker.clone() }.file()?);
     for (name, path) in marker.programs().filter_map(|name| release.programs.get_key_value(name)) {
-        change.upload(path, &layout::program(name), "root", 0o755)?;
+        change.upload(path, &bin_dir.join(name), "root", 0o755)?;
     }
-    change.require_version(&layout::program("kubelet"), &format!("v{}", marker.version));
+    change.require_version(&bin_dir.join("kubelet"), &format!("v{}", marker.version));
     for (name, path) in plugins {
         change.upload(path, &layout::cni_plugin(name), "root", 0o755)?;
     }
     Ok(change)
 }
 
-fn tools(release: &Release, marker: &Marker) -> Result<Change> {
+fn tools(release: &Release, marker: &Marker, bin_dir: &BinDir) -> Result<Change> {
     let (tools, mut change) = (marker.programs().filter(|name| layout::TOOLS.contains(name)), Change::default());
     for (name, path) in tools.filter_map(|name| release.programs.get_key_value(name)) {
-        change.upload(path, &layout::program(name), "root", 0o755)?;
+        change.upload(path, &bin_dir.join(name), "root", 0o755)?;
     }
     change.file(marker.file()?);
     Ok(change)
@@ -109,7 +110,7 @@ fn tools(release: &Release, marker: &Marker) -> Result<Change> {
 /// Asks kubeadm for its pause image. containerd's own default may be another tag, which it would have to pull.
 pub async fn sandbox_image(host: &Host, spec: &Spec, version: &Version) -> Result<String> {
     let script = Script::new("list kubeadm's images", r#"exec "$@" 2>/dev/null"#)
-        .args([&layout::program("kubeadm"), "config", "images", "list"])
+        .args(["kubeadm", "config", "images", "list"])
         .arg(format!("--kubernetes-version=v{version}"))
         .args(spec.settings.registry.iter().map(|registry| format!("--image-repository={registry}")));
     let images = host.run(script).await?;
@@ -117,7 +118,7 @@ pub async fn sandbox_image(host: &Host, spec: &Spec, version: &Version) -> Resul
     pause.ok_or_else(|| Error::failed(ErrorId::Kubeadm, "kubeadm lists no pause image").on(&host.name))
 }
 
-fn services(Install { spec, node, .. }: &Install, marker: &Marker, present: &Node) -> Result<Change> {
+fn services(Install { spec, node, .. }: &Install, marker: &Marker, present: &Node, bin_dir: &BinDir) -> Result<Change> {
     let mut change = Change::default();
     let unit = |name: &str, text: &str| File::public(layout::unit_file(name), text);
     let facts = json!({"ipv6": spec.settings.pod_cidr.addr().is_ipv6(), "control_plane": node.is_control_plane()});
@@ -125,9 +126,10 @@ fn services(Install { spec, node, .. }: &Install, marker: &Marker, present: &Nod
         layout::SYSCTLS,
         render(include_str!("../../../templates/kubernetes-sysctl.conf"), &facts)?,
     ));
-    change.file(unit(layout::KUBELET, include_str!("../../../templates/kubelet.service")));
+    let folder = json!({"bin_dir": bin_dir.as_str(), "is_on_path": bin_dir.is_default()});
+    change.file(unit(layout::KUBELET, &render(include_str!("../../../templates/kubelet.service"), &folder)?));
     if marker.owns_containerd {
-        change.file(unit(layout::CONTAINERD, include_str!("../../../templates/containerd.service")));
+        change.file(unit(layout::CONTAINERD, &render(include_str!("../../../templates/containerd.service"), &folder)?));
     }
     if marker.owns_containerd && !present.has_joined {
         let config = render(

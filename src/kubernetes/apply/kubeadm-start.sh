@@ -22,7 +22,7 @@ run='exec >/run/quorate-kubeadm.log 2>&1
 sync -f /var/lib/containerd &
 kubeadm "$@" --config="$FOLDER/kubeadm.yaml" && wait && sync -f /etc/kubernetes /var/lib/kubelet && touch "$FOLDER/joined"
 rm -f "$FOLDER/discovery.conf"
-sync "$FOLDER"'
+sync -d "$FOLDER"'
 printf '%s\n' "$run" >/run/quorate-kubeadm.sh
 systemd-run --quiet --collect --unit=quorate-kubeadm --property=TimeoutStopSec=2 \
-    --setenv=PATH="/usr/local/bin:$PATH" --setenv=FOLDER="$folder" sh /run/quorate-kubeadm.sh "$@"
+    --setenv=PATH="$PATH" --setenv=FOLDER="$folder" sh /run/quorate-kubeadm.sh "$@"

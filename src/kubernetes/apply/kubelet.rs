@@ -13,7 +13,7 @@ use super::{api_server, install, previous, read_marker, run_phase, wait};
 use crate::{
     apply::Apply,
     error::{Error, ErrorId, Result},
-    host::{Change, File, Host},
+    host::{BinDir, Change, File, Host},
     kubernetes::{
         Api, Keys, Marker, NodeObject, NodeSpec, User,
         api::{NODE_LEASES, NODES},
@@ -92,7 +92,7 @@ pub async fn update(apply: &Apply<'_>, step: &KubeletUpdate) -> Result<()> {
 
 /// Notes a new sandbox image in `marker`.
 async fn files(apply: &Apply<'_>, host: &Host, step: &KubeletUpdate, marker: &mut Marker) -> Result<Change> {
-    let mut change = Change::default();
+    let (mut change, bin_dir) = (Change::default(), apply.observer.bin_dir(&host.name));
     change.file(KubeadmConfig::for_kubelet(&step.spec, &step.node, &step.to).file(&step.to.overrides)?);
     if step.renews_certificate {
         add_certificate_to_change(apply, &mut change, &step.node)?;
@@ -103,7 +103,7 @@ async fn files(apply: &Apply<'_>, host: &Host, step: &KubeletUpdate, marker: &mu
     if !step.replaces_programs {
         // An upgrade that was interrupted may have left programs that the marker does not know of.
         if !host.files([layout::PREVIOUS_KUBELET]).await?.is_empty() {
-            restore_programs(&mut change, marker);
+            restore_programs(&mut change, marker, &bin_dir);
         }
         return Ok(change);
     }
@@ -113,9 +113,9 @@ async fn files(apply: &Apply<'_>, host: &Host, step: &KubeletUpdate, marker: &mu
     for (name, path) in
         running_programs(marker).filter(is_replaced).filter_map(|name| release.programs.get_key_value(name))
     {
-        change.upload(path, &layout::program(name), "root", 0o755)?;
+        change.upload(path, &bin_dir.join(name), "root", 0o755)?;
     }
-    change.require_version(&layout::program("kubelet"), &format!("v{}", step.to.version));
+    change.require_version(&bin_dir.join("kubelet"), &format!("v{}", step.to.version));
     if marker.owns_containerd {
         // Other programs, such as those for a GPU, edit this config too. So only the image is replaced in it.
         let image = install::sandbox_image(host, &step.spec, &step.to.version).await?;
@@ -141,7 +141,7 @@ async fn go_back(
     let mut change = Change::default();
     change.stop(layout::KUBELET);
     if step.replaces_programs {
-        restore_programs(&mut change, old);
+        restore_programs(&mut change, old, &apply.observer.bin_dir(&host.name));
     }
     change.start(layout::KUBELET);
     apply.send(&host.name, change).await?;
@@ -153,7 +153,7 @@ async fn settle(apply: &Apply<'_>, host: &Host, marker: &Marker) -> Result<()> {
     host.run(Script::new("sync the kubelet's files", "sync -f /var/lib/kubelet")).await?;
     let mut change = Change::default();
     change.file(marker.file()?).sync();
-    for path in replaceable_files(marker) {
+    for path in replaceable_files(marker, &apply.observer.bin_dir(&host.name)) {
         change.drop_previous(&path);
     }
     change.remove_tree(layout::PREVIOUS_KUBELET);
@@ -164,14 +164,14 @@ fn running_programs(marker: &Marker) -> impl Iterator<Item = &'static str> {
     marker.programs().filter(|name| !layout::TOOLS.contains(name))
 }
 
-fn replaceable_files(marker: &Marker) -> impl Iterator<Item = String> {
+fn replaceable_files(marker: &Marker, bin_dir: &BinDir) -> impl Iterator<Item = String> {
     running_programs(marker)
-        .map(layout::program)
+        .map(|program| bin_dir.join(program))
         .chain(marker.owns_containerd.then(|| layout::CONTAINERD_CONFIG.into()))
 }
 
-fn restore_programs(change: &mut Change, marker: &Marker) {
-    for path in replaceable_files(marker) {
+fn restore_programs(change: &mut Change, marker: &Marker, bin_dir: &BinDir) {
+    for path in replaceable_files(marker, bin_dir) {
         change.restore_previous(&path);
     }
     restart_runtime(change, marker);

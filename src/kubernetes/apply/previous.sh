@@ -6,7 +6,7 @@ shift 2
 if [ "$verb" = restore ]; then
     while read -r path; do
         new="${path%/*}/.${path##*/}.new"
-        cp -p -- "$folder$path" "$new" && sync -- "$new" && mv -fT -- "$new" "$path"
+        cp -p -- "$folder$path" "$new" && sync -d -- "$new" && mv -fT -- "$new" "$path"
         echo "$path"
     done <"$folder/paths"
 elif [ ! -d "$folder" ]; then
@@ -17,5 +17,5 @@ elif [ ! -d "$folder" ]; then
     done >"$folder.partial/paths"
     sync -f -- "$folder.partial"
     mv -T -- "$folder.partial" "$folder"
-    sync -- "${folder%/*}"
+    sync -d -- "${folder%/*}"
 fi

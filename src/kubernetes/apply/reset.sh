@@ -5,9 +5,9 @@ systemctl stop quorate-kubeadm.service 2>/dev/null || :
 rm -f /etc/kubernetes/quorate/joined
 # kubeadm only warns if the runtime is not there to stop the pods.
 timeout 30 systemctl start containerd.service 2>/dev/null || :
-if [ -x /usr/local/bin/kubeadm ]; then
+if command -v kubeadm >/dev/null; then
     # The skipped phase would empty /var/lib/etcd, even under an etcd that kubeadm does not run.
-    /usr/local/bin/kubeadm reset --force --skip-phases=remove-etcd-member --cri-socket="$1" >/dev/null
+    kubeadm reset --force --skip-phases=remove-etcd-member --cri-socket="$1" >/dev/null
 fi
 if systemctl --quiet is-active kubepods.slice; then
     systemctl kill --signal=KILL kubepods.slice 2>/dev/null || :

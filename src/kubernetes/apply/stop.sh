@@ -1,7 +1,7 @@
 #!/bin/sh
 # Removes the manifests in the arguments, and ends when the API server is gone. One that no kubelet stops is killed.
 rm -f -- "$@"
-sync /etc/kubernetes/manifests
+sync -d /etc/kubernetes/manifests
 servers() {
     for name in /proc/[0-9]*/comm; do
         if read -r program <"$name" && [ "$program" = kube-apiserver ]; then basename "${name%/comm}"; fi

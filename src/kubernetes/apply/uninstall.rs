@@ -19,7 +19,7 @@ pub async fn uninstall(apply: &Apply<'_>, name: &HostName, network_cleanup: &'st
         apply.report.warn(format!("{}; a reboot removes its links and firewall rules", error.headline()));
     }
 
-    let mut change = Change::default();
+    let (mut change, bin_dir) = (Change::default(), apply.observer.bin_dir(name));
     let units = [layout::KUBELET, layout::PROXY_SOCKET, layout::PROXY];
     for unit in units.into_iter().chain(marker.owns_containerd.then_some(layout::CONTAINERD)) {
         change.disable(unit).stop(unit).remove(&layout::unit_file(unit));
@@ -27,10 +27,10 @@ pub async fn uninstall(apply: &Apply<'_>, name: &HostName, network_cleanup: &'st
     let config = marker.owns_containerd.then_some(layout::CONTAINERD_CONFIG);
     let files = [layout::SYSCTLS].into_iter().chain(config).map(str::to_owned);
     let plugins = marker.cni_plugins.iter().map(|name| layout::cni_plugin(name));
-    for path in files.chain(marker.programs().map(layout::program)).chain(plugins) {
+    for path in files.chain(marker.programs().map(|program| bin_dir.join(program))).chain(plugins) {
         change.remove(&path).drop_previous(&path);
     }
     // The marker goes last: while it is there, another run knows that the rest is quorate's.
-    change.reload_units().remove_tree(layout::FOLDER);
+    change.reload_units().remove_tree(layout::FOLDER).forget_bin_dir();
     apply.send(name, change).await
 }

@@ -4,7 +4,7 @@ use crate::{
     apply::Apply,
     error::Result,
     etcd::layout,
-    host::{Change, File, HostName},
+    host::{BinDir, Change, File, HostName},
     members::{Programs, TimerChange, Update},
     pki::{Certificate, TrustDomain},
 };
@@ -55,7 +55,7 @@ pub async fn add_files_to_change(
         change_timer(change, timer)?;
     }
     if update.drop_previous {
-        drop_previous_files(change);
+        drop_previous_files(change, &machine.facts.bin_dir);
     }
     if old_files == OldFiles::KeepForRollback {
         change.keep_previous();
@@ -68,7 +68,7 @@ pub async fn add_files_to_change(
     }
     add_certificates(apply, change, host, update)?;
     if let Some(config) = update.config.as_ref().filter(|_| update.settings_differ) {
-        change.file(config.settings.unit_file(machine.facts.arch())?);
+        change.file(config.settings.unit_file(&machine.facts)?);
         // systemd finds a new unit by itself, and needs a reload only for one that it knows.
         if machine.etcd.unit.path.is_some() {
             change.reload_units();
@@ -76,10 +76,6 @@ pub async fn add_files_to_change(
     }
     if update.enable {
         change.enable(layout::UNIT);
-        // systemd goes on calling a running unit disabled until it is reloaded.
-        if machine.etcd.unit.is_running() {
-            change.reload_units();
-        }
     }
     Ok(())
 }
@@ -87,7 +83,10 @@ pub async fn add_files_to_change(
 /// A host counts as having a version once it has both etcd and etcdctl, so the later of those two goes last.
 async fn add_programs(apply: &Apply<'_>, change: &mut Change, host: &HostName, programs: Programs) -> Result<()> {
     let release = apply.etcd_release(host, programs.version()).await?;
-    let [etcd, etcdctl, etcdutl] = layout::PROGRAMS;
+    let bin_dir = apply.observer.bin_dir(host);
+    let paths = layout::PROGRAMS.map(|program| bin_dir.join(program));
+    let [etcd, etcdctl, etcdutl] = paths.each_ref().map(String::as_str);
+    change.record_bin_dir(&bin_dir);
     let paths: &[&str] = match programs {
         Programs::All(_) => &[etcdutl, etcdctl, etcd],
         Programs::Tools(_) => &[etcdutl, etcdctl],
@@ -163,8 +162,8 @@ pub(super) fn change_timer(change: &mut Change, timer: &TimerChange) -> Result<(
 }
 
 /// Extends `change` to delete the files that were kept for a rollback.
-pub(super) fn drop_previous_files(change: &mut Change) {
-    for path in layout::revertible() {
-        change.drop_previous(path);
+pub(super) fn drop_previous_files(change: &mut Change, bin_dir: &BinDir) {
+    for path in layout::revertible(bin_dir) {
+        change.drop_previous(&path);
     }
 }

@@ -30,7 +30,7 @@ pub async fn move_data(apply: &Apply<'_>, host: &HostName, from: &str, update: &
     let (old, new) = (layout::data(from), layout::data(&apply.observer.cluster.etcd.data_dir));
     let mut change = Change::default();
     // A config that was kept for a rollback would lead back to the old copy.
-    drop_previous_files(&mut change);
+    drop_previous_files(&mut change, &apply.observer.bin_dir(host));
     change.stop(layout::UNIT).copy_folder(&old, &new);
     add_files_to_change(apply, &mut change, host, update, OldFiles::Discard).await?;
     change.sync().set_aside_unless_same(&old, &new).start_and_wait_briefly(layout::UNIT);

@@ -3,7 +3,7 @@
 use tokio::sync::Mutex;
 
 use super::{
-    files::{self, OldFiles, add_files_to_change, drop_previous_files},
+    files::{OldFiles, add_files_to_change, drop_previous_files},
     wait::await_members,
 };
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     error::Result,
     etcd::{Url, Version, layout},
     gate::Risk,
-    host::{Activity, Change, File, HostName},
+    host::{Activity, BinDir, Change, File, HostName},
     members::Update,
     observe::Member,
 };
@@ -32,13 +32,13 @@ pub async fn bootstrap(
     change
         .start(layout::UNIT)
         .wait_briefly_for(&format!("{}/wal", layout::data(&apply.observer.cluster.etcd.data_dir)));
+    let mut rest = change.take_reload();
     let turn = TURN.lock().await;
     apply.send(host, change).await?;
     drop(turn);
-    match tools {
-        Some(version) => files::write(apply, host, &Update::tools(version)).await,
-        None => Ok(()),
-    }
+    add_files_to_change(apply, &mut rest, host, &tools.map(Update::tools).unwrap_or_default(), OldFiles::Discard)
+        .await?;
+    apply.send(host, rest).await
 }
 
 pub async fn start(apply: &Apply<'_>, host: &HostName, update: &Update, without_data: bool) -> Result<()> {
@@ -93,7 +93,7 @@ pub async fn roll_back(apply: &Apply<'_>, host: &HostName, of_programs: bool) ->
         // A member that an older quorate has installed has no earlier checksum to go back to.
         change.remove(layout::ETCD_CHECKSUM);
     }
-    restore_previous_files(change.stop(layout::UNIT));
+    restore_previous_files(change.stop(layout::UNIT), &apply.observer.bin_dir(host));
     change.reload_units().start_and_wait_briefly(layout::UNIT);
     change_and_await(apply, host, change).await
 }
@@ -103,7 +103,7 @@ pub async fn roll_back_reissue(apply: &Apply<'_>, host: &HostName) -> Result<()>
         return Ok(());
     }
     let mut change = Change::default();
-    restore_previous_files(&mut change);
+    restore_previous_files(&mut change, &apply.observer.bin_dir(host));
     change_and_await(apply, host, change).await
 }
 
@@ -117,14 +117,14 @@ pub async fn stop(apply: &Apply<'_>, host: &HostName) -> Result<()> {
 async fn add_revertible_files(apply: &Apply<'_>, change: &mut Change, host: &HostName, update: &Update) -> Result<()> {
     // The files that a working member has now are better to return to than those that a killed run has kept.
     if apply.observer.peek(|last| last.is_serving(host)) {
-        drop_previous_files(change);
+        drop_previous_files(change, &apply.observer.bin_dir(host));
     }
     add_files_to_change(apply, change, host, update, OldFiles::KeepForRollback).await
 }
 
-fn restore_previous_files(change: &mut Change) {
-    for path in layout::revertible() {
-        change.restore_previous(path);
+fn restore_previous_files(change: &mut Change, bin_dir: &BinDir) {
+    for path in layout::revertible(bin_dir) {
+        change.restore_previous(&path);
     }
 }
 
@@ -132,7 +132,7 @@ fn restore_previous_files(change: &mut Change) {
 async fn change_and_confirm(apply: &Apply<'_>, host: &HostName, change: Change) -> Result<()> {
     change_and_await(apply, host, change).await?;
     let mut change = Change::default();
-    drop_previous_files(&mut change);
+    drop_previous_files(&mut change, &apply.observer.bin_dir(host));
     apply.send(host, change).await
 }
 

@@ -31,7 +31,9 @@ pub async fn require_accepted_config(apply: &Apply<'_>, host: &HostName, update:
     if !apply.is_first_trial(version, &text) {
         return Ok(());
     }
-    let program = etcd.old_process().map_or(layout::ETCD.into(), |process| format!("/proc/{}/exe", process.pid));
+    let program = etcd
+        .old_process()
+        .map_or(apply.observer.bin_dir(host).join("etcd"), |process| format!("/proc/{}/exe", process.pid));
     let log = match etcd.version == Some(version) {
         true => run(apply, host, &program, text).await?,
         false => run_other_version(apply, host, version, text).await?,
@@ -68,11 +70,12 @@ async fn run(apply: &Apply<'_>, host: &HostName, program: &str, config: String) 
 async fn run_other_version(apply: &Apply<'_>, host: &HostName, version: Version, config: String) -> Result<String> {
     let release = apply.etcd_release(host, version).await?;
     let missing = || Error::failed(ErrorId::EtcdSource, format!("the source of etcd {version} holds no etcd"));
+    let program = apply.observer.bin_dir(host).join(layout::TRIAL_PROGRAM);
     let (mut upload, mut removal) = (Change::default(), Change::default());
-    upload.upload(release.program("etcd").ok_or_else(missing)?, layout::TRIAL_PROGRAM, "root", 0o700)?;
-    upload.require_version(layout::TRIAL_PROGRAM, &version.to_string());
+    upload.upload(release.program("etcd").ok_or_else(missing)?, &program, "root", 0o700)?;
+    upload.require_version(&program, &version.to_string());
     apply.send(host, upload).await?;
-    let log = run(apply, host, layout::TRIAL_PROGRAM, config).await;
-    removal.remove(layout::TRIAL_PROGRAM);
+    let log = run(apply, host, &program, config).await;
+    removal.remove(&program);
     apply.send(host, removal).await.and(log)
 }

@@ -60,7 +60,7 @@ pub fn require_able_to_start(draft: &Draft, host: &HostName, update: &Update) ->
     } else if !etcd.has_database {
         format!("{} is gone", layout::database(&etcd.data_dir))
     } else if etcd.version.is_none() && update.programs.is_none() {
-        format!("etcd's programs in {} are missing or do not run", layout::BIN)
+        format!("etcd's programs in {} are missing or do not run", draft.predicted.bin_dir(host))
     } else if etcd.config.is_none() && update.config.is_none() {
         format!("{} is damaged", layout::CONFIG)
     } else {

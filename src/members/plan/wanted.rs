@@ -162,6 +162,7 @@ pub(super) fn timer(draft: &Draft, host: &HostName) -> Option<TimerChange> {
     let Some(wanted) = &draft.cluster.etcd.backup else { return backups.installed.then_some(TimerChange::Remove) };
     let mut timer = Timer::new(wanted.every, wanted.keep, &wanted.dir, &settings, generation);
     timer.then.clone_from(&wanted.then);
+    timer.bin_dir = draft.predicted.bin_dir(host);
     (backups.timer.as_ref() != Some(&timer)).then_some(TimerChange::Install(timer))
 }
 

@@ -9,7 +9,7 @@ use super::{OldTls, Process, Start, Unadopted};
 use crate::{
     error::Result,
     etcd::{Config, Launch, Url, layout},
-    host::Host,
+    host::{BinDir, Host},
     observe::{Credentials, Installation},
     pki::{Authority, CaId, Leaf, PerTrustDomain, TrustDomain},
     ssh::Script,
@@ -104,6 +104,7 @@ impl<'a> Candidate<'a> {
 pub async fn read(
     host: &Host,
     installed: &Installation,
+    bin_dir: &BinDir,
     client_port: u16,
     own_ca: Option<&Authority>,
 ) -> Result<Option<(Installation, PerTrustDomain<Credentials>)>> {
@@ -136,7 +137,7 @@ pub async fn read(
     etcd.refresh(host).await?;
     let Some(chosen) = chosen else { return Ok(Some((etcd, PerTrustDomain::default()))) };
 
-    let mut process = read_process(host, &chosen, &etcd).await?;
+    let mut process = read_process(host, &chosen, &etcd, bin_dir).await?;
     process.other_etcds = candidates.iter().map(|other| other.unit_name().to_owned()).collect();
     let mut credentials = PerTrustDomain::<Credentials>::default();
     for domain in TrustDomain::BOTH {
@@ -153,12 +154,12 @@ pub async fn read(
     Ok(Some((etcd, credentials)))
 }
 
-async fn read_process(host: &Host, chosen: &Candidate<'_>, etcd: &Installation) -> Result<Process> {
+async fn read_process(host: &Host, chosen: &Candidate<'_>, etcd: &Installation, bin_dir: &BinDir) -> Result<Process> {
     let pid = chosen.found.text("pid");
     let script = Script::new("look around etcd", include_str!("surroundings.sh"))
         .args([pid, etcd.unit_name(), &etcd.data_dir, chosen.config_file.as_deref().unwrap_or_default()])
         .arg(chosen.client_port().unwrap_or(0))
-        .arg(layout::BIN);
+        .arg(bin_dir);
     let output = host.run(script).await?;
     let around = Labelled(&output);
     let mut clients = BTreeMap::new();
@@ -167,7 +168,7 @@ async fn read_process(host: &Host, chosen: &Candidate<'_>, etcd: &Installation) 
     }
     let with_destination = |from: &str| {
         let name = from.rsplit('/').next().filter(|name| *name != "exe").unwrap_or("etcd");
-        (from.to_owned(), format!("{}/{name}", layout::BIN))
+        (from.to_owned(), bin_dir.join(name))
     };
     Ok(Process {
         pid: pid.parse().unwrap_or(0),

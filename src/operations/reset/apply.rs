@@ -26,22 +26,21 @@ impl Perform for ResetStep {
 }
 
 async fn uninstall(apply: &Apply<'_>, host: &HostName) -> Result<()> {
-    let etcd = apply.machine(host)?.etcd;
-    let mut change = members::retirement(&etcd)?;
+    let machine = apply.machine(host)?;
+    let (etcd, mut change) = (&machine.etcd, members::retirement(&machine)?);
     // A masked unit is the administrator's doing, and so is an etcdutl beside a release that has none.
     let unit = Some(layout::UNIT_FILE).filter(|_| !etcd.unit.masked);
     let has_no_etcdutl = etcd.version.is_some_and(|version| version < Version::v3(5, 0));
-    let programs = layout::PROGRAMS.into_iter().filter(|path| !(has_no_etcdutl && *path == layout::ETCDUTL));
-    for path in unit.into_iter().chain(programs).chain([
-        layout::TRIAL_PROGRAM,
-        layout::ETCD_CHECKSUM,
-        layout::CONFIG,
-        layout::ENV,
-    ]) {
+    let programs = layout::PROGRAMS.into_iter().filter(|program| !(has_no_etcdutl && *program == "etcdutl"));
+    for program in programs.chain([layout::TRIAL_PROGRAM]) {
+        change.remove(&machine.facts.bin_dir.join(program));
+    }
+    for path in unit.into_iter().chain([layout::ETCD_CHECKSUM, layout::CONFIG, layout::ENV]) {
         change.remove(path);
     }
     // The marker goes last: while it is there, another run knows that the rest is quorate's.
     change.reload_units().remove_if_empty(layout::PKI).remove(layout::MARKER).remove_if_empty(layout::FOLDER);
+    change.forget_bin_dir();
     apply.observer.disconnect_etcd(host);
     apply.send(host, change).await
 }

@@ -35,7 +35,7 @@ impl Perform for RestoreStep {
                 apply.send(host, change).await
             }
             Self::StopOld { host } => {
-                members::stop_and_set_data_aside(&mut change, &apply.machine(host)?.etcd);
+                members::stop_and_set_data_aside(&mut change, &apply.machine(host)?);
                 apply.observer.disconnect_etcd(host);
                 apply.send(host, change).await
             }
@@ -43,7 +43,7 @@ impl Perform for RestoreStep {
             Self::RetireOld { host, is_lost: true } => retire_lost(apply, host).await,
             Self::ActivateRestoredData { host } => activate_restored_data(apply, host).await,
             Self::ClearWorkingFiles { host } => {
-                members::clear_restore_files(&mut change, &apply.machine(host)?.etcd);
+                members::clear_restore_files(&mut change, &apply.machine(host)?);
                 apply.send(host, change).await
             }
         }
@@ -105,7 +105,7 @@ async fn stage_data(
     })?;
     let folder = layout::staging(&restoring.data_dir);
     let mut change = Change::default();
-    members::discard_staged_data(&mut change, &apply.machine(host)?.etcd);
+    members::discard_staged_data(&mut change, &apply.machine(host)?);
     change.file(restoring.file()?).remove(&format!("{folder}/ready")).remove_tree(&folder);
     apply.send(host, change).await?;
     require_room(apply, host, &restoring.data_dir, snapshot.bytes.saturating_mul(2)).await?;
@@ -148,13 +148,15 @@ async fn provide_restore_program(
     version: Version,
 ) -> Result<String> {
     let name = if version < Version::v3(6, 0) { "etcdctl" } else { "etcdutl" };
+    let bin_dir = apply.observer.bin_dir(host);
     if apply.machine(host)?.etcd.version == Some(version) {
-        return Ok(format!("{}/{name}", layout::BIN));
+        return Ok(bin_dir.join(name));
     }
     let release = apply.etcd_release(host, version).await?;
     let missing = || Error::failed(ErrorId::EtcdSource, format!("the source of etcd {version} holds no {name}"));
-    change.upload(release.program(name).ok_or_else(missing)?, layout::RESTORE_PROGRAM, "root", 0o700)?;
-    Ok(layout::RESTORE_PROGRAM.into())
+    let program = bin_dir.join(layout::RESTORE_PROGRAM);
+    change.record_bin_dir(&bin_dir).upload(release.program(name).ok_or_else(missing)?, &program, "root", 0o700)?;
+    Ok(program)
 }
 
 async fn activate_restored_data(apply: &Apply<'_>, host: &HostName) -> Result<()> {

@@ -12,4 +12,4 @@ fi
 # etcd does not sync all that it writes here.
 sync -f -- "$folder"
 echo "$mark" >"$folder/ready"
-sync -- "$folder/ready" "$folder"
+sync -d -- "$folder/ready" "$folder"

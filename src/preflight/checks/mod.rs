@@ -3,6 +3,7 @@
 
 mod access;
 pub mod address;
+mod bin_dir;
 mod clock;
 mod disk;
 mod etcd_version;
@@ -57,6 +58,7 @@ const CHECKS: &[(CheckId, Check)] = &[
     (CheckId::Mtu, WholeCluster(mtu::check)),
     (CheckId::Latency, WholeCluster(latency::check)),
     (CheckId::Disk, EachEtcdHost(disk::check)),
+    (CheckId::BinDir, EachHost(bin_dir::check)),
     (CheckId::Fsync, EachEtcdHost(fsync::check)),
     (CheckId::Resources, EachHost(resources::check)),
     (CheckId::Identity, EachHost(identity::check)),

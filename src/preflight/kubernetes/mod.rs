@@ -28,6 +28,7 @@ pub struct KubernetesSource {
 }
 
 pub fn survey_script(cluster: &Cluster, source: &KubernetesSource, host: &SurveyedHost) -> SurveyScript {
-    let arguments = images::downloads(cluster, source, host).into_keys().collect();
+    let servers = images::downloads(cluster, source, host).into_keys();
+    let arguments = [host.machine.facts.bin_dir.to_string()].into_iter().chain(servers).collect();
     SurveyScript { name: "survey the host for Kubernetes", text: include_str!("survey.sh"), arguments }
 }

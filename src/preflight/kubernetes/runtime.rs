@@ -47,7 +47,8 @@ pub fn check(_: &Evidence, host: &SurveyedHost) -> Vec<CheckResult> {
 
 /// quorate would replace these files, and `reset` would delete them.
 fn files_in_the_way(survey: &Survey, has_containerd: bool) -> Option<CheckResult> {
-    let is_written = |path: &&str| !has_containerd || path.starts_with("/usr/local/bin/kube");
+    const KUBE: [&str; 3] = ["/kubeadm", "/kubelet", "/kubectl"];
+    let is_written = |path: &&str| !has_containerd || KUBE.iter().any(|program| path.ends_with(program));
     let files: Vec<&str> = survey.lines("files-in-the-way").filter(is_written).collect();
     let message = format!("quorate would replace {}, which it did not install", list(&files));
     (!files.is_empty()).then(|| CheckResult::fail(message, "move away what you want to keep, and delete the rest"))

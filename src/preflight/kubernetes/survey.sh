@@ -1,6 +1,8 @@
 #!/bin/sh
 # Prints the facts for Kubernetes' checks: cgroups, the resolver, an existing containerd, and the way to the registries.
-# Arguments: the servers to connect to, each as HOST:PORT.
+# Arguments: the folder for programs, and the servers to connect to, each as HOST:PORT.
+bin=$1
+shift
 section() { printf '\n==> %s <==\n' "$1"; }
 
 section cgroup-file-system
@@ -16,7 +18,7 @@ wait
 
 section files-in-the-way
 for program in kubeadm kubelet kubectl containerd containerd-shim-runc-v2 ctr runc; do
-    if [ -e "/usr/local/bin/$program" ]; then echo "/usr/local/bin/$program"; fi
+    if [ -e "$bin/$program" ]; then echo "$bin/$program"; fi
 done
 if [ -e /etc/containerd/config.toml ]; then echo /etc/containerd/config.toml; fi
 
