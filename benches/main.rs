@@ -6,6 +6,10 @@ mod kubernetes;
 #[allow(dead_code, unused_imports, reason = "the tests use all of the lab, and this a part")]
 #[path = "../tests/lab/mod.rs"]
 mod lab;
+#[path = "../tests/up/mirror.rs"]
+mod mirror;
+#[path = "../tests/up/uplink.rs"]
+mod uplink;
 
 use std::{thread, time::Duration};
 
@@ -21,13 +25,14 @@ const SETTLING: Duration = Duration::from_millis(5500);
 type Scenario = fn(&mut Figures);
 
 fn main() {
-    let scenarios: [(&str, Scenario); 9] = [
+    let scenarios: [(&str, Scenario); 10] = [
         ("up", up),
         ("kubernetes", kubernetes::three_hosts),
         ("kubernetes-fleet", kubernetes::ten_hosts),
         ("pauses", pauses),
         ("adopt", adopt),
         ("latency", latency),
+        ("uplink", slow_uplink),
         ("preflight", preflight),
         ("fleet", fleet),
         ("backup", backup),
@@ -79,11 +84,7 @@ impl Figures {
 fn up(figures: &mut Figures) {
     for _ in 0..RUNS_OF_UP {
         let lab = Lab::new(3);
-        let mut script = lab.controller(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline.sh"));
-        figures.time(
-            "the script",
-            Run::of(script.arg(Etcd::Default.folder()).args(THREE.map(|host| lab.ip(host)))).success(),
-        );
+        figures.time("the script", run_script(&lab));
         drop(lab);
 
         let lab = Lab::new(4);
@@ -94,6 +95,31 @@ fn up(figures: &mut Figures) {
         figures.time("status", lab.quorate(&["status"]).success());
         lab.inventory(&lab.hosts(), "");
         figures.time("member add", lab.quorate(&["member", "add", "node4"]).success());
+    }
+}
+
+fn run_script(lab: &Lab) -> Run {
+    let mut script = lab.controller(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline.sh"));
+    Run::of(script.arg(Etcd::Default.folder()).args(THREE.map(|host| lab.ip(host)))).success()
+}
+
+fn slow_uplink(figures: &mut Figures) {
+    let mut measure = |label: &str, lab: Lab, work: &dyn Fn(&Lab) -> Run| {
+        uplink::limit(&lab, "50mbit");
+        let sent = uplink::bytes_sent_during(&lab, || figures.time(label, work(&lab)));
+        figures.add(&format!("{label}, MB sent"), sent as f64 / 1e6);
+    };
+    let up = |lab: &Lab| lab.quorate(&["up"]).success();
+    for _ in 0..RUNS {
+        measure("the script at 50 Mbit/s", Lab::new(3), &run_script);
+
+        let lab = Lab::new(3);
+        lab.inventory(&THREE, "");
+        measure("up at 50 Mbit/s", lab, &up);
+
+        let lab = Lab::new(4);
+        lab.inventory(&THREE, &format!("downloads: hosts\n{}", mirror::serve(&lab, "node4")));
+        measure("up with downloads: hosts", lab, &up);
     }
 }
 

@@ -25,6 +25,7 @@ mod inventory;
 mod observe;
 mod history;
 mod diagnose;
+mod transfer;
 mod preflight;
 // What every change goes through.
 mod gate;

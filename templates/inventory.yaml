@@ -18,6 +18,7 @@ hosts:
 
 # name: prod                          # default: this file's name
 # bin_dir: /opt/bin                   # default: /usr/local/bin, or /opt/bin where that cannot be used
+# downloads: controller               # or hosts: each host fetches the releases itself
 
 # ssh:                                # default: what `ssh HOST` would do
 #   user: ops                         # root, or a user who may use sudo

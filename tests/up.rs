@@ -1,6 +1,10 @@
 //! `quorate up` on fresh hosts: what it builds, that it builds it once, and that it survives being killed.
 
 mod bin_dir;
+mod downloads;
+mod mirror;
+mod transfer;
+mod uplink;
 
 use serde_json::json;
 

@@ -2,12 +2,13 @@
 
 pub mod gate;
 pub mod leader;
+mod programs;
 mod progress;
 pub mod wait;
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
@@ -20,6 +21,7 @@ use crate::{
     host::{Arch, Change, HostName},
     observe::{Machine, Observer},
     report::{Event, Report, Transfer},
+    transfer::Transfers,
 };
 
 /// An upload shows its progress from this size on.
@@ -42,13 +44,15 @@ pub struct Apply<'a> {
     pub report: &'a Report,
     /// How long a wait may see no progress.
     pub stall_timeout: Duration,
+    pub transfers: Transfers<'a>,
     releases: Mutex<BTreeMap<(Version, Arch), Release>>,
     trials: RefCell<BTreeSet<(Version, String)>>,
 }
 
 impl<'a> Apply<'a> {
     pub fn new(observer: &'a Observer<'a>, report: &'a Report, stall_timeout: Duration) -> Self {
-        Self { observer, report, stall_timeout, releases: Mutex::default(), trials: RefCell::default() }
+        let transfers = Transfers::new(observer, report);
+        Self { observer, report, stall_timeout, transfers, releases: Mutex::default(), trials: RefCell::default() }
     }
 
     /// Makes the change on the host, and has the next observation read that host's files again.
@@ -80,17 +84,6 @@ impl<'a> Apply<'a> {
         let unsupported =
             || Error::failed(ErrorId::Os, format!("there is no release for the processor {}", facts.machine));
         facts.arch().ok_or_else(|| unsupported().on(host))
-    }
-
-    /// Returns etcd's programs for the host's processor. Each release is fetched once in a run.
-    pub async fn etcd_release(&self, host: &HostName, version: Version) -> Result<Release> {
-        let arch = self.arch(host)?;
-        Ok(match self.releases.lock().await.entry((version, arch)) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => new
-                .insert(Release::obtain(&self.observer.cluster.etcd.source, version, arch, self.report).await?)
-                .clone(),
-        })
     }
 
     /// Returns true only the first time that it is asked about this config and version, because one trial is enough.

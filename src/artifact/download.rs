@@ -1,33 +1,17 @@
-//! Downloads one file with progress, goes on after a passing failure, and accepts it only if its SHA-256 is right.
+//! One file of a release, which is accepted only if its SHA-256 is right.
 
-use std::{
-    fmt::Display,
-    fs::File,
-    io::{self, Read, Seek},
-    os::unix::fs::FileExt,
-    path::Path,
-    time::Duration,
-};
-
-use hyper_util::client::proxy::matcher::Matcher;
+use std::{fs::File, path::Path};
 
 use super::{
-    Product, Url, cache,
+    Cache, Fetch, Product, Url,
     checksum::{self, SUMS_FILE},
-    http::{self, Body, HttpError},
-    proxy::Route,
 };
 use crate::{
     error::{Error, ErrorId, Result},
-    report::{Report, Transfer},
+    report::Report,
 };
 
-const STALL_TIMEOUT: Duration = Duration::from_secs(30);
-/// The pauses before the further attempts at a request.
-const PAUSES: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(3)];
-const SUMS_SIZE_LIMIT: u64 = 1 << 20;
-const FILE_SIZE_LIMIT: u64 = 1 << 30;
-
+#[derive(Clone)]
 pub struct Download {
     pub product: &'static Product,
     /// The name of the release in progress lines, such as its product, version and processor.
@@ -55,9 +39,17 @@ impl Download {
         format!("{} {pin}", self.url.without_login())
     }
 
-    /// Returns true if the server has the file. Its content is not read.
-    pub fn exists(&self) -> Result<bool> {
-        Ok(self.request(&self.url, |_, _| Ok(()))?.is_some())
+    /// Requires that the file is in the cache or on the server, without downloading it.
+    pub fn require_available(&self) -> Result<()> {
+        let is_there =
+            Cache::of_user(self.product)?.has(&self.cache_key()) || Fetch::new(self.product, &self.url).exists()?;
+        if is_there { Ok(()) } else { Err(self.not_found()) }
+    }
+
+    pub fn not_found(&self) -> Error {
+        let name = self.product.name;
+        (self.product.source_error)(format!("there is no {} at {}", self.label, self.url))
+            .help(format!("check {name}.version, and {name}.source if you set it"))
     }
 
     fn sums_name(&self) -> String {
@@ -68,22 +60,22 @@ impl Download {
         }
     }
 
-    /// Downloads and verifies the file, and returns it as an unnamed temporary file in `folder`. Returns `None` if the
-    /// server has no such file.
-    pub fn fetch(&self, folder: &Path, report: &Report) -> Result<Option<File>> {
+    /// Downloads and verifies the file, and returns it as an unnamed temporary file in `folder`.
+    pub fn fetch(&self, folder: &Path, report: &Report) -> Result<File> {
         report.phase(format!("download {}", self.url));
-        let unwritable = |error: io::Error| cache::unwritable(folder, &error);
-        let (listed, mut file) = (self.listed_sum()?, tempfile::tempfile_in(folder).map_err(unwritable)?);
+        let fetch = Fetch::new(self.product, &self.url);
         // A release that does not exist has no checksums either, and the missing release is the more useful error.
-        let Some(saved) = self.request(&self.url, |offset, body| self.save(body, &mut file, offset, report))? else {
-            return Ok(None);
+        let listed = match self.listed_sum() {
+            Err(error) if error.id == ErrorId::Checksum && !fetch.exists()? => return Err(self.not_found()),
+            listed => listed?,
         };
-        let found = saved.and_then(|()| file.rewind()).and_then(|()| checksum::sha256(&mut file, |_| Ok(())));
-        self.verify(&found.map_err(unwritable)?, listed, report)?;
-        file.rewind().map_err(unwritable).map(|()| Some(file))
+        let fetched = fetch.file(folder, &self.label, report)?;
+        let (file, found) = fetched.ok_or_else(|| self.not_found())?;
+        self.verify(&found, listed, report).map(|()| file)
     }
 
-    fn verify(&self, found: &str, listed: Option<String>, report: &Report) -> Result<()> {
+    /// Requires that a copy with the SHA-256 `found` is the right file. `listed` is what `listed_sum` has returned.
+    pub fn verify(&self, found: &str, listed: Option<String>, report: &Report) -> Result<()> {
         match (self.checksum, listed) {
             (Checksum::PinnedOrInListBeside(pin), Some(listed)) if pin != found => {
                 checksum::require_equal(&listed, found, &self.url)?;
@@ -106,17 +98,9 @@ impl Download {
     }
 
     /// Returns the SHA-256 that the server gives for the file, if the server is to be asked and has one.
-    fn listed_sum(&self) -> Result<Option<String>> {
+    pub fn listed_sum(&self) -> Result<Option<String>> {
         let url = self.url.sibling(&self.sums_name());
-        let fetch = || {
-            self.request(&url, |_, body| {
-                let mut sums = Vec::new();
-                body.reader
-                    .take(SUMS_SIZE_LIMIT)
-                    .read_to_end(&mut sums)
-                    .map(|_| String::from_utf8_lossy(&sums).into_owned())
-            })
-        };
+        let fetch = || Fetch::new(self.product, &url).text();
         let find = |sums: String| checksum::find_in_list(&sums, self.url.file_name(), &url);
         match self.checksum {
             Checksum::Pinned(_) => Ok(None),
@@ -127,54 +111,5 @@ impl Download {
                 Ok(fetch()?.and_then(|sums| Some(sums.split_whitespace().next()?.to_ascii_lowercase())))
             }
         }
-    }
-
-    /// Writes the body at its place in `file`, and keeps `received` at the number of bytes that the file has. The outer
-    /// error is the server's, and the inner one the disk's.
-    fn save(&self, body: Body, file: &mut File, received: &mut u64, report: &Report) -> io::Result<io::Result<()>> {
-        let (what, total) =
-            (&format!("download {}", self.label), body.length.map(|rest| rest.saturating_add(body.offset)));
-        let (mut reader, mut buffer) = (body.reader.take(FILE_SIZE_LIMIT - body.offset), vec![0; 128 << 10]);
-        *received = body.offset;
-        loop {
-            let length = reader.read(&mut buffer)?;
-            let written =
-                if length == 0 { file.set_len(*received) } else { file.write_all_at(&buffer[..length], *received) };
-            if length == 0 || written.is_err() {
-                return Ok(written);
-            }
-            *received += length as u64;
-            report.transfer(None, Transfer { what, done: *received, total });
-        }
-    }
-
-    /// Requests `url` and has `read` take the body. After a failure that may pass, the request is sent again, for the
-    /// bytes from the offset that `read` has left. An attempt that gets further than all before it does not count.
-    fn request<T>(&self, url: &Url, mut read: impl FnMut(&mut u64, Body) -> io::Result<T>) -> Result<Option<T>> {
-        let (route, mut offset, mut furthest, mut pauses) = (Route::to(url, &Matcher::from_env()), 0, 0, PAUSES.iter());
-        loop {
-            let (reason, may_pass) = match http::get(url, offset, route.proxy(), STALL_TIMEOUT) {
-                Ok(body) => match body.map(|body| read(&mut offset, body)).transpose() {
-                    Ok(outcome) => return Ok(outcome),
-                    Err(error) => (error.to_string(), true),
-                },
-                Err(error @ HttpError::AccessDenied(_)) => {
-                    let help = "check the URL and its login: https://USER:PASSWORD@HOST/PATH";
-                    return Err(self.failed(url, format!("{error}{route}")).help(help));
-                }
-                Err(error) => (error.to_string(), error.may_pass()),
-            };
-            if offset > furthest {
-                (furthest, pauses) = (offset, PAUSES.iter());
-            }
-            std::thread::sleep(
-                *pauses.next().filter(|_| may_pass).ok_or_else(|| self.failed(url, format!("{reason}{route}")))?,
-            );
-        }
-    }
-
-    fn failed(&self, url: &Url, reason: impl Display) -> Error {
-        Error::preflight(ErrorId::Download, format!("cannot download {url}: {reason}"))
-            .help(format!("try again; behind a proxy, set HTTPS_PROXY; {}", self.product.offline_help))
     }
 }

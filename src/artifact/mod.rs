@@ -7,20 +7,37 @@ mod cache;
 pub mod checksum;
 mod download;
 pub mod elf;
+mod fetch;
 pub mod http;
+mod image;
 mod proxy;
+mod registry;
 mod source;
 mod url;
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 pub use self::{
     cache::{Cache, CacheEntry, unwritable},
     download::{Checksum, Download},
+    fetch::Fetch,
+    image::Image,
     source::Source,
     url::Url,
 };
 use crate::error::Error;
+
+/// Where a host gets a public file from, such as a program or an archive of images.
+#[derive(Clone)]
+pub enum Origin {
+    /// The file is on the controller.
+    File(PathBuf),
+    /// The host makes this download itself, and takes the program of this name from it.
+    Download(Download, &'static str),
+}
 
 /// The facts about a product that are needed to get its releases and to word errors about them.
 pub struct Product {

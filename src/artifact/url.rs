@@ -66,6 +66,16 @@ impl Url {
         Self { public: format!("{folder}{name}"), ..self.clone() }
     }
 
+    /// Returns the config with which curl requests this URL. It holds the login, so it must not be an argument.
+    pub fn curl_config(&self) -> String {
+        let header = self.authorization.iter().map(|value| ("header", format!("Authorization: {value}")));
+        let redirects = if self.is_https { "=https" } else { "=http,https" };
+        let options = [("url", self.without_login()), ("proto-redir", redirects.into())].into_iter().chain(header);
+        options
+            .map(|(name, value)| format!("{name} = \"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\"")))
+            .collect()
+    }
+
     /// Returns the URL with its query, for a request or a cache key. The result must not be shown.
     pub(super) fn without_login(&self) -> String {
         format!("{}{}", self.public, self.query)

@@ -8,9 +8,9 @@ use std::{
 use super::{CalicoHost, Purpose, Settings, layout, source};
 use crate::{
     apply::Apply,
+    artifact::Origin,
     error::{Error, ErrorId, Result},
-    host::{BinDir, Change, Host},
-    inventory::Cluster,
+    host::{BinDir, Change, Host, HostName},
     report::duration,
     ssh::Script,
 };
@@ -48,18 +48,17 @@ impl fmt::Display for Launch {
 }
 
 /// Extends `change` to install Calico's programs from `calico.source`.
-pub fn add_programs_to_change(
+pub async fn add_programs_to_change(
+    apply: &Apply<'_>,
     change: &mut Change,
-    cluster: &Cluster,
+    host: &HostName,
     settings: &Settings,
-    bin_dir: &BinDir,
 ) -> Result<()> {
-    let Some(folder) = &cluster.calico.source else { return Ok(()) };
+    let Some(folder) = &apply.observer.cluster.calico.source else { return Ok(()) };
     source::require_programs(folder)?;
-    change.record_bin_dir(bin_dir);
-    for (name, to) in layout::programs(bin_dir) {
-        change.upload(&folder.join(name), &to, "root", 0o755)?;
-    }
+    let bin_dir = apply.observer.bin_dir(host);
+    let programs = layout::programs(&bin_dir).map(|(name, to)| (Origin::File(folder.join(name)), to));
+    apply.add_programs(change, host, &programs.each_ref().map(|(origin, to)| (origin, to.clone()))).await?;
     change.require_version_by(&bin_dir.join(layout::NODE), "-v", &format!("v{}", settings.version));
     change.link(layout::CNI, layout::IPAM);
     Ok(())

@@ -12,7 +12,7 @@ mod refusal;
 mod rollout;
 mod settings;
 mod links;
-mod source;
+pub mod source;
 mod step;
 mod workload;
 

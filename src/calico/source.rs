@@ -1,12 +1,16 @@
 //! Where Calico comes from: upstream's manifest, or a folder of its programs.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use super::layout;
 use crate::{
+    artifact::{Fetch, Image, Product, Url},
     error::{Error, ErrorId, Result},
     host::BinDir,
-    inventory::Datastore,
+    inventory::{Calico, Datastore},
 };
 
 const RELEASES: &str = "https://raw.githubusercontent.com/projectcalico/calico/v";
@@ -20,7 +24,7 @@ fn manifests(datastore: Datastore) -> &'static [&'static str] {
     }
 }
 
-fn manifest_name(datastore: Datastore) -> &'static str {
+pub fn manifest_name(datastore: Datastore) -> &'static str {
     manifests(datastore).first().copied().unwrap_or_default()
 }
 
@@ -30,6 +34,40 @@ pub(super) fn url(version: &str, datastore: Datastore) -> String {
 
 fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
     Error::usage(ErrorId::CalicoSource, format!("cannot use {} for `calico.source`: {why}", path.display()))
+}
+
+/// Returns the text of the manifest, from `calico.source` or else from upstream.
+pub fn obtain_manifest(calico: &Calico) -> Result<String> {
+    const CALICO: Product = Product {
+        name: "calico",
+        programs: &[],
+        source_error: |message| Error::usage(ErrorId::CalicoSource, message),
+        offline_help: "or name a copy of the manifest in calico.source",
+    };
+    if let Some(source) = &calico.source {
+        return manifest(source, &calico.version, calico.datastore);
+    }
+    let address = url(&calico.version, calico.datastore);
+    let text = Url::parse(&address).map(|url| Fetch::new(&CALICO, &url).text()).transpose()?.flatten();
+    text.filter(|text| version_of_manifest(text) == Some(&calico.version)).ok_or_else(|| {
+        (CALICO.source_error)(format!("there is no manifest of Calico {} at {address}", calico.version))
+            .help("check calico.version")
+    })
+}
+
+/// Returns the images that the manifest's pods run, under the names that `registry` gives them.
+pub fn images(manifest: &str, registry: Option<&str>) -> Result<BTreeSet<Image>> {
+    let named = manifest.lines().filter_map(|line| line.trim_start_matches([' ', '-']).strip_prefix("image:"));
+    let parse = |name: &str| {
+        let moved =
+            registry.zip(name.split_once("/calico/")).map(|(registry, (_, rest))| format!("{registry}/calico/{rest}"));
+        moved
+            .as_deref()
+            .unwrap_or(name)
+            .parse()
+            .map_err(|why| Error::usage(ErrorId::CalicoSource, format!("in Calico's manifest, {why}")))
+    };
+    named.map(|name| name.trim().trim_matches(['"', '\''])).filter(|name| !name.is_empty()).map(parse).collect()
 }
 
 /// Reads the manifest that `source` is or holds, and requires that it is for this version and datastore.
@@ -76,6 +114,14 @@ pub fn require_programs(source: &Path) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_image_is_listed_once_under_the_name_that_the_registry_gives_it() {
+        let manifest = "  image: quay.io/calico/cni:v3.32.1\n  - image: \"quay.io/calico/cni:v3.32.1\"\n    image:\n";
+        let names = |registry| images(manifest, registry).unwrap().iter().map(Image::to_string).collect::<Vec<_>>();
+        assert_eq!(names(None), ["quay.io/calico/cni:v3.32.1"]);
+        assert_eq!(names(Some("mirror.example.com:5000/all")), ["mirror.example.com:5000/all/calico/cni:v3.32.1"]);
+    }
 
     #[test]
     fn the_version_is_read_back_from_a_url() {

@@ -5,6 +5,7 @@ mod backup;
 mod calico;
 mod certs;
 mod completions;
+mod download;
 mod env;
 mod handoff;
 mod history;
@@ -64,6 +65,8 @@ enum Command {
     Preflight(preflight::Arguments),
     /// Create the cluster, or bring it in line with the inventory
     Up(up::Arguments),
+    /// Collect every program, manifest and image that the inventory needs, for a site without internet
+    Download(download::Arguments),
     /// Take over a running etcd that another tool has installed, one member at a time and without an outage
     #[command(after_help = "Example:\n  quorate adopt -i kubespray/hosts.ini --dry-run")]
     Adopt,
@@ -135,6 +138,7 @@ async fn dispatch(command: Command, options: &Options, report: &Report) -> Resul
         Command::Inventory => inventory::run(&options.cluster(report)?, report),
         Command::Preflight(arguments) => preflight::run(arguments, options, report).await,
         Command::Up(arguments) => up::run(arguments, options, report).await,
+        Command::Download(arguments) => download::run(arguments, options, report).await,
         Command::Adopt => adopt::run(options, report).await,
         Command::Status(arguments) => status::run(arguments, options, report).await,
         Command::History => history::run(options, report).await,

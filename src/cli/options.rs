@@ -10,7 +10,7 @@ use crate::{
     error::Result,
     inventory::{self, Cluster, Ignore},
     kubernetes,
-    operations::Context,
+    operations::{Context, source_folder},
     report::Report,
     ssh,
     state::{Folder, Keyring, OwnCa},
@@ -28,6 +28,9 @@ pub struct Options {
     /// The state folder [default: .quorate/NAME beside the inventory]
     #[arg(long, global = true, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
+    /// Take every release from a folder that `quorate download` has filled
+    #[arg(long, global = true, value_name = "DIR")]
+    pub source: Option<PathBuf>,
     /// A folder of etcd's programs, a release tarball, or a mirror's URL
     #[arg(long, global = true, value_name = "SOURCE")]
     pub etcd_source: Option<String>,
@@ -97,6 +100,9 @@ impl Options {
     pub fn cluster_with(&self, install_kubernetes: bool, report: &Report) -> Result<Cluster> {
         let mut cluster = inventory::load(&self.inventory)?;
         cluster.warnings.iter().for_each(|warning| report.warn(warning));
+        if let Some(folder) = &self.source {
+            source_folder::use_as_source(&mut cluster, &std::env::current_dir().unwrap_or_default().join(folder))?;
+        }
         let parse = |source: &String| Source::parse(source, &std::env::current_dir().unwrap_or_default());
         cluster.etcd.source = self.etcd_source.as_ref().map_or(cluster.etcd.source, parse);
         cluster.kubernetes.source = self.kubernetes_source.as_ref().map_or(cluster.kubernetes.source, parse);

@@ -23,5 +23,8 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { hosts, boot_timeout }: Arguments, options: &Options, report: &Report) -> Result<()> {
+    report.set_advice_after_interrupt(
+        "run `quorate up`, which lets pods onto a drained node again, then reboot only the hosts that are left",
+    );
     rolling::run(Intent::Reboot(Reboot { hosts, boot_timeout }), options, report).await
 }

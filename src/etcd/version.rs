@@ -13,6 +13,10 @@ pub struct Version {
 }
 
 impl Version {
+    pub fn has_etcdutl(self) -> bool {
+        self >= Self::v3(5, 0)
+    }
+
     /// This version is installed when neither the inventory, the cluster nor the source names one.
     pub const DEFAULT: Self = Self::v3(6, 14);
 

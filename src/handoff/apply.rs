@@ -54,7 +54,7 @@ async fn install(apply: &Apply<'_>, install: &Install) -> Result<()> {
         change.remove(CHECKED);
     }
     if install.programs {
-        felix::add_programs_to_change(&mut change, &apply.observer.cluster, &settings.calico, &install.bin_dir)?;
+        felix::add_programs_to_change(apply, &mut change, host, &settings.calico).await?;
     }
     for part in &install.configs {
         for file in part.configs(settings, host, install.ip, &install.bin_dir)? {

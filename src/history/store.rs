@@ -11,7 +11,7 @@ use crate::{
     etcd::layout,
     host::{Change, File, HostName},
     observe::Observer,
-    report::Report,
+    report::{Report, duration},
     storage::format::{self, Unreadable},
 };
 
@@ -104,6 +104,12 @@ impl Histories {
 }
 
 async fn in_time<T>(host: &HostName, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let late = |_| Error::failed(ErrorId::Host, format!("the disk of {} does not answer", layout::HISTORY)).on(host);
+    let late = |_| {
+        Error::failed(
+            ErrorId::Host,
+            format!("{} cannot be read or written in {}", layout::HISTORY, duration(TIME_LIMIT)),
+        )
+        .on(host)
+    };
     tokio::time::timeout(TIME_LIMIT, work).await.map_err(late)?
 }

@@ -9,6 +9,8 @@ pub enum Arch {
 }
 
 impl Arch {
+    pub const ALL: [Self; 2] = [Self::Amd64, Self::Arm64];
+
     /// Parses the output of `uname -m`.
     pub fn from_machine(machine: &str) -> Option<Self> {
         match machine {

@@ -101,9 +101,19 @@ impl Change {
         self
     }
 
+    /// Installs a program from a file on the host that nothing else uses, and that stays as it is.
+    pub fn link_program(&mut self, from: &str, to: &str) -> &mut Self {
+        push(&mut self.prepare, ["stage-link", from, to]);
+        self.commit(to)
+    }
+
     fn add_upload(&mut self, path: &str, owner: &str, mode: u32, size: u64, input: Input) -> &mut Self {
         push(&mut self.prepare, ["stage", path, owner, &format!("{mode:o}"), &size.to_string()]);
         self.inputs.push(input);
+        self.commit(path)
+    }
+
+    fn commit(&mut self, path: &str) -> &mut Self {
         if self.keep_previous {
             self.add_action(["keep", path]);
         }

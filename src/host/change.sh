@@ -59,6 +59,17 @@ while [ $# -gt 0 ]; do
         { install -D -m 755 -- "$2" "$new" && sync -d -- "$new"; } || abort "$2 could not be copied to $3"
         shift 3
         ;;
+    stage-link) # FROM PATH: FROM is copied if it is on another file system, or has been installed before.
+        set_upload_path "$3"
+        arrived="$arrived$new
+"
+        if [ ! -d "${3%/*}" ]; then mkdir -p -- "${3%/*}"; fi
+        if [ "$(stat -c %h -- "$2")" != 1 ] || ! ln -fT -- "$2" "$new" 2>/dev/null; then
+            install -T -- "$2" "$new" || abort "the new $3 could not be put in place"
+        fi
+        { chmod -- 755 "$new" && sync -d -- "$new"; } || abort "the new $3 could not be written to disk"
+        shift 3
+        ;;
     try) # PATH TEXT OPTION: the uploaded program must run, and print TEXT as its version when given OPTION.
         set_upload_path "$2"
         said=$("$new" "$4" 2>&1) || :

@@ -30,6 +30,7 @@ pub struct Cluster {
     pub login: Login,
     /// The folder for programs on a host that has none of them yet.
     pub bin_dir: Option<BinDir>,
+    pub downloads: Downloads,
     pub etcd: Etcd,
     pub pki: Pki,
     pub calico: Calico,
@@ -161,6 +162,14 @@ pub enum Role {
     Etcd,
     ControlPlane,
     Worker,
+}
+
+/// Who downloads the releases that are not on the controller.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Downloads {
+    #[default]
+    Controller,
+    Hosts,
 }
 
 #[derive(Debug, Clone)]

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{CalicoMode, Datastore, Encapsulation, Hosts, Ignore, Protocol, Role, findings::advice};
+use super::{CalicoMode, Datastore, Downloads, Encapsulation, Hosts, Ignore, Protocol, Role, findings::advice};
 
 /// Implements `Display` and `FromStr` for an enum from one list of its variants' names.
 macro_rules! keywords {
@@ -27,6 +27,7 @@ macro_rules! keywords {
 }
 
 keywords!(Role, "a role", { Etcd => "etcd", ControlPlane => "control-plane", Worker => "worker" });
+keywords!(Downloads, "a machine that can download", { Controller => "controller", Hosts => "hosts" });
 keywords!(Protocol, "a protocol", { Tcp => "tcp", Udp => "udp" });
 keywords!(CalicoMode, "a mode", { Kubernetes => "kubernetes", Host => "host", Off => "off" });
 keywords!(Datastore, "a datastore", { Etcd => "etcd", Kubernetes => "kubernetes" });

@@ -20,7 +20,7 @@ use crate::{
     error::Result,
     etcd::within,
     host::{self, Arch, HostName},
-    inventory::Cluster,
+    inventory::{Cluster, Downloads},
     observe::Observer,
     pki::CaId,
     preflight::KubernetesSource,
@@ -163,13 +163,21 @@ impl Observation {
         let needs_programs = |host: &&HostName| self.node(host).is_some_and(|node| node.marker.is_none());
         let arch = |host: &HostName| observer.peek(|last| last.machine(host)?.facts.arch());
         let arches: BTreeSet<Arch> = self.nodes.keys().filter(needs_programs).filter_map(arch).collect();
+        let (source, mut downloads_of_hosts) = (&observer.cluster.kubernetes.source, BTreeMap::new());
         let version = self.version.clone()?.and_then(|version| {
-            let source = &observer.cluster.kubernetes.source;
-            arches.iter().try_for_each(|arch| release::require_available(source, &version, *arch)).map(|()| version)
+            for arch in arches {
+                let downloads = release::downloads(source, &version, arch)?;
+                if observer.cluster.downloads == Downloads::Controller || downloads.is_empty() {
+                    release::require_available(source, &version, arch)?;
+                } else {
+                    downloads_of_hosts.insert(arch, downloads);
+                }
+            }
+            Ok(version)
         });
         let images = |archives: &Vec<ImageArchive>| archives.iter().flat_map(ImageArchive::images).collect();
         let images = self.image_archives.iter().map(|(arch, archives)| (*arch, images(archives)));
-        Some(KubernetesSource { version, images: images.collect() })
+        Some(KubernetesSource { version, images: images.collect(), downloads_of_hosts })
     }
 
     /// Finds out which versions `upgrade` is to install.

@@ -32,7 +32,7 @@ impl<'a> Executor<'a> {
         for step in plan.steps() {
             step.prepare(self.apply).await?;
         }
-        Ok(())
+        self.apply.transfers.download_expected().await
     }
 
     pub async fn execute(&self, plan: &Plan) -> Result<()> {

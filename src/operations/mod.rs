@@ -20,6 +20,7 @@ mod restore;
 mod run;
 #[cfg(test)]
 mod simulation;
+pub mod source_folder;
 mod status;
 mod up;
 mod upgrade;

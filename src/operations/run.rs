@@ -69,7 +69,7 @@ pub async fn run<'a>(context: &Context<'a>, intent: Intent) -> Result<Option<Out
     let result = run.plan_and_apply(intent.clone(), holder.as_ref()).await;
     let Run { executor, chronicle, steps, fixed, handoff, .. } = run;
     if !context.dry_run {
-        chronicle.end(&intent, result.is_ok()).await;
+        futures::join!(chronicle.end(&intent, result.is_ok()), apply.transfers.close());
     }
     if !context.dry_run && result.is_ok() && (executor.has_changed() || intent == Intent::Up) {
         monitoring::update_files(&observer, context.report)

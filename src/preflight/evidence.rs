@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     KubernetesSource,
+    downloads::Probe,
     flows::Flow,
     needs::{Needs, Roles},
     survey::{Figures, Offset, Survey},
@@ -30,6 +31,7 @@ pub struct Evidence<'a> {
     pub hosts: Vec<SurveyedHost<'a>>,
     pub unreachable: BTreeMap<&'a HostName, UnreachableHost>,
     pub flows: Vec<Flow>,
+    pub downloads: Vec<Probe>,
 }
 
 /// A host on which quorate could not log in, become root or finish the survey.
@@ -65,8 +67,16 @@ impl<'a> Evidence<'a> {
         selected: &BTreeSet<HostName>,
     ) -> Result<Self> {
         let files = Roles::load()?;
-        let mut evidence =
-            Self { cluster, observed, version, kubernetes: None, hosts: vec![], unreachable: [].into(), flows: vec![] };
+        let mut evidence = Self {
+            cluster,
+            observed,
+            version,
+            kubernetes: None,
+            hosts: vec![],
+            unreachable: [].into(),
+            flows: vec![],
+            downloads: vec![],
+        };
         for (name, machine) in &observed.hosts {
             let mut roles = cluster.host(name).map(|host| host.roles.clone()).unwrap_or_default();
             roles.extend(observed.member_on(name).map(|_| Role::Etcd));

@@ -27,6 +27,7 @@ pub enum CheckId {
     Resources,
     Identity,
     EtcdVersion,
+    Download,
     Existing,
     Kernel,
     PodCidr,

@@ -44,7 +44,7 @@ pub async fn check(cluster: &Cluster) -> Result<Vec<Finding>> {
 fn applies_locally(id: CheckId) -> bool {
     use CheckId::*;
     match id {
-        Ssh | Sudo | Flow | Clock | Address | Mtu | Latency | Identity | BinDir | EtcdVersion => false,
+        Ssh | Sudo | Flow | Clock | Address | Mtu | Latency | Identity | BinDir | EtcdVersion | Download => false,
         Os | Tools | Swap | Port | TimeSync | Disk | Fsync | Resources | Existing => true,
         Kernel | PodCidr | NetworkManager | Forwarding => true,
         CalicoVersion | Libraries | Cgroups | Runtime | ResolvConf | Images | KubernetesVersion => false,

@@ -8,6 +8,7 @@ mod calico;
 mod check_result;
 mod checks;
 mod controller;
+mod downloads;
 mod evidence;
 mod finding;
 mod fix;
@@ -66,6 +67,7 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
         version: scope.version,
         kubernetes: scope.kubernetes.clone(),
         dry_run: scope.dry_run,
+        is_for_plan: true,
     };
     let mut findings = if scope.fix { run.fix(fixed).await? } else { run.check().await? };
     let observed = observer.last();

@@ -9,8 +9,8 @@ use std::{
 use futures::future::join_all;
 
 use super::{
-    CheckId, CheckResult, Evidence, Finding, KubernetesSource, Status, checks, controller, fix::Fix, flows, survey,
-    wording,
+    CheckId, CheckResult, Evidence, Finding, KubernetesSource, Status, checks, controller, downloads, fix::Fix, flows,
+    survey, wording,
 };
 use crate::{
     error::{Error, Result},
@@ -31,6 +31,8 @@ pub struct Run<'a> {
     pub version: Version,
     pub kubernetes: Option<KubernetesSource>,
     pub dry_run: bool,
+    /// True if a plan has asked for the checks, and false if the operator has.
+    pub is_for_plan: bool,
 }
 
 /// The fixes that a run has planned.
@@ -68,6 +70,10 @@ impl Run<'_> {
         evidence.kubernetes.clone_from(&self.kubernetes);
         survey::survey_all(fleet, &mut evidence).await;
         evidence.flows = flows::probe(fleet, &evidence, flows::plan(&evidence)).await?;
+        // A plan that is to run makes its downloads next, before its first step.
+        if self.dry_run || !self.is_for_plan {
+            evidence.downloads = downloads::probe(fleet, &evidence, self.is_for_plan, self.report).await;
+        }
         let mut findings = checks::run_all(&evidence);
         findings.extend(controller::check(keyring.folder.root(), observed.hosts.len()));
         findings.iter_mut().for_each(|finding| finding.apply_ignores(&cluster.preflight.ignore));

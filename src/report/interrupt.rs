@@ -16,6 +16,8 @@ pub struct Standing {
     running: Vec<(String, String)>,
     /// True while another program has the terminal, and decides for itself what Ctrl-C means.
     pub has_child: bool,
+    /// How to go on, for a command that would repeat its finished steps if it were run again as it is.
+    advice: Option<&'static str>,
 }
 
 impl Standing {
@@ -38,9 +40,10 @@ impl Standing {
         }
         let message = format!("interrupted after {} of {}", self.done, count(self.planned.max(self.done), "step"));
         let details = self.running.iter().map(|(host, action)| (host.clone(), format!("had begun to {action}")));
-        Error { details: details.collect(), ..interrupted(message) }.help(
-            "run the same command again, which goes on from what it finds on the hosts; `quorate status` shows how the cluster is now",
-        )
+        Error { details: details.collect(), ..interrupted(message) }.help(format!(
+            "{}; `quorate status` shows how the cluster is now",
+            self.advice.unwrap_or("run the same command again, which goes on from what it finds on the hosts")
+        ))
     }
 }
 
@@ -68,6 +71,10 @@ impl Report {
                 std::process::exit(error.exit as i32);
             }
         });
+    }
+
+    pub fn set_advice_after_interrupt(&self, advice: &'static str) {
+        self.inner().standing.advice = Some(advice);
     }
 
     pub fn leave_interrupts_to_child(&self) {

@@ -71,6 +71,10 @@ preflight: { flows: [{ from: etcd, to: etcd, port: 8443 }] }";
     run("init", "", 4);
     run("up", "--no-such-flag", 2);
 
+    lab.inventory(&["node1"], "");
+    run("download", "offline --arch amd64,arm64", 2);
+    run("download", "offline", 0);
+
     lab.inventory(&["node1", "node2"], settings);
     run("inventory", "", 0);
     run("env", "", 2);

@@ -15,11 +15,9 @@ use crate::{
     report::list,
 };
 
-const ARCHES: [Arch; 2] = [Arch::Amd64, Arch::Arm64];
-
 pub fn version(source: &Path, cache: &Cache) -> Result<Version> {
     let source = &existing_absolute(source)?;
-    let folders: BTreeSet<_> = ARCHES.into_iter().filter_map(|arch| program_folder(source, arch)).collect();
+    let folders: BTreeSet<_> = Arch::ALL.into_iter().filter_map(|arch| program_folder(source, arch)).collect();
     let versions: BTreeSet<Version> = if source.is_file() {
         tarball_version(source, cache)?.into_iter().collect()
     } else if folders.is_empty() {
@@ -44,7 +42,7 @@ pub fn obtain(source: &Path, build: Build, cache: &Cache) -> Result<Release> {
         return build.check_programs(&folder, folder_version(&folder, source, cache), folder.display());
     }
     let Build { version, arch } = build;
-    if ARCHES.into_iter().any(|other| program_folder(source, other).is_some()) {
+    if Arch::ALL.into_iter().any(|other| program_folder(source, other).is_some()) {
         return Err(source_error(format!("{} holds no etcd for {arch}", source.display()))
             .help(format!("put the programs for {arch} in its subfolder {arch}/")));
     }

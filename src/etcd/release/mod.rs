@@ -10,14 +10,13 @@ mod tests;
 
 use std::{
     fmt::Display,
-    fs::File,
     io::Read,
     path::{Path, PathBuf},
 };
 
 use super::{Version, layout::PROGRAMS};
 use crate::{
-    artifact::{Cache, Product, Source, archive, checksum, elf},
+    artifact::{Cache, Download, Product, Source, archive, elf},
     error::{Error, ErrorId, Result},
     host::Arch,
     report::Report,
@@ -36,17 +35,22 @@ pub struct Release {
     pub arch: Arch,
     /// The name and the path of `etcd`, of `etcdctl`, and of `etcdutl` if the release has it.
     pub programs: Vec<(String, PathBuf)>,
-    /// The SHA-256 of `etcd`, in hex.
-    pub checksum: String,
 }
 
 impl Release {
     pub fn program(&self, name: &str) -> Option<&Path> {
         self.programs.iter().find(|(own, _)| own == name).map(|(_, path)| path.as_path())
     }
-}
 
-impl Release {
+    /// Returns the download that holds the release, or `None` if the source is on the controller.
+    pub fn download(source: &Source, version: Version, arch: Arch) -> Result<Option<Download>> {
+        match source {
+            Source::Official => remote::official(Build { version, arch }).map(Some),
+            Source::Mirror(url) => remote::mirrored(url, Build { version, arch }).map(Some),
+            Source::Local(_) => Ok(None),
+        }
+    }
+
     /// Returns the version that the source holds, or `None` for the official site and its mirrors, which hold many.
     pub async fn version_in(source: &Source) -> Result<Option<Version>> {
         let source = source.clone();
@@ -123,16 +127,7 @@ impl Build {
                 Err(source_error(format!("{origin} holds etcd {actual}, and not {version}"))
                     .help(format!("give a source of {version}, or set etcd.version to {actual}")))
             }
-            _ => {
-                let etcd = folder.join("etcd");
-                let checksum = File::open(&etcd).and_then(|file| checksum::sha256(file, |_| Ok(())));
-                Ok(Release {
-                    version,
-                    arch,
-                    programs,
-                    checksum: checksum.map_err(|error| ETCD.unreadable(&etcd, &error))?,
-                })
-            }
+            _ => Ok(Release { version, arch, programs }),
         }
     }
 }

@@ -45,12 +45,9 @@ fn pin(build: Build) -> Option<&'static str> {
 
 /// Returns the release from the cache, after downloading it if it is not there.
 pub fn obtain(download: &Download, build: Build, cache: &Cache, report: &Report) -> Result<Release> {
-    let Download { label, url, .. } = download;
+    let url = &download.url;
     let entry = cache.get_or_fill(&download.cache_key(), |folder| {
-        let tarball = download.fetch(folder, report)?.ok_or_else(|| {
-            source_error(format!("there is no {label} at {url}"))
-                .help("check etcd.version, and etcd.source if you set it")
-        })?;
+        let tarball = download.fetch(folder, report)?;
         let version = unpack(tarball, folder, url)?;
         // A wrong build must not be cached, or it would still be used after the mirror is repaired.
         build.check_programs(folder, version, url)?;

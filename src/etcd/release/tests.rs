@@ -192,11 +192,11 @@ fn a_mirror_needs_no_sums_for_the_pinned_file_and_may_list_a_build_of_its_own() 
     let fetch = |pin| {
         let download =
             Download { checksum: Checksum::PinnedOrInListBeside(pin), ..remote::mirrored(&url, BUILD).unwrap() };
-        download.fetch(site.dir.path(), &Report::new(false, false)).map(|file| file.is_some())
+        download.fetch(site.dir.path(), &Report::new(false, false)).map(drop)
     };
-    assert_eq!(fetch("another sum"), Ok(true));
+    assert_eq!(fetch("another sum"), Ok(()));
     site.sh("rm v*/SHA256SUMS");
-    assert_eq!(fetch(&sum[..64]), Ok(true));
+    assert_eq!(fetch(&sum[..64]), Ok(()));
     assert_fails(fetch("another sum"), Exit::Refused, "checksum", "wrong");
 }
 
@@ -264,7 +264,7 @@ fn a_download_that_breaks_off_or_stalls_is_a_failed_download() {
         stream.write_all(b"HTTP/1.1 200 X\r\nContent-Length: 9\r\n\r\nhalf").unwrap();
         let _ = stream.read(&mut [0]);
     });
-    let body = http::get(&Url::parse(&stalling).unwrap(), 0, None, Duration::from_millis(200));
+    let body = http::get(&Url::parse(&stalling).unwrap(), "*/*", 0, None, Duration::from_millis(200));
     let read = body.map(|body| std::io::read_to_string(body.unwrap().reader).unwrap_err().to_string());
     assert!(read.unwrap_or_else(|error| error.to_string()).contains("timeout"));
 }

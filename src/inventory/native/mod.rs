@@ -24,7 +24,7 @@ use super::{
 use crate::ssh::Login;
 
 const KEYS: &[&str] =
-    &["name", "ssh", "hosts", "hosts_from", "bin_dir", "etcd", "pki", "calico", "kubernetes", "preflight"];
+    &["name", "ssh", "hosts", "hosts_from", "bin_dir", "downloads", "etcd", "pki", "calico", "kubernetes", "preflight"];
 
 pub fn read(root: &Node, default_name: String, findings: &Findings) -> Cluster {
     let folder = root.place.file.folder();
@@ -73,6 +73,7 @@ fn build_cluster(top: Section, host_list: HostList, default_name: String, folder
         folder: folder.to_owned(),
         login: host_list.login,
         bin_dir: top.get("bin_dir", str::parse),
+        downloads: top.get("downloads", str::parse).unwrap_or_default(),
         etcd: etcd::read(&top, folder),
         pki: etcd::pki(&top, folder),
         calico: calico::read(&top, &hosts, folder),

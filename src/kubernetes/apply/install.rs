@@ -6,21 +6,38 @@ use serde_json::json;
 use super::LONG_WORK;
 use crate::{
     apply::Apply,
+    artifact::Origin,
     error::{Error, ErrorId, Result},
-    host::{BinDir, Change, File, Host},
+    host::{BinDir, Change, File, Host, HostName},
+    inventory::Downloads,
     kubernetes::{
         Keys, Marker, Node, NodeSpec, layout,
         release::{self, ImageArchive, Release},
         spec::Spec,
         step::{Install, Programs},
     },
-    ssh::{Input, Script},
+    ssh::Script,
     templates::render,
 };
 
-pub fn release(apply: &Apply<'_>, node: &NodeSpec, version: &Version) -> Result<Release> {
-    let source = &apply.observer.cluster.kubernetes.source;
-    release::obtain(source, version, apply.arch(&node.host)?, apply.report)
+pub fn release(apply: &Apply<'_>, node: &NodeSpec, version: &Version) -> Result<Release<Origin>> {
+    let (cluster, arch) = (&apply.observer.cluster, apply.arch(&node.host)?);
+    let downloads = release::downloads(&cluster.kubernetes.source, version, arch)?;
+    if cluster.downloads == Downloads::Controller || downloads.is_empty() {
+        return release::obtain(&cluster.kubernetes.source, version, arch, apply.report).map(Release::on_controller);
+    }
+    let release = Release::in_downloads(&downloads);
+    apply.transfers.expect(&node.host, downloads);
+    Ok(release)
+}
+
+/// Returns the origin and the path on the host of each of these programs.
+pub fn programs<'a>(
+    release: &'a Release<Origin>,
+    names: impl Iterator<Item = &'static str>,
+    bin_dir: &BinDir,
+) -> Vec<(&'a Origin, String)> {
+    names.filter_map(|name| Some((release.programs.get(name)?, bin_dir.join(name)))).collect()
 }
 
 pub async fn install(apply: &Apply<'_>, step: &Install) -> Result<()> {
@@ -42,8 +59,8 @@ pub async fn install(apply: &Apply<'_>, step: &Install) -> Result<()> {
         marker.version = version.clone();
         let release = release(apply, &step.node, version)?;
         let change = match programs {
-            Programs::All => all_programs(&release, &mut marker, &present, &bin_dir)?,
-            Programs::Tools => tools(&release, &marker, &bin_dir)?,
+            Programs::All => all_programs(apply, name, &release, &mut marker, &present).await?,
+            Programs::Tools => tools(apply, name, &release, &marker).await?,
         };
         apply.send(name, change).await?;
     }
@@ -81,28 +98,29 @@ fn marker(apply: &Apply<'_>, Install { spec, node, is_first, .. }: &Install, pre
 }
 
 /// Notes the new CNI plugins in `marker`.
-fn all_programs(release: &Release, marker: &mut Marker, present: &Node, bin_dir: &BinDir) -> Result<Change> {
+async fn all_programs(
+    apply: &Apply<'_>,
+    host: &HostName,
+    release: &Release<Origin>,
+    marker: &mut Marker,
+    present: &Node,
+) -> Result<Change> {
     // Another runtime on the host may depend on the plugins that are there.
     let plugins: Vec<_> = release.cni_plugins.iter().filter(|(name, _)| !present.cni_plugins.contains(*name)).collect();
     marker.cni_plugins.extend(plugins.iter().map(|(name, _)| (*name).clone()));
     // The marker goes first, so that after a kill all that follows it is known to be quorate's.
-    let mut change = Change::default();
-    change.record_bin_dir(bin_dir).file(Marker { sandbox_image: None, ..marker.clone() }.file()?);
-    for (name, path) in marker.programs().filter_map(|name| release.programs.get_key_value(name)) {
-        change.upload(path, &bin_dir.join(name), "root", 0o755)?;
-    }
+    let (mut change, bin_dir) = (Change::default(), apply.observer.bin_dir(host));
+    change.file(Marker { sandbox_image: None, ..marker.clone() }.file()?);
+    let mut wanted = programs(release, marker.programs(), &bin_dir);
+    wanted.extend(plugins.into_iter().map(|(name, origin)| (origin, layout::cni_plugin(name))));
+    apply.add_programs(&mut change, host, &wanted).await?;
     change.require_version(&bin_dir.join("kubelet"), &format!("v{}", marker.version));
-    for (name, path) in plugins {
-        change.upload(path, &layout::cni_plugin(name), "root", 0o755)?;
-    }
     Ok(change)
 }
 
-fn tools(release: &Release, marker: &Marker, bin_dir: &BinDir) -> Result<Change> {
+async fn tools(apply: &Apply<'_>, host: &HostName, release: &Release<Origin>, marker: &Marker) -> Result<Change> {
     let (tools, mut change) = (marker.programs().filter(|name| layout::TOOLS.contains(name)), Change::default());
-    for (name, path) in tools.filter_map(|name| release.programs.get_key_value(name)) {
-        change.upload(path, &bin_dir.join(name), "root", 0o755)?;
-    }
+    apply.add_programs(&mut change, host, &programs(release, tools, &apply.observer.bin_dir(host))).await?;
     change.file(marker.file()?);
     Ok(change)
 }
@@ -168,11 +186,12 @@ pub async fn load_images(apply: &Apply<'_>, host: &Host, archives: &[ImageArchiv
 /// A pin keeps the kubelet from deleting the images when the disk fills up, because they cannot be pulled again. The
 /// host's own containerd may be too old to set one.
 async fn load_archive(apply: &Apply<'_>, host: &Host, archive: &ImageArchive, pin: bool) -> Result<()> {
-    const IMPORT: &str = r#"shift; exec ctr --namespace k8s.io images import --local "$@" - >/dev/null"#;
+    const IMPORT: &str = r#"exec <"$1"; shift; exec ctr --namespace k8s.io images import --local "$@" - >/dev/null"#;
+    let path = apply.transfers.deliver(&host.name, &[(&Origin::File(archive.path.clone()), None)]).await?;
     apply.progress(Some(&host.name), format!("loading {}", archive.name));
-    let script = Script::new("load an image archive", IMPORT).arg(&archive.name);
+    let script = Script::new("load an image archive", IMPORT).args(path);
     let script = script.args(pin.then_some("--label=io.cri-containerd.pinned=pinned"));
-    host.run(script.input(Input::File(archive.path.clone())).timeout(LONG_WORK)).await.map(drop).map_err(|error| {
+    host.run(script.timeout(LONG_WORK)).await.map(drop).map_err(|error| {
         error.detail("archive", archive.path.display().to_string()).help("replace that archive in kubernetes.source")
     })
 }

@@ -110,11 +110,8 @@ async fn files(apply: &Apply<'_>, host: &Host, step: &KubeletUpdate, marker: &mu
     let release = install::release(apply, &step.node, &step.to.version)?;
     change.keep_previous();
     let is_replaced = |name: &&str| step.runtime.is_some() || !layout::RUNTIME_PROGRAMS.contains(name);
-    for (name, path) in
-        running_programs(marker).filter(is_replaced).filter_map(|name| release.programs.get_key_value(name))
-    {
-        change.upload(path, &bin_dir.join(name), "root", 0o755)?;
-    }
+    let programs = install::programs(&release, running_programs(marker).filter(is_replaced), &bin_dir);
+    apply.add_programs(&mut change, &host.name, &programs).await?;
     change.require_version(&bin_dir.join("kubelet"), &format!("v{}", step.to.version));
     if marker.owns_containerd {
         // Other programs, such as those for a GPU, edit this config too. So only the image is replaced in it.

@@ -18,11 +18,14 @@ use crate::{
     kubernetes::layout::{KUBERNETES_PROGRAMS, RUNTIME_PROGRAMS},
 };
 
+/// `quorate download` writes the version into this file, for a controller that cannot run the folder's kubeadm.
+pub const VERSION_FILE: &str = "version";
+
 static KUBEADM: Product = product(&["kubeadm"]);
 
 pub fn version(source: &Path) -> Result<Version> {
     fs::metadata(source).map_err(|error| KUBEADM.unreadable(source, &error))?;
-    let mut versions = [Arch::Amd64, Arch::Arm64].into_iter().map(|arch| version_in(&folder_for(source, arch)));
+    let mut versions = Arch::ALL.into_iter().map(|arch| version_in(&folder_for(source, arch)));
     versions.find_map(|version| version).ok_or_else(|| {
         source_error(format!("cannot tell which version of Kubernetes {} holds", source.display()))
             .help("check that the folder has kubeadm; if this machine cannot run that program, set kubernetes.version")
@@ -35,7 +38,7 @@ pub fn runtime(source: &Path) -> Option<Runtime> {
         let output = Command::new(program).arg("--version").stdin(Stdio::null()).output().ok()?;
         third_word_as_version(&String::from_utf8_lossy(&output.stdout))
     };
-    [Arch::Amd64, Arch::Arm64].into_iter().map(|arch| folder_for(source, arch)).find_map(|folder| {
+    Arch::ALL.into_iter().map(|arch| folder_for(source, arch)).find_map(|folder| {
         Some(Runtime { containerd: version(folder.join("containerd"))?, runc: version(folder.join("runc"))? })
     })
 }
@@ -95,8 +98,12 @@ fn files_in(folder: &Path) -> BTreeMap<String, PathBuf> {
     named.filter(|(name, _)| !name.starts_with('.')).collect()
 }
 
-/// Returns `None` if the controller cannot run the folder's kubeadm.
 fn version_in(folder: &Path) -> Option<Version> {
+    version_of_kubeadm(folder).or_else(|| fs::read_to_string(folder.join(VERSION_FILE)).ok()?.trim().parse().ok())
+}
+
+/// Returns `None` if the controller cannot run the folder's kubeadm.
+fn version_of_kubeadm(folder: &Path) -> Option<Version> {
     Cache::of_user(&KUBEADM).ok()?.version_of(&folder.join("kubeadm"), |kubeadm| {
         let output = Command::new(kubeadm).args(["version", "--output=short"]).stdin(Stdio::null()).output().ok()?;
         let Version { major, minor, patch, .. } =

@@ -1,15 +1,18 @@
 //! Gets Kubernetes, containerd, runc and the CNI plugins onto the controller, so that they can be uploaded to the hosts.
 
+mod images;
 mod local;
 mod remote;
 
 use std::{collections::BTreeMap, fmt, path::PathBuf};
 
+pub use images::images;
+pub use local::VERSION_FILE;
 use semver::Version;
 use tokio::task::block_in_place;
 
 use crate::{
-    artifact::{Product, Source},
+    artifact::{Download, Origin, Product, Source},
     error::{Error, ErrorId, Result},
     host::Arch,
     inventory::Kubernetes,
@@ -20,10 +23,27 @@ use crate::{
 pub const DEFAULT_VERSION: Version = Version::new(1, 36, 4);
 
 /// The programs for one processor, each by its name.
-#[derive(Default)]
-pub struct Release {
-    pub programs: BTreeMap<String, PathBuf>,
-    pub cni_plugins: BTreeMap<String, PathBuf>,
+pub struct Release<T = PathBuf> {
+    pub programs: BTreeMap<String, T>,
+    pub cni_plugins: BTreeMap<String, T>,
+}
+
+impl Release<Origin> {
+    pub fn on_controller(release: Release) -> Self {
+        let origins = |files: BTreeMap<String, PathBuf>| {
+            files.into_iter().map(|(name, path)| (name, Origin::File(path))).collect()
+        };
+        Self { programs: origins(release.programs), cni_plugins: origins(release.cni_plugins) }
+    }
+
+    /// Returns the programs of downloads that a host makes itself.
+    pub fn in_downloads(downloads: &[Download]) -> Self {
+        let mut release = Self { programs: BTreeMap::new(), cni_plugins: BTreeMap::new() };
+        for download in downloads {
+            remote::add_programs(&mut release, download, |name| Origin::Download(download.clone(), name));
+        }
+        release
+    }
 }
 
 /// The versions of a container runtime.
@@ -114,12 +134,22 @@ pub fn obtain(source: &Source, version: &Version, arch: Arch, report: &Report) -
     })
 }
 
+/// Returns the downloads that hold the programs. A folder on the controller has none.
+pub fn downloads(source: &Source, version: &Version, arch: Arch) -> Result<Vec<Download>> {
+    match source {
+        Source::Local(_) => Ok(Vec::new()),
+        Source::Mirror(url) => remote::downloads(Some(url), version, arch),
+        Source::Official => remote::downloads(None, version, arch),
+    }
+}
+
 /// Checks that `obtain` would find every program, without downloading any.
 pub fn require_available(source: &Source, version: &Version, arch: Arch) -> Result<()> {
     block_in_place(|| match source {
         Source::Local(folder) => local::obtain(folder, version, arch).map(drop),
-        Source::Mirror(url) => remote::require_available(Some(url), version, arch),
-        Source::Official => remote::require_available(None, version, arch),
+        Source::Mirror(_) | Source::Official => {
+            downloads(source, version, arch)?.iter().try_for_each(Download::require_available)
+        }
     })
 }
 

@@ -1,13 +1,13 @@
 //! Gets the programs from their official releases, or from a mirror that has each under `MIRROR/HOST/PATH`.
 
-use std::{fs::File, io, path::Path};
+use std::{collections::BTreeMap, fs::File, io, path::Path};
 
 use semver::Version;
 
 use super::{DEFAULT_VERSION, Release, Runtime, product, source_error};
 use crate::{
     artifact::{Cache, Checksum, Download, Product, Url, archive, unwritable},
-    error::{Error, Result},
+    error::Result,
     host::Arch,
     report::Report,
 };
@@ -65,30 +65,24 @@ static CNI_PLUGINS: Pinned = Pinned(
 );
 
 pub fn obtain(mirror: Option<&str>, version: &Version, arch: Arch, report: &Report) -> Result<Release> {
-    let mut release = Release::default();
+    let mut release = Release { programs: BTreeMap::new(), cni_plugins: BTreeMap::new() };
     for download in downloads(mirror, version, arch)? {
-        let product = download.product;
-        let entry = Cache::of_user(product)?.get_or_fill(&download.cache_key(), |folder| {
-            let file = download.fetch(folder, report)?.ok_or_else(|| not_found(&download))?;
-            unpack(&download, file, folder).map(|()| None::<()>)
+        let entry = Cache::of_user(download.product)?.get_or_fill(&download.cache_key(), |folder| {
+            unpack(&download, download.fetch(folder, report)?, folder).map(|()| None::<()>)
         })?;
-        let is_cni = std::ptr::eq(product, &CNI_PLUGINS.0);
-        let programs = if is_cni { &mut release.cni_plugins } else { &mut release.programs };
-        programs.extend(product.programs.iter().map(|name| ((*name).into(), entry.folder.join(name))));
+        add_programs(&mut release, &download, |name| entry.folder.join(name));
     }
     Ok(release)
 }
 
-pub fn require_available(mirror: Option<&str>, version: &Version, arch: Arch) -> Result<()> {
-    for download in downloads(mirror, version, arch)? {
-        if !Cache::of_user(download.product)?.has(&download.cache_key()) && !download.exists()? {
-            return Err(not_found(&download));
-        }
-    }
-    Ok(())
+/// Adds the programs that `download` holds. `place` says where the program of a name is.
+pub fn add_programs<T>(release: &mut Release<T>, download: &Download, place: impl Fn(&'static str) -> T) {
+    let is_cni = std::ptr::eq(download.product, &CNI_PLUGINS.0);
+    let programs = if is_cni { &mut release.cni_plugins } else { &mut release.programs };
+    programs.extend(download.product.programs.iter().map(|name| ((*name).into(), place(name))));
 }
 
-fn downloads(mirror: Option<&str>, version: &Version, arch: Arch) -> Result<Vec<Download>> {
+pub fn downloads(mirror: Option<&str>, version: &Version, arch: Arch) -> Result<Vec<Download>> {
     let invalid = || source_error("kubernetes.source is not a valid URL".into());
     let download = |Pinned(product, [amd64, arm64]): &'static Pinned, path: String, is_pinned: bool| {
         let url = match mirror {
@@ -133,11 +127,6 @@ fn unpack(download: &Download, mut file: File, folder: &Path) -> Result<()> {
     let copy = File::create(folder.join(download.product.programs.concat()));
     copy.and_then(|mut copy| io::copy(&mut file, &mut copy).and_then(|_| copy.sync_all()))
         .map_err(|error| unwritable(folder, &error))
-}
-
-fn not_found(download: &Download) -> Error {
-    source_error(format!("there is nothing at {}", download.url))
-        .help("check kubernetes.version, and kubernetes.source if you set it")
 }
 
 #[cfg(test)]

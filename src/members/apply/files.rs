@@ -82,27 +82,21 @@ pub async fn add_files_to_change(
 
 /// A host counts as having a version once it has both etcd and etcdctl, so the later of those two goes last.
 async fn add_programs(apply: &Apply<'_>, change: &mut Change, host: &HostName, programs: Programs) -> Result<()> {
-    let release = apply.etcd_release(host, programs.version()).await?;
-    let bin_dir = apply.observer.bin_dir(host);
-    let paths = layout::PROGRAMS.map(|program| bin_dir.join(program));
-    let [etcd, etcdctl, etcdutl] = paths.each_ref().map(String::as_str);
-    change.record_bin_dir(&bin_dir);
-    let paths: &[&str] = match programs {
-        Programs::All(_) => &[etcdutl, etcdctl, etcd],
-        Programs::Tools(_) => &[etcdutl, etcdctl],
+    let (release, bin_dir) = (apply.etcd_programs(host, programs.version()).await?, apply.observer.bin_dir(host));
+    let names: &[&str] = match programs {
+        Programs::All(_) => &["etcdutl", "etcdctl", "etcd"],
+        Programs::Tools(_) => &["etcdutl", "etcdctl"],
         Programs::Server(_) => {
-            change.remove(etcdctl);
-            &[etcd]
+            change.remove(&bin_dir.join("etcdctl"));
+            &["etcd"]
         }
     };
-    for to in paths {
-        if let Some(from) = to.rsplit('/').next().and_then(|name| release.program(name)) {
-            change.upload(from, to, "root", 0o755)?;
-        }
-    }
-    if paths.contains(&etcd) {
-        change.require_version(etcd, &programs.version().to_string());
-        change.file(File::public(layout::ETCD_CHECKSUM, format!("{}  {etcd}\n", release.checksum)));
+    let wanted: Vec<_> = names.iter().filter_map(|name| Some((release.get(name)?, bin_dir.join(name)))).collect();
+    apply.add_programs(change, host, &wanted).await?;
+    if names.contains(&"etcd") {
+        let (etcd, sum) = (bin_dir.join("etcd"), apply.transfers.checksum(host, release.require("etcd")?).await?);
+        change.require_version(&etcd, &programs.version().to_string());
+        change.file(File::public(layout::ETCD_CHECKSUM, format!("{sum}  {etcd}\n")));
     }
     Ok(())
 }

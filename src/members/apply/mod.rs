@@ -24,7 +24,7 @@ impl Perform for MemberStep {
     async fn prepare(&self, apply: &Apply<'_>) -> Result<()> {
         let Some((host, update)) = self.host().zip(self.update()) else { return Ok(()) };
         if let Some(programs) = update.programs {
-            apply.etcd_release(host, programs.version()).await?;
+            apply.etcd_programs(host, programs.version()).await?;
         }
         if let Self::MoveData { .. } = self {
             move_data::require_usable_destination(apply, host).await?;

@@ -68,11 +68,10 @@ async fn run(apply: &Apply<'_>, host: &HostName, program: &str, config: String) 
 }
 
 async fn run_other_version(apply: &Apply<'_>, host: &HostName, version: Version, config: String) -> Result<String> {
-    let release = apply.etcd_release(host, version).await?;
-    let missing = || Error::failed(ErrorId::EtcdSource, format!("the source of etcd {version} holds no etcd"));
+    let release = apply.etcd_programs(host, version).await?;
     let program = apply.observer.bin_dir(host).join(layout::TRIAL_PROGRAM);
     let (mut upload, mut removal) = (Change::default(), Change::default());
-    upload.upload(release.program("etcd").ok_or_else(missing)?, &program, "root", 0o700)?;
+    apply.add_programs(&mut upload, host, &[(release.require("etcd")?, program.clone())]).await?;
     upload.require_version(&program, &version.to_string());
     apply.send(host, upload).await?;
     let log = run(apply, host, &program, config).await;

@@ -7,7 +7,7 @@ use super::ResetStep;
 use crate::{
     apply::{Apply, Perform},
     error::Result,
-    etcd::{Version, layout},
+    etcd::layout,
     history,
     host::HostName,
     kubernetes, members,
@@ -30,7 +30,7 @@ async fn uninstall(apply: &Apply<'_>, host: &HostName) -> Result<()> {
     let (etcd, mut change) = (&machine.etcd, members::retirement(&machine)?);
     // A masked unit is the administrator's doing, and so is an etcdutl beside a release that has none.
     let unit = Some(layout::UNIT_FILE).filter(|_| !etcd.unit.masked);
-    let has_no_etcdutl = etcd.version.is_some_and(|version| version < Version::v3(5, 0));
+    let has_no_etcdutl = etcd.version.is_some_and(|version| !version.has_etcdutl());
     let programs = layout::PROGRAMS.into_iter().filter(|program| !(has_no_etcdutl && *program == "etcdutl"));
     for program in programs.chain([layout::TRIAL_PROGRAM]) {
         change.remove(&machine.facts.bin_dir.join(program));

@@ -152,10 +152,8 @@ async fn provide_restore_program(
     if apply.machine(host)?.etcd.version == Some(version) {
         return Ok(bin_dir.join(name));
     }
-    let release = apply.etcd_release(host, version).await?;
-    let missing = || Error::failed(ErrorId::EtcdSource, format!("the source of etcd {version} holds no {name}"));
-    let program = bin_dir.join(layout::RESTORE_PROGRAM);
-    change.record_bin_dir(&bin_dir).upload(release.program(name).ok_or_else(missing)?, &program, "root", 0o700)?;
+    let (release, program) = (apply.etcd_programs(host, version).await?, bin_dir.join(layout::RESTORE_PROGRAM));
+    apply.add_programs(change, host, &[(release.require(name)?, program.clone())]).await?;
     Ok(program)
 }
 

@@ -22,7 +22,7 @@ mod tools;
 
 use Check::{EachCalicoHost, EachEtcdHost, EachHost, EachKubernetesHost, EachNode, WholeCluster};
 
-use super::{CheckId, CheckResult, Evidence, Finding, SurveyedHost, calico, kubernetes};
+use super::{CheckId, CheckResult, Evidence, Finding, SurveyedHost, calico, downloads, kubernetes};
 use crate::inventory::Role;
 
 type HostCheck = fn(&Evidence, &SurveyedHost) -> Vec<CheckResult>;
@@ -63,6 +63,7 @@ const CHECKS: &[(CheckId, Check)] = &[
     (CheckId::Resources, EachHost(resources::check)),
     (CheckId::Identity, EachHost(identity::check)),
     (CheckId::EtcdVersion, WholeCluster(etcd_version::check)),
+    (CheckId::Download, WholeCluster(downloads::check)),
     (CheckId::Existing, EachEtcdHost(existing::check)),
     (CheckId::Kernel, EachNode(calico::kernel::check)),
     (CheckId::PodCidr, EachNode(calico::pod_cidr::check)),

@@ -12,19 +12,21 @@ use std::collections::BTreeMap;
 use semver::Version;
 
 use super::{SurveyedHost, survey::SurveyScript};
-use crate::{error::Result, host::Arch, inventory::Cluster};
+use crate::{artifact::Download, error::Result, host::Arch, inventory::Cluster};
 
 /// The marker of a host on which quorate has installed Kubernetes.
 pub const MARKER: &str = "/etc/kubernetes/quorate/node.json";
 pub const PROXY_UNIT: &str = "quorate-api-proxy.service";
 
 /// What the controller has found in `kubernetes.source`.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct KubernetesSource {
     /// The version to install, or why its programs cannot be had.
     pub version: Result<Version>,
     /// The references of the images in the source folder.
     pub images: BTreeMap<Arch, Vec<String>>,
+    /// What new nodes have to download themselves.
+    pub downloads_of_hosts: BTreeMap<Arch, Vec<Download>>,
 }
 
 pub fn survey_script(cluster: &Cluster, source: &KubernetesSource, host: &SurveyedHost) -> SurveyScript {

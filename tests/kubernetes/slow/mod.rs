@@ -5,6 +5,7 @@ mod certificates;
 mod growth;
 mod members;
 mod nodes;
+mod offline;
 mod reboot;
 mod restore;
 mod upgrade;

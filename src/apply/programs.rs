@@ -1,0 +1,67 @@
+//! Finds the programs that a step installs, and gets them onto the host.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use super::Apply;
+use crate::{
+    artifact::Origin,
+    error::{Error, ErrorId, Result},
+    etcd::{Release, Version, layout},
+    host::{Change, HostName},
+    inventory::Downloads,
+};
+
+/// The programs of one version of etcd for one processor.
+pub struct EtcdPrograms {
+    version: Version,
+    origins: BTreeMap<&'static str, Origin>,
+}
+
+impl EtcdPrograms {
+    pub fn get(&self, name: &str) -> Option<&Origin> {
+        self.origins.get(name)
+    }
+
+    pub fn require(&self, name: &str) -> Result<&Origin> {
+        let missing =
+            || Error::failed(ErrorId::EtcdSource, format!("the source of etcd {} holds no {name}", self.version));
+        self.get(name).ok_or_else(missing)
+    }
+}
+
+impl Apply<'_> {
+    /// Returns etcd's programs for the host's processor. The controller fetches each release once in a run.
+    pub async fn etcd_programs(&self, host: &HostName, version: Version) -> Result<EtcdPrograms> {
+        let (cluster, arch) = (&self.observer.cluster, self.arch(host)?);
+        let download = Release::download(&cluster.etcd.source, version, arch)?;
+        if let Some(download) = download.filter(|_| cluster.downloads == Downloads::Hosts) {
+            self.transfers.expect(host, [download.clone()]);
+            let names = layout::PROGRAMS.into_iter().filter(|name| *name != "etcdutl" || version.has_etcdutl());
+            let origins = names.map(|name| (name, Origin::Download(download.clone(), name))).collect();
+            return Ok(EtcdPrograms { version, origins });
+        }
+        let mut releases = self.releases.lock().await;
+        let release = match releases.entry((version, arch)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Release::obtain(&cluster.etcd.source, version, arch, self.report).await?),
+        };
+        let origin = |name| Some((name, Origin::File(release.program(name)?.into())));
+        Ok(EtcdPrograms { version, origins: layout::PROGRAMS.into_iter().filter_map(origin).collect() })
+    }
+
+    /// Gets the programs onto the host now, and extends `change` to install each at the path beside its origin.
+    pub async fn add_programs(
+        &self,
+        change: &mut Change,
+        host: &HostName,
+        programs: &[(&Origin, String)],
+    ) -> Result<()> {
+        let wanted: Vec<_> = programs.iter().map(|(origin, path)| (*origin, Some(path.as_str()))).collect();
+        let delivered = self.transfers.deliver(host, &wanted).await?;
+        change.record_bin_dir(&self.observer.bin_dir(host));
+        for (from, (_, to)) in delivered.iter().zip(programs) {
+            change.link_program(from, to);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! Gets public files, which are programs and archives of images, onto hosts with as little upload as possible.
+//!
+//! Each file ends up in the host's `Spool`. A host that has the file already copies it there. Otherwise the first host
+//! that needs the file gets an upload, and each later one fetches it from a host that holds it. Secrets and snapshots
+//! never come this way.
+
+mod download;
+mod shared_file;
+mod spool;
+mod upload;
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+pub use download::probe_from_host;
+use futures::future::{join_all, try_join_all};
+use shared_file::SharedFile;
+use spool::Spool;
+use tokio::sync::{Mutex, Semaphore};
+
+use crate::{
+    artifact::{Download, Origin},
+    error::Result,
+    host::HostName,
+    observe::Observer,
+    report::Report,
+};
+
+/// More uploads at once would only share the same uplink, and take memory.
+const UPLOADS_AT_ONCE: usize = 4;
+
+pub struct Transfers<'a> {
+    observer: &'a Observer<'a>,
+    report: &'a Report,
+    spools: RefCell<BTreeMap<HostName, Rc<Mutex<Spool>>>>,
+    files: Mutex<BTreeMap<PathBuf, Rc<SharedFile>>>,
+    uploads: Semaphore,
+    /// The downloads that each host is going to need.
+    expected: RefCell<BTreeMap<HostName, Vec<Download>>>,
+    /// What the server lists as the SHA-256 of each download, by the download's cache key.
+    listed_sums: Mutex<BTreeMap<String, Option<String>>>,
+}
+
+impl<'a> Transfers<'a> {
+    pub fn new(observer: &'a Observer<'a>, report: &'a Report) -> Self {
+        let (spools, files, expected, listed_sums) = Default::default();
+        Self { observer, report, spools, files, uploads: Semaphore::new(UPLOADS_AT_ONCE), expected, listed_sums }
+    }
+
+    /// Notes downloads for `download_expected`.
+    pub fn expect(&self, host: &HostName, downloads: impl IntoIterator<Item = Download>) {
+        self.expected.borrow_mut().entry(host.clone()).or_default().extend(downloads);
+    }
+
+    /// Has all hosts make their downloads now, so that one that fails stops a plan before its first step.
+    pub async fn download_expected(&self) -> Result<()> {
+        let on_host = async |(host, downloads): (HostName, Vec<Download>)| {
+            let spool = self.spool(&host)?;
+            let mut spool = spool.lock().await;
+            for download in &downloads {
+                self.download(&mut spool, download).await?;
+            }
+            Ok(())
+        };
+        join_all(self.expected.take().into_iter().map(on_host)).await.into_iter().collect()
+    }
+
+    /// Gets the files onto the host, and returns their paths there. With each origin may come a path at which the host
+    /// may have that very file already.
+    pub async fn deliver(&self, host: &HostName, wanted: &[(&Origin, Option<&str>)]) -> Result<Vec<String>> {
+        let spool = self.spool(host)?;
+        let mut spool = spool.lock().await;
+        let local = wanted.iter().filter_map(|(origin, copy)| match origin {
+            Origin::File(path) => Some(async move { self.file(path).await.map(|file| (file, *copy)) }),
+            Origin::Download(..) => None,
+        });
+        let files = try_join_all(local).await?;
+        spool.take_own_copies(&files).await?;
+        // A host first takes the files that no other is getting, so that several connections carry the uploads.
+        for (file, _) in &files {
+            if !file.has_holder() && file.first_upload.try_lock().is_ok() {
+                self.share(&mut spool, file).await?;
+            }
+        }
+        let mut paths = Vec::new();
+        for (origin, _) in wanted {
+            paths.push(match origin {
+                Origin::File(path) => self.share(&mut spool, &*self.file(path).await?).await?,
+                Origin::Download(download, program) => {
+                    format!("{}/{program}", self.download(&mut spool, download).await?)
+                }
+            });
+        }
+        Ok(paths)
+    }
+
+    /// Returns the SHA-256 of a file that `deliver` has put on the host.
+    pub async fn checksum(&self, host: &HostName, origin: &Origin) -> Result<String> {
+        match origin {
+            Origin::File(path) => Ok(self.file(path).await?.sum.clone()),
+            Origin::Download(download, program) => {
+                let spool = self.spool(host)?;
+                let mut spool = spool.lock().await;
+                let folder = self.download(&mut spool, download).await?;
+                spool.checksum(&format!("{folder}/{program}")).await
+            }
+        }
+    }
+
+    /// Ends every listener and removes every spool. A host that this misses does both when its session ends.
+    pub async fn close(&self) {
+        join_all(self.spools.take().into_values().map(async |spool| spool.lock().await.close().await)).await;
+    }
+
+    async fn share(&self, spool: &mut Spool, file: &SharedFile) -> Result<String> {
+        if !spool.has(file) {
+            // Until a host holds the file, the others wait here for the one that is getting it.
+            let first = Some(file.first_upload.lock().await).filter(|_| !file.has_holder());
+            if first.is_some() || !self.fetch_from_holder(spool, file).await {
+                let _turn = self.uploads.acquire().await;
+                upload::upload(spool, file, self.report).await?;
+            }
+            spool.add(file);
+        }
+        Ok(spool.path_of(file))
+    }
+
+    /// Returns false if the host needs an upload of its own. One failure is enough, because each costs seconds.
+    async fn fetch_from_holder(&self, spool: &mut Spool, file: &SharedFile) -> bool {
+        if !spool.is_cut_off {
+            let fetched = file.with_holder(async |holder| spool.fetch(file, holder, self.report).await).await;
+            if let Err(error) = fetched {
+                self.report.debug(format!("{}; this host gets its own uploads", error.headline()));
+                spool.is_cut_off = true;
+            }
+        }
+        !spool.is_cut_off
+    }
+
+    async fn file(&self, path: &Path) -> Result<Rc<SharedFile>> {
+        let mut files = self.files.lock().await;
+        let file = match files.get(path) {
+            Some(known) => known.clone(),
+            None => Rc::new(SharedFile::read(path).await?),
+        };
+        files.insert(path.into(), file.clone());
+        Ok(file)
+    }
+
+    fn spool(&self, host: &HostName) -> Result<Rc<Mutex<Spool>>> {
+        if let Some(spool) = self.spools.borrow().get(host) {
+            return Ok(spool.clone());
+        }
+        let fleet = &self.observer.fleet;
+        let ip = self.observer.peek(|last| Some(last.machine(host)?.addressing.as_ref()?.ip));
+        let spool = Spool::new(
+            fleet.host(host)?.clone(),
+            &self.observer.bin_dir(host),
+            ip.filter(|_| fleet.connected().count() > 1),
+        )?;
+        Ok(self.spools.borrow_mut().entry(host.clone()).or_insert(Rc::new(Mutex::new(spool))).clone())
+    }
+}

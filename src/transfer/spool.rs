@@ -1,0 +1,123 @@
+//! A host's folder of public files for one run, and the listener through which other hosts fetch from that folder.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{IpAddr, SocketAddr},
+    rc::Rc,
+    time::Duration,
+};
+
+use super::shared_file::{Holder, SharedFile};
+use crate::{
+    error::Result,
+    host::{BinDir, Host},
+    random,
+    report::{Event, Report},
+    ssh::Script,
+};
+
+/// The TCP port of the listener. It is fixed, so that a firewall can allow it.
+const PORT: u16 = 2390;
+/// `fetch.sh` gives up on a link that is slower than this, so no fetch takes longer than at this rate.
+const LEAST_BYTES_PER_SECOND: u64 = 1 << 20;
+const SLACK: Duration = Duration::from_secs(120);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Spool {
+    pub host: Host,
+    /// This folder is in the host's `BinDir`, so that a hard link can install a program from it.
+    pub folder: String,
+    address: Option<SocketAddr>,
+    is_open: bool,
+    /// The SHA-256 of each file in the folder, which is also the file's name.
+    sums: BTreeSet<String>,
+    /// The folder of the programs of each download that the host has made, by the download's cache key.
+    pub downloads: BTreeMap<String, String>,
+    /// True if a fetch from another host has failed.
+    pub is_cut_off: bool,
+    /// Whether uploads to the host are compressed. This is `None` until the link has been measured.
+    pub is_compressed: Option<bool>,
+}
+
+impl Spool {
+    /// Without an `ip`, the host serves no other. Nothing happens on the host before the first file.
+    pub fn new(host: Host, bin_dir: &BinDir, ip: Option<IpAddr>) -> Result<Self> {
+        Ok(Self {
+            host,
+            folder: bin_dir.join(&format!(".quorate-{}", random::hex::<8>()?)),
+            address: ip.map(|ip| SocketAddr::new(ip, PORT)),
+            is_open: false,
+            sums: BTreeSet::new(),
+            downloads: BTreeMap::new(),
+            is_cut_off: false,
+            is_compressed: None,
+        })
+    }
+
+    pub fn has(&self, file: &SharedFile) -> bool {
+        self.sums.contains(&file.sum)
+    }
+
+    pub fn path_of(&self, file: &SharedFile) -> String {
+        format!("{}/{}", self.folder, file.sum)
+    }
+
+    /// Notes that the file has arrived, and offers it to other hosts.
+    pub fn add(&mut self, file: &SharedFile) {
+        self.sums.insert(file.sum.clone());
+        self.address.into_iter().for_each(|address| file.add_holder(Holder { host: self.host.name.clone(), address }));
+    }
+
+    /// Opens the spool if need be, and copies each file into it that the host has at the path beside the file.
+    pub async fn take_own_copies(&mut self, files: &[(Rc<SharedFile>, Option<&str>)]) -> Result<()> {
+        let missing = files.iter().filter(|(file, _)| !self.has(file));
+        let candidates: Vec<_> = missing.filter_map(|(file, path)| Some((file, (*path)?))).collect();
+        if self.is_open && candidates.is_empty() {
+            return Ok(());
+        }
+        // A host that downloads for itself has nothing to pass on.
+        self.address = self.address.filter(|_| self.is_open || !files.is_empty());
+        let script = Script::new("make a folder for new programs", include_str!("open.sh"))
+            .args([self.folder.clone(), self.address.map(|address| address.to_string()).unwrap_or_default()])
+            .args(
+                candidates.iter().flat_map(|(file, path)| [file.sum.clone(), file.bytes.to_string(), (*path).into()]),
+            );
+        self.is_open = true;
+        let output = self.host.run(script.timeout(SLACK)).await?;
+        if output.lines().any(|line| line == "no-gzip") {
+            self.is_compressed = Some(false);
+        }
+        for (file, _) in candidates.into_iter().filter(|(file, _)| output.lines().any(|line| line == file.sum)) {
+            self.add(file);
+        }
+        Ok(())
+    }
+
+    /// Fetches the file from another host, and holds it to the controller's checksum.
+    pub async fn fetch(&self, file: &SharedFile, holder: &Holder, report: &Report) -> Result<()> {
+        report.event(
+            Some(self.host.name.as_str()),
+            Event::Progressed,
+            format!("fetching {} from {}", file.name(), holder.host),
+        );
+        let script = Script::new("fetch a file from another host", include_str!("fetch.sh"))
+            .args([self.path_of(file), file.sum.clone(), file.bytes.to_string()])
+            .args([holder.address.ip().to_string(), holder.address.port().to_string()]);
+        self.host.run(script.timeout(SLACK + Duration::from_secs(file.bytes / LEAST_BYTES_PER_SECOND))).await.map(drop)
+    }
+
+    pub async fn checksum(&self, path: &str) -> Result<String> {
+        let output =
+            self.host.run(Script::new("compute a checksum", r#"sha256sum <"$1""#).arg(path).timeout(SLACK)).await?;
+        Ok(output.split(' ').next().unwrap_or_default().into())
+    }
+
+    pub async fn close(&self) {
+        const CLOSE: &str = r#"read -r group <"$1/group" && kill -KILL "-$group"; rm -rf -- "$1""#;
+        if self.is_open {
+            let script =
+                Script::new("remove the folder for new programs", format!("set +e; {CLOSE}")).arg(&self.folder);
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.host.run(script)).await;
+        }
+    }
+}
