@@ -18,6 +18,7 @@ use lab::{Etcd, Lab, QUORATE, Run, Writer, foreign::Foreign};
 const RUNS: usize = 5;
 /// The script's time has two peaks, so its median needs more.
 const RUNS_OF_UP: usize = 15;
+const RUNS_OF_FLEET: usize = 3;
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
 /// etcd takes no change of membership for five seconds after a member has connected.
 const SETTLING: Duration = Duration::from_millis(5500);
@@ -179,13 +180,16 @@ fn preflight(figures: &mut Figures) {
 
 fn fleet(figures: &mut Figures) {
     let lab = Lab::new(200);
-    for size in [20, 200].repeat(RUNS) {
+    for size in [20, 200].repeat(RUNS_OF_FLEET) {
         let worker = |host: &&str| format!("{host}: {{ address: {}, roles: [worker] }}", lab.ip(host));
         let workers: Vec<String> = lab.hosts()[3..size].iter().map(worker).collect();
         lab.inventory(&THREE, &format!("hosts: {{ {} }}", workers.join(", ")));
-        figures.weigh(&format!("preflight of {size} hosts"), &lab, "preflight");
-        // The end of 200 sessions must not slow the next run.
-        thread::sleep(SETTLING);
+        for command in ["preflight", "up", "status"] {
+            figures.weigh(&format!("{command} on {size} hosts"), &lab, command);
+            // The end of 200 sessions must not slow the next run.
+            thread::sleep(SETTLING);
+        }
+        lab.quorate(&["reset", "--yes"]).success();
     }
 }
 
