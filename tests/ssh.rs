@@ -7,6 +7,7 @@ mod routes;
 mod sites;
 mod sudo;
 pub mod terminal;
+mod typos;
 
 use std::process::Command;
 

@@ -29,6 +29,7 @@ pub struct Authentication<'a> {
 impl Authentication<'_> {
     pub async fn run(mut self, keyring: &Keyring) -> Result<(), LoginError> {
         let mut keys = Keys::new(keyring, self.passwords);
+        keys.problems.clone_from(&self.settings.key_problems);
         let binding = self.connection.handle.agent_session_binding().cloned();
         let mut identities = VecDeque::from(keys.identities(self.settings, binding.as_ref()).await);
         let mut tried: Vec<String> = Vec::new();
@@ -113,29 +114,46 @@ impl Authentication<'_> {
     }
 
     async fn with_password(&mut self) -> Result<AuthResult, LoginError> {
-        let attempt = self.passwords.attempt(self.account, self.name).await?;
-        let result = self.connection.handle.authenticate_password(&self.settings.user, attempt.password.expose()).await;
-        record_password_outcome(Some(attempt), result.map_err(|_| self.disconnected_error())?)
+        let mut attempt = self.passwords.attempt(self.account, self.name).await?;
+        loop {
+            let password = attempt.password().await?;
+            let result = self.connection.handle.authenticate_password(&self.settings.user, password.expose()).await;
+            let result = result.map_err(|_| self.disconnected_error())?;
+            if !is_refusal(&result) {
+                return Ok(record_acceptance(attempt, result));
+            }
+            attempt.refused(b"").await?;
+        }
     }
 
     async fn interactively(&mut self) -> Result<AuthResult, LoginError> {
-        let mut attempt: Option<Attempt> = None;
+        let mut attempt = self.passwords.attempt(self.account, self.name).await?;
+        loop {
+            match self.answer_prompts(&mut attempt).await? {
+                (result, false) => return Ok(result),
+                (result, true) if is_refusal(&result) => attempt.refused(b"").await?,
+                (result, true) => return Ok(record_acceptance(attempt, result)),
+            }
+        }
+    }
+
+    /// Goes through keyboard-interactive once. Also returns whether the server has asked for the password.
+    async fn answer_prompts(&mut self, attempt: &mut Attempt<'_>) -> Result<(AuthResult, bool), LoginError> {
+        let mut has_sent_password = false;
         let mut step = self.connection.handle.authenticate_keyboard_interactive_start(&self.settings.user, None).await;
         loop {
             let (instructions, prompts) = match step.map_err(|_| self.disconnected_error())? {
-                Interactive::Success => return record_password_outcome(attempt, AuthResult::Success),
+                Interactive::Success => return Ok((AuthResult::Success, has_sent_password)),
                 Interactive::Failure { remaining_methods, partial_success } => {
-                    return record_password_outcome(
-                        attempt,
-                        AuthResult::Failure { remaining_methods, partial_success },
-                    );
+                    return Ok((AuthResult::Failure { remaining_methods, partial_success }, has_sent_password));
                 }
                 Interactive::InfoRequest { instructions, prompts, .. } => (instructions, prompts),
             };
             let mut answers = Vec::new();
             for prompt in prompts {
-                let answer = if attempt.is_none() && self.is_for_password(&prompt) {
-                    attempt.insert(self.passwords.attempt(self.account, self.name).await?).password.clone()
+                let answer = if !has_sent_password && self.is_for_password(&prompt) {
+                    has_sent_password = true;
+                    attempt.password().await?
                 } else {
                     let question = format!("{instructions} {}", prompt.prompt);
                     let question = question.trim();
@@ -212,14 +230,16 @@ impl DisconnectCause {
     }
 }
 
-/// Records whether the server accepted the password. A refused password ends the login, because sending it by another
-/// method would only count as a second failure.
-fn record_password_outcome(attempt: Option<Attempt>, result: AuthResult) -> Result<AuthResult, LoginError> {
-    match (attempt, &result) {
-        (None, _) => {}
-        (Some(_), AuthResult::Failure { remaining_methods, .. }) if remaining_methods.is_empty() => {}
-        (Some(attempt), AuthResult::Failure { partial_success: false, .. }) => return Err(attempt.refused().into()),
-        (Some(attempt), _) => attempt.accepted(),
+/// Returns whether the server has refused a password. That password is not sent by another method, which would only
+/// count as a second failure.
+fn is_refusal(result: &AuthResult) -> bool {
+    matches!(result, AuthResult::Failure { partial_success: false, remaining_methods } if !remaining_methods.is_empty())
+}
+
+/// Records that the server has accepted the password, unless it has ended the login instead.
+fn record_acceptance(attempt: Attempt, result: AuthResult) -> AuthResult {
+    if !matches!(&result, AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty()) {
+        attempt.accepted();
     }
-    Ok(result)
+    result
 }

@@ -23,7 +23,7 @@ use super::{
     known_hosts::{ExpectedHostKeys, HostKeyVerdict, NewKey},
     liveness::{KEEPALIVE, Liveness, MonitoredStream, SILENCE_TIMEOUT},
     settings::Settings,
-    stream::{self, Reader, Stderr},
+    stream::{self, Process, Reader},
 };
 use crate::{mutex::locked, report};
 
@@ -116,6 +116,7 @@ pub struct Connection {
     messages: Arc<Mutex<ServerMessages>>,
     refusals: tokio::sync::Mutex<mpsc::UnboundedReceiver<ChannelRefusal>>,
     forbids_forwarding: AtomicBool,
+    has_run_command: AtomicBool,
     _proxy: Option<ProxyProcess>,
 }
 
@@ -157,6 +158,7 @@ impl Connection {
             messages,
             refusals: refusals.into(),
             forbids_forwarding: false.into(),
+            has_run_command: false.into(),
             _proxy: proxy,
         };
         Ok((connection, new_key))
@@ -195,11 +197,12 @@ impl Connection {
     }
 
     /// Starts `command` in the user's login shell.
-    pub async fn exec(self: &Arc<Self>, command: &str, terminal: bool, stderr: Stderr) -> io::Result<Stream> {
+    pub async fn exec(self: &Arc<Self>, command: &str, terminal: bool, process: Process) -> io::Result<Stream> {
+        let is_first = !self.has_run_command.swap(true, Relaxed);
         let mut channel = self.opened(self.handle.channel_open_session().await).await;
-        // With MaxSessions 1, the server may not yet have closed the channel of the earlier attempt without a terminal.
+        // With MaxSessions 1, the server may not yet have closed the channel of an earlier command.
         for pause in [20, 100, 500, 2000] {
-            if channel.is_ok() || !terminal {
+            if channel.is_ok() || is_first {
                 break;
             }
             tokio::time::sleep(Duration::from_millis(pause)).await;
@@ -210,7 +213,7 @@ impl Connection {
             channel.request_pty(true, "dumb", 200, 50, 0, 0, &[]).await.map_err(io::Error::other)?;
         }
         channel.exec(true, command).await.map_err(io::Error::other)?;
-        Ok(stream::from_channel(self.clone(), channel, Reader::Reliable, stderr))
+        Ok(stream::from_channel(self.clone(), channel, Reader::Reliable, process))
     }
 
     /// Opens a stream that carries the SSH connection to a host behind this bastion.
@@ -237,7 +240,7 @@ impl Connection {
         let opening = tokio::spawn(async move {
             let channel = connection.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await;
             let channel = connection.opened(channel).await?;
-            Ok(stream::from_channel(connection, channel, reader, Stderr::default()))
+            Ok(stream::from_channel(connection, channel, reader, Process::default()))
         });
         opening.await?
     }
@@ -279,6 +282,8 @@ fn config(expected: &ExpectedHostKeys) -> client::Config {
         kex::ECDH_SHA2_NISTP256,
         kex::ECDH_SHA2_NISTP384,
         kex::ECDH_SHA2_NISTP521,
+        kex::SNTRUP761X25519_SHA512,
+        kex::SNTRUP761X25519_SHA512_OPENSSH,
         kex::DH_G14_SHA256,
         kex::DH_G16_SHA512,
         kex::DH_GEX_SHA256,

@@ -3,9 +3,9 @@
 //! The four main modules are listed in the order in which a login uses them, each with its helpers.
 //!
 //! ```text
-//! client       logs in to many hosts      settings, without_openssh, tokens, known_hosts, passwords
+//! client       logs in to many hosts      settings, without_openssh, tokens, known_hosts, passwords, trial
 //! connection   is one SSH connection      dial, liveness, auth, keys, stream, throttle
-//! elevate      starts the root shell      sudo_error
+//! elevate      starts the root shell      login_command, sudo_error
 //! session      runs scripts in the shell  script, shell, log, command_line
 //! ```
 
@@ -20,6 +20,7 @@ mod keys;
 mod known_hosts;
 mod liveness;
 mod log;
+mod login_command;
 mod passwords;
 mod script;
 mod session;
@@ -33,11 +34,13 @@ mod target;
 mod tests;
 mod throttle;
 mod tokens;
+mod trial;
 mod without_openssh;
 
 pub use client::{Client, Options};
 pub use failure::{Failure, FailureKind};
 pub use script::{Input, Output, Script, quote};
 pub use session::{Lock, Session};
+pub use shell::end_all_shells;
 pub use stream::Stream;
 pub use target::{Login, Password, Target};

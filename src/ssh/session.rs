@@ -71,6 +71,7 @@ impl Session {
     pub async fn lock(&self, holder: &str, wait: Duration) -> Result<Lock, Failure> {
         let mut request = self.request("lock", vec![format!("{:.3}", wait.as_secs_f64()), holder.into()]);
         request.timeout = request.timeout.saturating_add(wait);
+        self.0.shell.expect_lock();
         let output = self.0.shell.call(request).await?;
         match output.status {
             0 => Ok(Lock::Taken),

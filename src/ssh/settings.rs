@@ -12,7 +12,7 @@ use super::{
     Failure, FailureKind,
     failure::reason,
     stream,
-    tokens::{expand, expand_command, expand_path},
+    tokens::{self, expand, expand_command, expand_path},
     without_openssh,
 };
 
@@ -60,6 +60,8 @@ impl Destination {
         check_host(&self.host)?;
         let mut command = stream::command("ssh");
         command.arg("-G").stdin(Stdio::null()).kill_on_drop(true);
+        // What `%C` covers depends on the version of OpenSSH, which shows its own value in this otherwise unused option.
+        command.args(["-o", "ControlPath=%C"]);
         command.args(self.config.iter().flat_map(|config| [Path::new("-F"), config]));
         command.args(self.user.iter().flat_map(|user| ["-l", user]));
         command.args(self.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
@@ -175,6 +177,8 @@ pub struct Settings {
     pub inherited_key: Option<PathBuf>,
     pub keys: Vec<PathBuf>,
     pub certificates: Vec<PathBuf>,
+    /// Why some of the configured keys and certificates cannot be found.
+    pub key_problems: Vec<String>,
     pub identities_only: bool,
     pub agent: Option<PathBuf>,
     pub host_key_alias: Option<String>,
@@ -194,6 +198,14 @@ impl Settings {
         let port = options.get("port").unwrap_or("22");
         let home = dirs::home_dir().unwrap_or_default();
         let alias = options.get("hostkeyalias");
+        let system = rustix::system::uname();
+        let local_host = system.nodename().to_string_lossy();
+        let bastions = options.get("proxyjump").and_then(|jumps| destination.bastions(jumps).ok());
+        let jump = bastions.as_ref().and_then(|hops| hops.last()).map_or("", |hop| &hop.host);
+        let hash = match options.get("controlpath") {
+            Some(hash) if hash.len() == 40 && hex::decode(hash).is_ok() => hash.into(),
+            _ => tokens::connection_hash([&local_host, host, port, user, jump]),
+        };
         let tokens = [
             ('h', host),
             ('p', port),
@@ -202,7 +214,15 @@ impl Settings {
             ('k', alias.unwrap_or(&destination.host)),
             ('u', &local_user),
             ('d', &home.to_string_lossy()),
+            ('i', &rustix::process::getuid().as_raw().to_string()),
+            ('l', &local_host),
+            ('L', local_host.split('.').next().unwrap_or_default()),
+            ('j', jump),
+            ('C', &hash),
         ];
+        let unknown_token =
+            |file: &str| tokens::unknown(file, &tokens).map(|letter| format!("{file} has the unknown token %{letter}"));
+        let key_files = options.all("identityfile").chain(options.all("certificatefile"));
         let path = |text: &str| expand_path(text, &tokens, &home);
         let keys: Vec<PathBuf> = options.all("identityfile").map(path).collect();
         let (named_key, inherited_key) = match destination.key.clone() {
@@ -226,6 +246,7 @@ impl Settings {
             inherited_key,
             keys,
             certificates: options.all("certificatefile").map(path).collect(),
+            key_problems: key_files.filter_map(unknown_token).collect(),
             identities_only: options.flag("identitiesonly").unwrap_or(false),
             agent: match options.all("identityagent").next().unwrap_or("SSH_AUTH_SOCK") {
                 "none" => None,

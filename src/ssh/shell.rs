@@ -2,7 +2,10 @@
 
 use std::{
     io,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, LazyLock, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -10,7 +13,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use tokio::{
     fs::File,
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf},
-    sync::{mpsc, oneshot},
+    sync::{mpsc, oneshot, watch},
     time::timeout,
 };
 
@@ -28,6 +31,23 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 const CHUNK: usize = 256 << 10;
 /// The most bytes of a script's output that are kept in memory.
 const MAX_OUTPUT: usize = 64 << 20;
+/// How long the end of a run waits for a shell that may hold the lock, and for any other shell.
+const UNLOCK_TIMEOUT: Duration = Duration::from_secs(2);
+const LEAVE_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// Becomes true at the end of the run. The task of each shell has a receiver for as long as it lives.
+static RUN_HAS_ENDED: LazyLock<watch::Sender<bool>> = LazyLock::new(Default::default);
+
+/// Frees every lock and ends every shell. Call this before the process exits, because behind a gateway a shell can
+/// outlive its connection. A shell that is busy or silent is left to its watchdog.
+pub async fn end_all_shells() {
+    RUN_HAS_ENDED.send_replace(true);
+    RUN_HAS_ENDED.closed().await;
+}
+
+async fn end_of_run(mut has_ended: watch::Receiver<bool>) {
+    let _ = has_ended.wait_for(|has_ended| *has_ended).await;
+}
 
 /// The first line for the root shell. It clears the host's environment, and leaves the process group that sudo kills
 /// when its terminal hangs up.
@@ -63,20 +83,35 @@ struct Pending {
 pub struct Shell {
     requests: mpsc::UnboundedSender<(Request, Reply)>,
     lost: Arc<OnceLock<Failure>>,
+    may_hold_lock: Arc<AtomicBool>,
 }
 
 impl Shell {
     /// Starts the protocol. `stream` must lead to a root `sh` that is about to evaluate one line.
     pub fn start(stream: Stream, connection: Option<Arc<Connection>>) -> Result<Self, Failure> {
-        let mark = random::hex::<16>()?;
+        let mark = random::hex::<16>()? + "\n";
         let (requests, mut queued) = mpsc::unbounded_channel();
         let lost = Arc::new(OnceLock::new());
-        let shell = Self { requests, lost: lost.clone() };
+        let may_hold_lock = Arc::<AtomicBool>::default();
+        let shell = Self { requests, lost: lost.clone(), may_hold_lock: may_hold_lock.clone() };
+        let has_ended = RUN_HAS_ENDED.subscribe();
         tokio::spawn(async move {
             let (from_host, to_host) = tokio::io::split(stream);
             let (sent, mut pending) = mpsc::unbounded_channel();
             let mut replies = Replies { from_host, mark: mark.clone(), buffer: BytesMut::new(), current: None };
-            let done = tokio::try_join!(send_all(to_host, &mark, &mut queued, sent), replies.read_all(&mut pending));
+            let serve = async {
+                tokio::try_join!(send_all(to_host, &mark, &mut queued, sent), replies.read_all(&mut pending))?;
+                replies.await_leaving().await;
+                Ok(())
+            };
+            let give_up = async {
+                end_of_run(has_ended.clone()).await;
+                tokio::time::sleep(if may_hold_lock.load(Relaxed) { UNLOCK_TIMEOUT } else { LEAVE_TIMEOUT }).await;
+            };
+            let done: Result<(), Failure> = tokio::select! {
+                done = serve => done,
+                () = give_up => Ok(()),
+            };
             // Callers wake up when the queues are dropped, so the failure must be stored before that.
             if let Err(failure) = done {
                 let _ = lost
@@ -96,6 +131,11 @@ impl Shell {
         let (reply, replied) = oneshot::channel();
         let _ = self.requests.send((request, reply));
         replied.await.unwrap_or_else(|_| Err(self.lost().unwrap_or_else(closed)))
+    }
+
+    /// Makes the end of the run wait longer for this shell.
+    pub fn expect_lock(&self) {
+        self.may_hold_lock.store(true, Relaxed);
     }
 
     /// Marks the session as lost, so that every later call fails with the same failure.
@@ -129,9 +169,17 @@ async fn send_all(
     let opening = [DETACH, &line(&["eval", &program.join("\n")]), &line(&["begin", mark])].concat();
     send(&mut to_host, opening.as_bytes()).await?;
     loop {
-        let (mut request, reply) = match timeout(HEARTBEAT, queued.recv()).await {
+        let next = tokio::select! {
+            biased;
+            () = end_of_run(RUN_HAS_ENDED.subscribe()) => Ok(None),
+            next = timeout(HEARTBEAT, queued.recv()) => next,
+        };
+        let (mut request, reply) = match next {
             Ok(Some(next)) => next,
-            Ok(None) => return Ok(()),
+            Ok(None) => {
+                drop(sent);
+                return send(&mut to_host, b"leave\n").await;
+            }
             Err(_) => {
                 send(&mut to_host, b"\n").await?;
                 continue;
@@ -151,6 +199,9 @@ async fn send_all(
                 progress.as_ref().inspect(|progress| progress(done, total));
             })
             .await?;
+        }
+        if total > 0 {
+            send(&mut to_host, b"\n").await?;
         }
     }
 }
@@ -211,6 +262,16 @@ impl Replies {
             self.current = Some(reply);
             let outcome = self.read_one(request, &last_progress).await?;
             self.current.take().map(|reply| reply.send(outcome));
+        }
+    }
+
+    /// Waits for the reply to `leave`, or for the end of the connection.
+    async fn await_leaving(&mut self) {
+        while memchr::memmem::find(&self.buffer, self.mark.as_bytes()).is_none() {
+            self.buffer.advance(self.buffer.len().saturating_sub(self.mark.len()));
+            if self.fill().await.is_err() {
+                return;
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # The root shell of a session. Each request is one line, which calls a function below and may be followed by input.
 # Each reply is: stdout, the mark, the status, a space, stderr, the mark. An empty line is a heartbeat.
+# The mark ends with a newline, and one follows each input, because an older dd of uutils holds back an unfinished line.
 #
 #   inward relay | serve | outward relay
 #
@@ -71,6 +72,13 @@ unlock() {
     held=
     exec 9>&-
     reply 0 ''
+}
+
+# Ends the shell without waiting for the end of the connection, which a gateway may not pass on.
+leave() {
+    unlock
+    kill -KILL "$inward"
+    exit
 }
 
 # `read` fails on a line that was cut short, and never reads past the line's end.

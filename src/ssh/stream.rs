@@ -9,10 +9,11 @@ use std::{
 };
 
 use bytes::BytesMut;
-use russh::{Channel, ChannelMsg, client::Msg};
+use russh::{Channel, ChannelMsg, Sig, client::Msg};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, duplex},
     process::Command,
+    sync::Notify,
     time::timeout,
 };
 
@@ -55,8 +56,23 @@ impl Stderr {
     }
 }
 
+/// The program at the other end of a channel.
+#[derive(Clone, Default)]
+pub struct Process {
+    pub stderr: Stderr,
+    kill: Arc<Notify>,
+}
+
+impl Process {
+    /// Asks the server to send SIGKILL. A server may ignore that, as OpenSSH does under a forced command.
+    pub fn kill(&self) {
+        self.kill.notify_one();
+    }
+}
+
 /// Wraps a channel in a stream. The stream keeps `connection` open, and dropping the stream closes the channel.
-pub fn from_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: Reader, stderr: Stderr) -> Stream {
+pub fn from_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: Reader, process: Process) -> Stream {
+    let Process { stderr, kill } = process;
     let (incoming, receiving) = duplex(MAX_UNREAD);
     let (outgoing, mut sending) = duplex(MAX_UNSENT);
     let reader_timeout = match reader {
@@ -104,8 +120,14 @@ pub fn from_channel(connection: Arc<Connection>, channel: Channel<Msg>, reader: 
             }
             std::future::pending().await
         };
+        let signal = async {
+            kill.notified().await;
+            let _ = to_host.signal(Sig::KILL).await;
+            std::future::pending().await
+        };
         tokio::select! {
             () = measure => {}
+            () = signal => {}
             _ = receive => {}
             _ = send => {}
         }

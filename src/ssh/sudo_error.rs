@@ -6,15 +6,25 @@ pub enum SudoError {
     PasswordRequired,
     NotInstalled,
     TerminalRequired,
+    /// sudoers or the state of the account forbids the command, whatever the password.
+    NotAllowed,
 }
 
-const PHRASES: [(&str, SudoError); 5] = [
+/// The phrases of both sudo and sudo-rs.
+const PHRASES: [(&str, SudoError); 13] = [
     ("incorrect password", SudoError::WrongPassword),
+    ("incorrect authentication", SudoError::WrongPassword),
     ("password is required", SudoError::PasswordRequired),
-    // This is the wording of sudo-rs.
     ("authentication is required", SudoError::PasswordRequired),
     ("sudo: not found", SudoError::NotInstalled),
     ("must have a tty", SudoError::TerminalRequired),
+    ("not allowed to", SudoError::NotAllowed),
+    ("not in the sudoers", SudoError::NotAllowed),
+    ("may not run sudo", SudoError::NotAllowed),
+    ("afraid I can't do that", SudoError::NotAllowed),
+    ("account validation failure", SudoError::NotAllowed),
+    ("expired", SudoError::NotAllowed),
+    ("unable to execute", SudoError::NotAllowed),
 ];
 
 impl SudoError {
@@ -37,7 +47,9 @@ mod tests {
             ("sudo-rs: interactive authentication is required", Some(PasswordRequired)),
             ("sh: 1: exec: sudo: not found", Some(NotInstalled)),
             ("sudo: sorry, you must have a tty to run sudo", Some(TerminalRequired)),
-            ("ops is not in the sudoers file.", None),
+            ("ops is not in the sudoers file.", Some(NotAllowed)),
+            ("sudo-rs: maximum 1 incorrect authentication attempts", Some(WrongPassword)),
+            ("sudo: PAM authentication error: Module is unknown", None),
         ] {
             assert_eq!(SudoError::parse(output.as_bytes()), expected, "{output}");
         }

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+
 use super::{Failure, FailureKind, quote};
 
 pub fn expand(text: &str, tokens: &[(char, &str)]) -> String {
@@ -17,6 +19,17 @@ pub fn expand(text: &str, tokens: &[(char, &str)]) -> String {
         }
     }
     expanded
+}
+
+/// Returns the first token in `text` that is not among `tokens`.
+pub fn unknown(text: &str, tokens: &[(char, &str)]) -> Option<char> {
+    let mut letters = text.split("%%").flat_map(|part| part.split('%').skip(1)).filter_map(|rest| rest.chars().next());
+    letters.find(|letter| tokens.iter().all(|(token, _)| token != letter))
+}
+
+/// Returns the value of `%C`, which is a hash of the values of `%l%h%p%r%j`.
+pub fn connection_hash(values: [&str; 5]) -> String {
+    hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, values.concat().as_bytes()))
 }
 
 /// Expands a ProxyCommand. A token may stand inside any kind of quotes, so a value that needs quoting cannot be made
@@ -42,6 +55,13 @@ pub fn expand_path(text: &str, tokens: &[(char, &str)], home: &Path) -> PathBuf 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_unknown_token_is_found_and_a_doubled_percent_sign_is_none() {
+        for (text, expected) in [("%h-%%z", None), ("%%%z", Some('z')), ("%h%q%z", Some('q')), ("plain", None)] {
+            assert_eq!(unknown(text, &[('h', "host")]), expected, "{text}");
+        }
+    }
 
     #[test]
     fn a_proxy_command_takes_only_values_that_stay_text() {

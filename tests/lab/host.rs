@@ -85,6 +85,22 @@ impl Lab {
         );
     }
 
+    /// How many failed logins pam_faillock holds against the user, once no sudo is left that could record another.
+    #[track_caller]
+    pub fn failed_logins(&self, host: &str, user: &str) -> usize {
+        super::eventually("sudo has ended", || !self.try_sh(host, "pgrep -x sudo").ok());
+        self.sh(host, &format!("faillock --user {user}")).lines().filter(|line| line.ends_with(" V")).count()
+    }
+
+    /// Makes three failed logins lock an account.
+    #[track_caller]
+    pub fn use_faillock(&self, host: &str) {
+        let stack = "auth required pam_faillock.so preauth silent deny=3\nauth sufficient pam_unix.so nodelay\n\
+                     auth [default=die] pam_faillock.so authfail deny=3 nodelay\n";
+        self.put(host, "/etc/pam.d/common-auth", stack);
+        self.sh(host, "mkdir -p /run/faillock");
+    }
+
     /// Shows 2 GiB of swap in `/proc/swaps`, until `umount /proc/swaps` or a reboot.
     #[track_caller]
     pub fn fake_swap(&self, host: &str) {

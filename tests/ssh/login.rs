@@ -125,3 +125,26 @@ fn each_reason_for_not_getting_in_is_named_with_its_host() {
         }
     }
 }
+
+#[test]
+fn a_key_is_found_under_every_token_as_ssh_finds_it() {
+    let lab = Lab::new(2);
+    lab.inventory(&["node1"], "");
+    lab.write("config", "Host 192.0.2.11\n IdentityFile ~/key-%i-%L-%l-%C\n");
+    // ssh says which file it has looked for.
+    let tried =
+        lab.try_controller_sh("mv ~/.ssh/id_ed25519 key; ssh -v -o BatchMode=yes -F config ops@192.0.2.11 true");
+    let path = tried.stderr.lines().find_map(|line| line.strip_prefix("debug1: identity file ")?.split(' ').next());
+    lab.controller_sh(&format!("cp key {}", path.unwrap()));
+    lab.look(&["-F", "config"]).reached(&["node1"]);
+
+    lab.controller_sh("cp key ~/behind-node2");
+    lab.write(
+        "config",
+        "Host node2\n IdentityFile key\nHost 192.0.2.11\n ProxyJump ops@node2\n IdentityFile ~/behind-%j\n",
+    );
+    lab.look(&["-F", "config"]).reached(&["node1"]);
+
+    lab.write("config", "IdentityFile ~/key-%z\n");
+    lab.look(&["-F", "config"]).reached(&[]).blames("ssh", "node1", &["unknown token %z"]);
+}

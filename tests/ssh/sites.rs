@@ -75,3 +75,12 @@ fn a_cluster_comes_up_on_hardened_corporate_and_minimal_hosts() {
     lab.configure_sshd("node2", "AuthorizedKeysFile /etc/ssh/keys\nCiphers aes128-cbc");
     lab.look(&[]).reached(&["node1", "node3"]).blames("ssh", "node2", &["aes128-cbc"]);
 }
+
+#[test]
+fn a_server_that_allows_only_the_sntrup_key_exchange_is_reached() {
+    let lab = Lab::new(2);
+    lab.inventory(&ALL[..2], "");
+    lab.configure_sshd("node1", "KexAlgorithms sntrup761x25519-sha512@openssh.com");
+    lab.configure_sshd("node2", "KexAlgorithms sntrup761x25519-sha512");
+    lab.look(&[]).reached(&ALL[..2]);
+}

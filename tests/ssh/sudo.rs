@@ -74,10 +74,7 @@ fn the_password_is_asked_for_once_and_a_wrong_one_is_tried_once() {
 fn a_wrong_password_does_not_lock_the_account() {
     let lab = Lab::new(1);
     lab.inventory(&["node1"], "ssh: { user: pw }");
-    let stack = "auth required pam_faillock.so preauth deny=3\nauth sufficient pam_unix.so nodelay\n\
-                 auth [default=die] pam_faillock.so authfail deny=3 nodelay\n";
-    lab.put("node1", "/etc/pam.d/common-auth", stack);
-    lab.sh("node1", "mkdir -p /run/faillock");
+    lab.use_faillock("node1");
     lab.look(&[]).blames("sudo", "node1", &[VARIABLE]);
     lab.look_with(VARIABLE, "guess", &[]).blames("sudo", "node1", &["wrong"]);
     lab.sh("node1", "faillock --user pw | grep -q sudo");

@@ -37,7 +37,7 @@ impl Terminal {
     }
 
     #[track_caller]
-    fn await_text(&mut self, text: &str) {
+    pub fn await_text(&mut self, text: &str) {
         eventually(&format!("the terminal shows {text:?}"), || {
             let ended = self.child.try_wait().unwrap().is_some();
             self.read();
