@@ -188,6 +188,7 @@ fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Error::failed(ErrorId::Runtime, format!("cannot start: {error}")))?;
     let outcome = runtime.block_on(work);
+    runtime.block_on(crate::ssh::end_all_shells());
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();
     outcome
