@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::OnceLock};
 
-use super::{HostName, lock::lock};
+use super::{
+    HostName,
+    lock::{lock, lock_again},
+};
 use crate::{
     error::{Error, ErrorId, Result},
     ssh::{Client, Failure, FailureKind, Script, Session, Target},
@@ -73,7 +76,9 @@ impl Fleet {
         for ((name, target), session) in names.iter().zip(targets).zip(sessions) {
             self.hosts.insert(name.clone(), (target, Login::new(name, session)));
         }
-        self.lock(&self.connected().filter(|host| names.contains(&host.name)).collect::<Vec<_>>()).await?;
+        if let Some(holder) = &self.holder {
+            lock(&self.connected().filter(|host| names.contains(&host.name)).collect::<Vec<_>>(), holder).await?;
+        }
         Ok(names)
     }
 
@@ -86,17 +91,12 @@ impl Fleet {
 
     /// Goes on with this connection in the place of one that has ended.
     pub async fn replace(&self, host: Host) -> Result<()> {
-        self.lock(&[&host]).await?;
+        if let Some(holder) = &self.holder {
+            lock_again(&host, holder, |name| self.connected().find(|other| other.name.as_str() == name)).await?;
+        }
         let (_, login) = self.hosts.get(&host.name).ok_or_else(|| unknown(&host.name))?;
         login.latest().next.get_or_init(|| Login::new(&host.name, Ok(host.session)).into());
         Ok(())
-    }
-
-    async fn lock(&self, hosts: &[&Host]) -> Result<()> {
-        match &self.holder {
-            Some(holder) => lock(hosts, holder).await,
-            None => Ok(()),
-        }
     }
 
     /// Returns every host that was tried, sorted by name.

@@ -88,3 +88,35 @@ fn silence_frees_a_lock_and_waiting_does_not() {
     silent.wait().failure();
     lab.sh("node4", "test ! -e /etc/etcd");
 }
+
+#[test]
+fn a_run_frees_its_lock_and_ends_its_shell_behind_a_gateway_that_keeps_sessions_open() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], "");
+    lab.configure_sshd("node1", r#"ForceCommand { cat; sleep 600; } | sh -c "$SSH_ORIGINAL_COMMAND""#);
+    for (command, code) in [(&["up"][..], 0), (&["reset"], 4), (&["status"], 0)] {
+        lab.quorate(command).exits(code);
+        assert!(!is_locked(&lab, "node1"), "{command:?} has left its lock");
+        // The watchdog would take 30 s.
+        lab.sh("node1", "timeout 15 sh -c 'while pgrep -x dd; do sleep 0.05; done'");
+    }
+}
+
+#[test]
+fn after_its_bastion_has_rebooted_a_host_is_locked_by_the_new_connection() {
+    let lab = Lab::new(2);
+    lab.inventory(&["node1", "node2"], "hosts: { node2: { ssh: { bastion: 192.0.2.11 } } }");
+    lab.quorate(&["up"]).success();
+    // node2 never learns that its first connection has ended, so the shell of that connection keeps the lock.
+    lab.block("node2", "tcp dport 22 tcp flags & (fin | rst) != 0 drop");
+    let reboot = lab.spawn_quorate(&["reboot", "node1", "--yes"]);
+    lab.await_shutdown("node1");
+    let stale_relays = lab.sh("node2", "pgrep -d ' ' -x dd");
+    lab.power_on("node1");
+    eventually("the new shell waits for the lock", || lab.try_sh("node2", "pgrep -f '^flock .* -w [1-9]'").ok());
+
+    lab.sh("node2", &format!("kill -KILL {stale_relays}"));
+    reboot.wait().success();
+    // A shell empties the file when it gives the lock back. The stale shell had no chance to.
+    assert_eq!(lab.sh("node2", "cat /run/quorate.lock"), "", "the new shell never held the lock");
+}
