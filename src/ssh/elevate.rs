@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 use super::{
     Failure, FailureKind, Stream,
     connection::Connection,
-    login_command::{LoginCommand, Marker},
+    login_command::{LoginCommand, Marker, Prompting},
     passwords::{Account, Attempt, Passwords},
     sudo_error::SudoError,
 };
@@ -75,7 +75,7 @@ impl Elevation<'_> {
                     (Some(SudoError::WrongPassword), Some(sent)) if has_password => sent.refused(b"").await?,
                     // Unknown words may be a refusal too, so no other host gets this password.
                     (None, Some(sent)) if has_password => sent.refused(&output).await?,
-                    (error, None) if self.may_want_password(error) => {
+                    (Some(SudoError::PasswordRequired) | None, None) if self.passwords.can_supply(self.account) => {
                         attempt = Some(self.passwords.attempt(self.account, self.name).await?);
                     }
                     (error, _) => return Err(self.refusal(error, &output)),
@@ -87,7 +87,12 @@ impl Elevation<'_> {
 
     /// Runs the login command. Its sudo may prompt only if there is an `attempt`.
     async fn run_once(&self, terminal: bool, attempt: Option<&Attempt<'_>>) -> Result<Outcome, Failure> {
-        let mut command = LoginCommand::start(self.connection, terminal, attempt.is_some()).await?;
+        let prompting = match attempt {
+            Some(_) => Prompting::Now,
+            None if self.passwords.can_supply(self.account) => Prompting::Later,
+            None => Prompting::Never,
+        };
+        let mut command = LoginCommand::start(self.connection, terminal, prompting).await?;
         let Some(marker) = self.wait_for_marker(&mut command, FailureKind::Login).await? else {
             return Err(Failure::new(FailureKind::Login, "the login shell ran no command")
                 .quoting(&[command.unread, command.process.stderr.bytes()].concat())
@@ -136,16 +141,6 @@ impl Elevation<'_> {
         tokio::select! {
             marker = command.next_marker() => Ok(marker),
             failure = self.passwords.login_timeout(kind, step) => Err(failure.quoting(&command.unread)),
-        }
-    }
-
-    /// Returns whether to try a password after `sudo -n` has failed with `error`. The operator is not asked for one on
-    /// account of words that are unknown.
-    fn may_want_password(&self, error: Option<SudoError>) -> bool {
-        match error {
-            Some(SudoError::PasswordRequired) => self.passwords.can_supply(self.account),
-            Some(_) => false,
-            None => self.passwords.given(self.account).is_some(),
         }
     }
 

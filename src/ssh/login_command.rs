@@ -19,6 +19,16 @@ const MAX_LOGIN_OUTPUT: usize = 1 << 20;
 const SIGNAL_TIMEOUT: Duration = Duration::from_secs(1);
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Whether sudo may ask for a password.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Prompting {
+    /// There is no password to give.
+    Never,
+    /// Not in this run of the command, but in a further one if this one fails.
+    Later,
+    Now,
+}
+
 /// The command, while it runs.
 pub struct LoginCommand<'a> {
     pub stream: Stream,
@@ -36,10 +46,10 @@ impl<'a> LoginCommand<'a> {
     pub async fn start(
         connection: Option<&'a Arc<Connection>>,
         terminal: bool,
-        may_prompt: bool,
+        prompting: Prompting,
     ) -> Result<Self, Failure> {
         let token = format!("quorate-{}", random::hex::<4>()?);
-        let (command, process) = (command(&token, may_prompt), Process::default());
+        let (command, process) = (command(&token, prompting), Process::default());
         let stream = match connection {
             Some(connection) => connection.exec(&command, terminal, process.clone()).await,
             None => local(&command),
@@ -101,14 +111,20 @@ impl<'a> LoginCommand<'a> {
 /// only if the quoted text has no backslash, newline or `!`.
 /// Each step prints a marker, `TOKEN<...>`. The command never contains a marker literally, because sudo repeats the
 /// command when it refuses to run it.
-fn command(token: &str, may_prompt: bool) -> String {
-    let asking = if may_prompt { r#"-S -p "$0<password %p>""# } else { "-n" };
+fn command(token: &str, prompting: Prompting) -> String {
+    let asking = if prompting == Prompting::Now { r#"-S -p "$0<password %p>""# } else { "-n" };
+    // Before 0.2.9, sudo-rs counts `-n` as a failed login. The command then ends, and that sudo runs in its turn.
+    let spare_old_sudo = concat!(
+        r#"[ "$uid" = 0 ] || { grep -qs sudo-rs "$(command -v sudo)" && "#,
+        r#"case $(sudo -V 2>&1) in "sudo-rs 0.2."[0-8]) exit;; esac; } 2>/dev/null"#
+    );
     // A terminal would echo the password and garble data. sudo may add a second terminal, so raw mode is set twice.
     let raw = "[ -t 0 ] && stty raw -echo -iexten";
     let as_user = [
         r#"exec 2>&1; export LC_ALL=C PATH="$PATH:/usr/bin:/bin""#,
         raw,
         r#"uid=$(id -u); echo "$0<from $uid $$ $SSH_CONNECTION>""#,
+        if prompting == Prompting::Later { spare_old_sudo } else { ":" },
         &format!(r#"[ "$uid" = 0 ] || exec sudo {asking} -u root /bin/sh -c "$1" "$0""#),
         r#"eval "$1""#,
     ]

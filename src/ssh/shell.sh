@@ -14,6 +14,11 @@ exec 2>/dev/null
 umask 022
 cd / || exit
 lock_file=/run/quorate.lock
+# An older dd of uutils drops the end of a block if more than 1 KiB follows the block's last newline.
+case $(dd --version) in
+'dd 0.'[0-5].* | 'dd (uutils coreutils) 0.'[0-5].*) relay_block=1k ;;
+*) relay_block=64k ;;
+esac
 
 # begin MARK
 begin() {
@@ -114,7 +119,7 @@ watch() {
 {
     read -r inward _ </proc/self/stat
     echo "$inward"
-    exec dd bs=64k
+    exec dd bs="$relay_block"
 } | {
     read -r inward
     echo "$inward"
@@ -122,7 +127,7 @@ watch() {
 } | {
     read -r inward
     exec 4<&0
-    dd bs=64k <&4 &
+    dd bs="$relay_block" <&4 &
     outward=$!
     watch >/dev/null 4<&- &
     wait "$outward"
