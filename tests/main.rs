@@ -31,6 +31,7 @@ mod reset;
 mod restore;
 mod ssh;
 mod status;
+mod systems;
 mod team;
 mod up;
 mod upkeep;

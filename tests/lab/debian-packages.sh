@@ -1,6 +1,7 @@
 #!/bin/sh
 # debian-packages.sh IMAGE SUITE FOLDER PACKAGE...: unpacks packages of a Debian suite into FOLDER/files.
 # apt verifies them with the image's keyring: the machine's own may be too old for the newest suite.
+# The packages are for the processor that ARCHITECTURE names, or else for that of this machine.
 set -eu
 
 image=$1 suite=$2 work=$3
@@ -9,7 +10,8 @@ shift 3
 apt_get() {
     apt-get -qq -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=- \
         -o Dir::State::Lists="$work/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$work" \
-        -o Acquire::Languages=none -o Acquire::Retries=3 -o APT::Sandbox::User=root -o APT::Update::Error-Mode=any "$@"
+        -o Acquire::Languages=none -o Acquire::Retries=3 -o APT::Sandbox::User=root -o APT::Update::Error-Mode=any \
+        ${ARCHITECTURE:+-o "APT::Architecture=$ARCHITECTURE" -o "APT::Architectures=$ARCHITECTURE"} "$@"
 }
 
 mkdir -p "$work/lists/partial" "$work/archives/partial"

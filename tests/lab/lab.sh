@@ -6,6 +6,7 @@ usage() {
     cat >&2 <<USAGE
 usage: $0 COMMAND
   up LAB (COUNT | HOST=ADDRESS...)   boot node1 and up from 192.0.2.11, or hosts in 192.0.2.0/24 or 2001:db8::/64
+  up LAB HOST=ADDRESS=SYSTEM...      the same, with a system of docs/systems.md in the place of Debian 12
   hold LAB (COUNT | HOST=ADDRESS...) the same, but remove the lab when standard input ends
   up | hold LAB --kubernetes ...     the same, with hosts on which a kubelet can run
   bridge-network LAB                 give every host a pod network of bridges and routes
@@ -48,8 +49,9 @@ describe_hosts() {
     printf '127.0.0.1 localhost\n::1 localhost\n' >"$lab/etc/hosts"
     index=0
     for spec; do
-        host=${spec%%=*} address=${spec#*=}
+        host=${spec%%=*} address=${spec#*=} system=
         check_name "$host"
+        case $address in *=*) system=${address#*=} address=${address%%=*} ;; esac
         case $address in
         192.0.2.1 | 2001:db8::1) fail "$address is the controller's address" ;;
         192.0.2.?* | 2001:db8::?*) ;;
@@ -57,6 +59,7 @@ describe_hosts() {
         esac
         mkdir "$lab/hosts/$host"
         echo "$((index += 1)) $address" >"$lab/hosts/$host/address"
+        [ -z "$system" ] || "$here/prepare.sh" system "$system" >"$lab/hosts/$host/layers"
         mkfifo "$lab/hosts/$host/booted"
         ssh-keygen -q -t ed25519 -N '' -C '' -f "$lab/hosts/$host/ssh_host_ed25519_key"
         read -r key <"$lab/hosts/$host/ssh_host_ed25519_key.pub"

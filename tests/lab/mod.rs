@@ -16,6 +16,7 @@ mod release;
 mod run;
 pub mod writer;
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -88,6 +89,8 @@ pub struct Lab {
 #[derive(Default)]
 pub struct Builder {
     hosts: Vec<(String, String)>,
+    /// The system of each host that does not run Debian 12.
+    systems: HashMap<String, String>,
     for_kubernetes: bool,
 }
 
@@ -101,6 +104,13 @@ impl Builder {
     /// Adds node1 at 192.0.2.11, and so on.
     pub fn nodes(self, count: usize) -> Self {
         self.numbered(count, "192.0.2.")
+    }
+
+    /// Adds hosts like `nodes`, one for each of these systems. docs/systems.md lists their names.
+    pub fn nodes_of(mut self, systems: &[&str]) -> Self {
+        let first = self.hosts.len() + 1;
+        self.systems.extend(systems.iter().zip(first..).map(|(system, n)| (format!("node{n}"), system.to_string())));
+        self.nodes(systems.len())
     }
 
     /// Adds node1 at 2001:db8::11, and so on, without IPv4.
@@ -128,7 +138,10 @@ impl Builder {
         let mut holder = Command::new(SCRIPT)
             .args(["hold", &name])
             .args(self.for_kubernetes.then_some("--kubernetes"))
-            .args(self.hosts.iter().map(|(host, address)| format!("{host}={address}")))
+            .args(self.hosts.iter().map(|(host, address)| match self.systems.get(host) {
+                Some(system) => format!("{host}={address}={system}"),
+                None => format!("{host}={address}"),
+            }))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             // A signal to the tests' process group must leave the holder alive to clean up.

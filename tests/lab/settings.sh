@@ -15,19 +15,22 @@ done
 # Each host gets one key of its own. OpenSSH 9.2's post-quantum exchange costs more CPU than the rest of a login.
 rm /etc/ssh/ssh_host_*
 echo 'KexAlgorithms -sntrup761x25519-sha512*' >/etc/ssh/sshd_config.d/90-lab.conf
-# Without its re-execution, sshd spends a third less on a login.
-echo SSHD_OPTS=-r >/etc/default/ssh
+# Without its re-execution, sshd spends a third less on a login. An OpenSSH that has sshd-session always executes that.
+[ -e /usr/lib/openssh/sshd-session ] || echo SSHD_OPTS=-r >/etc/default/ssh
 sed -i '/pam_systemd\|pam_motd\|pam_mail/d' /etc/pam.d/common-session /etc/pam.d/sshd
 : >/etc/resolv.conf
 echo LANG=C.UTF-8 >/etc/default/locale
 rm -f /var/lib/dbus/machine-id
 
 # These are only taken off the boot path: a test can still start or enable them.
-systemctl --quiet disable chrony firewalld ufw e2scrub_reap remote-fs.target getty@tty1 systemd-pstore
+for unit in chrony.service firewalld.service ufw.service e2scrub_reap.service remote-fs.target systemd-pstore.service; do
+    [ ! -e "/lib/systemd/system/$unit" ] || systemctl --quiet disable "$unit"
+done
+systemctl --quiet disable getty@tty1
 rm -r /etc/systemd/system/timers.target.wants
 cd /lib/systemd/system
 rm -r timers.target.wants
-rm multi-user.target.wants/* sockets.target.wants/systemd-initctl.socket
+rm -f multi-user.target.wants/* sockets.target.wants/systemd-initctl.socket
 find sysinit.target.wants -type l ! -name 'systemd-journal*' ! -name systemd-sysctl.service \
     ! -name systemd-tmpfiles-setup.service -delete
 find ../system-generators -type f ! -name systemd-fstab-generator -delete
@@ -36,9 +39,11 @@ systemctl --quiet set-default multi-user.target
 rm /usr/lib/tmpfiles.d/systemd-nologin.conf
 
 # The clock belongs to the machine: chronyd may measure it, never set it.
-echo 'DAEMON_OPTS="-F 1 -x"' >/etc/default/chrony
-sed -i '/^ConditionCapability=/d' chrony.service
-sed -i '/^pool /d' /etc/chrony/chrony.conf
+if [ -e chrony.service ]; then
+    echo 'DAEMON_OPTS="-F 1 -x"' >/etc/default/chrony
+    sed -i '/^ConditionCapability=/d' chrony.service
+    sed -i '/^pool /d' /etc/chrony/chrony.conf
+fi
 
 cat >lab-ready.service <<'UNIT'
 [Unit]
