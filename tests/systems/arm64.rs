@@ -26,6 +26,7 @@ fn on_guest(lab: &Lab, script: &str) -> Run {
 
 /// QEMU runs on the controller, so it ends with the lab.
 fn boot(lab: &Lab, image: &str) -> Running {
+    lab.controller_sh("qemu-system-aarch64 --version; touch console");
     lab.controller_sh(&format!(
         "ip tuntap add tap0 mode tap; ip link set tap0 master br0 up; cp {image}/key guest-key
          echo {ADDRESS} $(cat {image}/root/etc/ssh/ssh_host_ed25519_key.pub) >>~/.ssh/known_hosts"
