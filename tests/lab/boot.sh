@@ -8,7 +8,7 @@ cd "$lab/hosts/$host"
 read -r index address <"$lab/hosts/$host/address"
 read -r controller <"$lab/controller.pid"
 read -r layers <"$lab/layers"
-[ ! -e layers ] || read -r layers <layers
+[ ! -e layers ] || read -r layers <"$lab/hosts/$host/layers"
 
 # systemd-nspawn keeps files under /run, and cannot remove them when it is killed.
 mount -t tmpfs tmpfs /run
