@@ -103,6 +103,7 @@ fn a_run_frees_its_lock_and_ends_its_shell_behind_a_gateway_that_keeps_sessions_
 }
 
 #[test]
+#[ignore = "needs QUORATE_TEST_SLOW, which `make test-slow` sets"]
 fn after_its_bastion_has_rebooted_a_host_is_locked_by_the_new_connection() {
     let lab = Lab::new(2);
     lab.inventory(&["node1", "node2"], "hosts: { node2: { ssh: { bastion: 192.0.2.11 } } }");

@@ -78,6 +78,7 @@ fn the_user_is_named_whose_password_sudo_wants() {
 }
 
 #[test]
+#[ignore = "needs QUORATE_TEST_SLOW, which `make test-slow` sets"]
 fn a_mistyped_ssh_password_costs_one_attempt_and_is_asked_for_again() {
     let lab = lab_with_faillock();
     lab.inventory(ALL, "");
