@@ -6,3 +6,5 @@ hosts:
   node2: { ip: 192.168.56.12, roles: [etcd] }
   node3: { ip: 192.168.56.13, roles: [etcd] }
   # node4: { ip: 192.168.56.14, roles: [etcd] }
+# kubernetes.yaml can carry on from this cluster, and `kubeadm reset` would empty the usual /var/lib/etcd.
+etcd: { data_dir: /var/lib/quorate-etcd }
