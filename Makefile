@@ -60,9 +60,8 @@ chaos: packages image ## Play random histories of commands, kills and faults; SE
 bench: packages image ## Time quorate on lab hosts; FILTER picks of: up kubernetes kubernetes-fleet pauses adopt latency preflight fleet backup
 	$(CARGO) bench --locked --bench speed --config 'target."cfg(unix)".runner="scripts/bench.sh"' -- $(FILTER)
 
-dist: packages ## Build a release archive in target/dist
-	$(CARGO) build --locked --release
-	@scripts/dist.sh "$(TARGET)/release/quorate" "$(TARGET)/dist"
+dist: packages ## Build the Linux archives and .debs in target/dist; without micromamba, an archive for this machine
+	@scripts/dist.sh "$(TARGET)"
 
 lint: packages ## Run rustfmt, clippy and shellcheck, and check that the released lists only grew
 	$(CARGO) fmt --check

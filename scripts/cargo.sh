@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs cargo from a Rust that is new enough, which rustup installs where there is none. The user's default stays as it is.
+# `cargo.sh --exec PROGRAM...` runs another program with that Rust.
 set -eu
 
 needed=$(sed -n 's/^rust-version = "\([0-9]*\.[0-9]*\).*"/\1.0/p' "$(dirname "$0")/../Cargo.toml")
@@ -29,6 +30,10 @@ if ! is_new_enough; then
 fi
 
 case ${1:-} in
+--exec)
+    shift
+    exec "$@"
+    ;;
 clippy | fmt)
     if ! cargo "$1" --version >/dev/null 2>&1; then
         echo "Missing, and now being installed with rustup: clippy rustfmt" >&2

@@ -1,23 +1,14 @@
 #!/bin/sh
-# dist.sh QUORATE FOLDER: packs that binary with its manual and shell completions, and writes the archive's checksum.
+# dist.sh TARGET: builds in TARGET/dist the Linux release where this machine can, and otherwise an archive for this machine.
 set -eu
 
-quorate=$(readlink -f "$1")
-name=quorate-$("$quorate" --version | cut -d' ' -f2)-$(uname -s | tr '[:upper:]' '[:lower:]')-$(uname -m)
-top=$2/$name
+parts=$(dirname "$0")/dist
 
-rm -rf "$top"
-mkdir -p "$top/bin" "$top/share/man/man1" "$top/share/doc/quorate" "$top/share/bash-completion/completions" \
-    "$top/share/zsh/site-functions" "$top/share/fish/vendor_completions.d"
-cp "$quorate" "$top/bin"
-cp -R README.md LICENSE docs "$top/share/doc/quorate"
-"$quorate" man "$top/share/man/man1"
-"$quorate" completions bash >"$top/share/bash-completion/completions/quorate"
-"$quorate" completions zsh >"$top/share/zsh/site-functions/_quorate"
-"$quorate" completions fish >"$top/share/fish/vendor_completions.d/quorate.fish"
-
-cd "$2"
-tar --owner=0 --group=0 -czf "$name.tar.gz" "$name"
-sha256sum "$name.tar.gz" >"$name.tar.gz.sha256"
-rm -r "$name"
-echo "$2/$name.tar.gz"
+if [ "$(uname -sm)" = "Linux x86_64" ] && command -v micromamba >/dev/null && command -v dpkg-deb >/dev/null; then
+    exec "$parts/linux.sh" "$1"
+fi
+"$parts/native.sh" "$1"
+if [ "$(uname -s)" = Linux ]; then
+    echo "warning: this archive is no release, because it may need a glibc as new as this machine's." >&2
+    echo "To build the archives and .debs of a release, run this on Debian or Ubuntu on amd64, with micromamba." >&2
+fi
