@@ -17,7 +17,7 @@ LAB_PACKAGES := age debian-archive-keyring gpg iproute2 mmdebstrap mount nftable
 LINT_PACKAGES := shellcheck
 VM_PACKAGES := e2fsprogs qemu-system-x86
 
-.PHONY: help build demo demo-kubernetes demo-shell demo-down test test-released test-slow test-patroni test-vm chaos bench dist lint image packages
+.PHONY: help build demo demo-kubernetes demo-shell demo-down test test-released test-slow test-patroni test-install test-vm chaos bench dist lint image packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 22
@@ -49,6 +49,9 @@ test-slow: packages image ## Run the tests that are too slow for CI, or those of
 
 test-patroni: packages image ## Test a real Patroni and PostgreSQL through a replacement and an upgrade; needs micromamba
 	@folder="$$(scripts/prepare-patroni.sh "$(TARGET)/patroni")" && QUORATE_TEST_PATRONI="$$folder" scripts/test.sh 1 team::patroni::
+
+test-install: dist image ## Install from the .deb, each archive, the crate and git, and build a cluster with each; needs micromamba
+	@scripts/test-install.sh "$(TARGET)" $(FILTER)
 
 test-vm: build ## Test --fix on real swap, modules and a clock, in an emulated guest (minutes; not in CI)
 	@scripts/as-root.sh tests/vm/run.sh "$(TARGET)/debug/quorate"
