@@ -50,9 +50,9 @@ async fn end_of_run(mut has_ended: watch::Receiver<bool>) {
 }
 
 /// The first line for the root shell. It clears the host's environment, and leaves the process group that sudo kills
-/// when its terminal hangs up.
+/// when its terminal hangs up. The first folder of the PATH exists only on a host with a `bin_dir` of its own.
 const DETACH: &str = concat!(
-    "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; ",
+    "PATH=/etc/quorate/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; ",
     r#"env -i PATH="$PATH" HOME=/root LC_ALL=C setsid sh -c 'nl=${IFS#??}; read -r line && eval "$line"' quorate; "#,
     "exit\n"
 );
