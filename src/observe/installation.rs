@@ -121,6 +121,11 @@ impl Installation {
         self.settings().map(Settings::peer_url)
     }
 
+    /// Returns true if the host has neither a unit nor data, so that no etcd can start there by itself.
+    pub fn is_wiped(&self) -> bool {
+        self.unit.path.is_none() && !self.has_data
+    }
+
     /// Returns true if anything is left of a membership: a process, an enabled unit, data or keys.
     pub fn needs_retiring(&self) -> bool {
         self.marker.is_some() && (self.generation().is_some() || self.unit.enabled || self.may_start_empty)

@@ -71,7 +71,7 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
     };
     let mut findings = if scope.fix { run.fix(fixed).await? } else { run.check().await? };
     let observed = observer.last();
-    findings.iter_mut().for_each(|finding| skip_flow_of_down_member(finding, &observed));
+    findings.iter_mut().for_each(|finding| skip_flow_of_down_member(finding, &observed, &scope.blocking));
     report.set("checks", &findings);
 
     for (host, addressing) in
@@ -93,9 +93,11 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
 }
 
 /// Turns a failed flow to or from a member that is down into a skip. The plan may be about to repair that very member,
-/// so its flows must not stop the plan.
-fn skip_flow_of_down_member(finding: &mut Finding, observed: &Observed) {
-    let is_down = |host| observed.member_on(host).is_some_and(|member| member.started && !member.is_up());
+/// so its flows must not stop the plan. A wiped host that the plan installs anew needs its flows like any new host.
+fn skip_flow_of_down_member(finding: &mut Finding, observed: &Observed, blocking: &BTreeSet<HostName>) {
+    let is_new = |host| blocking.contains(host) && observed.installation(host).is_some_and(|etcd| etcd.is_wiped());
+    let is_down =
+        |host| observed.member_on(host).is_some_and(|member| member.started && !member.is_up()) && !is_new(host);
     if finding.flow.is_some()
         && finding.status == Status::Fail
         && observed.is_bootstrapped()

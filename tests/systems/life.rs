@@ -85,8 +85,14 @@ fn live_on(system: &str, prepare: &str) {
     let old = lab.members().remove(1);
     lab.wipe("node2");
     lab.sh("node2", prepare);
-    // Preflight does not probe the ports of a member that is down, so its fix leaves this host's firewall closed.
-    lab.sh("node2", "if firewall-cmd --state; then firewall-cmd --add-port=2379-2380/tcp; fi");
+    if lab.try_sh("node2", "firewall-cmd --state").ok() {
+        quorate_with(&lab, PASSWORD, &["member", "replace", "node2", "--yes", "--json"]).fails_with(
+            3,
+            "preflight",
+            &["2380"],
+        );
+        assert_eq!(lab.members()[1].id, old.id);
+    }
     install(&["member", "replace", "node2", "--yes"]);
     assert_members(&FOUR);
     assert_ne!(lab.members()[1].id, old.id);

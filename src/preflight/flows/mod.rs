@@ -129,7 +129,7 @@ pub fn plan(evidence: &Evidence) -> Vec<Flow> {
 fn host_skip_reason(evidence: &Evidence, host: &SurveyedHost) -> Option<String> {
     let (name, observed) = (host.name, evidence.observed);
     let is_member = observed.is_bootstrapped() && observed.member_on(name).is_some_and(|member| member.started);
-    if is_member && !host.machine.etcd.unit.is_running() {
+    if is_member && !host.machine.etcd.unit.is_running() && !host.machine.etcd.is_wiped() {
         Some(format!("{name} is a member that is down"))
     } else if let Some(tool) = TOOLS.into_iter().find(|tool| host.survey.lacks(tool)) {
         Some(format!("{name} has no {tool} to probe with"))
