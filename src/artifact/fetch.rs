@@ -36,14 +36,14 @@ pub struct Fetch<'a> {
 
 /// Why a request has failed for good.
 pub struct Failure {
-    pub error: Error,
+    pub error: Box<Error>,
     /// The server's `WWW-Authenticate` header, if the server wants a login.
     pub challenge: Option<String>,
 }
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        failure.error
+        *failure.error
     }
 }
 
@@ -95,7 +95,10 @@ impl<'a> Fetch<'a> {
                 },
                 Err(ref error @ HttpError::AccessDenied { ref challenge, .. }) => {
                     let help = "check the URL and its login: https://USER:PASSWORD@HOST/PATH";
-                    return Err(Failure { error: failed(error.to_string()).help(help), challenge: challenge.clone() });
+                    return Err(Failure {
+                        error: failed(error.to_string()).help(help).into(),
+                        challenge: challenge.clone(),
+                    });
                 }
                 Err(error) => (error.to_string(), error.may_pass()),
             };
@@ -104,7 +107,7 @@ impl<'a> Fetch<'a> {
             }
             let Some(pause) = pauses.next().filter(|_| may_pass) else {
                 let help = format!("try again; behind a proxy, set HTTPS_PROXY; {}", self.product.offline_help);
-                return Err(Failure { error: failed(reason).help(help), challenge: None });
+                return Err(Failure { error: failed(reason).help(help).into(), challenge: None });
             };
             std::thread::sleep(*pause);
         }

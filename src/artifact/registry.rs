@@ -129,7 +129,7 @@ impl<'a> Registry<'a> {
             Some(_) => {
                 failure.error.help("check the image's name; quorate pulls only from a registry that needs no account")
             }
-            None => failure.error,
+            None => *failure.error,
         };
         let answer = match get(self.repository.join(path)) {
             Err(failure) => {

@@ -37,7 +37,7 @@ pub async fn run(Arguments { folder, arch, kubernetes }: Arguments, options: &Op
     let collection = Collection::obtain(&cluster, &arch, report).await?;
     let arches: Vec<String> = collection.programs.keys().map(Arch::to_string).collect();
     let images: Vec<String> = collection.images.iter().map(ToString::to_string).collect();
-    report.set("folder", &folder.to_string_lossy());
+    report.set("folder", folder.to_string_lossy());
     report.set("architectures", &arches);
     report.set("images", &images);
     let mut parts = vec![format!("etcd {}", collection.etcd_version)];
