@@ -9,6 +9,7 @@ FILTER ?=
 SEED ?= 1
 ROUNDS ?= 20
 OLDER_KUBERNETES = QUORATE_TEST_OLDER_KUBERNETES="$$(scripts/as-root.sh tests/lab/prepare.sh kubernetes 1.33.4)"
+REGISTRY = QUORATE_TEST_REGISTRY="$$(scripts/as-root.sh tests/lab/prepare.sh registry)"
 # Calico's manifests are not part of this project. A copy beside the checkout is used where there is one.
 export QUORATE_TEST_CALICO_MANIFESTS ?= $(realpath ../shared/calico)
 
@@ -17,7 +18,7 @@ LAB_PACKAGES := age debian-archive-keyring gpg iproute2 mmdebstrap mount nftable
 LINT_PACKAGES := shellcheck
 VM_PACKAGES := e2fsprogs qemu-system-x86
 
-.PHONY: help build demo demo-kubernetes demo-shell demo-down test test-released test-slow test-patroni test-install test-vm chaos bench dist lint image packages
+.PHONY: help build demo demo-kubernetes demo-shell demo-down test test-released test-slow test-hosts test-arm64 test-patroni test-install test-vm chaos bench dist lint image packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 22
@@ -45,7 +46,13 @@ test-released: packages image ## Build the released commit, make a cluster with 
 	@QUORATE_TEST_RELEASED="$(TARGET)/released/debug/quorate" scripts/test.sh "$(THREADS)" released::binary::
 
 test-slow: packages image ## Run the tests that are too slow for CI, or those of them that match FILTER=text
-	@$(OLDER_KUBERNETES) QUORATE_TEST_SLOW=1 ONLY_NEEDING=QUORATE_TEST_SLOW scripts/test.sh 1 $(FILTER)
+	@$(OLDER_KUBERNETES) $(REGISTRY) QUORATE_TEST_SLOW=1 ONLY_NEEDING=QUORATE_TEST_SLOW scripts/test.sh 1 $(FILTER)
+
+test-hosts: packages image ## Run a cluster's whole life on Debian 13 and on look-alikes of other systems
+	@QUORATE_TEST_SYSTEMS=1 scripts/test.sh 2 systems::
+
+test-arm64: packages image ## Let an emulated arm64 host join amd64 hosts (minutes; needs Linux 6.7)
+	@QUORATE_TEST_ARM64=1 scripts/test.sh 1 systems::arm64::
 
 test-patroni: packages image ## Test a real Patroni and PostgreSQL through a replacement and an upgrade; needs micromamba
 	@folder="$$(scripts/prepare-patroni.sh "$(TARGET)/patroni")" && QUORATE_TEST_PATRONI="$$folder" scripts/test.sh 1 team::patroni::
@@ -60,7 +67,7 @@ chaos: packages image ## Play random histories of commands, kills and faults; SE
 	@$(OLDER_KUBERNETES) QUORATE_TEST_SEED="$(SEED)" QUORATE_TEST_ROUNDS="$(ROUNDS)" scripts/test.sh 1 \
 		$(if $(filter kubernetes,$(FILTER)),,chaos::the_history) $(if $(filter etcd,$(FILTER)),,chaos::kubernetes::)
 
-bench: packages image ## Time quorate on lab hosts; FILTER picks of: up kubernetes kubernetes-fleet pauses adopt latency preflight fleet backup
+bench: packages image ## Time quorate on lab hosts; FILTER picks of: up kubernetes kubernetes-fleet pauses adopt latency uplink preflight fleet backup
 	$(CARGO) bench --locked --bench speed --config 'target."cfg(unix)".runner="scripts/bench.sh"' -- $(FILTER)
 
 dist: packages ## Build the Linux archives and .debs in target/dist; without micromamba, an archive for this machine
@@ -79,4 +86,6 @@ packages:
 	@scripts/install-packages.sh $(BUILD_PACKAGES) \
 		$(if $(filter-out build dist lint,$(MAKECMDGOALS)),$(LAB_PACKAGES)) \
 		$(if $(filter lint,$(MAKECMDGOALS)),$(LINT_PACKAGES)) \
+		$(if $(filter test-slow,$(MAKECMDGOALS)),skopeo) \
+		$(if $(filter test-arm64,$(MAKECMDGOALS)),e2fsprogs qemu-system-arm) \
 		$(if $(filter test-vm,$(MAKECMDGOALS)),$(VM_PACKAGES))

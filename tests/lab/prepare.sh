@@ -3,6 +3,7 @@
 # With the argument `kubernetes`, and perhaps a version, it makes a source folder for Kubernetes instead, and prints its
 # path. That takes micromamba, without which it prints nothing.
 # With the arguments `system NAME`, it builds and prints the layers of that system. docs/systems.md lists the names.
+# With the argument `registry`, it prints a folder with docker-registry.
 set -eu
 
 here=$(dirname "$(readlink -f "$0")")
@@ -93,6 +94,12 @@ unpack_promtool() {
     mv "$1/files/usr/bin/promtool" "$1/out/"
 }
 
+# Installing Debian's package would also start a registry on this machine.
+unpack_registry() {
+    "$here/debian-packages.sh" "$debian" bookworm "$1" docker-registry
+    mv "$1/files/usr/bin/docker-registry" "$1/out/"
+}
+
 build_kubernetes() { "$here/kubernetes-source.sh" "$1" "$debian" "$2"; }
 
 umask 022
@@ -105,6 +112,11 @@ if [ "${1:-}" = kubernetes ]; then
     exit
 fi
 ensure "$debian" build_debian
+if [ "${1:-}" = registry ]; then
+    ensure "$cache/registry" unpack_registry
+    echo "$cache/registry"
+    exit
+fi
 ensure "$settings" build_layer "$debian" "$here/settings.sh"
 if [ "${1:-}" = system ]; then
     layers=$settings:$debian
