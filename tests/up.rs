@@ -182,7 +182,7 @@ fn one_member_as_root_with_its_own_ports_and_folder_and_then_an_even_count() {
 #[test]
 fn an_etcd_that_does_not_run_on_its_host_leaves_no_file_of_the_change() {
     let lab = Lab::new(1);
-    lab.inventory(&["node1"], "");
+    lab.inventory(&["node1"], "bin_dir: /usr/local/bin\npreflight: { ignore: [bin-dir] }");
     lab.sh("node1", "mount --bind -o noexec /usr/local/bin /usr/local/bin");
     lab.quorate_json(&["up"]).fails_with(1, "host", &["node1", "/usr/local/bin/etcd", "Permission denied"]);
     assert_eq!(lab.sh("node1", "find /etc/etcd /usr/local/bin -type f"), "");

@@ -20,3 +20,8 @@ pub use files::{File, Files};
 pub use fleet::{Fleet, Host, unreachable};
 pub use name::HostName;
 pub use unit::{Activity, JournalLine, Unit};
+
+/// Returns `script` after the definition of the shell function `sha256`, which prints the checksum of its input.
+pub fn with_sha256(script: &str) -> String {
+    [include_str!("sha256.sh"), script].concat()
+}

@@ -6,7 +6,7 @@ use super::Observer;
 use crate::{
     error::Result,
     etcd::layout,
-    host::{BinDir, Host, HostName},
+    host::{BinDir, Host, HostName, with_sha256},
     ssh::Script,
 };
 
@@ -22,7 +22,7 @@ impl Drift {
     pub const INTENDED: &str = "# quorate: intended";
 
     async fn read(host: &Host, bin_dir: &BinDir) -> Result<Self> {
-        let script = Script::new("look for drop-ins and a replaced program", include_str!("drift.sh"));
+        let script = Script::new("look for drop-ins and a replaced program", with_sha256(include_str!("drift.sh")));
         let output =
             host.run(script.args([layout::UNIT, Self::INTENDED, &bin_dir.join("etcd"), layout::ETCD_CHECKSUM])).await?;
         let values =

@@ -6,9 +6,7 @@ for file in /etc/systemd/system/"$1".d/*.conf /etc/systemd/system.control/"$1".d
     if [ -s "$file" ] && ! grep -qF -- "$2" "$file"; then echo "drop-in $file"; fi
 done
 
-# The checksum is written after the program, so only a program whose inode has changed since is read.
-# shellcheck disable=SC2012 # Both paths are fixed.
-if [ -f "$3" ] && [ -f "$4" ] && [ "$(ls -Ltc -- "$3" "$4" | head -n 1)" = "$3" ]; then
-    sum=$(sha256sum -- "$3")
-    if [ "$sum" != "$(cat -- "$4")" ]; then echo "replaced ${sum%% *}"; fi
+if [ -f "$3" ] && [ -f "$4" ]; then
+    sum=$(sha256 <"$3")
+    if [ "$sum  $3" != "$(cat -- "$4")" ]; then echo "replaced $sum"; fi
 fi

@@ -50,6 +50,11 @@ impl Session {
         self.0.server_address
     }
 
+    /// Returns the least time in which the host has answered, which is close to the network's round trip.
+    pub fn round_trip(&self) -> Duration {
+        self.0.shell.round_trip()
+    }
+
     /// Returns the command with which the operator can run `remote_command` as root on this host. Words that need no
     /// quoting may be appended to the command.
     pub fn command_line(&self, remote_command: &[&str]) -> String {

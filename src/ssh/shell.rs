@@ -84,6 +84,8 @@ pub struct Shell {
     requests: mpsc::UnboundedSender<(Request, Reply)>,
     lost: Arc<OnceLock<Failure>>,
     may_hold_lock: Arc<AtomicBool>,
+    /// The least time that any request has taken.
+    round_trip: Mutex<Duration>,
 }
 
 impl Shell {
@@ -93,7 +95,8 @@ impl Shell {
         let (requests, mut queued) = mpsc::unbounded_channel();
         let lost = Arc::new(OnceLock::new());
         let may_hold_lock = Arc::<AtomicBool>::default();
-        let shell = Self { requests, lost: lost.clone(), may_hold_lock: may_hold_lock.clone() };
+        let round_trip = Mutex::new(Duration::MAX);
+        let shell = Self { requests, lost: lost.clone(), may_hold_lock: may_hold_lock.clone(), round_trip };
         let has_ended = RUN_HAS_ENDED.subscribe();
         tokio::spawn(async move {
             let (from_host, to_host) = tokio::io::split(stream);
@@ -130,7 +133,15 @@ impl Shell {
         self.lost().map_or(Ok(()), Err)?;
         let (reply, replied) = oneshot::channel();
         let _ = self.requests.send((request, reply));
-        replied.await.unwrap_or_else(|_| Err(self.lost().unwrap_or_else(closed)))
+        let began = Instant::now();
+        let output = replied.await.unwrap_or_else(|_| Err(self.lost().unwrap_or_else(closed)))?;
+        let mut round_trip = locked(&self.round_trip);
+        *round_trip = began.elapsed().min(*round_trip);
+        Ok(output)
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        *locked(&self.round_trip)
     }
 
     /// Makes the end of the run wait longer for this shell.

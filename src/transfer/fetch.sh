@@ -17,9 +17,9 @@ found=$(bash -ec '
     for ((left = $3; left > 0; left -= piece)); do
         piece=$((left < 16777216 ? left : 16777216))
         timeout -s KILL 10 dd bs=128k count="$piece" iflag=count_bytes,fullblock status=none <&3
-    done' "$ip" "$port" "$sum" "$bytes" | tee -- "$path" | sha256sum)
+    done' "$ip" "$port" "$sum" "$bytes" | tee -- "$path" | sha256)
 # tee goes on when the disk is full, so the size is checked too.
-if [ "$found" != "$sum  -" ] || [ "$(stat -c %s -- "$path")" != "$bytes" ]; then
+if [ "$found" != "$sum" ] || [ "$(stat -c %s -- "$path")" != "$bytes" ]; then
     rm -f -- "$path"
     echo "what came from $ip is incomplete, or has another SHA-256" >&2
     exit 1

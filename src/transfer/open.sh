@@ -27,7 +27,7 @@ if [ ! -d "$folder" ]; then
 fi
 
 while [ $# -gt 0 ]; do
-    if [ -f "$3" ] && [ "$(stat -Lc %s -- "$3")" = "$2" ] && [ "$(sha256sum <"$3")" = "$1  -" ]; then
+    if [ -f "$3" ] && [ "$(stat -Lc %s -- "$3")" = "$2" ] && [ "$(sha256 <"$3")" = "$1" ]; then
         install -m 644 -- "$3" "$folder/$1"
         echo "$1"
     fi

@@ -10,7 +10,7 @@ use std::{
 use super::shared_file::{Holder, SharedFile};
 use crate::{
     error::Result,
-    host::{BinDir, Host},
+    host::{BinDir, Host, with_sha256},
     random,
     report::{Event, Report},
     ssh::Script,
@@ -77,7 +77,7 @@ impl Spool {
         }
         // A host that downloads for itself has nothing to pass on.
         self.address = self.address.filter(|_| self.is_open || !files.is_empty());
-        let script = Script::new("make a folder for new programs", include_str!("open.sh"))
+        let script = Script::new("make a folder for new programs", with_sha256(include_str!("open.sh")))
             .args([self.folder.clone(), self.address.map(|address| address.to_string()).unwrap_or_default()])
             .args(
                 candidates.iter().flat_map(|(file, path)| [file.sum.clone(), file.bytes.to_string(), (*path).into()]),
@@ -100,16 +100,15 @@ impl Spool {
             Event::Progressed,
             format!("fetching {} from {}", file.name(), holder.host),
         );
-        let script = Script::new("fetch a file from another host", include_str!("fetch.sh"))
+        let script = Script::new("fetch a file from another host", with_sha256(include_str!("fetch.sh")))
             .args([self.path_of(file), file.sum.clone(), file.bytes.to_string()])
             .args([holder.address.ip().to_string(), holder.address.port().to_string()]);
         self.host.run(script.timeout(SLACK + Duration::from_secs(file.bytes / LEAST_BYTES_PER_SECOND))).await.map(drop)
     }
 
     pub async fn checksum(&self, path: &str) -> Result<String> {
-        let output =
-            self.host.run(Script::new("compute a checksum", r#"sha256sum <"$1""#).arg(path).timeout(SLACK)).await?;
-        Ok(output.split(' ').next().unwrap_or_default().into())
+        let script = Script::new("compute a checksum", with_sha256(r#"sha256 <"$1""#)).arg(path).timeout(SLACK);
+        Ok(self.host.run(script).await?.trim().into())
     }
 
     pub async fn close(&self) {

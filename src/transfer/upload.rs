@@ -25,15 +25,18 @@ use crate::{
 const SAMPLE_BYTES: u64 = 1 << 20;
 /// A sample takes this long at about 100 Mbit/s. On a faster link, compressing costs more time than it saves.
 const SLOW_SAMPLE: Duration = Duration::from_millis(75);
+/// sshd takes 2 MB in each round trip. From this round trip on, that is less than the controller can compress.
+const LONG_ROUND_TRIP: Duration = Duration::from_millis(30);
 /// A file is compressed in pieces of this size, so that one piece is on its way while the next ones are made.
 const PIECE_BYTES: u64 = 4 << 20;
 const PIECES_AHEAD: usize = 2;
-/// This level gives nearly all that gzip can gain, at twice the speed of the default.
-const LEVEL: Compression = Compression::new(4);
+/// This level gives nearly all that gzip can gain, at several times the speed of the default.
+const LEVEL: Compression = Compression::new(2);
 
 pub async fn upload(spool: &mut Spool, file: &SharedFile, report: &Report) -> Result<()> {
     if spool.is_compressed.is_none() && file.bytes > PIECE_BYTES {
-        spool.is_compressed = Some(is_link_slow(spool, file).await?);
+        spool.is_compressed =
+            Some(spool.host.session.round_trip() > LONG_ROUND_TRIP || is_link_slow(spool, file).await?);
     }
     let (report, host, what, total) =
         (report.clone(), spool.host.name.clone(), format!("upload {}", file.name()), file.bytes);

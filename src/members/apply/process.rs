@@ -1,7 +1,5 @@
 //! Starts, restarts and stops the etcd on a host, and rolls back a change that it does not survive.
 
-use tokio::sync::Mutex;
-
 use super::{
     files::{OldFiles, add_files_to_change, drop_previous_files},
     wait::await_members,
@@ -18,8 +16,7 @@ use crate::{
 
 /// Starts an initial member of a new cluster, and then uploads its tools.
 ///
-/// An initial member first asks each peer whether it is known already, and a peer that is itself still asking leaves it
-/// waiting for a second. So each one starts when the one before it has a raft log, and is past that point.
+/// The start counts as done when the member has a raft log. It then answers its peers.
 pub async fn bootstrap(
     apply: &Apply<'_>,
     host: &HostName,
@@ -27,17 +24,14 @@ pub async fn bootstrap(
     without_data: bool,
     tools: Option<Version>,
 ) -> Result<()> {
-    static TURN: Mutex<()> = Mutex::const_new(());
     let mut change = prepare_start(apply, host, update, without_data).await?;
     change
         .start(layout::UNIT)
         .wait_briefly_for(&format!("{}/wal", layout::data(&apply.observer.cluster.etcd.data_dir)));
+    let Some(version) = tools else { return apply.send(host, change).await };
     let mut rest = change.take_reload();
-    let turn = TURN.lock().await;
     apply.send(host, change).await?;
-    drop(turn);
-    add_files_to_change(apply, &mut rest, host, &tools.map(Update::tools).unwrap_or_default(), OldFiles::Discard)
-        .await?;
+    add_files_to_change(apply, &mut rest, host, &Update::tools(version), OldFiles::Discard).await?;
     apply.send(host, rest).await
 }
 

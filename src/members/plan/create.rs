@@ -7,7 +7,7 @@ use crate::{
     etcd::{ClusterGeneration, Url},
     host::HostName,
     members::{MemberRefusal, MemberStep, Programs, Update, predict_member},
-    observe::{Member, majority},
+    observe::Member,
     plan::{Draft, Refusal},
 };
 
@@ -33,36 +33,38 @@ pub fn choose_initial_members(draft: &mut Draft, hosts: &[HostName], fresh_token
 }
 
 /// Installs etcd on the initial members, starts them, and waits for their quorum.
+///
+/// A new member asks its peers, in the order of their URLs, whether it is known already. A peer that is itself still
+/// asking leaves it waiting for a second. So the member with the lowest URL starts ahead, and answers all the others.
 pub fn bootstrap(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
-    let (mut installs, mut starts) = (Vec::new(), Vec::new());
-    for (position, host) in hosts.iter().enumerate() {
+    let first = draft.predicted.members.iter().min_by_key(|member| member.peer_url.to_string());
+    let first = first.map(|member| member.host.clone());
+    let (mut installs, mut first_start, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+    for host in hosts {
         require_same_data_dir(draft, host)?;
         let update = wanted::initial_update(draft, host)?;
         let Some(etcd) = draft.predicted.installation(host) else { continue };
-        let start = |update, tools| MemberStep::Bootstrap {
-            host: host.clone(),
-            update: Update { enable: true, ..update },
-            without_data: !etcd.has_data,
-            tools,
-        };
+        let start =
+            |update, tools| MemberStep::Bootstrap { host: host.clone(), update, without_data: !etcd.has_data, tools };
+        let enabled = |update| Update { enable: true, ..update };
         if !etcd.unit.is_running() {
             // The tools are most of the upload, so they are sent while the members elect their first leader.
             let version = update.programs.map(Programs::version);
             installs.extend(MemberStep::write(host, Update { programs: version.map(Programs::Server), ..update }));
-            if position < majority(hosts.len()) {
-                starts.push(start(Update::default(), version));
+            if first.as_ref() == Some(host) {
+                first_start.push(start(Update::default(), None));
+                starts.extend(MemberStep::write(host, enabled(version.map(Update::tools).unwrap_or_default())));
             } else {
-                // Members start in turn. One that the election does not need gets its tools while it waits.
-                starts.extend(version.and_then(|version| MemberStep::write(host, Update::tools(version))));
-                starts.push(start(Update::default(), None));
+                starts.push(start(enabled(Update::default()), version));
             }
         } else if update.needs_restart() || update.programs.is_some() || etcd.unit.restarts > 0 {
-            starts.push(start(update, None));
+            starts.push(start(enabled(update), None));
         } else {
             installs.extend(MemberStep::write(host, update));
         }
     }
     draft.push_together(installs)?;
+    draft.push_together(first_start)?;
     draft.push_together(starts)?;
     let peers = draft.predicted.members.iter().map(|member| member.peer_url.clone());
     draft.push_idle(MemberStep::AwaitMembers(peers.collect()))
