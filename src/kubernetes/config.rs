@@ -10,6 +10,9 @@ const KUBEADM_API: &str = "kubeadm.k8s.io/v1beta4";
 /// Tells the token that kubeadm insists on making from those of the operator.
 pub const TOKEN_DESCRIPTION: &str = "No node uses this token, and quorate deletes it.";
 
+/// kubeadm's default is under /usr. Where that is read-only, the controller manager's pod cannot mount it and never starts.
+const VOLUME_PLUGINS: &str = "/var/lib/kubelet/volumeplugins";
+
 /// quorate's own preflight covers these checks of kubeadm. They would also keep kubeadm from finishing what an earlier
 /// run has begun, and one member that is down would fail the last.
 const COVERED_CHECKS: [&str; 11] = [
@@ -98,7 +101,7 @@ fn init_configuration(spec: &Spec, node: &NodeSpec) -> Value {
 }
 
 fn kubelet_configuration() -> Value {
-    json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"})
+    json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "volumePluginDir": VOLUME_PLUGINS})
 }
 
 fn registration(spec: &Spec, node: &NodeSpec) -> Value {
@@ -166,6 +169,7 @@ fn arguments(spec: &Spec, component: Component) -> Vec<Value> {
     if component == Component::ControllerManager {
         // These are the scheduler's and the kubelet's limits. Under its own, a controller manager takes 5 s to start.
         arguments.extend([named("kube-api-qps", "50"), named("kube-api-burst", "100")]);
+        arguments.push(named("flex-volume-plugin-dir", VOLUME_PLUGINS));
         let pool = spec.settings.pod_cidr;
         let name = if pool.addr().is_ipv6() { "node-cidr-mask-size-ipv6" } else { "node-cidr-mask-size-ipv4" };
         arguments.extend(node_mask(pool).map(|mask| named(name, &mask)));

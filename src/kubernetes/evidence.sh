@@ -27,6 +27,7 @@ done
 journalctl --quiet --no-pager --output=cat --lines=300 --identifier=kubelet | while read -r line; do
     case $line in
     *'command failed'* | *'Failed to start'* | *ErrImage* | *'failed to pull'*) echo "$line" ;;
+    *'MountVolume.SetUp failed'* | *'Failed to create sandbox'*) echo "$line" ;;
     esac
 done | tail -n 2 | label kubelet
 

@@ -57,7 +57,7 @@ fn a_downloaded_folder_makes_a_cluster_without_a_registry_on_hosts_with_a_read_o
 
 fn start_registry(lab: &Lab) -> Running {
     let storage = json!({ "filesystem": { "rootdirectory": lab.path("registry") } });
-    let log = json!({ "level": "fatal", "accesslog": { "disabled": true } });
+    let log = json!({ "level": "error", "accesslog": { "disabled": true } });
     lab.write(
         "registry.yaml",
         json!({ "version": "0.1", "log": log, "storage": storage, "http": { "addr": "127.0.0.1:5000" } }).to_string(),
