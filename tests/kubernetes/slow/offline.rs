@@ -42,7 +42,8 @@ fn a_downloaded_folder_makes_a_cluster_without_a_registry_on_hosts_with_a_read_o
     lab.quorate(&["download", "offline"]).success();
 
     fs::remove_dir_all(lab.path("source")).unwrap();
-    lab.hosts().iter().for_each(|host| drop(lab.sh(host, "mount -o bind,ro /usr /usr")));
+    // kube-proxy mounts /lib/modules, which every host with a kernel of its own has.
+    lab.hosts().iter().for_each(|host| drop(lab.sh(host, "mkdir -p /lib/modules; mount -o bind,ro /usr /usr")));
     lab.quorate(&["up", "--source", "offline"]).success();
     save_kubeconfig(&lab);
     lab.assert_nodes_ready(&lab.hosts());
