@@ -40,13 +40,15 @@ if [ -n "$package" ]; then
 fi
 on_controller mkdir etcd
 tar -c --dereference -C "$etcd" . | on_controller tar -x -C etcd
-on_controller tee inventory.yaml >/dev/null <<'INVENTORY'
+# A quorate for another processor cannot run this etcd to learn its version.
+version=$("$etcd/etcd" --version | sed -n 's/^etcd Version: //p')
+on_controller tee inventory.yaml >/dev/null <<INVENTORY
 ssh: { user: ops }
 hosts:
   node1: { address: 192.0.2.11, roles: [etcd] }
   node2: { address: 192.0.2.12, roles: [etcd] }
   node3: { address: 192.0.2.13, roles: [etcd] }
-etcd: { source: ./etcd }
+etcd: { source: ./etcd, version: $version }
 INVENTORY
 
 on_controller sh -es -- "$@" <<'CHECK'
