@@ -1,5 +1,5 @@
 #!/bin/sh
-# Prints the listeners' log, and the kernel's statistics for the connections to a port.
+# Prints the listeners' log and the kernel's statistics for the connections to a port, and then stops the listeners.
 # Arguments: the listeners' process group, the port, how many times to poll the log, then the tokens to wait for. The
 # process group and the port may be empty.
 group=$1 port=$2 polls=$3
@@ -12,6 +12,7 @@ has_all() {
 }
 
 if [ -n "$group" ]; then
+    trap '[ ! -d "/proc/$group" ] || kill -KILL "-$group"' EXIT
     # A poll is not counted if the log has grown since the last poll, up to a limit of `grace` polls.
     size=0 grace=100
     while log=$(cat "/proc/$group/fd/2") && ! has_all "$@"; do

@@ -1,4 +1,4 @@
-//! Probes all flows at once, in four round trips: start the listeners, send, collect what arrived, stop the listeners.
+//! Probes all flows at once, in three round trips: start the listeners, send, and collect what has arrived.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -46,7 +46,7 @@ type FlowsWithTokens = Vec<(String, Flow)>;
 struct Probe<'a> {
     fleet: &'a Fleet,
     evidence: &'a Evidence<'a>,
-    /// The process group of each host's listeners.
+    /// The process group of the listeners that run on each host.
     groups: BTreeMap<HostName, u32>,
 }
 
@@ -55,16 +55,16 @@ pub async fn probe(fleet: &Fleet, evidence: &Evidence<'_>, flows: Vec<Flow>) -> 
     let mut flows: FlowsWithTokens =
         flows.into_iter().enumerate().map(|(n, flow)| (format!("{nonce}-{n}."), flow)).collect();
     let mut probe = Probe { fleet, evidence, groups: BTreeMap::new() };
-    probe.listen(&nonce, &mut flows).await;
     for attempt in &ATTEMPTS {
         let mut pending: Vec<_> = flows.iter_mut().filter(|(_, flow)| needs_attempt(flow)).collect();
         if !pending.is_empty() {
             tokio::time::sleep(attempt.pause).await;
+            probe.listen(&nonce, &mut pending).await;
             probe.send(attempt, &mut pending).await;
             probe.collect(attempt, &mut pending).await;
         }
     }
-    futures::join!(probe.stop(), join_all(flows.iter_mut().map(|(_, flow)| probe.resolve(flow))));
+    join_all(flows.iter_mut().map(|(_, flow)| probe.resolve(flow))).await;
     Ok(flows.into_iter().map(|(_, flow)| flow).collect())
 }
 
@@ -98,8 +98,9 @@ impl Probe<'_> {
         output.ok()
     }
 
-    async fn listen(&mut self, nonce: &str, flows: &mut FlowsWithTokens) {
-        let without_listener = batches(flows.iter_mut().filter(|(_, flow)| !flow.has_listener), |flow| &flow.to);
+    async fn listen(&mut self, nonce: &str, flows: &mut Batch<'_>) {
+        let flows = flows.iter_mut().map(|entry| &mut **entry);
+        let without_listener = batches(flows.filter(|(_, flow)| !flow.has_listener), |flow| &flow.to);
         let starts = without_listener.into_iter().map(async |(host, mut batch)| {
             let ip = self.evidence.host(&host)?.ip()?;
             let ports: BTreeSet<_> = batch.iter().map(|(_, flow)| flow.port).collect();
@@ -141,8 +142,9 @@ impl Probe<'_> {
         join_all(sends).await;
     }
 
+    /// Reads what the listeners have heard, and stops them.
     async fn collect(&self, attempt: &Attempt, flows: &mut Batch<'_>) {
-        let mut destinations = BTreeMap::<HostName, Batch>::new();
+        let mut destinations: BTreeMap<_, _> = self.groups.keys().map(|host| (host.clone(), Batch::new())).collect();
         for entry in flows.iter_mut().filter(|(_, flow)| flow.is_peer || !flow.has_listener) {
             if !matches!(entry.1.outcome, Outcome::Skipped(_)) {
                 destinations.entry(entry.1.to.clone()).or_default().push(entry);
@@ -176,15 +178,6 @@ impl Probe<'_> {
             flow.round_trip = received
                 .round_trip(|ip| flow.source == Some(ip) || from.is_some_and(|from| from.machine.facts.has(ip)));
         }
-    }
-
-    /// Stops the listeners. Errors are ignored, because a listener also ends with its SSH session.
-    async fn stop(&self) {
-        const STOP: &str = r#"[ ! -d "/proc/$1" ] || kill -KILL "-$1""#;
-        let stops = self.groups.iter().map(async |(host, group)| {
-            self.fleet.host(host)?.run(Script::new("stop the listeners", STOP).arg(group)).await
-        });
-        join_all(stops).await;
     }
 
     /// Resolves the names in the source's certificate on the destination. etcd also accepts a peer whose source address
