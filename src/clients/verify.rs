@@ -3,6 +3,7 @@
 use std::{io::ErrorKind, sync::Arc, time::Duration};
 
 use futures::future::join_all;
+use tokio::sync::Semaphore;
 
 use super::ClientRole;
 use crate::{
@@ -16,6 +17,9 @@ use crate::{
 };
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// With hundreds of hosts, more connections to etcd at once would only queue for their handshakes, and take memory.
+static CONNECTIONS: Semaphore = Semaphore::const_new(64);
 
 enum Read {
     Succeeded,
@@ -63,6 +67,7 @@ async fn read(dial: Dial, prefix: &str) -> Read {
         Ok(Err(error)) => return Read::Failed(error.to_string()),
         Err(_) => return Read::Failed(format!("no answer in {}: a firewall drops it", duration(ANSWER_TIMEOUT))),
     }
+    let _turn = CONNECTIONS.acquire().await;
     let values = async { Api::connect(dial).await?.values(prefix).await };
     within(2 * ANSWER_TIMEOUT, values).await.map_or_else(|error| Read::Failed(error.message), |_| Read::Succeeded)
 }
