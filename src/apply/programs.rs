@@ -9,6 +9,7 @@ use crate::{
     etcd::{Release, Version, layout},
     host::{Change, HostName},
     inventory::Downloads,
+    transfer::Wanted,
 };
 
 /// The programs of one version of etcd for one processor.
@@ -56,12 +57,26 @@ impl Apply<'_> {
         host: &HostName,
         programs: &[(&Origin, String)],
     ) -> Result<()> {
-        let wanted: Vec<_> = programs.iter().map(|(origin, path)| (*origin, Some(path.as_str()))).collect();
-        let delivered = self.transfers.deliver(host, &wanted).await?;
+        self.add_programs_before(change, host, programs, &[]).await
+    }
+
+    /// Works like `add_programs`. The `later` programs are for a later step, and may be sent now if the host must wait.
+    pub async fn add_programs_before(
+        &self,
+        change: &mut Change,
+        host: &HostName,
+        programs: &[(&Origin, String)],
+        later: &[(&Origin, String)],
+    ) -> Result<()> {
+        let delivered = self.transfers.deliver(host, &wanted(programs), &wanted(later)).await?;
         change.record_bin_dir(&self.observer.bin_dir(host));
         for (from, (_, to)) in delivered.iter().zip(programs) {
             change.link_program(from, to);
         }
         Ok(())
     }
+}
+
+fn wanted<'a>(programs: &'a [(&Origin, String)]) -> Vec<Wanted<'a>> {
+    programs.iter().map(|(origin, path)| (*origin, Some(path.as_str()))).collect()
 }

@@ -1,6 +1,11 @@
 //! Changes to a host, gathered so that they cost one round trip and happen together.
 
-use std::{collections::BTreeSet, path::Path, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem::take,
+    path::Path,
+    time::Duration,
+};
 
 use super::{BinDir, File, Host};
 use crate::{
@@ -22,6 +27,8 @@ pub struct Change {
     prepare: Vec<String>,
     actions: Vec<String>,
     inputs: Vec<Input>,
+    /// A line with the size and the path of each upload, by the owner and the mode that the file is to get.
+    uploads: BTreeMap<(String, u32), String>,
     /// The folders in which renames have not been synced to disk yet.
     unsynced: BTreeSet<String>,
     keep_previous: bool,
@@ -59,15 +66,14 @@ impl Change {
     }
 
     pub fn file(&mut self, file: File) -> &mut Self {
-        let size = file.content.len() as u64;
-        self.add_upload(&file.path, &file.owner, file.mode, size, Input::Bytes(file.content.into_bytes()))
+        self.add_upload(&file.path, &file.owner, file.mode, Input::Bytes(file.content.into_bytes()))
     }
 
     /// Copies a file of any size from the controller.
     pub fn upload(&mut self, from: &Path, to: &str, owner: &str, mode: u32) -> Result<&mut Self> {
-        let metadata =
-            from.metadata().map_err(|e| Error::failed(ErrorId::Io, format!("cannot read {}: {e}", from.display())))?;
-        Ok(self.add_upload(to, owner, mode, metadata.len(), Input::File(from.into())))
+        let input = Input::file(from)
+            .map_err(|e| Error::failed(ErrorId::Io, format!("cannot read {}: {e}", from.display())))?;
+        Ok(self.add_upload(to, owner, mode, input))
     }
 
     /// Records on the host that its programs are in `bin_dir`. Every change that installs a program does so first.
@@ -80,7 +86,7 @@ impl Change {
 
     /// Removes that record, unless a unit is left whose programs are in the folder.
     pub fn forget_bin_dir(&mut self) -> &mut Self {
-        self.add_action(["forget-link", BinDir::LINK, BinDir::UNITS])
+        self.add_action(["forget-link", BinDir::LINK, &BinDir::UNITS.replace(' ', "\n")])
     }
 
     /// Installs a copy of a program that is on the host already.
@@ -107,8 +113,9 @@ impl Change {
         self.commit(to)
     }
 
-    fn add_upload(&mut self, path: &str, owner: &str, mode: u32, size: u64, input: Input) -> &mut Self {
-        push(&mut self.prepare, ["stage", path, owner, &format!("{mode:o}"), &size.to_string()]);
+    fn add_upload(&mut self, path: &str, owner: &str, mode: u32, input: Input) -> &mut Self {
+        push(&mut self.prepare, ["stage", path, &input.size().to_string()]);
+        self.uploads.entry((owner.into(), mode)).or_default().push_str(&format!("{} {path}\n", input.size()));
         self.inputs.push(input);
         self.commit(path)
     }
@@ -124,12 +131,13 @@ impl Change {
     /// Splits the first phase off as a change of its own, which only uploads the files. `self` keeps the second phase,
     /// which renames them.
     pub fn take_uploads(&mut self) -> Self {
-        Self { prepare: std::mem::take(&mut self.prepare), inputs: std::mem::take(&mut self.inputs), ..Self::default() }
+        let (prepare, inputs, uploads) = (take(&mut self.prepare), take(&mut self.inputs), take(&mut self.uploads));
+        Self { prepare, inputs, uploads, ..Self::default() }
     }
 
     /// Splits off the reload that `enable` has made necessary, as a change of its own.
     pub fn take_reload(&mut self) -> Self {
-        Self { needs_reload: std::mem::take(&mut self.needs_reload), ..Self::default() }
+        Self { needs_reload: take(&mut self.needs_reload), ..Self::default() }
     }
 
     /// Sets the owner and mode of `path` if it exists. For a folder, the owner is also set on everything inside.
@@ -223,10 +231,8 @@ impl Change {
 
     /// Makes sure that the files so far are on disk before the next action begins.
     pub fn sync(&mut self) -> &mut Self {
-        for folder in std::mem::take(&mut self.unsynced) {
-            self.add_action(["sync", &folder]);
-        }
-        self
+        let folders = Vec::from_iter(take(&mut self.unsynced));
+        if folders.is_empty() { self } else { self.add_action(["sync", &folders.join("\n")]) }
     }
 
     fn add_action<const N: usize>(&mut self, words: [&str; N]) -> &mut Self {
@@ -247,6 +253,9 @@ impl Host {
             change.reload_units();
         }
         change.sync();
+        for ((owner, mode), files) in &change.uploads {
+            push(&mut change.prepare, ["accept", files, owner, &format!("{mode:o}")]);
+        }
         let script =
             Script::new("make the change", include_str!("change.sh")).args(change.prepare).args(change.actions);
         let script = change.inputs.into_iter().fold(script, Script::input);

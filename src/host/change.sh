@@ -1,16 +1,18 @@
 #!/bin/sh
+# shellcheck disable=SC2086 # Lists are split on purpose.
 # Carries out a list of verbs, each followed by a fixed number of arguments. The contents of files come on stdin.
 # `sync` has -d, because without an option the one from uutils ignores its operands and flushes every disk.
+
+# A list of paths has one on each line, so that one run of a program can deal with them all.
+set -f
+IFS='
+'
 
 # Sets $new to the temporary path under which the file $1 is uploaded.
 set_upload_path() { new="${1%/*}/.${1##*/}.new"; }
 
 # Removes the uploaded files and exits with the message $1. No file has been replaced yet, so none is left changed.
 abort() {
-    set -f
-    IFS='
-'
-    # shellcheck disable=SC2086 # $arrived holds one path on each line.
     rm -f -- $arrived
     echo "$1" >&2
     exit 1
@@ -38,31 +40,35 @@ while [ $# -gt 0 ]; do
         if [ -e "$2" ]; then chown -Rh -- "$3:" "$2" && chmod -- "00$4" "$2"; fi
         shift 4
         ;;
-    stage) # PATH OWNER MODE BYTES
+    stage) # PATH BYTES
         set_upload_path "$2"
-        arrived="$arrived$new
-"
+        arrived=$arrived$new$IFS
         if [ ! -d "${2%/*}" ]; then mkdir -p -- "${2%/*}"; fi
         if [ -e "$new" ] || [ -L "$new" ]; then rm -f -- "$new"; fi
-        if ! (umask 077 && exec dd of="$new" bs=1M count="$5" iflag=count_bytes,fullblock conv=excl,fsync status=none) ||
-            [ "$(stat -c %s -- "$new")" != "$5" ]; then
+        (umask 077 && exec dd of="$new" bs=1M count="$3" iflag=count_bytes,fullblock conv=excl,fsync status=none) ||
             abort "$2 was not uploaded completely"
-        fi
-        if [ "$3" != root ]; then chown -- "$3:" "$new"; fi
-        if [ "$4" != 600 ]; then chmod -- "$4" "$new"; fi
-        shift 5
+        shift 3
+        ;;
+    accept) # FILES OWNER MODE: each line of FILES has the size that an upload must have, and its PATH.
+        staged='' sizes=''
+        for file in $2; do
+            set_upload_path "${file#* }"
+            staged=$staged$new$IFS sizes=$sizes${file%% *}$IFS
+        done
+        [ "$(stat -c %s -- $staged)$IFS" = "$sizes" ] || abort 'the files were not uploaded completely'
+        if [ "$3" != root ]; then chown -- "$3:" $staged; fi
+        chmod -- "$4" $staged
+        shift 4
         ;;
     stage-copy) # FROM PATH
         set_upload_path "$3"
-        arrived="$arrived$new
-"
+        arrived=$arrived$new$IFS
         { install -D -m 755 -- "$2" "$new" && sync -d -- "$new"; } || abort "$2 could not be copied to $3"
         shift 3
         ;;
     stage-link) # FROM PATH: FROM is copied if it is on another file system, or has been installed before.
         set_upload_path "$3"
-        arrived="$arrived$new
-"
+        arrived=$arrived$new$IFS
         if [ ! -d "${3%/*}" ]; then mkdir -p -- "${3%/*}"; fi
         if [ "$(stat -c %h -- "$2")" != 1 ] || ! ln -fT -- "$2" "$new" 2>/dev/null; then
             install -T -- "$2" "$new" || abort "the new $3 could not be put in place"
@@ -152,8 +158,8 @@ while [ $# -gt 0 ]; do
         sync -f -- "$3"
         shift 3
         ;;
-    sync) # FOLDER
-        sync -d -- "$2"
+    sync) # FOLDERS
+        sync -d -- $2
         shift 2
         ;;
     reload)

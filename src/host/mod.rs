@@ -4,6 +4,7 @@ mod address;
 mod arch;
 mod bin_dir;
 mod change;
+mod checksum;
 mod facts;
 mod files;
 mod fleet;
@@ -15,13 +16,9 @@ pub use address::Address;
 pub use arch::Arch;
 pub use bin_dir::{BinDir, BinDirState};
 pub use change::{Change, previous};
+pub use checksum::with_sha256;
 pub use facts::{Facts, Interface};
 pub use files::{File, Files};
 pub use fleet::{Fleet, Host, unreachable};
 pub use name::HostName;
 pub use unit::{Activity, JournalLine, Unit};
-
-/// Returns `script` after the definition of the shell function `sha256`, which prints the checksum of its input.
-pub fn with_sha256(script: &str) -> String {
-    [include_str!("sha256.sh"), script].concat()
-}

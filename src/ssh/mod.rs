@@ -22,6 +22,7 @@ mod liveness;
 mod log;
 mod login_command;
 mod passwords;
+mod request;
 mod script;
 mod session;
 mod settings;

@@ -1,6 +1,12 @@
 //! A script for a host, with its arguments, its input and its output.
 
-use std::{borrow::Cow, path::PathBuf, time::Duration};
+use std::{
+    borrow::Cow,
+    io,
+    ops::Range,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 pub(super) type Progress = Box<dyn Fn(u64, u64) + Send + Sync>;
 
@@ -10,6 +16,8 @@ pub(super) type Progress = Box<dyn Fn(u64, u64) + Send + Sync>;
 /// connection breaks: its stdin may end early, and it ignores SIGHUP and SIGTERM. Its children ignore those signals
 /// too, unless they set a handler, as `timeout` does. A script may leave a process in the background if it redirects
 /// that process's stdout and stderr.
+///
+/// The text is sent without its indentation and without the lines that begin with `#`.
 pub struct Script {
     pub(super) name: &'static str,
     pub(super) text: Cow<'static, str>,
@@ -21,8 +29,22 @@ pub struct Script {
 
 pub enum Input {
     Bytes(Vec<u8>),
-    /// A file that is streamed from the controller's disk.
-    File(PathBuf),
+    /// These bytes of a file are streamed from the controller's disk.
+    FilePart(PathBuf, Range<u64>),
+}
+
+impl Input {
+    /// Returns all of a file, as long as that file is now.
+    pub fn file(path: &Path) -> io::Result<Self> {
+        Ok(Self::FilePart(path.into(), 0..path.metadata()?.len()))
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::FilePart(_, range) => range.end - range.start,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

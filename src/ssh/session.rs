@@ -10,7 +10,8 @@ use super::{
     connection::Connection,
     failure::reason,
     log::Log,
-    shell::{Request, Shell},
+    request::{Function, Request},
+    shell::Shell,
 };
 
 /// The status with which `shell.sh` reports that another process holds the lock.
@@ -63,12 +64,12 @@ impl Session {
 
     /// Runs a script. The script runs to its end even if this future is dropped.
     pub async fn run(&self, script: Script) -> Result<Output, Failure> {
-        self.0.shell.call(self.script_request(script)?).await
+        self.0.shell.call(self.script_request(script)).await
     }
 
     /// Runs a script like `run`, and streams its stdout to `sink`.
     pub async fn download(&self, script: Script, sink: std::fs::File) -> Result<Output, Failure> {
-        self.0.shell.call(Request { sink: Some(sink.into()), ..self.script_request(script)? }).await
+        self.0.shell.call(Request { sink: Some(sink.into()), ..self.script_request(script) }).await
     }
 
     /// Takes the host's lock, and holds it until `unlock` or the end of the session. Another run that finds the lock
@@ -133,7 +134,8 @@ impl Session {
         Request {
             name,
             entry: self.0.log.begin(&self.0.name, name, &arguments),
-            words: [vec![name.into()], arguments].concat(),
+            function: Function::Named(name),
+            arguments,
             inputs: Vec::new(),
             progress: None,
             timeout: Duration::from_secs(30),
@@ -141,13 +143,12 @@ impl Session {
         }
     }
 
-    fn script_request(&self, script: Script) -> Result<Request, Failure> {
+    fn script_request(&self, script: Script) -> Request {
         let Script { name, text, arguments, inputs, progress, timeout } = script;
-        let inputs = inputs.into_iter().map(with_size).collect::<Result<Vec<_>, _>>()?;
-        let size: u64 = inputs.iter().map(|(_, size)| size).sum();
+        let size: u64 = inputs.iter().map(Input::size).sum();
         let entry = self.0.log.begin(&self.0.name, name, &arguments);
-        let words = [vec!["run".into(), size.to_string(), text.into(), name.into()], arguments].concat();
-        Ok(Request { name, words, inputs, progress, timeout, sink: None, entry })
+        let arguments = [vec![size.to_string(), name.into()], arguments].concat();
+        Request { name, function: Function::Run(text), arguments, inputs, progress, timeout, sink: None, entry }
     }
 }
 
@@ -155,16 +156,4 @@ async fn direct(host: &str, port: u16) -> io::Result<Stream> {
     let stream = TcpStream::connect((host, port)).await?;
     stream.set_nodelay(true)?;
     Ok(Box::new(stream))
-}
-
-fn with_size(input: Input) -> Result<(Input, u64), Failure> {
-    let size = match &input {
-        Input::Bytes(bytes) => bytes.len() as u64,
-        Input::File(path) => std::fs::metadata(path)
-            .map_err(|error| {
-                Failure::new(FailureKind::Lost, format!("cannot read {}: {}", path.display(), reason(&error)))
-            })?
-            .len(),
-    };
-    Ok((input, size))
 }

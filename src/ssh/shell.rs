@@ -1,7 +1,7 @@
 //! The controller's half of the protocol in `shell.sh`: a task that sends requests and heartbeats, and reads replies.
 
 use std::{
-    io,
+    io::{self, SeekFrom},
     sync::{
         Arc, LazyLock, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -12,7 +12,7 @@ use std::{
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::{
     fs::File,
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf},
+    io::{AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWriteExt, ReadHalf, WriteHalf},
     sync::{mpsc, oneshot, watch},
     time::timeout,
 };
@@ -21,8 +21,7 @@ use super::{
     Failure, FailureKind, Input, Output, Stream,
     connection::Connection,
     failure::reason,
-    log::Entry,
-    script::{Progress, quote_all},
+    request::{Encoder, Request, quote_on_one_line, quote_program},
 };
 use crate::{mutex::locked, random, report};
 
@@ -56,19 +55,6 @@ const DETACH: &str = concat!(
     r#"env -i PATH="$PATH" HOME=/root LC_ALL=C setsid sh -c 'nl=${IFS#??}; read -r line && eval "$line"' quorate; "#,
     "exit\n"
 );
-
-pub struct Request {
-    pub name: &'static str,
-    /// A function of `shell.sh` and its arguments.
-    pub words: Vec<String>,
-    /// Each input, with its size in bytes.
-    pub inputs: Vec<(Input, u64)>,
-    pub progress: Option<Progress>,
-    pub timeout: Duration,
-    /// The file to which stdout is streamed. Without a file, stdout is kept in memory.
-    pub sink: Option<File>,
-    pub entry: Entry,
-}
 
 type Reply = oneshot::Sender<Result<Output, Failure>>;
 
@@ -127,7 +113,7 @@ impl Shell {
     }
 
     pub async fn call(&self, request: Request) -> Result<Output, Failure> {
-        if request.words.iter().any(|word| word.contains('\0')) {
+        if request.arguments.iter().any(|argument| argument.contains('\0')) {
             return Err(Failure::new(FailureKind::Lost, format!("an argument of `{}` holds a NUL byte", request.name)));
         }
         self.lost().map_or(Ok(()), Err)?;
@@ -163,22 +149,14 @@ fn closed() -> Failure {
     Failure::new(FailureKind::Lost, "the connection was closed")
 }
 
-/// Quotes the words as one line. After quoting, any newline is inside single quotes, where it is replaced by the
-/// shell's `$nl`.
-fn line(words: &[impl AsRef<str>]) -> String {
-    quote_all(words).replace('\n', r#"'"$nl"'"#) + "\n"
-}
-
 async fn send_all(
     mut to_host: WriteHalf<Stream>,
     mark: &str,
     queued: &mut mpsc::UnboundedReceiver<(Request, Reply)>,
     sent: mpsc::UnboundedSender<Pending>,
 ) -> Result<(), Failure> {
-    let program: Vec<&str> =
-        include_str!("shell.sh").lines().map(str::trim_start).filter(|line| !line.starts_with('#')).collect();
-    let opening = [DETACH, &line(&["eval", &program.join("\n")]), &line(&["begin", mark])].concat();
-    send(&mut to_host, opening.as_bytes()).await?;
+    let (program, mut encoder) = (quote_program(include_str!("shell.sh")), Encoder::default());
+    send(&mut to_host, format!("{DETACH}eval {program}\nbegin {}\n", quote_on_one_line(&[mark])).as_bytes()).await?;
     loop {
         let next = tokio::select! {
             biased;
@@ -196,15 +174,15 @@ async fn send_all(
                 continue;
             }
         };
-        let line = line(&std::mem::take(&mut request.words));
+        let line = encoder.encode(&request);
         let (inputs, progress) = (std::mem::take(&mut request.inputs), request.progress.take());
         let last_progress = Arc::new(Mutex::new(Instant::now()));
         let _ = sent.send(Pending { request, reply, last_progress: last_progress.clone() });
         send(&mut to_host, line.as_bytes()).await?;
 
-        let (mut done, total) = (0, inputs.iter().map(|(_, size)| size).sum());
-        for (input, size) in inputs {
-            send_input(&mut to_host, input, size, |bytes| {
+        let (mut done, total) = (0, inputs.iter().map(Input::size).sum());
+        for input in inputs {
+            send_input(&mut to_host, input, |bytes| {
                 done += bytes;
                 *locked(&last_progress) = Instant::now();
                 progress.as_ref().inspect(|progress| progress(done, total));
@@ -221,21 +199,24 @@ async fn send(to_host: &mut WriteHalf<Stream>, bytes: &[u8]) -> Result<(), Failu
     to_host.write_all(bytes).await.map_err(|_| closed())
 }
 
-/// Sends one input. The host expects exactly `size` bytes, so a file that has become shorter ends the session.
+/// Sends one input. The host expects all of its bytes, so a file that has become shorter ends the session.
 async fn send_input(
     to_host: &mut WriteHalf<Stream>,
     input: Input,
-    size: u64,
     mut on_sent: impl FnMut(u64),
 ) -> Result<(), Failure> {
-    let name = if let Input::File(path) = &input { path.display().to_string() } else { "the input".into() };
+    let name = if let Input::FilePart(path, _) = &input { path.display().to_string() } else { "the input".into() };
     let unreadable =
         |error: io::Error| Failure::new(FailureKind::Lost, format!("cannot read {name}: {}", reason(&error)));
+    let (mut left, mut chunk) = (input.size(), Vec::new());
     let mut source: Box<dyn AsyncRead + Send + Unpin> = match input {
         Input::Bytes(bytes) => Box::new(io::Cursor::new(bytes)),
-        Input::File(path) => Box::new(File::open(path).await.map_err(unreadable)?),
+        Input::FilePart(path, range) => {
+            let mut file = File::open(path).await.map_err(unreadable)?;
+            file.seek(SeekFrom::Start(range.start)).await.map_err(unreadable)?;
+            Box::new(file)
+        }
     };
-    let (mut left, mut chunk) = (size, Vec::new());
     while left > 0 {
         let length = left.min(CHUNK as u64);
         chunk.resize(length as usize, 0);

@@ -36,15 +36,15 @@ execute() {
     reply "$?" "$errors"
 }
 
-# run INPUT_BYTES TEXT NAME ARGUMENT...
+# run TEXT INPUT_BYTES NAME ARGUMENT...
 run() {
-    size=$1
-    shift
+    text=$1 size=$2
+    shift 2
     if [ "$size" = 0 ]; then
-        execute "$@" </dev/null
+        execute "$text" "$@" </dev/null
     else
         dd bs=64k iflag=count_bytes,fullblock count="$size" | {
-            execute "$@"
+            execute "$text" "$@"
             exec cat >/dev/null
         }
     fi

@@ -62,6 +62,16 @@ async fn arguments_stay_text() {
 }
 
 #[tokio::test]
+async fn scripts_that_are_sent_only_once_stay_apart() {
+    let session = session();
+    let scripts = ["# Isn't sent.\n  echo \"one $1\" # Is sent.\n", "echo 'two'\necho \"$1\""];
+    for round in 0..2 {
+        let printed = join_all(scripts.map(|text| stdout(&session, Script::new("print", text).arg(round)))).await;
+        assert_eq!(printed, [format!("one {round}\n"), format!("two\n{round}\n")]);
+    }
+}
+
+#[tokio::test]
 async fn a_script_gets_the_same_surroundings_everywhere() {
     let script = Script::new("look", r#"umask; pwd; echo "$LC_ALL ${ETCD_NAME-unset} ${mark-unset}"; cat"#);
     assert_eq!(stdout(&session(), script).await, "0022\n/\nC unset unset\n");
@@ -74,7 +84,7 @@ async fn a_failing_script_keeps_its_streams_apart_and_the_session_alive() {
     assert_eq!((output.status, &output.stdout[..], &output.stderr[..]), (7, &b"out"[..], "err"));
     assert_ne!(session.run(Script::new("garble", "if '")).await.unwrap().status, 0);
     assert!(session.run(Script::new("nul", "").arg("\0")).await.is_err());
-    assert!(session.run(Script::new("missing", "").input(Input::File("/nonexistent".into()))).await.is_err());
+    assert!(Input::file(Path::new("/nonexistent")).is_err());
     assert_eq!(stdout(&session, Script::new("go on", "echo alive")).await, "alive\n");
 }
 
@@ -94,10 +104,10 @@ async fn binary_data_goes_there_and_back() {
     let (sent, received) = (folder.path().join("sent"), folder.path().join("received"));
     let data: Vec<u8> = (0..3_000_001_u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 13) as u8).collect();
     std::fs::write(&sent, &data).unwrap();
-    let script = Script::new("echo", "cat").input(Input::File(sent)).input(Input::Bytes(b"end".into()));
+    let script = Script::new("echo", "cat").input(Input::file(&sent).unwrap()).input(Input::FilePart(sent, 7..9));
     let output = session().download(script, std::fs::File::create(&received).unwrap()).await.unwrap();
     assert_eq!((output.status, output.stdout.len()), (0, 0));
-    assert!(std::fs::read(received).unwrap() == [&data[..], b"end"].concat());
+    assert!(std::fs::read(received).unwrap() == [&data[..], &data[7..9]].concat());
 }
 
 #[tokio::test]

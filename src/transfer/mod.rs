@@ -20,7 +20,7 @@ pub use download::probe_from_host;
 use futures::future::{join_all, try_join_all};
 use shared_file::SharedFile;
 use spool::Spool;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 
 use crate::{
     artifact::{Download, Origin},
@@ -33,11 +33,14 @@ use crate::{
 /// More uploads at once would only share the same uplink, and take memory.
 const UPLOADS_AT_ONCE: usize = 4;
 
+/// A file that a host needs, and a path at which the host may have that very file already.
+pub type Wanted<'a> = (&'a Origin, Option<&'a str>);
+
 pub struct Transfers<'a> {
     observer: &'a Observer<'a>,
     report: &'a Report,
     spools: RefCell<BTreeMap<HostName, Rc<Mutex<Spool>>>>,
-    files: Mutex<BTreeMap<PathBuf, Rc<SharedFile>>>,
+    files: RefCell<BTreeMap<PathBuf, Rc<OnceCell<Rc<SharedFile>>>>>,
     uploads: Semaphore,
     /// The downloads that each host is going to need.
     expected: RefCell<BTreeMap<HostName, Vec<Download>>>,
@@ -69,20 +72,18 @@ impl<'a> Transfers<'a> {
         join_all(self.expected.take().into_iter().map(on_host)).await.into_iter().collect()
     }
 
-    /// Gets the files onto the host, and returns their paths there. With each origin may come a path at which the host
-    /// may have that very file already.
-    pub async fn deliver(&self, host: &HostName, wanted: &[(&Origin, Option<&str>)]) -> Result<Vec<String>> {
+    /// Gets the `wanted` files onto the host, and returns their paths there. Rather than wait for the upload to another
+    /// host, this host takes the upload of a file that it needs `later`.
+    pub async fn deliver(&self, host: &HostName, wanted: &[Wanted<'_>], later: &[Wanted<'_>]) -> Result<Vec<String>> {
         let spool = self.spool(host)?;
         let mut spool = spool.lock().await;
-        let local = wanted.iter().filter_map(|(origin, copy)| match origin {
-            Origin::File(path) => Some(async move { self.file(path).await.map(|file| (file, *copy)) }),
-            Origin::Download(..) => None,
-        });
-        let files = try_join_all(local).await?;
-        spool.take_own_copies(&files).await?;
+        let (files, later) = futures::try_join!(self.local_files(wanted), self.local_files(later))?;
+        let all = [files.as_slice(), &later].concat();
+        spool.take_own_copies(&all).await?;
         // A host first takes the files that no other is getting, so that several connections carry the uploads.
-        for (file, _) in &files {
-            if !file.has_holder() && file.first_upload.try_lock().is_ok() {
+        for (file, _) in &all {
+            let must_wait = files.iter().any(|(wanted, _)| !spool.has(wanted) && !wanted.has_holder());
+            if must_wait && !file.has_holder() && file.first_upload.try_lock().is_ok() {
                 self.share(&mut spool, file).await?;
             }
         }
@@ -106,7 +107,7 @@ impl<'a> Transfers<'a> {
                 let spool = self.spool(host)?;
                 let mut spool = spool.lock().await;
                 let folder = self.download(&mut spool, download).await?;
-                spool.checksum(&format!("{folder}/{program}")).await
+                spool.host.checksum(&format!("{folder}/{program}")).await
             }
         }
     }
@@ -142,13 +143,17 @@ impl<'a> Transfers<'a> {
     }
 
     async fn file(&self, path: &Path) -> Result<Rc<SharedFile>> {
-        let mut files = self.files.lock().await;
-        let file = match files.get(path) {
-            Some(known) => known.clone(),
-            None => Rc::new(SharedFile::read(path).await?),
-        };
-        files.insert(path.into(), file.clone());
-        Ok(file)
+        let file = self.files.borrow_mut().entry(path.into()).or_default().clone();
+        file.get_or_try_init(async || SharedFile::read(path).await.map(Rc::new)).await.cloned()
+    }
+
+    /// Reads the controller's files among `wanted`.
+    async fn local_files<'w>(&self, wanted: &[Wanted<'w>]) -> Result<Vec<(Rc<SharedFile>, Option<&'w str>)>> {
+        let reads = wanted.iter().filter_map(|(origin, copy)| match origin {
+            Origin::File(path) => Some(async move { self.file(path).await.map(|file| (file, *copy)) }),
+            Origin::Download(..) => None,
+        });
+        try_join_all(reads).await
     }
 
     fn spool(&self, host: &HostName) -> Result<Rc<Mutex<Spool>>> {

@@ -31,6 +31,8 @@ pub struct Spool {
     is_open: bool,
     /// The SHA-256 of each file in the folder, which is also the file's name.
     sums: BTreeSet<String>,
+    /// Each SHA-256 that has been looked for among the host's own files, with the path that was tried.
+    sought: BTreeSet<(String, String)>,
     /// The folder of the programs of each download that the host has made, by the download's cache key.
     pub downloads: BTreeMap<String, String>,
     /// True if a fetch from another host has failed.
@@ -48,6 +50,7 @@ impl Spool {
             address: ip.map(|ip| SocketAddr::new(ip, PORT)),
             is_open: false,
             sums: BTreeSet::new(),
+            sought: BTreeSet::new(),
             downloads: BTreeMap::new(),
             is_cut_off: false,
             is_compressed: None,
@@ -70,8 +73,8 @@ impl Spool {
 
     /// Opens the spool if need be, and copies each file into it that the host has at the path beside the file.
     pub async fn take_own_copies(&mut self, files: &[(Rc<SharedFile>, Option<&str>)]) -> Result<()> {
-        let missing = files.iter().filter(|(file, _)| !self.has(file));
-        let candidates: Vec<_> = missing.filter_map(|(file, path)| Some((file, (*path)?))).collect();
+        let mut candidates: Vec<_> = files.iter().filter_map(|(file, path)| Some((file, (*path)?))).collect();
+        candidates.retain(|(file, path)| !self.has(file) && self.sought.insert((file.sum.clone(), (*path).into())));
         if self.is_open && candidates.is_empty() {
             return Ok(());
         }
@@ -104,11 +107,6 @@ impl Spool {
             .args([self.path_of(file), file.sum.clone(), file.bytes.to_string()])
             .args([holder.address.ip().to_string(), holder.address.port().to_string()]);
         self.host.run(script.timeout(SLACK + Duration::from_secs(file.bytes / LEAST_BYTES_PER_SECOND))).await.map(drop)
-    }
-
-    pub async fn checksum(&self, path: &str) -> Result<String> {
-        let script = Script::new("compute a checksum", with_sha256(r#"sha256 <"$1""#)).arg(path).timeout(SLACK);
-        Ok(self.host.run(script).await?.trim().into())
     }
 
     pub async fn close(&self) {

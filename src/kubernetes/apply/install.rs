@@ -18,6 +18,7 @@ use crate::{
     },
     ssh::Script,
     templates::render,
+    transfer::Wanted,
 };
 
 pub fn release(apply: &Apply<'_>, node: &NodeSpec, version: &Version) -> Result<Release<Origin>> {
@@ -176,8 +177,11 @@ fn services(Install { spec, node, .. }: &Install, marker: &Marker, present: &Nod
 
 /// Loads the archives, and notes them in `marker`, which the caller writes.
 pub async fn load_images(apply: &Apply<'_>, host: &Host, archives: &[ImageArchive], marker: &mut Marker) -> Result<()> {
-    for archive in archives {
-        load_archive(apply, host, archive, marker.owns_containerd).await?;
+    let origins: Vec<Origin> = archives.iter().map(|archive| Origin::File(archive.path.clone())).collect();
+    let wanted: Vec<Wanted> = origins.iter().map(|origin| (origin, None)).collect();
+    for (archive, next) in archives.iter().zip(wanted.chunks(1)) {
+        let path = apply.transfers.deliver(&host.name, next, &wanted).await?.concat();
+        load_archive(apply, host, archive, &path, marker.owns_containerd).await?;
         marker.images.insert(archive.name.clone(), archive.bytes);
     }
     Ok(())
@@ -185,11 +189,10 @@ pub async fn load_images(apply: &Apply<'_>, host: &Host, archives: &[ImageArchiv
 
 /// A pin keeps the kubelet from deleting the images when the disk fills up, because they cannot be pulled again. The
 /// host's own containerd may be too old to set one.
-async fn load_archive(apply: &Apply<'_>, host: &Host, archive: &ImageArchive, pin: bool) -> Result<()> {
+async fn load_archive(apply: &Apply<'_>, host: &Host, archive: &ImageArchive, path: &str, pin: bool) -> Result<()> {
     const IMPORT: &str = r#"exec <"$1"; shift; exec ctr --namespace k8s.io images import --local "$@" - >/dev/null"#;
-    let path = apply.transfers.deliver(&host.name, &[(&Origin::File(archive.path.clone()), None)]).await?;
     apply.progress(Some(&host.name), format!("loading {}", archive.name));
-    let script = Script::new("load an image archive", IMPORT).args(path);
+    let script = Script::new("load an image archive", IMPORT).arg(path);
     let script = script.args(pin.then_some("--label=io.cri-containerd.pinned=pinned"));
     host.run(script.timeout(LONG_WORK)).await.map(drop).map_err(|error| {
         error.detail("archive", archive.path.display().to_string()).help("replace that archive in kubernetes.source")

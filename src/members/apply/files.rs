@@ -83,16 +83,18 @@ pub async fn add_files_to_change(
 /// A host counts as having a version once it has both etcd and etcdctl, so the later of those two goes last.
 async fn add_programs(apply: &Apply<'_>, change: &mut Change, host: &HostName, programs: Programs) -> Result<()> {
     let (release, bin_dir) = (apply.etcd_programs(host, programs.version()).await?, apply.observer.bin_dir(host));
-    let names: &[&str] = match programs {
-        Programs::All(_) => &["etcdutl", "etcdctl", "etcd"],
-        Programs::Tools(_) => &["etcdutl", "etcdctl"],
+    let (names, later): (&[&str], &[&str]) = match programs {
+        Programs::All(_) => (&["etcdutl", "etcdctl", "etcd"], &[]),
+        Programs::Tools(_) => (&["etcdutl", "etcdctl"], &[]),
         Programs::Server(_) => {
             change.remove(&bin_dir.join("etcdctl"));
-            &["etcd"]
+            (&["etcd"], &["etcdutl", "etcdctl"])
         }
     };
-    let wanted: Vec<_> = names.iter().filter_map(|name| Some((release.get(name)?, bin_dir.join(name)))).collect();
-    apply.add_programs(change, host, &wanted).await?;
+    let places = |names: &[&str]| -> Vec<_> {
+        names.iter().filter_map(|name| Some((release.get(name)?, bin_dir.join(name)))).collect()
+    };
+    apply.add_programs_before(change, host, &places(names), &places(later)).await?;
     if names.contains(&"etcd") {
         let (etcd, sum) = (bin_dir.join("etcd"), apply.transfers.checksum(host, release.require("etcd")?).await?);
         change.require_version(&etcd, &programs.version().to_string());

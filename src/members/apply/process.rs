@@ -29,9 +29,11 @@ pub async fn bootstrap(
         .start(layout::UNIT)
         .wait_briefly_for(&format!("{}/wal", layout::data(&apply.observer.cluster.etcd.data_dir)));
     let Some(version) = tools else { return apply.send(host, change).await };
-    let mut rest = change.take_reload();
-    apply.send(host, change).await?;
-    add_files_to_change(apply, &mut rest, host, &Update::tools(version), OldFiles::Discard).await?;
+    let (mut rest, tools) = (change.take_reload(), Update::tools(version));
+    // The host works in this order, and need not wait for the controller in between.
+    let delivery = add_files_to_change(apply, &mut rest, host, &tools, OldFiles::Discard);
+    let (started, delivered) = futures::join!(apply.send(host, change), delivery);
+    started.and(delivered)?;
     apply.send(host, rest).await
 }
 

@@ -80,8 +80,7 @@ async fn copy_database(apply: &Apply<'_>, host: &HostName, mut file: PendingFile
     if output.status != 0 {
         return Err(failed(output.stderr.trim().into()));
     }
-    let sum = Script::new("sum the database", r#"exec sha256sum <"$1""#).arg(&database).timeout(LONG_WORK);
-    let sum = hex::decode(remote.run(sum).await?.split(' ').next().unwrap_or_default()).unwrap_or_default();
+    let sum = hex::decode(remote.checksum(&database).await?).unwrap_or_default();
     file.write_all(&sum).map_err(|error| failed(error.to_string()))?;
     tokio::task::block_in_place(|| {
         let copied = Snapshot::verify(file.temporary_path()).map_err(|_| {
