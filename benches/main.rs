@@ -1,6 +1,7 @@
 //! `make bench`: times the built binary on lab hosts. Arguments pick scenarios by name. See docs/performance.md.
 #![allow(clippy::expect_used, clippy::panic, clippy::print_stderr, clippy::print_stdout, clippy::unwrap_used)]
 
+#[path = "../tests/up/delay.rs"]
 mod delay;
 mod kubernetes;
 #[allow(dead_code, unused_imports, reason = "the tests use all of the lab, and this a part")]
@@ -158,14 +159,9 @@ fn adopt(figures: &mut Figures) {
 }
 
 fn latency(figures: &mut Figures) {
-    for milliseconds in [0, 50].repeat(RUNS) {
+    for milliseconds in [0, 50, 200].repeat(RUNS) {
         let lab = Lab::new(3);
-        let through_proxy = |host| {
-            let port = delay::in_front_of(&lab, host, Duration::from_millis(milliseconds));
-            format!("{host}: {{ address: 127.0.0.1, ip: {}, ssh: {{ port: {port} }} }}", lab.ip(host))
-        };
-        lab.inventory(&THREE, &format!("hosts: {{ {} }}", THREE.map(through_proxy).join(", ")));
-        lab.quorate(&["status", "--accept-new-host-keys"]).says("no-cluster");
+        delay::put_members_behind_proxies(&lab, &THREE, Duration::from_millis(milliseconds));
         figures.time(&format!("up through a proxy, {milliseconds} ms round trip"), lab.quorate(&["up"]).success());
     }
 }

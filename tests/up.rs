@@ -1,6 +1,7 @@
 //! `quorate up` on fresh hosts: what it builds, that it builds it once, and that it survives being killed.
 
 mod bin_dir;
+mod delay;
 mod downloads;
 mod mirror;
 mod transfer;

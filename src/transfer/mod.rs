@@ -14,6 +14,7 @@ use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
     rc::Rc,
+    time::Duration,
 };
 
 pub use download::probe_from_host;
@@ -32,6 +33,9 @@ use crate::{
 
 /// More uploads at once would only share the same uplink, and take memory.
 const UPLOADS_AT_ONCE: usize = 4;
+/// From this round trip on, one SSH connection cannot fill a link of 1 Gbit/s. To a nearer host, an upload for later would
+/// only slow the one that is awaited.
+const FAR: Duration = Duration::from_millis(15);
 
 /// A file that a host needs, and a path at which the host may have that very file already.
 pub type Wanted<'a> = (&'a Origin, Option<&'a str>);
@@ -73,13 +77,17 @@ impl<'a> Transfers<'a> {
     }
 
     /// Gets the `wanted` files onto the host, and returns their paths there. Rather than wait for the upload to another
-    /// host, this host takes the upload of a file that it needs `later`.
+    /// host, a far host takes the upload of a file that it needs `later`.
     pub async fn deliver(&self, host: &HostName, wanted: &[Wanted<'_>], later: &[Wanted<'_>]) -> Result<Vec<String>> {
         let spool = self.spool(host)?;
         let mut spool = spool.lock().await;
+        let later = if spool.host.session.round_trip() > FAR { later } else { &[] };
         let (files, later) = futures::try_join!(self.local_files(wanted), self.local_files(later))?;
         let all = [files.as_slice(), &later].concat();
+        // The host that asks first gets the first upload, even if another host's spool opens sooner.
+        let claim = files.iter().find_map(|(file, _)| file.first_upload.try_lock().ok());
         spool.take_own_copies(&all).await?;
+        drop(claim);
         // A host first takes the files that no other is getting, so that several connections carry the uploads.
         for (file, _) in &all {
             let must_wait = files.iter().any(|(wanted, _)| !spool.has(wanted) && !wanted.has_holder());

@@ -1,7 +1,8 @@
 //! How programs get to the hosts: once from the controller, and then from host to host.
 
-use super::THREE;
-use super::uplink;
+use std::time::Duration;
+
+use super::{THREE, delay, uplink};
 use crate::lab::{Etcd, Lab, eventually};
 
 fn release_bytes() -> u64 {
@@ -40,6 +41,21 @@ fn a_slow_uplink_carries_one_compressed_copy_and_no_listener_outlives_a_run() {
         assert_has_programs(&lab, host);
         assert_eq!(leftovers(&lab, host), "");
     }
+    lab.assert_replicates(&THREE);
+}
+
+#[test]
+fn far_hosts_share_the_uploads_of_one_compressed_copy() {
+    let lab = Lab::new(3);
+    delay::put_members_behind_proxies(&lab, &THREE, Duration::from_millis(160));
+    uplink::limit(&lab, "10gbit");
+
+    let mut log = String::new();
+    let sent = uplink::bytes_sent_during(&lab, || log = lab.quorate(&["up", "-v"]).success().stderr);
+    assert!(sent < release_bytes() * 6 / 10, "the controller has sent {sent} bytes");
+    let has_upload = |host: &&&str| log.contains(&format!("{host} receive an upload"));
+    assert!(THREE.iter().filter(has_upload).count() > 1, "{log}");
+    THREE.iter().for_each(|host| assert_has_programs(&lab, host));
     lab.assert_replicates(&THREE);
 }
 

@@ -14,7 +14,7 @@ use crate::{
     observe::Member,
 };
 
-/// Starts an initial member of a new cluster, and then uploads its tools.
+/// Starts an initial member of a new cluster, and then installs its tools.
 ///
 /// The start counts as done when the member has a raft log. It then answers its peers.
 pub async fn bootstrap(
@@ -49,12 +49,12 @@ async fn prepare_start(apply: &Apply<'_>, host: &HostName, update: &Update, with
     if apply.machine(host)?.etcd.unit.activity != Activity::Stopped {
         change.stop(layout::UNIT);
     }
+    let old_files = if !without_data && update.settings_differ { OldFiles::KeepForRollback } else { OldFiles::Discard };
+    add_files_to_change(apply, &mut change, host, update, old_files).await?;
     if without_data {
         // The last observation may be older than the config, and a member without data uses the inventory's folder.
         change.file(File::private(layout::start_permit(&apply.observer.cluster.etcd.data_dir), "root", ""));
     }
-    let old_files = if !without_data && update.settings_differ { OldFiles::KeepForRollback } else { OldFiles::Discard };
-    add_files_to_change(apply, &mut change, host, update, old_files).await?;
     Ok(change)
 }
 

@@ -35,11 +35,12 @@ pub fn choose_initial_members(draft: &mut Draft, hosts: &[HostName], fresh_token
 /// Installs etcd on the initial members, starts them, and waits for their quorum.
 ///
 /// A new member asks its peers, in the order of their URLs, whether it is known already. A peer that is itself still
-/// asking leaves it waiting for a second. So the member with the lowest URL starts ahead, and answers all the others.
+/// asking leaves it waiting for a second. So the member with the lowest URL starts ahead, while the others are still
+/// being installed, and then answers them all.
 pub fn bootstrap(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
     let first = draft.predicted.members.iter().min_by_key(|member| member.peer_url.to_string());
     let first = first.map(|member| member.host.clone());
-    let (mut installs, mut first_start, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut installs, mut starts) = (Vec::new(), Vec::new());
     for host in hosts {
         require_same_data_dir(draft, host)?;
         let update = wanted::initial_update(draft, host)?;
@@ -50,11 +51,13 @@ pub fn bootstrap(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
         if !etcd.unit.is_running() {
             // The tools are most of the upload, so they are sent while the members elect their first leader.
             let version = update.programs.map(Programs::version);
-            installs.extend(MemberStep::write(host, Update { programs: version.map(Programs::Server), ..update }));
+            let update = Update { programs: version.map(Programs::Server), ..update };
             if first.as_ref() == Some(host) {
-                first_start.push(start(Update::default(), None));
+                // The first step gets the upload, and the other hosts then fetch etcd from its host.
+                installs.insert(0, start(update, None));
                 starts.extend(MemberStep::write(host, enabled(version.map(Update::tools).unwrap_or_default())));
             } else {
+                installs.extend(MemberStep::write(host, update));
                 starts.push(start(enabled(Update::default()), version));
             }
         } else if update.needs_restart() || update.programs.is_some() || etcd.unit.restarts > 0 {
@@ -64,7 +67,6 @@ pub fn bootstrap(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
         }
     }
     draft.push_together(installs)?;
-    draft.push_together(first_start)?;
     draft.push_together(starts)?;
     let peers = draft.predicted.members.iter().map(|member| member.peer_url.clone());
     draft.push_idle(MemberStep::AwaitMembers(peers.collect()))

@@ -10,8 +10,18 @@ use std::{
 
 use crate::lab::Lab;
 
+/// Writes an inventory in which these members are reached through proxies, and accepts the host keys at those ports.
+pub fn put_members_behind_proxies(lab: &Lab, members: &[&str], round_trip: Duration) {
+    let through_proxy = |host: &&str| {
+        let port = in_front_of(lab, host, round_trip);
+        format!("{host}: {{ address: 127.0.0.1, ip: {}, ssh: {{ port: {port} }} }}", lab.ip(host))
+    };
+    lab.inventory(members, &format!("hosts: {{ {} }}", Vec::from_iter(members.iter().map(through_proxy)).join(", ")));
+    lab.quorate(&["status", "--accept-new-host-keys"]).says("no-cluster");
+}
+
 /// Puts a proxy on the controller's loopback in front of a host's sshd, and returns its port.
-pub fn in_front_of(lab: &Lab, host: &str, round_trip: Duration) -> u16 {
+fn in_front_of(lab: &Lab, host: &str, round_trip: Duration) -> u16 {
     let listener = lab.on_controller(|| TcpListener::bind("127.0.0.1:0").unwrap()).join().unwrap();
     let (port, sshd) = (listener.local_addr().unwrap().port(), format!("{}:22", lab.ip(host)));
     lab.on_controller(move || {
