@@ -142,6 +142,22 @@ fn a_member_that_cannot_start_ends_the_wait_with_its_reason() {
 }
 
 #[test]
+fn after_a_failed_installation_status_advises_up_and_up_finishes() {
+    let lab = Lab::new(3);
+    lab.inventory(&THREE, "");
+    lab.sh("node3", "mount -t tmpfs -o size=10m none /usr/local/bin");
+    lab.quorate_json(&["up"]).fails_with(1, "host", &["node3", "No space left"]);
+
+    let status = lab.quorate_json(&["status"]).exits(1).has_problem("no-quorum", None, &["quorate up"]);
+    let status = status.has_problem("starting", Some("node1"), &["quorate up"]);
+    assert!(!status.stdout.contains("quorate rest"), "{status}");
+
+    lab.sh("node3", "umount /usr/local/bin");
+    lab.quorate(&["up"]).success();
+    lab.assert_replicates(&THREE);
+}
+
+#[test]
 fn five_members_on_ipv6_alone() {
     let lab = Lab::builder().ipv6_nodes(5).boot();
     lab.inventory(&lab.hosts(), "etcd: { metrics_port: 2381 }");

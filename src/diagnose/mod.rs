@@ -7,6 +7,7 @@ mod authority;
 mod backups;
 mod clients;
 mod cluster;
+mod creation;
 mod exit;
 mod id;
 mod identity;
@@ -128,6 +129,7 @@ pub fn diagnose(cluster: &Cluster, observed: &Observed) -> Vec<Problem> {
     problems.extend(access::problems(observed));
     problems.extend(backups::problems(cluster, observed));
     problems.extend(adoption::problems(observed));
+    creation::revise(observed, &mut problems);
     restore::revise(observed, &mut problems);
     adoption::revise(observed, &mut problems);
     problems.sort_by_key(Problem::is_warning);

@@ -1,0 +1,24 @@
+//! A cluster whose creation has failed or was interrupted.
+
+use super::{Problem, ProblemId};
+use crate::observe::Observed;
+
+/// Such a cluster has no data to restore, and a restart is refused. Only `up` finishes the creation.
+pub fn revise(observed: &Observed, problems: &mut [Problem]) {
+    if observed.is_bootstrapped() || observed.restoring().is_some() {
+        return;
+    }
+    for problem in problems {
+        match (problem.id, &problem.host) {
+            (ProblemId::NoQuorum, _) => {
+                problem.help =
+                    "the cluster's creation is not finished: fix any cause that is named here, then run `quorate up`"
+                        .into();
+            }
+            (ProblemId::Starting | ProblemId::Silent, Some(host)) => {
+                problem.help = format!("run `quorate up`; if that does not help, read `journalctl -u etcd` on {host}");
+            }
+            _ => {}
+        }
+    }
+}
