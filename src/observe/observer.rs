@@ -336,7 +336,11 @@ impl<'a> Observer<'a> {
     /// Reads the routes to those peers that the hints missed.
     async fn complete_routes(&self, hosts: &mut BTreeMap<HostName, Result<Machine, Error>>, hints: &BTreeSet<Address>) {
         let mut peers = BTreeSet::new();
-        for machine in hosts.values().flatten().filter(|machine| !machine.etcd.data_dir.is_empty()) {
+        // A reset reads etcd's files on the workers too, but a worker is nobody's peer.
+        let members = hosts.iter().filter_map(|(name, machine)| {
+            machine.as_ref().ok().filter(|it| self.cluster.etcd_host(name).is_some() || it.etcd.config.is_some())
+        });
+        for machine in members {
             peers.extend(machine.addressing.as_ref().map(|own| own.advertise.clone()));
             peers.extend(machine.etcd.config.iter().flat_map(|c| c.bootstrap.peers.keys()).filter_map(Url::address));
         }
