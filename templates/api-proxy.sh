@@ -22,7 +22,7 @@ target=${answering:-$(head -n 1 "$1")}
 echo "Using the API server at $target."
 
 {
-    while [ -z "$answering" ] && sleep 0.3; do answering=$(first_that_answers "$1"); done
+    while [ -z "$answering" ] && sleep 1; do answering=$(first_that_answers "$1"); done
     while [ "$answering" = "$target" ] && sleep 1; do
         answers "$target" || answers "$target" || break
     done
