@@ -12,7 +12,8 @@ use super::{
 
 pub struct Request {
     pub name: &'static str,
-    pub function: Function,
+    /// The text for the function `run`. Without a script, the request calls the function `name` of `shell.sh`.
+    pub script: Option<Cow<'static, str>>,
     pub arguments: Vec<String>,
     pub inputs: Vec<Input>,
     pub progress: Option<Progress>,
@@ -20,13 +21,6 @@ pub struct Request {
     /// The file to which stdout is streamed. Without a file, stdout is kept in memory.
     pub sink: Option<File>,
     pub entry: Entry,
-}
-
-/// A function of `shell.sh`.
-pub enum Function {
-    Named(&'static str),
-    /// The function `run`, with the text of a script.
-    Run(Cow<'static, str>),
 }
 
 /// Writes the lines for one shell. A shell reads a line with one system call for each byte, so the text of a script is
@@ -38,9 +32,9 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn encode(&mut self, request: &Request) -> String {
-        let call = match &request.function {
-            Function::Named(name) => (*name).to_owned(),
-            Function::Run(text) => match self.numbers.get(text) {
+        let call = match &request.script {
+            None => request.name.to_owned(),
+            Some(text) => match self.numbers.get(text) {
                 Some(number) => format!(r#"run "$script{number}""#),
                 None => {
                     let number = self.numbers.len();

@@ -34,7 +34,7 @@ pub enum Input {
 }
 
 impl Input {
-    /// Returns all of a file, as long as that file is now.
+    /// Returns the whole file, at its present length.
     pub fn file(path: &Path) -> io::Result<Self> {
         Ok(Self::FilePart(path.into(), 0..path.metadata()?.len()))
     }

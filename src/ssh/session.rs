@@ -5,13 +5,8 @@ use std::{io, net::IpAddr, sync::Arc, time::Duration};
 use tokio::net::TcpStream;
 
 use super::{
-    Failure, FailureKind, Input, Output, Script, Stream,
-    command_line::CommandLine,
-    connection::Connection,
-    failure::reason,
-    log::Log,
-    request::{Function, Request},
-    shell::Shell,
+    Failure, FailureKind, Input, Output, Script, Stream, command_line::CommandLine, connection::Connection,
+    failure::reason, log::Log, request::Request, shell::Shell,
 };
 
 /// The status with which `shell.sh` reports that another process holds the lock.
@@ -134,7 +129,7 @@ impl Session {
         Request {
             name,
             entry: self.0.log.begin(&self.0.name, name, &arguments),
-            function: Function::Named(name),
+            script: None,
             arguments,
             inputs: Vec::new(),
             progress: None,
@@ -148,7 +143,7 @@ impl Session {
         let size: u64 = inputs.iter().map(Input::size).sum();
         let entry = self.0.log.begin(&self.0.name, name, &arguments);
         let arguments = [vec![size.to_string(), name.into()], arguments].concat();
-        Request { name, function: Function::Run(text), arguments, inputs, progress, timeout, sink: None, entry }
+        Request { name, script: Some(text), arguments, inputs, progress, timeout, sink: None, entry }
     }
 }
 

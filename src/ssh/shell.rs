@@ -113,7 +113,8 @@ impl Shell {
     }
 
     pub async fn call(&self, request: Request) -> Result<Output, Failure> {
-        if request.arguments.iter().any(|argument| argument.contains('\0')) {
+        if request.arguments.iter().map(String::as_str).chain(request.script.as_deref()).any(|word| word.contains('\0'))
+        {
             return Err(Failure::new(FailureKind::Lost, format!("an argument of `{}` holds a NUL byte", request.name)));
         }
         self.lost().map_or(Ok(()), Err)?;

@@ -84,6 +84,7 @@ async fn a_failing_script_keeps_its_streams_apart_and_the_session_alive() {
     assert_eq!((output.status, &output.stdout[..], &output.stderr[..]), (7, &b"out"[..], "err"));
     assert_ne!(session.run(Script::new("garble", "if '")).await.unwrap().status, 0);
     assert!(session.run(Script::new("nul", "").arg("\0")).await.is_err());
+    assert!(session.run(Script::new("nul", "\0")).await.is_err());
     assert!(Input::file(Path::new("/nonexistent")).is_err());
     assert_eq!(stdout(&session, Script::new("go on", "echo alive")).await, "alive\n");
 }
@@ -105,9 +106,10 @@ async fn binary_data_goes_there_and_back() {
     let data: Vec<u8> = (0..3_000_001_u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 13) as u8).collect();
     std::fs::write(&sent, &data).unwrap();
     let script = Script::new("echo", "cat").input(Input::file(&sent).unwrap()).input(Input::FilePart(sent, 7..9));
+    let script = script.input(Input::Bytes(b"end".into()));
     let output = session().download(script, std::fs::File::create(&received).unwrap()).await.unwrap();
     assert_eq!((output.status, output.stdout.len()), (0, 0));
-    assert!(std::fs::read(received).unwrap() == [&data[..], &data[7..9]].concat());
+    assert!(std::fs::read(received).unwrap() == [&data[..], &data[7..9], b"end"].concat());
 }
 
 #[tokio::test]

@@ -27,7 +27,7 @@ impl Transfers<'_> {
         let (file, listed) = (format!("{folder}.part"), self.listed_sum(download).await?);
         self.report.event(Some(host.name.as_str()), Event::Progressed, format!("downloading {}", download.label));
         curl(host, download, &file).await?;
-        download.verify(&host.checksum(&file).await?, listed, self.report).map_err(|error| error.on(&host.name))?;
+        download.verify(&spool.checksum(&file).await?, listed, self.report).map_err(|error| error.on(&host.name))?;
         let script = Script::new("unpack a download", include_str!("unpack.sh")).args([&file, &folder]);
         host.run(script.arg(is_tarball(download.url.file_name())).args(download.product.programs).timeout(TIME_LIMIT))
             .await?;

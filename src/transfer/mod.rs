@@ -115,7 +115,7 @@ impl<'a> Transfers<'a> {
                 let spool = self.spool(host)?;
                 let mut spool = spool.lock().await;
                 let folder = self.download(&mut spool, download).await?;
-                spool.host.checksum(&format!("{folder}/{program}")).await
+                spool.checksum(&format!("{folder}/{program}")).await
             }
         }
     }

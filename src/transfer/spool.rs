@@ -109,6 +109,10 @@ impl Spool {
         self.host.run(script.timeout(SLACK + Duration::from_secs(file.bytes / LEAST_BYTES_PER_SECOND))).await.map(drop)
     }
 
+    pub async fn checksum(&self, path: &str) -> Result<String> {
+        self.host.checksum(path, SLACK).await
+    }
+
     pub async fn close(&self) {
         const CLOSE: &str = r#"read -r group <"$1/group" && kill -KILL "-$group"; rm -rf -- "$1""#;
         if self.is_open {

@@ -18,7 +18,7 @@ use super::{
     spool::Spool,
 };
 use crate::{
-    error::Result,
+    error::{Error, ErrorId, Result},
     report::{Report, Transfer},
     ssh::{Input, Script},
 };
@@ -82,7 +82,12 @@ async fn upload_compressed(spool: &Spool, file: &SharedFile, from: u64, progress
     };
     let starts = (0..(file.bytes - from).div_ceil(PIECE_BYTES)).map(|index| from + index * PIECE_BYTES);
     let pieces = stream::iter(starts).map(compress).buffered(PIECES_AHEAD);
-    pieces.map(send).buffered(PIECES_AHEAD).try_collect().await
+    pieces.map(send).buffered(PIECES_AHEAD).try_collect::<()>().await?;
+    if spool.checksum(&spool.path_of(file)).await? == file.sum {
+        return Ok(());
+    }
+    let error = Error::failed(ErrorId::Io, format!("{} has changed while it was uploaded", file.path.display()));
+    Err(error.help("run the same command again"))
 }
 
 fn append(spool: &Spool, file: &SharedFile, part: &Range<u64>) -> Script {

@@ -80,7 +80,7 @@ async fn copy_database(apply: &Apply<'_>, host: &HostName, mut file: PendingFile
     if output.status != 0 {
         return Err(failed(output.stderr.trim().into()));
     }
-    let sum = hex::decode(remote.checksum(&database).await?).unwrap_or_default();
+    let sum = hex::decode(remote.checksum(&database, LONG_WORK).await?).unwrap_or_default();
     file.write_all(&sum).map_err(|error| failed(error.to_string()))?;
     tokio::task::block_in_place(|| {
         let copied = Snapshot::verify(file.temporary_path()).map_err(|_| {
