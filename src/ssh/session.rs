@@ -51,6 +51,11 @@ impl Session {
         self.0.shell.round_trip()
     }
 
+    /// Waits until no caller waits for a script on this host.
+    pub async fn await_idle(&self) {
+        self.0.shell.await_idle().await;
+    }
+
     /// Returns the command with which the operator can run `remote_command` as root on this host. Words that need no
     /// quoting may be appended to the command.
     pub fn command_line(&self, remote_command: &[&str]) -> String {

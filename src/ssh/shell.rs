@@ -72,6 +72,8 @@ pub struct Shell {
     may_hold_lock: Arc<AtomicBool>,
     /// The least time that any request has taken.
     round_trip: Mutex<Duration>,
+    /// Each call has a receiver of this until its reply has come.
+    calls: watch::Sender<()>,
 }
 
 impl Shell {
@@ -81,8 +83,8 @@ impl Shell {
         let (requests, mut queued) = mpsc::unbounded_channel();
         let lost = Arc::new(OnceLock::new());
         let may_hold_lock = Arc::<AtomicBool>::default();
-        let round_trip = Mutex::new(Duration::MAX);
-        let shell = Self { requests, lost: lost.clone(), may_hold_lock: may_hold_lock.clone(), round_trip };
+        let (round_trip, calls) = (Mutex::new(Duration::MAX), watch::Sender::default());
+        let shell = Self { requests, lost: lost.clone(), may_hold_lock: may_hold_lock.clone(), round_trip, calls };
         let has_ended = RUN_HAS_ENDED.subscribe();
         tokio::spawn(async move {
             let (from_host, to_host) = tokio::io::split(stream);
@@ -120,11 +122,15 @@ impl Shell {
         self.lost().map_or(Ok(()), Err)?;
         let (reply, replied) = oneshot::channel();
         let _ = self.requests.send((request, reply));
-        let began = Instant::now();
+        let (began, _call) = (Instant::now(), self.calls.subscribe());
         let output = replied.await.unwrap_or_else(|_| Err(self.lost().unwrap_or_else(closed)))?;
         let mut round_trip = locked(&self.round_trip);
         *round_trip = began.elapsed().min(*round_trip);
         Ok(output)
+    }
+
+    pub async fn await_idle(&self) {
+        self.calls.closed().await;
     }
 
     pub fn round_trip(&self) -> Duration {

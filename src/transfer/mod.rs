@@ -7,6 +7,7 @@
 mod download;
 mod shared_file;
 mod spool;
+mod tunnels;
 mod upload;
 
 use std::{
@@ -33,7 +34,7 @@ use crate::{
 
 /// More uploads at once would only share the same uplink, and take memory.
 const UPLOADS_AT_ONCE: usize = 4;
-/// From this round trip on, one SSH connection cannot fill a link of 1 Gbit/s. To a nearer host, an upload for later would
+/// From this round trip on, one SSH channel cannot fill a link of 1 Gbit/s. To a nearer host, an upload for later would
 /// only slow the one that is awaited.
 const FAR: Duration = Duration::from_millis(15);
 
@@ -170,10 +171,14 @@ impl<'a> Transfers<'a> {
         }
         let fleet = &self.observer.fleet;
         let ip = self.observer.peek(|last| Some(last.machine(host)?.addressing.as_ref()?.ip));
+        let etcd = &self.observer.cluster.etcd;
+        let is_port_free =
+            ![Some(etcd.client_port), Some(etcd.peer_port), etcd.metrics_port].contains(&Some(spool::PORT));
         let spool = Spool::new(
             fleet.host(host)?.clone(),
             &self.observer.bin_dir(host),
             ip.filter(|_| fleet.connected().count() > 1),
+            is_port_free,
         )?;
         Ok(self.spools.borrow_mut().entry(host.clone()).or_insert(Rc::new(Mutex::new(spool))).clone())
     }

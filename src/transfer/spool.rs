@@ -1,8 +1,9 @@
-//! A host's folder of public files for one run, and the listener through which other hosts fetch from that folder.
+//! A host's folder of public files for one run, with one listener for uploads and one for other hosts.
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, BTreeSet},
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     rc::Rc,
     time::Duration,
 };
@@ -16,8 +17,9 @@ use crate::{
     ssh::Script,
 };
 
-/// The TCP port of the listener. It is fixed, so that a firewall can allow it.
-const PORT: u16 = 2390;
+/// The TCP port of the listeners. It is fixed, so that a firewall can allow it.
+pub const PORT: u16 = 2390;
+pub const UPLOAD_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), PORT);
 /// `fetch.sh` gives up on a link that is slower than this, so no fetch takes longer than at this rate.
 const LEAST_BYTES_PER_SECOND: u64 = 1 << 20;
 const SLACK: Duration = Duration::from_secs(120);
@@ -28,6 +30,7 @@ pub struct Spool {
     /// This folder is in the host's `BinDir`, so that a hard link can install a program from it.
     pub folder: String,
     address: Option<SocketAddr>,
+    may_listen: bool,
     is_open: bool,
     /// The SHA-256 of each file in the folder, which is also the file's name.
     sums: BTreeSet<String>,
@@ -37,23 +40,29 @@ pub struct Spool {
     pub downloads: BTreeMap<String, String>,
     /// True if a fetch from another host has failed.
     pub is_cut_off: bool,
-    /// Whether uploads to the host are compressed. This is `None` until the link has been measured.
-    pub is_compressed: Option<bool>,
+    /// Whether the link from the controller is slow. This is `None` until the link has been measured.
+    pub is_slow: Option<bool>,
+    pub has_gzip: bool,
+    /// The word without which the listener for uploads takes none. This is `None` if that listener is out of reach.
+    pub upload_key: Cell<Option<String>>,
 }
 
 impl Spool {
     /// Without an `ip`, the host serves no other. Nothing happens on the host before the first file.
-    pub fn new(host: Host, bin_dir: &BinDir, ip: Option<IpAddr>) -> Result<Self> {
+    pub fn new(host: Host, bin_dir: &BinDir, ip: Option<IpAddr>, may_listen: bool) -> Result<Self> {
         Ok(Self {
             host,
             folder: bin_dir.join(&format!(".quorate-{}", random::hex::<8>()?)),
             address: ip.map(|ip| SocketAddr::new(ip, PORT)),
+            may_listen,
             is_open: false,
             sums: BTreeSet::new(),
             sought: BTreeSet::new(),
             downloads: BTreeMap::new(),
             is_cut_off: false,
-            is_compressed: None,
+            is_slow: None,
+            has_gzip: true,
+            upload_key: Cell::default(),
         })
     }
 
@@ -79,16 +88,20 @@ impl Spool {
             return Ok(());
         }
         // A host that downloads for itself has nothing to pass on.
-        self.address = self.address.filter(|_| self.is_open || !files.is_empty());
+        self.may_listen &= self.is_open || !files.is_empty();
+        self.address = self.address.filter(|_| self.may_listen);
+        let addresses = [self.address, self.may_listen.then_some(UPLOAD_ADDRESS)];
         let script = Script::new("make a folder for new programs", with_sha256(include_str!("open.sh")))
-            .args([self.folder.clone(), self.address.map(|address| address.to_string()).unwrap_or_default()])
+            .arg(&self.folder)
+            .args(addresses.map(|address| address.map(|address| address.to_string()).unwrap_or_default()))
             .args(
                 candidates.iter().flat_map(|(file, path)| [file.sum.clone(), file.bytes.to_string(), (*path).into()]),
             );
         self.is_open = true;
         let output = self.host.run(script.timeout(SLACK)).await?;
-        if output.lines().any(|line| line == "no-gzip") {
-            self.is_compressed = Some(false);
+        self.has_gzip &= !output.lines().any(|line| line == "no-gzip");
+        if let Some(key) = output.lines().find_map(|line| line.strip_prefix("key ")) {
+            self.upload_key.set(Some(key.into()));
         }
         for (file, _) in candidates.into_iter().filter(|(file, _)| output.lines().any(|line| line == file.sum)) {
             self.add(file);

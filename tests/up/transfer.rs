@@ -15,7 +15,7 @@ fn release_bytes() -> u64 {
 
 #[track_caller]
 fn assert_has_programs(lab: &Lab, host: &str) {
-    let sums = "sha256sum etcd etcdctl";
+    let sums = "sha256sum etcd*";
     let wanted = lab.controller_sh(&format!("cd {}; {sums}", Etcd::Default.folder().display()));
     assert_eq!(lab.sh(host, &format!("cd /usr/local/bin; {sums}")), wanted);
 }
@@ -45,8 +45,9 @@ fn a_slow_uplink_carries_one_compressed_copy_and_no_listener_outlives_a_run() {
 }
 
 #[test]
-fn far_hosts_share_the_uploads_of_one_compressed_copy() {
+fn far_hosts_without_tunnels_share_the_uploads_of_one_compressed_copy() {
     let lab = Lab::new(3);
+    THREE.iter().for_each(|host| lab.block(host, "ip daddr 127.0.0.1 tcp dport 2390 reject"));
     delay::put_members_behind_proxies(&lab, &THREE, Duration::from_millis(160));
     uplink::limit(&lab, "10gbit");
 
@@ -77,4 +78,40 @@ fn a_host_that_is_cut_off_or_given_wrong_bytes_gets_its_own_upload_and_one_that_
     assert!(sent < release_bytes() * 28 / 10, "the controller has sent {sent} bytes");
     THREE.iter().for_each(|host| assert_has_programs(&lab, host));
     lab.assert_replicates(&THREE);
+}
+
+#[test]
+fn a_far_host_gets_its_upload_through_several_tunnels_and_takes_none_without_the_key() {
+    let lab = Lab::new(1);
+    delay::put_members_behind_proxies(&lab, &["node1"], Duration::from_millis(50));
+    // The run stops at its first change, while the listener is up.
+    let stand_in = "#!/bin/sh\ntouch /run/held; read -r _ </run/release; exec /usr/bin/systemd-sysusers \"$@\"";
+    lab.put("node1", "/usr/local/sbin/systemd-sysusers", stand_in);
+    lab.sh("node1", "mkfifo /run/release; chmod +x /usr/local/sbin/systemd-sysusers");
+    let up = lab.spawn_quorate(&["up", "-v"]);
+    eventually("the change is held", || lab.try_sh("node1", "test -e /run/held").ok());
+
+    let upload = r#"exec 3<>/dev/tcp/127.0.0.1/2390; printf "wrong planted 0 1\nx" >&3; cat <&3 || :"#;
+    let folder = lab.sh("node1", &format!("runuser -u ops -- bash -c '{upload}'"));
+    assert!(folder.starts_with("/usr/local/bin/.quorate-"), "{folder}");
+    lab.sh("node1", &format!("test ! -e {folder}/planted; echo >/run/release"));
+    up.wait().success().says("node1 has 8 tunnels for the upload of etcd");
+    assert_has_programs(&lab, "node1");
+}
+
+#[test]
+fn a_full_disk_ends_an_upload_with_its_cause() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], "");
+    lab.sh("node1", "mount -t tmpfs -o size=10m none /usr/local/bin");
+    lab.quorate_json(&["up"]).fails_with(1, "host", &["node1", "cannot upload etcd", "No space left"]);
+    eventually("the host has tidied up", || leftovers(&lab, "node1").is_empty());
+}
+
+#[test]
+fn etcd_may_have_the_port_of_the_listeners() {
+    let lab = Lab::new(2);
+    lab.inventory(&["node1", "node2"], "etcd: { peer_port: 2390 }");
+    lab.quorate(&["up"]).success();
+    assert!(lab.sh("node2", "ss -Hltnp sport = :2390").contains("etcd"));
 }
