@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::OnceLock};
 
 use super::{
     HostName,
-    lock::{lock, lock_again},
+    lock::{Locked, lock, lock_again},
 };
 use crate::{
     error::{Error, ErrorId, Result},
@@ -42,7 +42,7 @@ pub fn unreachable(host: &HostName, failure: &Failure) -> Error {
 
 pub struct Fleet {
     client: Client,
-    /// If this is set, each host is locked under this name as soon as it is connected.
+    /// If this is set, `lock` locks the hosts under this name.
     holder: Option<String>,
     hosts: BTreeMap<HostName, (Target, Login)>,
 }
@@ -69,17 +69,20 @@ impl Fleet {
     }
 
     /// Connects in parallel to the wanted hosts that have not been tried yet, and returns their names.
-    pub async fn connect(&mut self, wanted: BTreeMap<HostName, Target>) -> Result<Vec<HostName>> {
+    pub async fn connect(&mut self, wanted: BTreeMap<HostName, Target>) -> Vec<HostName> {
         let (names, targets): (Vec<_>, Vec<_>) =
             wanted.into_iter().filter(|(name, _)| !self.hosts.contains_key(name)).unzip();
         let sessions = self.client.connect_all(&targets).await;
         for ((name, target), session) in names.iter().zip(targets).zip(sessions) {
             self.hosts.insert(name.clone(), (target, Login::new(name, session)));
         }
-        if let Some(holder) = &self.holder {
-            lock(&self.connected().filter(|host| names.contains(&host.name)).collect::<Vec<_>>(), holder).await?;
-        }
-        Ok(names)
+        names
+    }
+
+    /// Locks those of these hosts that are connected, if this run takes locks.
+    pub async fn lock(&self, names: &[HostName]) -> Result<Locked> {
+        let Some(holder) = &self.holder else { return Ok(Locked::AtOnce) };
+        lock(&self.connected().filter(|host| names.contains(&host.name)).collect::<Vec<_>>(), holder).await
     }
 
     /// Makes a second connection to a host. The fleet uses that connection only after `replace`.

@@ -16,19 +16,29 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long to wait for a shell of this run that has lost its connection. Its watchdog ends it after 35 s at most.
 const STALE_SHELL_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// How the hosts have come to be locked.
+#[derive(PartialEq, Eq)]
+pub enum Locked {
+    /// The first request has locked every host.
+    AtOnce,
+    /// Another run was in the way, or a host has been lost.
+    AfterTrouble,
+}
+
 /// Locks `hosts`, which must be sorted by name. `holder` is a text that identifies this run and no other.
 ///
 /// A host that loses its connection meanwhile is skipped. It is later observed as unreachable, so nothing is changed on
 /// it.
-pub async fn lock(hosts: &[&Host], holder: &str) -> Result<()> {
+pub async fn lock(hosts: &[&Host], holder: &str) -> Result<Locked> {
     // A machine that is listed under two names is already locked by this run under the first name.
     let other_holder = |lock: Result<Lock, _>| match lock {
         Ok(Lock::HeldBy(other)) if own_host(&other, holder).is_none() => Some(other),
         _ => None,
     };
     let tries = join_all(hosts.iter().map(|host| take(host, holder, Duration::ZERO))).await;
+    let has_lost_host = tries.iter().any(Result::is_err);
     if tries.into_iter().filter_map(other_holder).next().is_none() {
-        return Ok(());
+        return Ok(if has_lost_host { Locked::AfterTrouble } else { Locked::AtOnce });
     }
     // Two runs may each hold some of the locks. Starting over in sorted order lets exactly one run win.
     join_all(hosts.iter().map(|host| host.session.unlock())).await;
@@ -37,7 +47,7 @@ pub async fn lock(hosts: &[&Host], holder: &str) -> Result<()> {
             return Err(held_by_other(host, &other));
         }
     }
-    Ok(())
+    Ok(Locked::AfterTrouble)
 }
 
 /// Locks a host through a connection that takes the place of a lost one. The shell of the lost connection may still

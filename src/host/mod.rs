@@ -20,5 +20,6 @@ pub use checksum::with_sha256;
 pub use facts::{Facts, Interface};
 pub use files::{File, Files};
 pub use fleet::{Fleet, Host, unreachable};
+pub use lock::Locked;
 pub use name::HostName;
 pub use unit::{Activity, JournalLine, Unit};

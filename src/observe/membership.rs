@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{LinkFault, Live, Machine, Member, MemberState, Observed};
 use crate::{
-    etcd::{ClusterGeneration, ClusterId, Listed, MemberId, Url},
+    etcd::{Auth, ClusterGeneration, ClusterId, Listed, MemberId, Url},
     host::{Activity, HostName},
     inventory::{Cluster, Host, Role},
     ssh::Target,
@@ -18,6 +18,8 @@ pub struct Answers {
     pub lists: BTreeMap<Url, Vec<Listed>>,
     /// The failed attempts to dial from one peer URL to another.
     pub dials: BTreeMap<(Url, Url), LinkFault>,
+    /// The users and roles, with the peer URL of the member that has listed them.
+    pub auth: Option<(Url, Auth)>,
 }
 
 /// A member as some source remembers it.

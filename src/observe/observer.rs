@@ -11,14 +11,14 @@ use std::{
 use futures::{FutureExt, future::join_all};
 
 use super::{
-    Addressing, Answers, Arrival, Connections, Credentials, HostSelection, Installation, Machine, Observed,
+    Addressing, Answers, Arrival, Connections, Credentials, HostSelection, Installation, Machine, Member, Observed,
     selection::{first_targets, further_targets},
     unadopted,
 };
 use crate::{
     error::{Error, ErrorId, Exit, Result},
     etcd::{Url, within},
-    host::{self, Address, BinDir, Facts, Fleet, Host, HostName},
+    host::{self, Address, BinDir, Facts, Fleet, Host, HostName, Locked},
     inventory::{Cluster, Role},
     mutex::locked,
     pki::PerTrustDomain,
@@ -72,11 +72,12 @@ impl<'a> Observer<'a> {
         };
         // An observation may reveal members that neither the inventory nor the state folder knows.
         loop {
-            let new = observer.fleet.connect(wanted).await?;
+            let new = observer.fleet.connect(wanted).await;
             if new.is_empty() {
                 return Ok(observer);
             }
-            let (mut observed, data_dir) = (observer.observe().await?, observer.cluster.etcd.data_dir.clone());
+            let (mut observed, data_dir) =
+                (observer.lock_and_observe(&new).await?, observer.cluster.etcd.data_dir.clone());
             observer.cluster = inheriting(&observed);
             // The hosts were read without knowing of the adoption, or of the data folder that it has found.
             let has_missed_adoption =
@@ -93,6 +94,18 @@ impl<'a> Observer<'a> {
             }
             wanted = further_targets(given, &observed, selection);
         }
+    }
+
+    /// A host serves its requests in order, so the reading need not wait for the answer about the lock. If that answer
+    /// is not a plain yes, all that was read is forgotten.
+    async fn lock_and_observe(&mut self, new: &[HostName]) -> Result<Observed> {
+        let before = locked(&self.last).clone();
+        let (lock, observed) = futures::try_join!(self.fleet.lock(new), self.observe().map(Ok))?;
+        if lock == Locked::AtOnce {
+            return observed;
+        }
+        (self.last, self.connections) = (Mutex::new(before), Connections::default());
+        self.observe().await
     }
 
     /// Gives new hosts the folder for programs that the cluster has, where the inventory names none. Returns true if a
@@ -191,7 +204,11 @@ impl<'a> Observer<'a> {
             observed.resolve_members(&self.cluster, &answers);
         }
         observed.complete_adopted(&self.cluster);
-        if let Some(api) = observed.data_source().and_then(|member| self.api(member).ok()) {
+        let is_from_voter = |(url, _): &(Url, _)| observed.member_at(url).is_some_and(Member::serves);
+        observed.auth = answers.auth.filter(is_from_voter).map(|(_, auth)| auth);
+        if observed.auth.is_none()
+            && let Some(api) = observed.data_source().and_then(|member| self.api(member).ok())
+        {
             observed.auth = within(Duration::from_secs(3), api.auth()).await.ok();
         }
         *locked(&self.last) = (observed.clone(), read_at);

@@ -7,13 +7,14 @@ use std::{
     time::Duration,
 };
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use rustls::CertificateError;
+use tokio::sync::OnceCell;
 
 use super::{Answers, LinkFault, Live, Machine, Member, Observed, Observer};
 use crate::{
     error::{Error, ErrorId, Result},
-    etcd::{Api, ApiError, ApiResult, Dial, Listed, Metrics, Transport, Url, within},
+    etcd::{Api, ApiError, ApiResult, Auth, Dial, Listed, Metrics, Transport, Url, within},
     host::{Activity, Address, HostName},
     mutex::locked,
     pki::{self, Certificate, Identity, Leaf, TrustDomain, Usage},
@@ -24,6 +25,7 @@ use crate::{
 /// A healthy member answers in milliseconds. Together with SSH's own limit, this keeps an observation under ten
 /// seconds.
 const ANSWER_TIME: Duration = Duration::from_secs(3);
+const LIST_TIME: Duration = Duration::from_secs(1);
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 
 /// This variable holds the password of etcd's user root, which a member with auth on and without TLS asks for.
@@ -95,8 +97,9 @@ impl Observer<'_> {
             }
         }
         let (asked, tried) = (&answers.live, &answers.dials);
+        let auth = OnceCell::new();
         let asks = asks.into_iter().filter(|(url, _)| !asked.contains_key(url)).map(|(url, dial)| async {
-            let answer = self.ask(&url, dial).await;
+            let answer = self.ask(&url, dial, &auth).await;
             (url, answer)
         });
         let runs = |member: &&Member| {
@@ -112,6 +115,7 @@ impl Observer<'_> {
             Some((pair, fault))
         });
         let (replies, dials) = futures::join!(join_all(asks), join_all(dials));
+        answers.auth = auth.into_inner().flatten().or(answers.auth.take());
         answers.dials.extend(dials.into_iter().flatten());
         for (url, reply) in replies {
             if let Err(error) = &reply {
@@ -128,7 +132,13 @@ impl Observer<'_> {
         }
     }
 
-    async fn ask(&self, peer_url: &Url, dial: Option<Dial>) -> ApiResult<(Live, Option<Vec<Listed>>)> {
+    /// The first member that proves a quorum is also asked for its `auth`.
+    async fn ask(
+        &self,
+        peer_url: &Url,
+        dial: Option<Dial>,
+        auth: &OnceCell<Option<(Url, Auth)>>,
+    ) -> ApiResult<(Live, Option<Vec<Listed>>)> {
         let dial = dial.ok_or_else(|| ApiError::other("there is no valid certificate to ask it with"))?;
         let deadline = tokio::time::Instant::now() + ANSWER_TIME;
         let state = async {
@@ -147,7 +157,10 @@ impl Observer<'_> {
                     Err(_) => Err("a linearizable read got no answer".into()),
                 },
             };
-            let list = if status.learner { None } else { within(Duration::from_secs(1), api.members()).await.ok() };
+            let list = (!status.learner).then(|| within(LIST_TIME, api.members()));
+            let read_auth = async || Some((peer_url.clone(), within(LIST_TIME, api.auth()).await.ok()?));
+            let auth = read.is_ok().then(|| auth.get_or_init(read_auth));
+            let list = futures::join!(OptionFuture::from(list), OptionFuture::from(auth)).0.and_then(Result::ok);
             // A read proves a quorum, but only the list that follows it says who that quorum is.
             let read = read.and_then(|()| list.as_ref().map(drop).ok_or("it did not list the members".into()));
             Ok((status, read, list))

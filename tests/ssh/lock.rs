@@ -121,3 +121,17 @@ fn after_its_bastion_has_rebooted_a_host_is_locked_by_the_new_connection() {
     // A shell empties the file when it gives the lock back. The stale shell had no chance to.
     assert_eq!(lab.sh("node2", "cat /run/quorate.lock"), "", "the new shell never held the lock");
 }
+
+#[test]
+fn a_run_that_has_waited_for_the_lock_plans_from_what_the_holder_has_left() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], "");
+    lab.quorate(&["up"]).success();
+    // The holder makes its change only once quorate has read the host and has begun to wait.
+    let holder = "until pgrep -f \"^flock -E 75 -w 5\"; do sleep 0.05; done; rm /etc/etcd/etcdctl.env";
+    lab.sh("node1", &format!("systemd-run flock /run/quorate.lock sh -c '{holder}'"));
+    eventually("the lock is taken", || is_locked(&lab, "node1"));
+
+    lab.quorate(&["up"]).success();
+    lab.sh("node1", "test -e /etc/etcd/etcdctl.env");
+}

@@ -54,7 +54,7 @@ impl Perform for MemberStep {
             Self::RollBackUpgrade { host, .. } => process::roll_back(apply, host, true).await,
             Self::RollBackReissue { host } => process::roll_back_reissue(apply, host).await,
             Self::StopStranded { host } | Self::StopSilent { host } => process::stop(apply, host).await,
-            Self::AwaitMembers(peers) => wait::await_members(apply, None, peers).await,
+            Self::AwaitMembers(peers) => wait::await_all_members(apply, peers).await,
             Self::AddLearner { host, peer_url } => membership::add_learner(apply, host, peer_url).await,
             Self::Promote { host, peer_url } => membership::promote(apply, host, peer_url, self.risk()).await,
             Self::RemoveLearner { host, peer_url } | Self::Remove { host, peer_url, .. } => {

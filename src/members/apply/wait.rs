@@ -1,13 +1,26 @@
 //! Waits for members to come up, and for the cluster to reach a version.
 
+use futures::future::join_all;
+
 use crate::{
     apply::{Apply, wait},
     diagnose::{Problem, ProblemId},
     error::{Error, ErrorId, Result},
-    etcd::{Url, Version},
+    etcd::{Url, Version, layout},
     host::HostName,
     observe::{Member, Observed},
+    ssh::Script,
 };
+
+/// Works like `await_members`, for members that start together. A new member loses its permit when it has joined. So each
+/// host first waits a second or so for that, and the observation that is queued behind that wait is mostly the only one.
+pub async fn await_all_members(apply: &Apply<'_>, peers: &[Url]) -> Result<()> {
+    const WAIT: &str = r#"tries=0; while [ -e "$1" ] && [ $((tries += 1)) -le 60 ]; do sleep 0.02; done"#;
+    let (cluster, fleet) = (&apply.observer.cluster, &apply.observer.fleet);
+    let hosts = fleet.connected().filter(|host| cluster.etcd_host(&host.name).is_some());
+    let script = || Script::new("wait for etcd to join", WAIT).arg(layout::start_permit(&cluster.etcd.data_dir));
+    futures::join!(join_all(hosts.map(|host| host.run(script()))), await_members(apply, None, peers)).1
+}
 
 /// Waits until the members at `peers` are up, are linked with each other, and follow one leader. If the wait is `about`
 /// one host, the links among the others do not matter.
