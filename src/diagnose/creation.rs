@@ -5,7 +5,10 @@ use crate::observe::Observed;
 
 /// Such a cluster has no data to restore, and a restart is refused. Only `up` finishes the creation.
 pub fn revise(observed: &Observed, problems: &mut [Problem]) {
-    if observed.is_bootstrapped() || observed.restoring().is_some() {
+    // Without the state folder, only a member's config can show that the cluster was never sealed.
+    let is_known =
+        observed.current_record().is_some() || observed.our_machines().any(|(_, it)| it.etcd.config.is_some());
+    if !is_known || observed.is_bootstrapped() || observed.restoring().is_some() {
         return;
     }
     for problem in problems {
