@@ -1,5 +1,6 @@
 //! Puts the programs, units and images of a node on its host.
 
+use futures::future::OptionFuture;
 use semver::Version;
 use serde_json::json;
 
@@ -179,17 +180,22 @@ fn services(Install { spec, node, .. }: &Install, marker: &Marker, present: &Nod
 pub async fn load_images(apply: &Apply<'_>, host: &Host, archives: &[ImageArchive], marker: &mut Marker) -> Result<()> {
     let origins: Vec<Origin> = archives.iter().map(|archive| Origin::File(archive.path.clone())).collect();
     let wanted: Vec<Wanted> = origins.iter().map(|origin| (origin, None)).collect();
+    // Each archive is on its way while the one before it is loaded.
+    let mut loading = None;
     for (archive, next) in archives.iter().zip(wanted.chunks(1)) {
-        let path = apply.transfers.deliver(&host.name, next, &wanted).await?.concat();
-        load_archive(apply, host, archive, &path, marker.owns_containerd).await?;
-        marker.images.insert(archive.name.clone(), archive.bytes);
+        let delivery = apply.transfers.deliver(&host.name, next, &wanted);
+        let (loaded, delivered) = futures::join!(OptionFuture::from(loading.take()), delivery);
+        loaded.transpose()?;
+        loading = Some(load_archive(apply, host, archive, delivered?.concat(), marker.owns_containerd));
     }
+    OptionFuture::from(loading).await.transpose()?;
+    marker.images.extend(archives.iter().map(|archive| (archive.name.clone(), archive.bytes)));
     Ok(())
 }
 
 /// A pin keeps the kubelet from deleting the images when the disk fills up, because they cannot be pulled again. The
 /// host's own containerd may be too old to set one.
-async fn load_archive(apply: &Apply<'_>, host: &Host, archive: &ImageArchive, path: &str, pin: bool) -> Result<()> {
+async fn load_archive(apply: &Apply<'_>, host: &Host, archive: &ImageArchive, path: String, pin: bool) -> Result<()> {
     const IMPORT: &str = r#"exec <"$1"; shift; exec ctr --namespace k8s.io images import --local "$@" - >/dev/null"#;
     apply.progress(Some(&host.name), format!("loading {}", archive.name));
     let script = Script::new("load an image archive", IMPORT).arg(path);
