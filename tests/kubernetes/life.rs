@@ -68,6 +68,10 @@ fn assert_secrets_are_guarded(lab: &Lab) {
     let etcd_keys = CONTROL_PLANES.map(|host| lab.sh(host, "cat /etc/kubernetes/pki/apiserver-etcd-client.key"));
     assert_eq!(BTreeSet::from(etcd_keys).len(), 2);
     assert_eq!(lab.sh("node3", "ls /etc/kubernetes/pki; find /etc/kubernetes -name discovery.conf"), "ca.crt");
+    // A kubelet.conf with a certificate of its own would keep the kubelet from starting after a year.
+    for host in ALL {
+        lab.sh(host, "grep -q 'client-certificate: /var/lib/kubelet/pki/kubelet-client-current.pem' /etc/kubernetes/kubelet.conf");
+    }
 
     lab.write("alice.conf", lab.quorate(&["kubeconfig", "--user=alice", "--group=developers"]).success().stdout);
     lab.kubectl(&["--kubeconfig=alice.conf", "auth", "whoami"]).success().says("alice").says("developers");

@@ -68,9 +68,10 @@ fn files(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, marker: &Marker, pulls
         change.file(config.file(&spec.overrides)?);
     } else {
         change.file(KubeadmConfig::for_joining(spec, node).file(&spec.overrides)?);
-        // A kubelet that finds a certificate registers at once, without waiting for the controller manager to sign one.
-        kubelet::add_certificate_to_change(apply, &mut change, node)?;
     }
+    // A kubelet that finds a certificate need not wait for the controller manager to sign one. And `kubeadm init` points
+    // kubelet.conf at the certificate that the kubelet renews only if that file exists by then.
+    kubelet::add_certificate_to_change(apply, &mut change, node)?;
     change.file(marker.file()?);
     Ok(change)
 }
