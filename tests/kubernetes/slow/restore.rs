@@ -53,7 +53,7 @@ fn restore_in_place(lab: &Lab) {
     let position = |words: &str| steps.iter().position(|step| step.contains(words)).unwrap();
     assert!(position("stop the API server") < position("stop the old member"), "{steps:#?}");
 
-    kill_and_finish(lab, &["restore", "saved.db", "--yes"], &["stop the old member", "the new kube-apiserver"]);
+    kill_and_finish(lab, &["restore", "saved.db", "--yes"], &["stop the old member", "node1: ... the"]);
     // The kubelet ends the pod that the snapshot does not know, and the controllers act on what it does know.
     lab.kubectl(&["get", "pod", "later"]).failure().says("NotFound");
     let sandbox = r#"grep -r --include=config.json 'sandbox-name":"later"' /run/containerd/io.containerd.runtime.v2.task/k8s.io/*/config.json"#;
