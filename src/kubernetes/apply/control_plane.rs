@@ -1,5 +1,7 @@
 //! Restarts the pods of a control plane with other settings, and goes back if they do not return.
 
+use std::{cell::Cell, time::Instant};
+
 use super::{api_server, previous, read_marker, run_phase, wait};
 use crate::{
     apply::Apply,
@@ -111,9 +113,17 @@ async fn await_components(
     components: &[Component],
 ) -> Result<()> {
     let failure = Error::failed(ErrorId::ApiServer, "the control plane does not come back");
+    let (began, has_restarted_kubelet) = (Instant::now(), Cell::new(false));
     wait::on_host(apply, &host.name, failure, async || {
         let digests = host.run(Script::new("look at the control plane", include_str!("listening.sh"))).await?;
         match components.iter().find(|component| !digests.contains(&wanted.digest(**component))) {
+            // A kubelet may never act on a manifest that was replaced between its own start and its first contact with the API.
+            Some(component) if began.elapsed() > apply.stall_timeout / 2 && !has_restarted_kubelet.replace(true) => {
+                let mut change = Change::default();
+                change.stop(layout::KUBELET).start(layout::KUBELET);
+                apply.send(&host.name, change).await?;
+                Ok(Some(format!("restarted the kubelet, because the new {} does not listen", component.name())))
+            }
             Some(component) => Ok(Some(format!("the new {} does not listen yet", component.name()))),
             None => api.require_ready().await.map(|()| None),
         }
