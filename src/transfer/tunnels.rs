@@ -84,16 +84,16 @@ async fn send_part(
     on_sent: impl Fn(u64),
 ) -> Result<()> {
     let request = format!("{key} {} {} {}\n", file.sum, part.start, part.end - part.start);
-    in_time(file, stream.write_all(request.as_bytes())).await?;
+    in_time(stream.write_all(request.as_bytes())).await?;
     for start in part.clone().step_by(CHUNK_BYTES as usize) {
         let chunk = file.read_part(start..part.end.min(start + CHUNK_BYTES)).await?;
-        in_time(file, stream.write_all(&chunk)).await?;
+        in_time(stream.write_all(&chunk)).await?;
         on_sent(chunk.len() as u64);
     }
-    match in_time(file, read_line(&mut stream)).await?.as_str() {
+    match in_time(read_line(&mut stream)).await?.as_str() {
         "done" => Ok(()),
-        "" => Err(failure(file, "the connection was closed")),
-        why => Err(failure(file, why)),
+        "" => Err(failure("the connection was closed")),
+        why => Err(failure(why)),
     }
 }
 
@@ -103,11 +103,11 @@ async fn read_line(stream: &mut BufReader<Stream>) -> io::Result<String> {
     Ok(line.trim_end().into())
 }
 
-async fn in_time<T>(file: &SharedFile, work: impl Future<Output = io::Result<T>>) -> Result<T> {
-    let stalled = |_| failure(file, &format!("the host has taken nothing for {}", duration(STALL_TIMEOUT)));
-    timeout(STALL_TIMEOUT, work).await.map_err(stalled)?.map_err(|_| failure(file, "the connection was closed"))
+async fn in_time<T>(work: impl Future<Output = io::Result<T>>) -> Result<T> {
+    let stalled = |_| failure(&format!("the host has taken nothing for {}", duration(STALL_TIMEOUT)));
+    timeout(STALL_TIMEOUT, work).await.map_err(stalled)?.map_err(|_| failure("the connection was closed"))
 }
 
-fn failure(file: &SharedFile, why: &str) -> Error {
-    Error::failed(ErrorId::Host, format!("cannot upload {}: {why}", file.name()))
+fn failure(why: &str) -> Error {
+    Error::failed(ErrorId::Host, why)
 }

@@ -15,7 +15,7 @@ use super::{
     tunnels::Tunnels,
 };
 use crate::{
-    error::Result,
+    error::{ErrorId, Result},
     report::{Report, Transfer, count},
     ssh::{Input, Script},
 };
@@ -34,7 +34,12 @@ const LEVEL: Compression = Compression::new(2);
 pub async fn upload(spool: &mut Spool, file: &SharedFile, report: &Report) -> Result<()> {
     let sent = send(spool, file, report).await;
     file.require_unchanged()?;
-    sent.map_err(|error| error.on(&spool.host.name).detail("folder", &spool.folder))
+    sent.map_err(|mut error| {
+        if error.id == ErrorId::Host {
+            error.message = format!("cannot upload {}: {}", file.name(), error.message);
+        }
+        error.on(&spool.host.name).detail("folder", &spool.folder)
+    })
 }
 
 /// A fast link gets the file through tunnels. Otherwise the file goes through the host's shell, compressed if that pays.
