@@ -64,7 +64,8 @@ pub fn eventually_some<T>(what: &str, find: impl FnMut() -> Option<T>) -> T {
     found
 }
 
-fn within_patience<T>(mut find: impl FnMut() -> Option<T>) -> Option<T> {
+/// Waits until `find` has a value, for at most 90 s.
+pub fn within_patience<T>(mut find: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
         let found = find();

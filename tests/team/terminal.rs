@@ -1,6 +1,6 @@
 //! What an operator sees in tmux at 80 columns.
 
-use crate::lab::{Lab, QUORATE, eventually_some};
+use crate::lab::{Lab, QUORATE, within_patience};
 
 /// A tmux server of the lab's own, which ends with the test.
 struct Tmux<'a>(&'a Lab);
@@ -23,7 +23,10 @@ impl<'a> Tmux<'a> {
     /// Lines that the terminal itself has broken are joined again, and so are longer than 80 columns.
     #[track_caller]
     fn await_text(&self, text: &str) -> String {
-        eventually_some(text, || Some(self.run("capture-pane -p -J")).filter(|screen| screen.contains(text)))
+        let screen = || self.run("capture-pane -p -J");
+        let found = within_patience(|| Some(screen()).filter(|screen| screen.contains(text)));
+        let Some(found) = found else { panic!("waited in vain for {text} on this screen:\n{}", screen().trim_end()) };
+        found
     }
 }
 
@@ -43,8 +46,8 @@ fn finished_steps_stay_lines_fit_and_ctrl_c_says_where_things_stand() {
     let lab = Lab::new(2);
     lab.inventory(&["node1", "node2"], "");
     let tmux = Tmux::start(&lab);
-    // The upload to node2 takes long enough to be seen and interrupted.
-    lab.controller_sh("tc qdisc add dev port2 root tbf rate 4mbit burst 64k latency 50ms");
+    // The first upload takes long enough to be seen and interrupted, whichever host gets it.
+    lab.controller_sh("tc qdisc add dev br0 root tbf rate 4mbit burst 64k latency 50ms");
     tmux.enter("up");
     let uploading = tmux.await_text("MB of");
     assert!(uploading.contains("node2  install etcd") && uploading.contains("> "), "{uploading}");
@@ -56,7 +59,8 @@ fn finished_steps_stay_lines_fit_and_ctrl_c_says_where_things_stand() {
     );
     assert_fits(&interrupted);
 
-    lab.controller_sh("tc qdisc del dev port2 root");
+    // Deleting the queue could drop the packet that ends the interrupted connection, whose lock would then stay for 35 s.
+    lab.controller_sh("tc qdisc change dev br0 root tbf rate 10gbit burst 4m latency 50ms");
     tmux.enter("up");
     let finished = tmux.await_text("code=0");
     let step = finished.lines().find(|line| line.starts_with("✓ record the members")).unwrap_or_default();
