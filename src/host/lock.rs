@@ -92,5 +92,7 @@ fn own_host<'a>(text: &'a str, holder: &str) -> Option<&'a str> {
 fn held_by_other(host: &Host, text: &str) -> Error {
     Error::refused(ErrorId::Locked, "another quorate is at work on this cluster")
         .detail(&host.name, format!("locked by {}", text.trim().lines().next().unwrap_or_default()))
-        .help("run this again when that run has finished; its lock is released when its connection ends")
+        .help(
+            "run this again when that run has finished; the lock of a run that was killed or cut off ends within 35 s",
+        )
 }

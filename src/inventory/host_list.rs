@@ -97,12 +97,10 @@ fn check_size(members: usize, whole: &Place, findings: &Findings) {
     }
     if members > 0 && members.is_multiple_of(2) {
         let survived = count((members - 1) / 2, "failure");
-        let fewer = members - 1;
+        let fewer = count(members - 1, "host");
         findings.warn(
             whole,
-            format!(
-                "{members} etcd hosts is an even number: they survive {survived}, no more than {fewer} hosts would"
-            ),
+            format!("{members} etcd hosts is an even number: they survive {survived}, no more than {fewer} would"),
         );
     }
     if members > 7 {
