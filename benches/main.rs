@@ -17,7 +17,7 @@ use std::{thread, time::Duration};
 use lab::{Etcd, Lab, QUORATE, Run, Writer, foreign::Foreign};
 
 const RUNS: usize = 5;
-/// The script's time has two peaks, so its median needs more.
+/// The script's time has two peaks, and the first election takes a random time, so these medians need more.
 const RUNS_OF_UP: usize = 15;
 const RUNS_OF_FLEET: usize = 3;
 const THREE: [&str; 3] = ["node1", "node2", "node3"];
@@ -159,7 +159,7 @@ fn adopt(figures: &mut Figures) {
 }
 
 fn latency(figures: &mut Figures) {
-    for milliseconds in [0, 50, 200].repeat(RUNS) {
+    for milliseconds in [[0, 50].repeat(RUNS_OF_UP), vec![200; RUNS]].concat() {
         let lab = Lab::new(3);
         delay::put_members_behind_proxies(&lab, &THREE, Duration::from_millis(milliseconds));
         figures.time(&format!("up through a proxy, {milliseconds} ms round trip"), lab.quorate(&["up"]).success());

@@ -4,6 +4,7 @@
 //! that. `docs/architecture.md` describes each module, and `docs/glossary.md` defines the terms.
 
 // Small tools.
+mod background;
 mod error;
 mod mutex;
 mod random;

@@ -13,7 +13,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, SetOnce};
 
 use crate::{
     error::{Error, ErrorId, Result},
@@ -30,6 +30,10 @@ const LARGE_UPLOAD: u64 = 1_000_000;
 /// The side of a step that does I/O.
 #[async_trait(?Send)]
 pub trait Perform {
+    /// Runs in the background from the start of preflight, and may put programs in the host's spool once `hosts_are_fit`
+    /// is set. The step itself does whatever this leaves undone, and reports any failure.
+    async fn upload_ahead(&self, _apply: &Apply<'_>, _hosts_are_fit: &SetOnce<()>) {}
+
     /// Fetches and tries what the step will need. Every step of a plan is prepared before the first one runs, so a bad
     /// download or config stops the plan before anything has changed.
     async fn prepare(&self, _apply: &Apply<'_>) -> Result<()> {

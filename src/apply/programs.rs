@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
+use tokio::sync::SetOnce;
+
 use super::Apply;
 use crate::{
     artifact::Origin,
     error::{Error, ErrorId, Result},
     etcd::{Release, Version, layout},
-    host::{Change, HostName},
+    host::{BinDir, Change, HostName},
     inventory::Downloads,
     transfer::Wanted,
 };
@@ -27,6 +29,11 @@ impl EtcdPrograms {
         let missing =
             || Error::failed(ErrorId::EtcdSource, format!("the source of etcd {} holds no {name}", self.version));
         self.get(name).ok_or_else(missing)
+    }
+
+    /// Returns each of these programs that the release has, with its path on a host.
+    pub fn places(&self, names: &[&str], bin_dir: &BinDir) -> Vec<(&Origin, String)> {
+        names.iter().filter_map(|name| Some((self.get(name)?, bin_dir.join(name)))).collect()
     }
 }
 
@@ -48,6 +55,19 @@ impl Apply<'_> {
         };
         let origin = |name| Some((name, Origin::File(release.program(name)?.into())));
         Ok(EtcdPrograms { version, origins: layout::PROGRAMS.into_iter().filter_map(origin).collect() })
+    }
+
+    /// See `Transfers::upload_ahead`. This downloads no release and makes no `bin_dir`, since the run may yet be refused.
+    pub async fn upload_etcd_ahead(&self, host: &HostName, version: Version, may_send: &SetOnce<()>) -> Result<()> {
+        let (cluster, facts) = (&self.observer.cluster, self.machine(host)?.facts);
+        let download = Release::download(&cluster.etcd.source, version, self.arch(host)?)?;
+        let is_at_hand = download.is_none_or(|it| cluster.downloads == Downloads::Controller && it.is_cached());
+        if !is_at_hand || !facts.has_bin_dir || !self.transfers.is_far(host) {
+            return Ok(());
+        }
+        let release = self.etcd_programs(host, version).await?;
+        let programs = release.places(&layout::PROGRAMS, &facts.bin_dir);
+        self.transfers.upload_ahead(host, &wanted(&programs), may_send).await
     }
 
     /// Gets the programs onto the host now, and extends `change` to install each at the path beside its origin.

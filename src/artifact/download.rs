@@ -39,6 +39,10 @@ impl Download {
         format!("{} {pin}", self.url.without_login())
     }
 
+    pub fn is_cached(&self) -> bool {
+        Cache::of_user(self.product).is_ok_and(|cache| cache.has(&self.cache_key()))
+    }
+
     /// Requires that the file is in the cache or on the server, without downloading it.
     pub fn require_available(&self) -> Result<()> {
         let is_there =

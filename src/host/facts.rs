@@ -20,6 +20,7 @@ pub struct Facts {
     /// The time on the host's clock, in Unix seconds.
     pub time: i64,
     pub bin_dir: BinDir,
+    pub has_bin_dir: bool,
     /// This is `None` for a machine that was not asked.
     pub bin_dir_state: Option<BinDirState>,
     pub interfaces: Vec<Interface>,
@@ -67,6 +68,7 @@ impl Facts {
                     facts.bin_dir = folder;
                     facts.bin_dir_state = Some(BinDirState { is_in_use: *is_in_use == "true", fault });
                 }
+                ["has-bin-dir"] => facts.has_bin_dir = true,
                 ["address", _, name, _, address, ..] => {
                     // A point-to-point address comes without a prefix length.
                     let net = address.parse().ok().or_else(|| address.parse::<IpAddr>().ok().map(IpNet::from));

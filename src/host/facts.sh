@@ -5,6 +5,7 @@ echo "machine $(uname -m)"
 echo "time $(date +%s)"
 # shellcheck disable=SC2154 # bin_dir.sh sets the variables.
 echo "bin-dir $bin $is_bin_in_use $(fault_of_bin_dir "$bin")"
+if [ -d "$bin" ]; then echo has-bin-dir; fi
 command -v ip >/dev/null || exit 0
 ip -o address show | while read -r line; do printf 'address %s\n' "$line"; done
 for family in -4 -6; do

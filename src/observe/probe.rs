@@ -11,19 +11,19 @@ use futures::future::{OptionFuture, join_all};
 use rustls::CertificateError;
 use tokio::sync::OnceCell;
 
-use super::{Answers, LinkFault, Live, Machine, Member, Observed, Observer};
+use super::{Addressing, Answers, LinkFault, Live, Machine, Member, Observed, Observer};
 use crate::{
     error::{Error, ErrorId, Result},
     etcd::{Api, ApiError, ApiResult, Auth, Dial, Listed, Metrics, Transport, Url, within},
-    host::{Activity, Address, HostName},
+    host::{Activity, Address, Host, HostName},
     mutex::locked,
     pki::{self, Certificate, Identity, Leaf, TrustDomain, Usage},
     secret::Secret,
     state::Keyring,
 };
 
-/// A healthy member answers in milliseconds. Together with SSH's own limit, this keeps an observation under ten
-/// seconds.
+/// A healthy member answers in milliseconds. Together with SSH's own limit, this keeps an observation of near hosts
+/// under ten seconds.
 const ANSWER_TIME: Duration = Duration::from_secs(3);
 const LIST_TIME: Duration = Duration::from_secs(1);
 const CONNECT_TIME: Duration = Duration::from_secs(2);
@@ -34,13 +34,20 @@ pub const PASSWORD_VARIABLE: &str = "QUORATE_ETCD_PASSWORD";
 /// What is kept from one observation to the next.
 #[derive(Default)]
 pub struct Connections {
-    apis: Mutex<BTreeMap<Url, Api>>,
+    /// A cell is empty while its connection is being made.
+    apis: Mutex<BTreeMap<Url, Arc<OnceCell<Api>>>>,
     /// The members that answer neither over SSH nor through their peers, each with the error. Waiting for them in every observation would
     /// only slow down a repair.
     given_up: Mutex<BTreeMap<Url, String>>,
 }
 
 impl Connections {
+    /// Returns the connection that exists or is being made, or else makes one.
+    async fn get_or_connect(&self, peer_url: &Url, dial: Dial) -> ApiResult<Api> {
+        let cell = locked(&self.apis).entry(peer_url.clone()).or_default().clone();
+        cell.get_or_try_init(|| Api::connect(dial)).await.cloned()
+    }
+
     pub fn forget(&self, peer_url: &Url) {
         locked(&self.apis).remove(peer_url);
     }
@@ -49,8 +56,21 @@ impl Connections {
 impl Observer<'_> {
     /// Returns the API of a member that answered in the last observation.
     pub fn api(&self, member: &Member) -> Result<Api> {
-        let api = locked(&self.connections.apis).get(&member.peer_url).cloned();
+        let api = locked(&self.connections.apis).get(&member.peer_url).and_then(|cell| cell.get().cloned());
         api.ok_or_else(|| Error::failed(ErrorId::Etcd, format!("{} no longer answers", member.host)))
+    }
+
+    /// Connects to the API of a member among `peers` that has just been installed, for the next observation to use. The
+    /// handshake ends only when that member serves.
+    pub async fn connect_to_new_member(&self, host: &Host, peers: &[Url]) -> Option<()> {
+        let machine = self.peek(|last| last.machine(&host.name).cloned()).filter(|it| it.etcd.config.is_none())?;
+        let (Addressing { ip, advertise, .. }, etcd) = (machine.addressing?, &self.cluster.etcd);
+        let tls = pki::client_config(&self.keyring.admin().ok()??, &self.keyring.trusted(TrustDomain::Client).ok()?);
+        let peer_url = Some(Url::https(&advertise, etcd.peer_port)).filter(|url| peers.contains(url))?;
+        let transport = Transport::Tls(Arc::new(tls.ok()?));
+        let dial =
+            Dial { from: host.session.clone(), to: ip.into(), port: etcd.client_port, name: advertise, transport };
+        self.connections.get_or_connect(&peer_url, dial).await.ok().map(drop)
     }
 
     /// Returns the whole metrics page of a member whose host answers.
@@ -60,7 +80,7 @@ impl Observer<'_> {
             self.client_dial(observed, &member.host, (it.ip.into(), it.client_port), it.advertise.clone())
         });
         let dial = dial.ok_or_else(|| ApiError::other("there is no way to ask it"))?;
-        within(ANSWER_TIME, async { dial.get("/metrics").await.map_err(ApiError::other) }).await
+        within(dial.from.allowing(ANSWER_TIME, 3), async { dial.get("/metrics").await.map_err(ApiError::other) }).await
     }
 
     /// Asks every running etcd of this cluster, whether or not `observed` lists it as a member.
@@ -140,15 +160,14 @@ impl Observer<'_> {
         auth: &OnceCell<Option<(Url, Auth)>>,
     ) -> ApiResult<(Live, Option<Vec<Listed>>)> {
         let dial = dial.ok_or_else(|| ApiError::other("there is no valid certificate to ask it with"))?;
-        let deadline = tokio::time::Instant::now() + ANSWER_TIME;
+        let (answer_time, list_time) = (dial.from.allowing(ANSWER_TIME, 4), dial.from.allowing(LIST_TIME, 2));
+        let deadline = tokio::time::Instant::now() + answer_time;
         let state = async {
-            let (api, status) = within(ANSWER_TIME, async {
-                let cached = locked(&self.connections.apis).get(peer_url).cloned();
-                let api = if let Some(api) = cached { api } else { Api::connect(dial.clone()).await? };
+            let (api, status) = within(answer_time, async {
+                let api = self.connections.get_or_connect(peer_url, dial.clone()).await?;
                 Ok((api.clone(), api.status().await?))
             })
             .await?;
-            locked(&self.connections.apis).insert(peer_url.clone(), api.clone());
             let read = match (status.learner, status.leader) {
                 (true, _) => Err("it is a learner".into()),
                 (_, None) => Err("it has no leader".into()),
@@ -157,15 +176,15 @@ impl Observer<'_> {
                     Err(_) => Err("a linearizable read got no answer".into()),
                 },
             };
-            let list = (!status.learner).then(|| within(LIST_TIME, api.members()));
-            let read_auth = async || Some((peer_url.clone(), within(LIST_TIME, api.auth()).await.ok()?));
+            let list = (!status.learner).then(|| within(list_time, api.members()));
+            let read_auth = async || Some((peer_url.clone(), within(list_time, api.auth()).await.ok()?));
             let auth = read.is_ok().then(|| auth.get_or_init(read_auth));
             let list = futures::join!(OptionFuture::from(list), OptionFuture::from(auth)).0.and_then(Result::ok);
             // A read proves a quorum, but only the list that follows it says who that quorum is.
             let read = read.and_then(|()| list.as_ref().map(drop).ok_or("it did not list the members".into()));
             Ok((status, read, list))
         };
-        let ((status, read, list), metrics) = futures::try_join!(state, within(ANSWER_TIME, Metrics::read(&dial)))?;
+        let ((status, read, list), metrics) = futures::try_join!(state, within(answer_time, Metrics::read(&dial)))?;
         Ok((Live { status, read, metrics }, list))
     }
 
@@ -180,7 +199,8 @@ impl Observer<'_> {
             true => Transport::Plain { root_password: None },
             false => Transport::Tls(Arc::new(pki::client_config(&own.identity?, &own.trusted).ok()?)),
         };
-        let stream = match tokio::time::timeout(CONNECT_TIME, session.forward(&address.to_string(), port)).await {
+        let connect_time = session.allowing(CONNECT_TIME, 2);
+        let stream = match tokio::time::timeout(connect_time, session.forward(&address.to_string(), port)).await {
             Ok(Ok(stream)) => stream,
             Err(_) => return Some(LinkFault::Dropped),
             Ok(Err(error)) => {
@@ -193,7 +213,7 @@ impl Observer<'_> {
         };
         let dial = Dial { from: session, to: address.clone(), port, name: address, transport };
         // A member that is still loading its data accepts connections and leaves them waiting.
-        let error = tokio::time::timeout(CONNECT_TIME, dial.check_responds(stream)).await.ok()?.err()?;
+        let error = tokio::time::timeout(connect_time, dial.check_responds(stream)).await.ok()?.err()?;
         // The controller's clock judged the validity period here, and that clock does not matter between members.
         (!is_outside_validity_period(&error)).then(|| match error.kind() {
             io::ErrorKind::InvalidData => LinkFault::Tls(error.to_string()),

@@ -1,11 +1,17 @@
 //! The course of every command that changes a cluster: lock, observe, plan, preflight, ask, apply, verify.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use futures::future::join_all;
+use tokio::sync::SetOnce;
+
 use super::{
     Context, Intent, LockHolder, PlanInputs, Restore, RestoreSource, chronicle::Chronicle, execute::Executor, version,
 };
 use crate::{
     adoption::Findings,
     apply::{Apply, wait},
+    background::with_background,
     ca, clients,
     diagnose::{Problem, diagnose},
     difference::SettingChange,
@@ -41,12 +47,16 @@ impl Outcome<'_> {
 
     /// Returns the hand-off as the run has left it. The hosts are read again only if it can have changed.
     pub async fn handoff(&self) -> Result<Handoff> {
-        if self.steps.is_empty() || self.observer.cluster.node_hosts().next().is_none() {
+        if !may_change_handoff(&self.observer, &self.steps) {
             return Ok(self.handoff.clone());
         }
         self.observer.observe().await?;
         handoff::observe(&self.observer).await
     }
+}
+
+fn may_change_handoff(observer: &Observer, steps: &[Step]) -> bool {
+    !steps.is_empty() && observer.cluster.node_hosts().next().is_some()
 }
 
 /// Carries out `intent`. Returns `None` after a dry run.
@@ -69,7 +79,10 @@ pub async fn run<'a>(context: &Context<'a>, intent: Intent) -> Result<Option<Out
     let result = run.plan_and_apply(intent.clone(), holder.as_ref()).await;
     let Run { executor, chronicle, steps, fixed, handoff, .. } = run;
     if !context.dry_run {
-        futures::join!(chronicle.end(&intent, result.is_ok()), apply.transfers.close());
+        // Each host gets these three in this order, and in one round trip.
+        let done_hosts = observer.fleet.connected().filter(|_| !may_change_handoff(&observer, &steps));
+        let leave = async { done_hosts.for_each(|host| host.session.leave()) };
+        futures::join!(chronicle.end(&intent, result.is_ok()), apply.transfers.close(), leave);
     }
     if !context.dry_run && result.is_ok() && (executor.has_changed() || intent == Intent::Up) {
         monitoring::update_files(&observer, context.report)
@@ -99,36 +112,62 @@ struct Run<'a> {
 impl Run<'_> {
     /// Only a run with a `holder` has locked the hosts. Without one, this is a dry run.
     async fn plan_and_apply(&mut self, mut intent: Intent, holder: Option<&LockHolder>) -> Result<()> {
-        let observer = self.apply.observer;
         for round in 0..MAX_ROUNDS {
-            let mut plan = self.checked_plan(&intent, self.context.fix && round == 0).await?;
-            self.chronicle.guard_settings_of_others(&mut plan);
-            self.announce(&plan);
-            let Some(holder) = holder else { return self.end_dry_run(plan) };
-            self.ask_for_consent(&plan)?;
-            self.executor.prepare(&plan).await?;
-            if !self.executor.has_changed() && plan.changes_anything() {
-                observer.fleet.log_to(observer.keyring.folder.new_log(intent.command())?);
-            }
-            if plan.changes_anything() {
-                self.chronicle.begin(holder, &plan.difference.settings).await;
-            }
-            self.executor.execute(&plan).await?;
-            if !plan.needs_another_plan {
-                self.verify(&intent).await?;
-                return plan.left_undone.map_or(Ok(()), Err);
+            let (plan, scope) = self.plan_with_scope(&intent, self.context.fix && round == 0).await?;
+            let runs_unasked = |plan: &&Plan| holder.is_some() && !plan.needs_consent && !plan.asks_on_terminal;
+            let steps: Vec<Step> = plan.iter().filter(runs_unasked).flat_map(Plan::steps).cloned().collect();
+            let uploads = join_all(steps.iter().map(|step| step.upload_ahead(self.apply, &scope.hosts_are_fit)));
+            if with_background(uploads, self.check_and_apply(plan, &scope, &intent, holder)).await?.is_break() {
+                return Ok(());
             }
             intent = intent.next_round();
-            observer.observe().await?;
+            self.apply.observer.observe().await?;
         }
         let error = Error::failed(ErrorId::Unhealthy, "members keep failing after they are started");
-        Err(wait::with_diagnosis(self.apply, error, observer.last()).await)
+        Err(wait::with_diagnosis(self.apply, error, self.apply.observer.last()).await)
     }
 
-    /// Makes a plan, and has its hosts pass preflight.
-    async fn checked_plan(&mut self, intent: &Intent, fix: bool) -> Result<Plan> {
-        let Context { report, dry_run, .. } = *self.context;
+    /// Has the hosts pass preflight, and carries out the plan. `Continue` means that the run needs another plan.
+    async fn check_and_apply(
+        &mut self,
+        plan: Result<Plan, Refusal>,
+        scope: &preflight::Scope,
+        intent: &Intent,
+        holder: Option<&LockHolder>,
+    ) -> Result<ControlFlow<()>> {
         let observer = self.apply.observer;
+        if !scope.is_empty() {
+            preflight::require(observer, scope, self.context.report, &mut self.fixed).await?;
+        }
+        // Preflight may have had no host to check, or may have passed although a host that the plan leaves alone failed.
+        let _ = scope.hosts_are_fit.set(());
+        let mut plan = plan?;
+        self.chronicle.guard_settings_of_others(&mut plan);
+        self.announce(&plan);
+        let Some(holder) = holder else { return self.end_dry_run(plan).map(Break) };
+        self.ask_for_consent(&plan)?;
+        self.executor.prepare(&plan).await?;
+        if !self.executor.has_changed() && plan.changes_anything() {
+            observer.fleet.log_to(observer.keyring.folder.new_log(intent.command())?);
+        }
+        if plan.changes_anything() {
+            self.chronicle.begin(holder, &plan.difference.settings).await;
+        }
+        self.executor.execute(&plan).await?;
+        if plan.needs_another_plan {
+            return Ok(Continue(()));
+        }
+        self.verify(intent).await?;
+        plan.left_undone.map_or(Ok(Break(())), Err)
+    }
+
+    /// Makes a plan, and says what preflight is to check for it. A refusal is returned only if preflight can add to it.
+    async fn plan_with_scope(
+        &mut self,
+        intent: &Intent,
+        fix: bool,
+    ) -> Result<(Result<Plan, Refusal>, preflight::Scope)> {
+        let (observer, dry_run) = (self.apply.observer, self.context.dry_run);
         let version = version::for_intent(&observer.cluster, &observer.last(), intent).await?;
         let inputs = PlanInputs { version, fresh_token: random::hex::<16>()? };
         let mut plan = self.plan(intent, &inputs).await?;
@@ -145,22 +184,12 @@ impl Run<'_> {
             }
             Err(refusal) => return Err(refusal.clone().into()),
         };
-        if !blocking.is_empty() || fix {
-            preflight::require(
-                observer,
-                &preflight::Scope {
-                    blocking,
-                    version,
-                    kubernetes: self.handoff.kubernetes.source_for_preflight(observer),
-                    fix,
-                    dry_run,
-                },
-                report,
-                &mut self.fixed,
-            )
-            .await?;
+        let mut scope =
+            preflight::Scope { blocking, version, kubernetes: None, fix, dry_run, hosts_are_fit: SetOnce::new() };
+        if !scope.is_empty() {
+            scope.kubernetes = self.handoff.kubernetes.source_for_preflight(observer);
         }
-        Ok(plan?)
+        Ok((plan, scope))
     }
 
     /// The outer error is a failure to observe the hand-off.

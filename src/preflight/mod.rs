@@ -33,6 +33,7 @@ pub use id::CheckId;
 pub use kubernetes::KubernetesSource;
 use message::Message;
 pub use run::{PlannedFixes, Run};
+use tokio::sync::SetOnce;
 pub use wording::report as describe;
 
 use crate::{
@@ -53,6 +54,14 @@ pub struct Scope {
     pub kubernetes: Option<KubernetesSource>,
     pub fix: bool,
     pub dry_run: bool,
+    /// Preflight sets this as soon as nothing but the flows between the hosts can still fail.
+    pub hosts_are_fit: SetOnce<()>,
+}
+
+impl Scope {
+    pub fn is_empty(&self) -> bool {
+        self.blocking.is_empty() && !self.fix
+    }
 }
 
 /// Runs the checks for a plan, and fails with every problem of the blocking hosts at once. The fixes are recorded in
@@ -67,7 +76,7 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
         version: scope.version,
         kubernetes: scope.kubernetes.clone(),
         dry_run: scope.dry_run,
-        is_for_plan: true,
+        for_plan: Some(scope),
     };
     let mut findings = if scope.fix { run.fix(fixed).await? } else { run.check().await? };
     let observed = observer.last();

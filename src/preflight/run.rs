@@ -9,8 +9,8 @@ use std::{
 use futures::future::join_all;
 
 use super::{
-    CheckId, CheckResult, Evidence, Finding, KubernetesSource, Status, checks, controller, downloads, fix::Fix, flows,
-    survey, wording,
+    CheckId, CheckResult, Evidence, Finding, KubernetesSource, Scope, Status, checks, controller, downloads, fix::Fix,
+    flows, survey, wording,
 };
 use crate::{
     error::{Error, Result},
@@ -31,8 +31,8 @@ pub struct Run<'a> {
     pub version: Version,
     pub kubernetes: Option<KubernetesSource>,
     pub dry_run: bool,
-    /// True if a plan has asked for the checks, and false if the operator has.
-    pub is_for_plan: bool,
+    /// This is `None` if the operator has asked for the checks, and not a plan.
+    pub for_plan: Option<&'a Scope>,
 }
 
 /// The fixes that a run has planned.
@@ -69,15 +69,26 @@ impl Run<'_> {
         let mut evidence = Evidence::new(cluster, &observed, self.version, &self.selected)?;
         evidence.kubernetes.clone_from(&self.kubernetes);
         survey::survey_all(fleet, &mut evidence).await;
+        let check = |evidence: &Evidence| {
+            let mut findings = checks::run_all(evidence);
+            findings.extend(controller::check(keyring.folder.root(), observed.hosts.len()));
+            findings.iter_mut().for_each(|finding| finding.apply_ignores(&cluster.preflight.ignore));
+            findings
+        };
+        if let Some(scope) = self.for_plan
+            && check(&evidence).iter().all(|finding| finding.status != Status::Fail)
+        {
+            // The link can be measured only on an idle shell, so the waiting uploads get their turn before the flows.
+            join_all(fleet.connected().map(|host| host.session.await_idle())).await;
+            let _ = scope.hosts_are_fit.set(());
+            tokio::task::yield_now().await;
+        }
         evidence.flows = flows::probe(fleet, &evidence, flows::plan(&evidence)).await?;
         // A plan that is to run makes its downloads next, before its first step.
-        if self.dry_run || !self.is_for_plan {
-            evidence.downloads = downloads::probe(fleet, &evidence, self.is_for_plan, self.report).await;
+        if self.dry_run || self.for_plan.is_none() {
+            evidence.downloads = downloads::probe(fleet, &evidence, self.for_plan.is_some(), self.report).await;
         }
-        let mut findings = checks::run_all(&evidence);
-        findings.extend(controller::check(keyring.folder.root(), observed.hosts.len()));
-        findings.iter_mut().for_each(|finding| finding.apply_ignores(&cluster.preflight.ignore));
-        Ok(findings)
+        Ok(check(&evidence))
     }
 
     /// Applies the fixes, and returns the findings of a second round of checks. A dry run only shows the fixes.

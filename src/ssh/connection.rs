@@ -6,7 +6,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use russh::{
@@ -117,6 +117,8 @@ pub struct Connection {
     refusals: tokio::sync::Mutex<mpsc::UnboundedReceiver<ChannelRefusal>>,
     forbids_forwarding: AtomicBool,
     has_run_command: AtomicBool,
+    /// The least time that a ping has taken.
+    round_trip: Mutex<Duration>,
     _proxy: Option<ProxyProcess>,
 }
 
@@ -159,6 +161,7 @@ impl Connection {
             refusals: refusals.into(),
             forbids_forwarding: false.into(),
             has_run_command: false.into(),
+            round_trip: Mutex::new(Duration::MAX),
             _proxy: proxy,
         };
         Ok((connection, new_key))
@@ -176,6 +179,19 @@ impl Connection {
     pub fn last_message(&self) -> String {
         let messages = locked(&self.messages);
         messages.disconnect_message.clone().unwrap_or_else(|| messages.banner.clone())
+    }
+
+    /// Pings the server, and returns the new `round_trip`.
+    pub async fn ping(&self) -> Duration {
+        let began = Instant::now();
+        let time = self.handle.send_ping().await.map_or(Duration::MAX, |()| began.elapsed());
+        let mut least = locked(&self.round_trip);
+        *least = time.min(*least);
+        *least
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        *locked(&self.round_trip)
     }
 
     pub fn expect_keepalives(&self) {

@@ -11,6 +11,8 @@ use super::{
 
 /// The status with which `shell.sh` reports that another process holds the lock.
 const LOCK_HELD: i32 = 75;
+/// This is more than a link through a satellite takes.
+const MAX_ROUND_TRIP: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Lock {
@@ -48,7 +50,13 @@ impl Session {
 
     /// Returns the least time in which the host has answered, which is close to the network's round trip.
     pub fn round_trip(&self) -> Duration {
-        self.0.shell.round_trip()
+        let of_pings = self.0.connection.as_ref().map_or(Duration::MAX, |connection| connection.round_trip());
+        self.0.shell.round_trip().min(of_pings)
+    }
+
+    /// Lengthens a time limit by the round trips that the work takes, so that a far host is not taken for a silent one.
+    pub fn allowing(&self, limit: Duration, round_trips: u32) -> Duration {
+        limit + self.round_trip().min(MAX_ROUND_TRIP) * round_trips
     }
 
     /// Waits until no caller waits for a script on this host.
@@ -93,6 +101,11 @@ impl Session {
 
     pub async fn unlock(&self) -> Result<(), Failure> {
         self.0.shell.call(self.request("unlock", Vec::new())).await.map(drop)
+    }
+
+    /// Frees the lock and ends the shell, behind the scripts that have been started. Later scripts fail.
+    pub fn leave(&self) {
+        self.0.shell.leave();
     }
 
     /// Opens a TCP stream that starts from this host. Fails with `Unsupported` if its SSH server forbids forwarding.

@@ -66,8 +66,13 @@ struct Pending {
     last_progress: Arc<Mutex<Instant>>,
 }
 
+enum Queued {
+    Request(Box<Request>, Reply),
+    Leave,
+}
+
 pub struct Shell {
-    requests: mpsc::UnboundedSender<(Request, Reply)>,
+    requests: mpsc::UnboundedSender<Queued>,
     lost: Arc<OnceLock<Failure>>,
     may_hold_lock: Arc<AtomicBool>,
     /// The least time that any request has taken.
@@ -121,12 +126,16 @@ impl Shell {
         }
         self.lost().map_or(Ok(()), Err)?;
         let (reply, replied) = oneshot::channel();
-        let _ = self.requests.send((request, reply));
+        let _ = self.requests.send(Queued::Request(request.into(), reply));
         let (began, _call) = (Instant::now(), self.calls.subscribe());
         let output = replied.await.unwrap_or_else(|_| Err(self.lost().unwrap_or_else(closed)))?;
         let mut round_trip = locked(&self.round_trip);
         *round_trip = began.elapsed().min(*round_trip);
         Ok(output)
+    }
+
+    pub fn leave(&self) {
+        let _ = self.requests.send(Queued::Leave);
     }
 
     pub async fn await_idle(&self) {
@@ -159,7 +168,7 @@ fn closed() -> Failure {
 async fn send_all(
     mut to_host: WriteHalf<Stream>,
     mark: &str,
-    queued: &mut mpsc::UnboundedReceiver<(Request, Reply)>,
+    queued: &mut mpsc::UnboundedReceiver<Queued>,
     sent: mpsc::UnboundedSender<Pending>,
 ) -> Result<(), Failure> {
     let (program, mut encoder) = (quote_program(include_str!("shell.sh")), Encoder::default());
@@ -171,8 +180,8 @@ async fn send_all(
             next = timeout(HEARTBEAT, queued.recv()) => next,
         };
         let (mut request, reply) = match next {
-            Ok(Some(next)) => next,
-            Ok(None) => {
+            Ok(Some(Queued::Request(request, reply))) => (*request, reply),
+            Ok(Some(Queued::Leave) | None) => {
                 drop(sent);
                 return send(&mut to_host, b"leave\n").await;
             }

@@ -3,7 +3,7 @@
 //! OpenSSH reads everything that its 2 MB window allows, and grows its buffer by copying it for every packet. That
 //! costs a quarter of a second, and gains nothing on a link that a fraction of the window already keeps busy.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::{sync::watch, time::timeout};
 
@@ -31,10 +31,7 @@ struct Window {
 impl UploadThrottle {
     pub async fn measure(&self, connection: &Connection) {
         for _ in 0..PINGS {
-            let began = Instant::now();
-            if connection.handle.send_ping().await.is_ok() {
-                self.saw_round_trip(began.elapsed());
-            }
+            self.saw_round_trip(connection.ping().await);
         }
     }
 

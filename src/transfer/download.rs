@@ -18,12 +18,12 @@ const TIME_LIMIT: Duration = Duration::from_secs(3600);
 
 impl Transfers<'_> {
     /// Returns the folder that has the download's programs. Each download is made only once.
-    pub(super) async fn download(&self, spool: &mut Spool, download: &Download) -> Result<String> {
-        if let Some(folder) = spool.downloads.get(&download.cache_key()) {
+    pub(super) async fn download(&self, spool: &Spool, download: &Download) -> Result<String> {
+        if let Some(folder) = spool.downloads.borrow().get(&download.cache_key()) {
             return Ok(folder.clone());
         }
         spool.take_own_copies(&[]).await?;
-        let (host, folder) = (&spool.host, format!("{}/download-{}", spool.folder, spool.downloads.len()));
+        let (host, folder) = (&spool.host, format!("{}/download-{}", spool.folder, spool.downloads.borrow().len()));
         let (file, listed) = (format!("{folder}.part"), self.listed_sum(download).await?);
         self.report.event(Some(host.name.as_str()), Event::Progressed, format!("downloading {}", download.label));
         curl(host, download, &file).await?;
@@ -31,7 +31,7 @@ impl Transfers<'_> {
         let script = Script::new("unpack a download", include_str!("unpack.sh")).args([&file, &folder]);
         host.run(script.arg(is_tarball(download.url.file_name())).args(download.product.programs).timeout(TIME_LIMIT))
             .await?;
-        spool.downloads.insert(download.cache_key(), folder.clone());
+        spool.downloads.borrow_mut().insert(download.cache_key(), folder.clone());
         Ok(folder)
     }
 

@@ -22,7 +22,7 @@ pub use download::probe_from_host;
 use futures::future::{join_all, try_join_all};
 use shared_file::SharedFile;
 use spool::Spool;
-use tokio::sync::{Mutex, OnceCell, Semaphore};
+use tokio::sync::{Mutex, OnceCell, Semaphore, SetOnce};
 
 use crate::{
     artifact::{Download, Origin},
@@ -44,7 +44,7 @@ pub type Wanted<'a> = (&'a Origin, Option<&'a str>);
 pub struct Transfers<'a> {
     observer: &'a Observer<'a>,
     report: &'a Report,
-    spools: RefCell<BTreeMap<HostName, Rc<Mutex<Spool>>>>,
+    spools: RefCell<BTreeMap<HostName, Rc<Spool>>>,
     files: RefCell<BTreeMap<PathBuf, Rc<OnceCell<Rc<SharedFile>>>>>,
     uploads: Semaphore,
     /// The downloads that each host is going to need.
@@ -68,9 +68,9 @@ impl<'a> Transfers<'a> {
     pub async fn download_expected(&self) -> Result<()> {
         let on_host = async |(host, downloads): (HostName, Vec<Download>)| {
             let spool = self.spool(&host)?;
-            let mut spool = spool.lock().await;
+            let _turn = spool.turn.lock().await;
             for download in &downloads {
-                self.download(&mut spool, download).await?;
+                self.download(&spool, download).await?;
             }
             Ok(())
         };
@@ -81,8 +81,8 @@ impl<'a> Transfers<'a> {
     /// host, a far host takes the upload of a file that it needs `later`.
     pub async fn deliver(&self, host: &HostName, wanted: &[Wanted<'_>], later: &[Wanted<'_>]) -> Result<Vec<String>> {
         let spool = self.spool(host)?;
-        let mut spool = spool.lock().await;
-        let later = if spool.host.session.round_trip() > FAR { later } else { &[] };
+        let _turn = spool.turn.lock().await;
+        let later = if self.is_far(host) { later } else { &[] };
         let (files, later) = futures::try_join!(self.local_files(wanted), self.local_files(later))?;
         let all = [files.as_slice(), &later].concat();
         // The host that asks first gets the first upload, even if another host's spool opens sooner.
@@ -93,19 +93,46 @@ impl<'a> Transfers<'a> {
         for (file, _) in &all {
             let must_wait = files.iter().any(|(wanted, _)| !spool.has(wanted) && !wanted.has_holder());
             if must_wait && !file.has_holder() && file.first_upload.try_lock().is_ok() {
-                self.share(&mut spool, file).await?;
+                self.share(&spool, file).await?;
             }
         }
         let mut paths = Vec::new();
         for (origin, _) in wanted {
             paths.push(match origin {
-                Origin::File(path) => self.share(&mut spool, &*self.file(path).await?).await?,
+                Origin::File(path) => self.share(&spool, &*self.file(path).await?).await?,
                 Origin::Download(download, program) => {
-                    format!("{}/{program}", self.download(&mut spool, download).await?)
+                    format!("{}/{program}", self.download(&spool, download).await?)
                 }
             });
         }
         Ok(paths)
+    }
+
+    /// Uploads those of the `wanted` files that no other host has or is getting, before any step asks for them. This
+    /// leaves the host's shell free for other work, so it sends the files only through tunnels on a fast link. Nothing is
+    /// sent before `may_send` is set.
+    pub async fn upload_ahead(&self, host: &HostName, wanted: &[Wanted<'_>], may_send: &SetOnce<()>) -> Result<()> {
+        // Preflight needs the port for a listener of its own.
+        if self.observer.cluster.preflight.flows.iter().any(|flow| flow.port == spool::PORT) {
+            return Ok(());
+        }
+        let spool = self.spool(host)?;
+        let turn = spool.turn.lock().await;
+        let files = self.local_files(wanted).await?;
+        let claims = Vec::from_iter(files.iter().filter_map(|(it, _)| Some((it, it.first_upload.try_lock().ok()?))));
+        spool.take_own_copies(&files).await?;
+        drop(turn);
+        may_send.wait().await;
+        for (file, _claim) in claims {
+            if !spool.has(file) && !file.has_holder() && upload::through_tunnels(&spool, file, self.report).await? {
+                spool.add(file);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_far(&self, host: &HostName) -> bool {
+        self.observer.fleet.host(host).is_ok_and(|host| host.session.round_trip() > FAR)
     }
 
     /// Returns the SHA-256 of a file that `deliver` has put on the host.
@@ -114,8 +141,8 @@ impl<'a> Transfers<'a> {
             Origin::File(path) => Ok(self.file(path).await?.sum.clone()),
             Origin::Download(download, program) => {
                 let spool = self.spool(host)?;
-                let mut spool = spool.lock().await;
-                let folder = self.download(&mut spool, download).await?;
+                let _turn = spool.turn.lock().await;
+                let folder = self.download(&spool, download).await?;
                 spool.checksum(&format!("{folder}/{program}")).await
             }
         }
@@ -123,15 +150,18 @@ impl<'a> Transfers<'a> {
 
     /// Ends every listener and removes every spool. A host that this misses does both when its session ends.
     pub async fn close(&self) {
-        join_all(self.spools.take().into_values().map(async |spool| spool.lock().await.close().await)).await;
+        join_all(self.spools.take().into_values().map(async |spool| spool.close().await)).await;
     }
 
-    async fn share(&self, spool: &mut Spool, file: &SharedFile) -> Result<String> {
+    async fn share(&self, spool: &Spool, file: &SharedFile) -> Result<String> {
+        if spool.has(file) {
+            return Ok(spool.path_of(file));
+        }
+        // Until a host holds the file, the others wait here for the one that is getting it. That may be this host.
+        let first = Some(file.first_upload.lock().await).filter(|_| !file.has_holder());
         if !spool.has(file) {
-            // Until a host holds the file, the others wait here for the one that is getting it.
-            let first = Some(file.first_upload.lock().await).filter(|_| !file.has_holder());
             if first.is_some() || !self.fetch_from_holder(spool, file).await {
-                let _turn = self.uploads.acquire().await;
+                let _permit = self.uploads.acquire().await;
                 upload::upload(spool, file, self.report).await?;
             }
             spool.add(file);
@@ -140,15 +170,15 @@ impl<'a> Transfers<'a> {
     }
 
     /// Returns false if the host needs an upload of its own. One failure is enough, because each costs seconds.
-    async fn fetch_from_holder(&self, spool: &mut Spool, file: &SharedFile) -> bool {
-        if !spool.is_cut_off {
+    async fn fetch_from_holder(&self, spool: &Spool, file: &SharedFile) -> bool {
+        if !spool.is_cut_off.get() {
             let fetched = file.with_holder(async |holder| spool.fetch(file, holder, self.report).await).await;
             if let Err(error) = fetched {
                 self.report.debug(format!("{}; this host gets its own uploads", error.headline()));
-                spool.is_cut_off = true;
+                spool.is_cut_off.set(true);
             }
         }
-        !spool.is_cut_off
+        !spool.is_cut_off.get()
     }
 
     async fn file(&self, path: &Path) -> Result<Rc<SharedFile>> {
@@ -165,7 +195,7 @@ impl<'a> Transfers<'a> {
         try_join_all(reads).await
     }
 
-    fn spool(&self, host: &HostName) -> Result<Rc<Mutex<Spool>>> {
+    fn spool(&self, host: &HostName) -> Result<Rc<Spool>> {
         if let Some(spool) = self.spools.borrow().get(host) {
             return Ok(spool.clone());
         }
@@ -180,6 +210,6 @@ impl<'a> Transfers<'a> {
             ip.filter(|_| fleet.connected().count() > 1),
             is_port_free,
         )?;
-        Ok(self.spools.borrow_mut().entry(host.clone()).or_insert(Rc::new(Mutex::new(spool))).clone())
+        Ok(self.spools.borrow_mut().entry(host.clone()).or_insert(Rc::new(spool)).clone())
     }
 }

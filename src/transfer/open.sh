@@ -14,12 +14,12 @@ if [ ! -d "$folder" ]; then
     # The listener for other hosts runs as nobody, and answers only a line with the SHA-256 of a file in the folder.
     # shellcheck disable=SC2016 # The inner shells expand these.
     serve='read -r sum; case $sum in "" | *[!0-9a-f]*) exit ;; esac; exec cat -- "$0/$sum"'
-    # The listener for uploads names the folder. It then takes a line with the key, a SHA-256, an offset and a size, and
-    # that many bytes. The key is in its environment, which only root can read.
+    # The listener for uploads names the folder. For each part of a file, it then takes a line with the key, a SHA-256, an
+    # offset and a size, and that many bytes. The key is in its environment, which only root can read.
     # shellcheck disable=SC2016
-    receive='echo "${KEY:+$0}"; read -r key sum start bytes; [ "$key" = "$KEY" ] || exit
-        if dd of="$0/$sum" bs=256k seek="$start" count="$bytes" iflag=count_bytes,fullblock oflag=seek_bytes \
-            conv=notrunc status=none 2>&1; then echo done; else exec cat >/dev/null; fi'
+    receive='echo "${KEY:+$0}"; while read -r key sum start bytes && [ "$key" = "$KEY" ]; do
+        dd of="$0/$sum" bs=256k seek="$start" count="$bytes" iflag=count_bytes,fullblock oflag=seek_bytes \
+            conv=notrunc status=none 2>&1 || exec cat >/dev/null; echo done; done'
     key=
     if [ -n "$upload_address" ]; then read -r key </proc/sys/kernel/random/uuid && echo "key $key"; fi
     # shellcheck disable=SC2016

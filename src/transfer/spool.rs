@@ -1,14 +1,19 @@
 //! A host's folder of public files for one run, with one listener for uploads and one for other hosts.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
     net::{IpAddr, Ipv4Addr, SocketAddr},
     rc::Rc,
     time::Duration,
 };
 
-use super::shared_file::{Holder, SharedFile};
+use tokio::sync::Mutex;
+
+use super::{
+    shared_file::{Holder, SharedFile},
+    upload::Link,
+};
 use crate::{
     error::Result,
     host::{BinDir, Host, with_sha256},
@@ -29,45 +34,49 @@ pub struct Spool {
     pub host: Host,
     /// This folder is in the host's `BinDir`, so that a hard link can install a program from it.
     pub folder: String,
-    address: Option<SocketAddr>,
-    may_listen: bool,
-    is_open: bool,
+    /// Whoever gets files for a step holds this. An upload in the background does not.
+    pub turn: Mutex<()>,
+    ip: Option<IpAddr>,
+    may_listen: Cell<bool>,
+    is_open: Cell<bool>,
     /// The SHA-256 of each file in the folder, which is also the file's name.
-    sums: BTreeSet<String>,
+    sums: RefCell<BTreeSet<String>>,
     /// Each SHA-256 that has been looked for among the host's own files, with the path that was tried.
-    sought: BTreeSet<(String, String)>,
+    sought: RefCell<BTreeSet<(String, String)>>,
     /// The folder of the programs of each download that the host has made, by the download's cache key.
-    pub downloads: BTreeMap<String, String>,
+    pub downloads: RefCell<BTreeMap<String, String>>,
     /// True if a fetch from another host has failed.
-    pub is_cut_off: bool,
-    /// Whether the link from the controller is slow. This is `None` until the link has been measured.
-    pub is_slow: Option<bool>,
-    pub has_gzip: bool,
-    /// The word without which the listener for uploads takes none. This is `None` if that listener is out of reach.
-    pub upload_key: Cell<Option<String>>,
+    pub is_cut_off: Cell<bool>,
+    pub link: Link,
 }
 
 impl Spool {
     /// Without an `ip`, the host serves no other. Nothing happens on the host before the first file.
     pub fn new(host: Host, bin_dir: &BinDir, ip: Option<IpAddr>, may_listen: bool) -> Result<Self> {
+        let folder = bin_dir.join(&format!(".quorate-{}", random::hex::<8>()?));
+        let (turn, is_open, sums, sought, downloads, is_cut_off, link) = Default::default();
         Ok(Self {
             host,
-            folder: bin_dir.join(&format!(".quorate-{}", random::hex::<8>()?)),
-            address: ip.map(|ip| SocketAddr::new(ip, PORT)),
-            may_listen,
-            is_open: false,
-            sums: BTreeSet::new(),
-            sought: BTreeSet::new(),
-            downloads: BTreeMap::new(),
-            is_cut_off: false,
-            is_slow: None,
-            has_gzip: true,
-            upload_key: Cell::default(),
+            folder,
+            turn,
+            ip,
+            may_listen: may_listen.into(),
+            is_open,
+            sums,
+            sought,
+            downloads,
+            is_cut_off,
+            link,
         })
     }
 
+    /// Returns where other hosts can fetch the spool's files.
+    fn address(&self) -> Option<SocketAddr> {
+        self.ip.filter(|_| self.may_listen.get()).map(|ip| SocketAddr::new(ip, PORT))
+    }
+
     pub fn has(&self, file: &SharedFile) -> bool {
-        self.sums.contains(&file.sum)
+        self.sums.borrow().contains(&file.sum)
     }
 
     pub fn path_of(&self, file: &SharedFile) -> String {
@@ -75,33 +84,37 @@ impl Spool {
     }
 
     /// Notes that the file has arrived, and offers it to other hosts.
-    pub fn add(&mut self, file: &SharedFile) {
-        self.sums.insert(file.sum.clone());
-        self.address.into_iter().for_each(|address| file.add_holder(Holder { host: self.host.name.clone(), address }));
+    pub fn add(&self, file: &SharedFile) {
+        self.sums.borrow_mut().insert(file.sum.clone());
+        self.address()
+            .into_iter()
+            .for_each(|address| file.add_holder(Holder { host: self.host.name.clone(), address }));
     }
 
     /// Opens the spool if need be, and copies each file into it that the host has at the path beside the file.
-    pub async fn take_own_copies(&mut self, files: &[(Rc<SharedFile>, Option<&str>)]) -> Result<()> {
+    pub async fn take_own_copies(&self, files: &[(Rc<SharedFile>, Option<&str>)]) -> Result<()> {
         let mut candidates: Vec<_> = files.iter().filter_map(|(file, path)| Some((file, (*path)?))).collect();
-        candidates.retain(|(file, path)| !self.has(file) && self.sought.insert((file.sum.clone(), (*path).into())));
-        if self.is_open && candidates.is_empty() {
+        candidates.retain(|(file, path)| {
+            !self.has(file) && self.sought.borrow_mut().insert((file.sum.clone(), (*path).into()))
+        });
+        if self.is_open.get() && candidates.is_empty() {
             return Ok(());
         }
         // A host that downloads for itself has nothing to pass on.
-        self.may_listen &= self.is_open || !files.is_empty();
-        self.address = self.address.filter(|_| self.may_listen);
-        let addresses = [self.address, self.may_listen.then_some(UPLOAD_ADDRESS)];
+        if !self.is_open.replace(true) && files.is_empty() {
+            self.may_listen.set(false);
+        }
+        let addresses = [self.address(), self.may_listen.get().then_some(UPLOAD_ADDRESS)];
         let script = Script::new("make a folder for new programs", with_sha256(include_str!("open.sh")))
             .arg(&self.folder)
             .args(addresses.map(|address| address.map(|address| address.to_string()).unwrap_or_default()))
             .args(
                 candidates.iter().flat_map(|(file, path)| [file.sum.clone(), file.bytes.to_string(), (*path).into()]),
             );
-        self.is_open = true;
         let output = self.host.run(script.timeout(SLACK)).await?;
-        self.has_gzip &= !output.lines().any(|line| line == "no-gzip");
+        self.link.lacks_gzip.update(|lacks| lacks || output.lines().any(|line| line == "no-gzip"));
         if let Some(key) = output.lines().find_map(|line| line.strip_prefix("key ")) {
-            self.upload_key.set(Some(key.into()));
+            self.link.key.replace(Some(key.into()));
         }
         for (file, _) in candidates.into_iter().filter(|(file, _)| output.lines().any(|line| line == file.sum)) {
             self.add(file);
@@ -128,7 +141,7 @@ impl Spool {
 
     pub async fn close(&self) {
         const CLOSE: &str = r#"read -r group <"$1/group" && kill -KILL "-$group"; rm -rf -- "$1""#;
-        if self.is_open {
+        if self.is_open.get() {
             let script =
                 Script::new("remove the folder for new programs", format!("set +e; {CLOSE}")).arg(&self.folder);
             let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.host.run(script)).await;

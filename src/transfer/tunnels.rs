@@ -30,7 +30,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const CHUNK_BYTES: u64 = 256 << 10;
 const MAX_LINE_BYTES: u64 = 1000;
 
-/// Open tunnels, each of which carries one part of one file.
+/// Open tunnels, each of which carries one part of every file.
 pub struct Tunnels {
     key: String,
     streams: Vec<BufReader<Stream>>,
@@ -49,16 +49,18 @@ impl Tunnels {
     }
 
     /// Sends the file from the offset `start` on. `progress` gets the number of the file's bytes that have been sent.
-    pub async fn send(self, file: &SharedFile, start: u64, progress: impl Fn(u64)) -> Result<()> {
+    /// Only an upload that has ended well gives the tunnels back for another.
+    pub async fn send(mut self, file: &SharedFile, start: u64, progress: impl Fn(u64)) -> Result<Self> {
         let (part_bytes, sent) = ((file.bytes - start).div_ceil(self.count() as u64), Cell::new(start));
         let offset = |index: u64| file.bytes.min(start + index * part_bytes);
         let on_sent = |bytes| {
             sent.set(sent.get() + bytes);
             progress(sent.get());
         };
-        let parts = self.streams.into_iter().zip(0..);
+        let parts = self.streams.iter_mut().zip(0..);
         let parts = parts.map(|(it, index)| send_part(it, &self.key, file, offset(index)..offset(index + 1), &on_sent));
-        try_join_all(parts).await.map(drop)
+        try_join_all(parts).await?;
+        Ok(self)
     }
 }
 
@@ -77,7 +79,7 @@ async fn open_one(spool: &Spool) -> io::Result<BufReader<Stream>> {
 }
 
 async fn send_part(
-    mut stream: BufReader<Stream>,
+    stream: &mut BufReader<Stream>,
     key: &str,
     file: &SharedFile,
     part: Range<u64>,
@@ -90,7 +92,7 @@ async fn send_part(
         in_time(stream.write_all(&chunk)).await?;
         on_sent(chunk.len() as u64);
     }
-    match in_time(read_line(&mut stream)).await?.as_str() {
+    match in_time(read_line(stream)).await?.as_str() {
         "done" => Ok(()),
         "" => Err(failure("the connection was closed")),
         why => Err(failure(why)),

@@ -1,6 +1,7 @@
 //! Uploads a file from the controller into a host's spool, in the way that suits the link.
 
 use std::{
+    cell::{Cell, RefCell},
     io::Write,
     ops::Range,
     time::{Duration, Instant},
@@ -31,8 +32,69 @@ const PIECES_AHEAD: usize = 2;
 /// This level gives nearly all that gzip can gain, at several times the speed of the default.
 const LEVEL: Compression = Compression::new(2);
 
-pub async fn upload(spool: &mut Spool, file: &SharedFile, report: &Report) -> Result<()> {
-    let sent = send(spool, file, report).await;
+/// What is known of the way from the controller into one spool.
+#[derive(Default)]
+pub struct Link {
+    /// This is `None` until the link has been measured.
+    is_slow: Cell<Option<bool>>,
+    pub lacks_gzip: Cell<bool>,
+    /// The word without which the listener for uploads takes none. This is `None` if that listener is out of reach.
+    pub key: RefCell<Option<String>>,
+    /// The tunnels of the last upload, which the next one uses again.
+    idle_tunnels: Cell<Option<Tunnels>>,
+}
+
+/// A fast link gets the file through tunnels. Otherwise the file goes through the host's shell, compressed if that pays.
+pub async fn upload(spool: &Spool, file: &SharedFile, report: &Report) -> Result<()> {
+    let (shown, host, what, total) =
+        (report.clone(), spool.host.name.clone(), format!("upload {}", file.name()), file.bytes);
+    let progress = move |done| {
+        if total > SAMPLE_BYTES {
+            shown.transfer(Some(host.as_str()), Transfer { what: &what, done, total: Some(total) });
+        }
+    };
+    let send = async {
+        let (tunnels, start) = try_link(spool, file, report).await?;
+        let is_slow = spool.link.is_slow.get() == Some(true) || spool.host.session.round_trip() > LONG_ROUND_TRIP;
+        match tunnels {
+            Some(tunnels) => send_through(tunnels, spool, file, start, progress).await,
+            None if is_slow && !spool.link.lacks_gzip.get() && total > 0 => {
+                upload_compressed(spool, file, start, progress).await
+            }
+            None => {
+                let script = append_uncompressed(spool, file, start..total);
+                spool.host.run(script.on_progress(move |done, _| progress(start + done))).await.map(drop)
+            }
+        }
+    };
+    explain(spool, file, send.await)
+}
+
+/// Works like `upload`, but shows no progress, and returns false rather than send the file through the host's shell.
+pub async fn through_tunnels(spool: &Spool, file: &SharedFile, report: &Report) -> Result<bool> {
+    let send = async {
+        let (Some(tunnels), start) = try_link(spool, file, report).await? else { return Ok(false) };
+        send_through(tunnels, spool, file, start, drop).await.map(|()| true)
+    };
+    explain(spool, file, send.await)
+}
+
+async fn send_through(
+    tunnels: Tunnels,
+    spool: &Spool,
+    file: &SharedFile,
+    start: u64,
+    progress: impl Fn(u64),
+) -> Result<()> {
+    let sent = tunnels.send(file, start, progress).await;
+    if sent.is_err() {
+        // If the whole connection is lost, only the shell knows why.
+        spool.host.run(Script::new("answer", ":")).await?;
+    }
+    sent.map(|tunnels| spool.link.idle_tunnels.set(Some(tunnels)))
+}
+
+fn explain<T>(spool: &Spool, file: &SharedFile, sent: Result<T>) -> Result<T> {
     file.require_unchanged()?;
     sent.map_err(|mut error| {
         if error.id == ErrorId::Host {
@@ -42,40 +104,27 @@ pub async fn upload(spool: &mut Spool, file: &SharedFile, report: &Report) -> Re
     })
 }
 
-/// A fast link gets the file through tunnels. Otherwise the file goes through the host's shell, compressed if that pays.
-async fn send(spool: &mut Spool, file: &SharedFile, report: &Report) -> Result<()> {
+/// Returns tunnels if the link is fast and has them, and how many of the file's bytes have been sent to measure it.
+async fn try_link(spool: &Spool, file: &SharedFile, report: &Report) -> Result<(Option<Tunnels>, u64)> {
     let (tunnels, sample) = futures::join!(open_tunnels(spool, file, report), time_of_sample(spool, file));
     let start = sample?.map_or(0, |time| {
-        spool.is_slow = Some(time > SLOW_SAMPLE);
+        spool.link.is_slow.set(Some(time > SLOW_SAMPLE));
         2 * SAMPLE_BYTES
     });
-    let (report, host, what, total) =
-        (report.clone(), spool.host.name.clone(), format!("upload {}", file.name()), file.bytes);
-    let progress = move |done| {
-        if total > SAMPLE_BYTES {
-            report.transfer(Some(host.as_str()), Transfer { what: &what, done, total: Some(total) });
-        }
-    };
-    let is_slow = spool.is_slow == Some(true);
-    let compresses = spool.has_gzip && file.bytes > 0 && (is_slow || spool.host.session.round_trip() > LONG_ROUND_TRIP);
-    match tunnels.filter(|_| !is_slow) {
-        Some(tunnels) => tunnels.send(file, start, progress).await,
-        None if compresses => upload_compressed(spool, file, start, progress).await,
-        None => {
-            let script = append_uncompressed(spool, file, start..file.bytes);
-            spool.host.run(script.on_progress(move |done, _| progress(start + done))).await.map(drop)
-        }
-    }
+    Ok((tunnels.filter(|_| spool.link.is_slow.get() != Some(true)), start))
 }
 
 /// Returns `None` if the file is to go through the host's shell. After one failure, every later file does.
 async fn open_tunnels(spool: &Spool, file: &SharedFile, report: &Report) -> Option<Tunnels> {
-    if file.bytes <= PIECE_BYTES || spool.is_slow == Some(true) {
+    if file.bytes <= PIECE_BYTES || spool.link.is_slow.get() == Some(true) {
         return None;
     }
-    let key = spool.upload_key.take()?;
-    let opened = Tunnels::open(spool, key.clone()).await;
-    spool.upload_key.set(opened.is_ok().then_some(key));
+    if let Some(tunnels) = spool.link.idle_tunnels.take() {
+        return Some(tunnels);
+    }
+    let key = spool.link.key.borrow().clone()?;
+    let opened = Tunnels::open(spool, key).await;
+    spool.link.key.borrow_mut().take_if(|_| opened.is_err());
     let outcome = opened.as_ref().map_or_else(|error| format!("no tunnel ({error})"), |it| count(it.count(), "tunnel"));
     report.debug(format!("{} has {outcome} for the upload of {}", spool.host.name, file.name()));
     opened.ok()
@@ -84,7 +133,7 @@ async fn open_tunnels(spool: &Spool, file: &SharedFile, report: &Report) -> Opti
 /// Uploads the start of the file as two samples, back to back. The time between their replies leaves out the round trip
 /// and TCP's slow start. Returns `None` if the link has been measured before, or if the file is too small.
 async fn time_of_sample(spool: &Spool, file: &SharedFile) -> Result<Option<Duration>> {
-    if spool.is_slow.is_some() || file.bytes <= PIECE_BYTES {
+    if spool.link.is_slow.get().is_some() || file.bytes <= PIECE_BYTES {
         return Ok(None);
     }
     // Behind a script that still runs, both samples would gather on the host, and any link would look fast.

@@ -100,6 +100,45 @@ fn a_far_host_gets_its_upload_through_several_tunnels_and_takes_none_without_the
 }
 
 #[test]
+fn far_hosts_get_no_upload_while_one_is_unfit_and_keep_nothing_of_one_if_a_flow_is_shut() {
+    let (lab, both) = (Lab::new(2), ["node1", "node2"]);
+    delay::put_members_behind_proxies(&lab, &both, Duration::from_millis(30));
+    uplink::limit(&lab, "10gbit");
+    let sent_by_refused_up = |fact: &str| {
+        let before = lab.fingerprints(&both);
+        let sent =
+            uplink::bytes_sent_during(&lab, || drop(lab.quorate_json(&["up"]).fails_with(3, "preflight", &[fact])));
+        lab.assert_unchanged(&before);
+        eventually("the hosts have tidied up", || both.iter().all(|host| leftovers(&lab, host).is_empty()));
+        sent
+    };
+
+    lab.sh("node2", "systemd-run -u other --socket-property=ListenStream=2379 sleep 60");
+    let sent = sent_by_refused_up("2379/tcp is taken");
+    assert!(sent < 500_000, "the controller has sent {sent} bytes");
+
+    lab.sh("node2", "systemctl stop other.socket; systemctl stop other.service || :");
+    lab.block("node2", "tcp dport 2380 drop");
+    assert!(sent_by_refused_up("2380") > 1_000_000, "no upload has begun during preflight");
+
+    // The probe of a flow to the listeners' own port finds that port free.
+    lab.unblock("node2");
+    lab.block("node2", "tcp dport 2390 reject");
+    lab.amend_inventory("preflight: { flows: [{ from: node1, to: node2, port: 2390 }] }");
+    sent_by_refused_up("2390");
+}
+
+#[test]
+#[ignore = "needs QUORATE_TEST_SLOW, which `make test-slow` sets"]
+fn a_round_trip_of_a_second_makes_no_member_look_silent() {
+    let lab = Lab::new(3);
+    delay::put_members_behind_proxies(&lab, &THREE, Duration::from_secs(1));
+    lab.quorate(&["up"]).success();
+    lab.assert_healthy(3);
+    lab.assert_replicates(&THREE);
+}
+
+#[test]
 fn a_full_disk_ends_an_upload_with_its_cause() {
     let lab = Lab::new(1);
     lab.inventory(&["node1"], "");

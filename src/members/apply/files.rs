@@ -91,10 +91,7 @@ async fn add_programs(apply: &Apply<'_>, change: &mut Change, host: &HostName, p
             (&["etcd"], &["etcdutl", "etcdctl"])
         }
     };
-    let places = |names: &[&str]| -> Vec<_> {
-        names.iter().filter_map(|name| Some((release.get(name)?, bin_dir.join(name)))).collect()
-    };
-    apply.add_programs_before(change, host, &places(names), &places(later)).await?;
+    apply.add_programs_before(change, host, &release.places(names, &bin_dir), &release.places(later, &bin_dir)).await?;
     if names.contains(&"etcd") {
         let (etcd, sum) = (bin_dir.join("etcd"), apply.transfers.checksum(host, release.require("etcd")?).await?);
         change.require_version(&etcd, &programs.version().to_string());

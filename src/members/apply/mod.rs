@@ -11,8 +11,9 @@ pub mod trial;
 mod wait;
 
 use async_trait::async_trait;
+use tokio::sync::SetOnce;
 
-use super::MemberStep;
+use super::{MemberStep, Programs};
 use crate::{
     apply::{Apply, Perform},
     error::Result,
@@ -21,6 +22,14 @@ use crate::{
 
 #[async_trait(?Send)]
 impl Perform for MemberStep {
+    async fn upload_ahead(&self, apply: &Apply<'_>, hosts_are_fit: &SetOnce<()>) {
+        if let Some((host, Programs::Server(version))) = self.host().zip(self.update().and_then(|it| it.programs))
+            && let Err(error) = apply.upload_etcd_ahead(host, version, hosts_are_fit).await
+        {
+            apply.report.debug(format!("{}; the upload is left to its step", error.headline()));
+        }
+    }
+
     async fn prepare(&self, apply: &Apply<'_>) -> Result<()> {
         let Some((host, update)) = self.host().zip(self.update()) else { return Ok(()) };
         if let Some(programs) = update.programs {

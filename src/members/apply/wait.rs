@@ -1,9 +1,10 @@
 //! Waits for members to come up, and for the cluster to reach a version.
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 
 use crate::{
     apply::{Apply, wait},
+    background::with_background,
     diagnose::{Problem, ProblemId},
     error::{Error, ErrorId, Result},
     etcd::{Url, Version, layout},
@@ -17,9 +18,11 @@ use crate::{
 pub async fn await_all_members(apply: &Apply<'_>, peers: &[Url]) -> Result<()> {
     const WAIT: &str = r#"tries=0; while [ -e "$1" ] && [ $((tries += 1)) -le 60 ]; do sleep 0.02; done"#;
     let (cluster, fleet) = (&apply.observer.cluster, &apply.observer.fleet);
-    let hosts = fleet.connected().filter(|host| cluster.etcd_host(&host.name).is_some());
+    let hosts = || fleet.connected().filter(|host| cluster.etcd_host(&host.name).is_some());
     let script = || Script::new("wait for etcd to join", WAIT).arg(layout::start_permit(&cluster.etcd.data_dir));
-    futures::join!(join_all(hosts.map(|host| host.run(script()))), await_members(apply, None, peers)).1
+    let waits = join_all(hosts().map(|host| host.run(script())));
+    let connections = join_all(hosts().map(|host| apply.observer.connect_to_new_member(host, peers)));
+    with_background(join(waits, connections), await_members(apply, None, peers)).await
 }
 
 /// Waits until the members at `peers` are up, are linked with each other, and follow one leader. If the wait is `about`
