@@ -62,7 +62,7 @@ impl Apply<'_> {
         let (cluster, facts) = (&self.observer.cluster, self.machine(host)?.facts);
         let download = Release::download(&cluster.etcd.source, version, self.arch(host)?)?;
         let is_at_hand = download.is_none_or(|it| cluster.downloads == Downloads::Controller && it.is_cached());
-        if !is_at_hand || !facts.has_bin_dir || !self.transfers.is_far(host) {
+        if !is_at_hand || !facts.has_bin_dir || !self.transfers.suits_upload_ahead(host) {
             return Ok(());
         }
         let release = self.etcd_programs(host, version).await?;

@@ -54,7 +54,7 @@ impl Connections {
 }
 
 impl Observer<'_> {
-    /// Returns the API of a member that answered in the last observation.
+    /// Returns the API of a member. This fails if the member did not answer in the last observation.
     pub fn api(&self, member: &Member) -> Result<Api> {
         let api = locked(&self.connections.apis).get(&member.peer_url).and_then(|cell| cell.get().cloned());
         api.ok_or_else(|| Error::failed(ErrorId::Etcd, format!("{} no longer answers", member.host)))

@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use futures::future::join_all;
-use tokio::sync::SetOnce;
+use futures::future::{join_all, join3};
+use tokio::{sync::SetOnce, task::unconstrained};
 
 use super::{
     Context, Intent, LockHolder, PlanInputs, Restore, RestoreSource, chronicle::Chronicle, execute::Executor, version,
@@ -78,15 +78,15 @@ pub async fn run<'a>(context: &Context<'a>, intent: Intent) -> Result<Option<Out
     let mut run = Run { context, apply: &apply, executor, chronicle, steps, settings, fixed, handoff };
     let result = run.plan_and_apply(intent.clone(), holder.as_ref()).await;
     let Run { executor, chronicle, steps, fixed, handoff, .. } = run;
-    if !context.dry_run {
-        // Each host gets these three in this order, and in one round trip.
-        let done_hosts = observer.fleet.connected().filter(|_| !may_change_handoff(&observer, &steps));
-        let leave = async { done_hosts.for_each(|host| host.session.leave()) };
-        futures::join!(chronicle.end(&intent, result.is_ok()), apply.transfers.close(), leave);
-    }
     if !context.dry_run && result.is_ok() && (executor.has_changed() || intent == Intent::Up) {
         monitoring::update_files(&observer, context.report)
             .unwrap_or_else(|error| context.report.warn(error.headline()));
+    }
+    if !context.dry_run {
+        // Each host gets these three in this order, and in one round trip, because tokio may not interrupt their first poll.
+        let done_hosts = observer.fleet.connected().filter(|_| !may_change_handoff(&observer, &steps));
+        let leave = async { done_hosts.for_each(|host| host.session.leave()) };
+        unconstrained(join3(chronicle.end(&intent, result.is_ok()), apply.transfers.close(), leave)).await;
     }
     let has_changed = executor.has_changed();
     if has_changed {

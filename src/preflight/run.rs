@@ -75,7 +75,8 @@ impl Run<'_> {
             findings.iter_mut().for_each(|finding| finding.apply_ignores(&cluster.preflight.ignore));
             findings
         };
-        if let Some(scope) = self.for_plan
+        // With `--fix` the disks are tested again, and an upload would disturb that test.
+        if let Some(scope) = self.for_plan.filter(|scope| !scope.fix)
             && check(&evidence).iter().all(|finding| finding.status != Status::Fail)
         {
             // The link can be measured only on an idle shell, so the waiting uploads get their turn before the flows.

@@ -118,7 +118,7 @@ pub struct Connection {
     forbids_forwarding: AtomicBool,
     has_run_command: AtomicBool,
     /// The least time that a ping has taken.
-    round_trip: Mutex<Duration>,
+    ping_time: Mutex<Duration>,
     _proxy: Option<ProxyProcess>,
 }
 
@@ -161,7 +161,7 @@ impl Connection {
             refusals: refusals.into(),
             forbids_forwarding: false.into(),
             has_run_command: false.into(),
-            round_trip: Mutex::new(Duration::MAX),
+            ping_time: Mutex::new(Duration::MAX),
             _proxy: proxy,
         };
         Ok((connection, new_key))
@@ -181,17 +181,17 @@ impl Connection {
         messages.disconnect_message.clone().unwrap_or_else(|| messages.banner.clone())
     }
 
-    /// Pings the server, and returns the new `round_trip`.
+    /// Pings the server, and returns the new `ping_time`.
     pub async fn ping(&self) -> Duration {
         let began = Instant::now();
         let time = self.handle.send_ping().await.map_or(Duration::MAX, |()| began.elapsed());
-        let mut least = locked(&self.round_trip);
+        let mut least = locked(&self.ping_time);
         *least = time.min(*least);
         *least
     }
 
-    pub fn round_trip(&self) -> Duration {
-        *locked(&self.round_trip)
+    pub fn ping_time(&self) -> Duration {
+        *locked(&self.ping_time)
     }
 
     pub fn expect_keepalives(&self) {

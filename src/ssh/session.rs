@@ -50,8 +50,12 @@ impl Session {
 
     /// Returns the least time in which the host has answered, which is close to the network's round trip.
     pub fn round_trip(&self) -> Duration {
-        let of_pings = self.0.connection.as_ref().map_or(Duration::MAX, |connection| connection.round_trip());
-        self.0.shell.round_trip().min(of_pings)
+        self.0.shell.round_trip()
+    }
+
+    /// Works like `round_trip`, and is right even before the first quick script. But a gateway may answer pings itself.
+    pub fn ping_time(&self) -> Duration {
+        self.0.connection.as_ref().map_or(Duration::ZERO, |connection| connection.ping_time()).min(self.round_trip())
     }
 
     /// Lengthens a time limit by the round trips that the work takes, so that a far host is not taken for a silent one.

@@ -82,7 +82,7 @@ impl<'a> Transfers<'a> {
     pub async fn deliver(&self, host: &HostName, wanted: &[Wanted<'_>], later: &[Wanted<'_>]) -> Result<Vec<String>> {
         let spool = self.spool(host)?;
         let _turn = spool.turn.lock().await;
-        let later = if self.is_far(host) { later } else { &[] };
+        let later = if spool.host.session.round_trip() > FAR { later } else { &[] };
         let (files, later) = futures::try_join!(self.local_files(wanted), self.local_files(later))?;
         let all = [files.as_slice(), &later].concat();
         // The host that asks first gets the first upload, even if another host's spool opens sooner.
@@ -108,14 +108,10 @@ impl<'a> Transfers<'a> {
         Ok(paths)
     }
 
-    /// Uploads those of the `wanted` files that no other host has or is getting, before any step asks for them. This
-    /// leaves the host's shell free for other work, so it sends the files only through tunnels on a fast link. Nothing is
-    /// sent before `may_send` is set.
+    /// Uploads those of the `wanted` files that no other host has or is getting, before any step asks for them. The spool
+    /// opens at once, and nothing is sent before `may_send` is set. Others need the host's shell meanwhile, so a link that
+    /// is slow or has no tunnels gets only the sample that measures it.
     pub async fn upload_ahead(&self, host: &HostName, wanted: &[Wanted<'_>], may_send: &SetOnce<()>) -> Result<()> {
-        // Preflight needs the port for a listener of its own.
-        if self.observer.cluster.preflight.flows.iter().any(|flow| flow.port == spool::PORT) {
-            return Ok(());
-        }
         let spool = self.spool(host)?;
         let turn = spool.turn.lock().await;
         let files = self.local_files(wanted).await?;
@@ -131,8 +127,10 @@ impl<'a> Transfers<'a> {
         Ok(())
     }
 
-    pub fn is_far(&self, host: &HostName) -> bool {
-        self.observer.fleet.host(host).is_ok_and(|host| host.session.round_trip() > FAR)
+    /// Returns true if the host is far enough to gain from `upload_ahead`, and preflight does not need the listeners' port.
+    pub fn suits_upload_ahead(&self, host: &HostName) -> bool {
+        self.observer.fleet.host(host).is_ok_and(|host| host.session.ping_time() > FAR)
+            && self.observer.cluster.preflight.flows.iter().all(|flow| flow.port != spool::PORT)
     }
 
     /// Returns the SHA-256 of a file that `deliver` has put on the host.

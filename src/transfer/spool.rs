@@ -34,7 +34,7 @@ pub struct Spool {
     pub host: Host,
     /// This folder is in the host's `BinDir`, so that a hard link can install a program from it.
     pub folder: String,
-    /// Whoever gets files for a step holds this. An upload in the background does not.
+    /// Whoever opens the spool or gets files for a step holds this. An upload in the background runs without it.
     pub turn: Mutex<()>,
     ip: Option<IpAddr>,
     may_listen: Cell<bool>,
@@ -111,7 +111,8 @@ impl Spool {
             .args(
                 candidates.iter().flat_map(|(file, path)| [file.sum.clone(), file.bytes.to_string(), (*path).into()]),
             );
-        let output = self.host.run(script.timeout(SLACK)).await?;
+        // After a failure, the next caller runs the script again.
+        let output = self.host.run(script.timeout(SLACK)).await.inspect_err(|_| self.sought.borrow_mut().clear())?;
         self.link.lacks_gzip.update(|lacks| lacks || output.lines().any(|line| line == "no-gzip"));
         if let Some(key) = output.lines().find_map(|line| line.strip_prefix("key ")) {
             self.link.key.replace(Some(key.into()));
@@ -129,6 +130,8 @@ impl Spool {
             Event::Progressed,
             format!("fetching {} from {}", file.name(), holder.host),
         );
+        // A fetch overwrites the start of the file.
+        self.link.take_sample_of(file);
         let script = Script::new("fetch a file from another host", with_sha256(include_str!("fetch.sh")))
             .args([self.path_of(file), file.sum.clone(), file.bytes.to_string()])
             .args([holder.address.ip().to_string(), holder.address.port().to_string()]);

@@ -26,6 +26,8 @@ const SAMPLE_BYTES: u64 = 768 << 10;
 const SLOW_SAMPLE: Duration = Duration::from_millis(60);
 /// sshd takes 2 MB for the shell in each round trip. From this round trip on, that is about 100 Mbit/s too.
 const LONG_ROUND_TRIP: Duration = Duration::from_millis(150);
+/// Tunnels that have been idle for longer are not used again, because sshd or a gateway may have closed them.
+const MAX_IDLE: Duration = Duration::from_millis(500);
 /// A file is compressed in pieces of this size, so that one piece is on its way while the next ones are made.
 const PIECE_BYTES: u64 = 4 << 20;
 const PIECES_AHEAD: usize = 2;
@@ -40,8 +42,17 @@ pub struct Link {
     pub lacks_gzip: Cell<bool>,
     /// The word without which the listener for uploads takes none. This is `None` if that listener is out of reach.
     pub key: RefCell<Option<String>>,
-    /// The tunnels of the last upload, which the next one uses again.
-    idle_tunnels: Cell<Option<Tunnels>>,
+    /// The tunnels of the last upload, and when that upload ended.
+    idle_tunnels: Cell<Option<(Tunnels, Instant)>>,
+    /// The SHA-256 of the file whose start is in the spool as the link's sample, until an upload goes on from there.
+    sampled: RefCell<Option<String>>,
+}
+
+impl Link {
+    /// Returns how many of the file's bytes are in the spool as the sample, and forgets that sample.
+    pub fn take_sample_of(&self, file: &SharedFile) -> u64 {
+        self.sampled.borrow_mut().take_if(|sum| *sum == file.sum).map_or(0, |_| 2 * SAMPLE_BYTES)
+    }
 }
 
 /// A fast link gets the file through tunnels. Otherwise the file goes through the host's shell, compressed if that pays.
@@ -54,7 +65,8 @@ pub async fn upload(spool: &Spool, file: &SharedFile, report: &Report) -> Result
         }
     };
     let send = async {
-        let (tunnels, start) = try_link(spool, file, report).await?;
+        let tunnels = try_link(spool, file, report).await?;
+        let start = spool.link.take_sample_of(file);
         let is_slow = spool.link.is_slow.get() == Some(true) || spool.host.session.round_trip() > LONG_ROUND_TRIP;
         match tunnels {
             Some(tunnels) => send_through(tunnels, spool, file, start, progress).await,
@@ -73,8 +85,8 @@ pub async fn upload(spool: &Spool, file: &SharedFile, report: &Report) -> Result
 /// Works like `upload`, but shows no progress, and returns false rather than send the file through the host's shell.
 pub async fn through_tunnels(spool: &Spool, file: &SharedFile, report: &Report) -> Result<bool> {
     let send = async {
-        let (Some(tunnels), start) = try_link(spool, file, report).await? else { return Ok(false) };
-        send_through(tunnels, spool, file, start, drop).await.map(|()| true)
+        let Some(tunnels) = try_link(spool, file, report).await? else { return Ok(false) };
+        send_through(tunnels, spool, file, spool.link.take_sample_of(file), drop).await.map(|()| true)
     };
     explain(spool, file, send.await)
 }
@@ -91,7 +103,7 @@ async fn send_through(
         // If the whole connection is lost, only the shell knows why.
         spool.host.run(Script::new("answer", ":")).await?;
     }
-    sent.map(|tunnels| spool.link.idle_tunnels.set(Some(tunnels)))
+    sent.map(|tunnels| spool.link.idle_tunnels.set(Some((tunnels, Instant::now()))))
 }
 
 fn explain<T>(spool: &Spool, file: &SharedFile, sent: Result<T>) -> Result<T> {
@@ -104,14 +116,14 @@ fn explain<T>(spool: &Spool, file: &SharedFile, sent: Result<T>) -> Result<T> {
     })
 }
 
-/// Returns tunnels if the link is fast and has them, and how many of the file's bytes have been sent to measure it.
-async fn try_link(spool: &Spool, file: &SharedFile, report: &Report) -> Result<(Option<Tunnels>, u64)> {
+/// Returns tunnels if the link is fast and has them. The first large file gives the sample that measures the link.
+async fn try_link(spool: &Spool, file: &SharedFile, report: &Report) -> Result<Option<Tunnels>> {
     let (tunnels, sample) = futures::join!(open_tunnels(spool, file, report), time_of_sample(spool, file));
-    let start = sample?.map_or(0, |time| {
+    if let Some(time) = sample? {
         spool.link.is_slow.set(Some(time > SLOW_SAMPLE));
-        2 * SAMPLE_BYTES
-    });
-    Ok((tunnels.filter(|_| spool.link.is_slow.get() != Some(true)), start))
+        spool.link.sampled.replace(Some(file.sum.clone()));
+    }
+    Ok(tunnels.filter(|_| spool.link.is_slow.get() != Some(true)))
 }
 
 /// Returns `None` if the file is to go through the host's shell. After one failure, every later file does.
@@ -119,7 +131,7 @@ async fn open_tunnels(spool: &Spool, file: &SharedFile, report: &Report) -> Opti
     if file.bytes <= PIECE_BYTES || spool.link.is_slow.get() == Some(true) {
         return None;
     }
-    if let Some(tunnels) = spool.link.idle_tunnels.take() {
+    if let Some((tunnels, _)) = spool.link.idle_tunnels.take().filter(|(_, since)| since.elapsed() < MAX_IDLE) {
         return Some(tunnels);
     }
     let key = spool.link.key.borrow().clone()?;

@@ -148,6 +148,14 @@ fn a_full_disk_ends_an_upload_with_its_cause() {
 }
 
 #[test]
+fn a_far_host_whose_spool_cannot_be_made_during_preflight_names_the_cause_in_its_step() {
+    let lab = Lab::new(1);
+    delay::put_members_behind_proxies(&lab, &["node1"], Duration::from_millis(30));
+    lab.sh("node1", "mount -t tmpfs -o nr_inodes=1 none /usr/local/bin");
+    lab.quorate_json(&["up"]).fails_with(1, "host", &["node1", "cannot make a folder", "No space left"]);
+}
+
+#[test]
 fn etcd_may_have_the_port_of_the_listeners() {
     let lab = Lab::new(2);
     lab.inventory(&["node1", "node2"], "etcd: { peer_port: 2390 }");
