@@ -64,7 +64,9 @@ pub async fn run<'a>(context: &Context<'a>, intent: Intent) -> Result<Option<Out
     context.report.set_unchanged();
     preflight::require_known_ignores(context.cluster)?;
     let holder = (!context.dry_run).then(|| LockHolder::new(intent.command())).transpose()?;
-    let observer = context.connect(&intent.hosts(context)?, holder.as_ref()).await?;
+    let hosts = intent.hosts(context)?;
+    let observer =
+        with_background(version::warm_up(context, &intent), context.connect(&hosts, holder.as_ref())).await?;
     let is_new = observer.peek(|last| last.record.as_ref().is_none_or(|record| record.cluster_id.is_none()));
 
     if let Some(found) = observer.peek(Findings::new).filter(|_| intent == Intent::Adopt) {

@@ -1,12 +1,20 @@
 //! Which version of etcd a command works with. Finding out may mean reading the source, so it is done before planning.
 
-use super::Intent;
+use super::{Context, Intent};
 use crate::{
     error::{Error, ErrorId, Result},
     etcd::{Release, Version},
     inventory::Cluster,
     observe::Observed,
+    state::Record,
 };
+
+/// Gets the source's version into the cache while the hosts are logged in to, if a new cluster is likely to need it.
+pub(super) async fn warm_up(context: &Context<'_>, intent: &Intent) {
+    if *intent == Intent::Up && matches!(Record::load(&context.keyring.folder), Ok(None)) {
+        let _ = Release::version_in(&context.cluster.etcd.source).await;
+    }
+}
 
 pub(super) async fn for_intent(cluster: &Cluster, observed: &Observed, intent: &Intent) -> Result<Version> {
     match (intent, cluster.etcd.version) {

@@ -11,6 +11,8 @@ use super::{
 
 /// The status with which `shell.sh` reports that another process holds the lock.
 const LOCK_HELD: i32 = 75;
+/// From this round trip on, one SSH channel cannot fill a link of 1 Gbit/s.
+const FAR: Duration = Duration::from_millis(15);
 /// This is more than a link through a satellite takes.
 const MAX_ROUND_TRIP: Duration = Duration::from_secs(2);
 
@@ -53,9 +55,9 @@ impl Session {
         self.0.shell.round_trip()
     }
 
-    /// Works like `round_trip`, and is right even before the first quick script. But a gateway may answer pings itself.
-    pub fn ping_time(&self) -> Duration {
-        self.0.connection.as_ref().map_or(Duration::ZERO, |connection| connection.ping_time()).min(self.round_trip())
+    /// Returns true if round trips are worth saving. Pings decide this, because a busy host runs its scripts late.
+    pub fn is_far(&self) -> bool {
+        self.0.connection.as_ref().is_some_and(|connection| connection.ping_time().min(self.round_trip()) > FAR)
     }
 
     /// Lengthens a time limit by the round trips that the work takes, so that a far host is not taken for a silent one.

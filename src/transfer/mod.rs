@@ -15,7 +15,6 @@ use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
     rc::Rc,
-    time::Duration,
 };
 
 pub use download::probe_from_host;
@@ -34,9 +33,6 @@ use crate::{
 
 /// More uploads at once would only share the same uplink, and take memory.
 const UPLOADS_AT_ONCE: usize = 4;
-/// From this round trip on, one SSH channel cannot fill a link of 1 Gbit/s. To a nearer host, an upload for later would
-/// only slow the one that is awaited.
-const FAR: Duration = Duration::from_millis(15);
 
 /// A file that a host needs, and a path at which the host may have that very file already.
 pub type Wanted<'a> = (&'a Origin, Option<&'a str>);
@@ -82,13 +78,17 @@ impl<'a> Transfers<'a> {
     pub async fn deliver(&self, host: &HostName, wanted: &[Wanted<'_>], later: &[Wanted<'_>]) -> Result<Vec<String>> {
         let spool = self.spool(host)?;
         let _turn = spool.turn.lock().await;
-        let later = if spool.host.session.round_trip() > FAR { later } else { &[] };
+        let is_far = spool.host.session.is_far();
+        // To a near host, an upload for later would only slow the one that is awaited.
+        let later = if is_far { later } else { &[] };
         let (files, later) = futures::try_join!(self.local_files(wanted), self.local_files(later))?;
         let all = [files.as_slice(), &later].concat();
         // The host that asks first gets the first upload, even if another host's spool opens sooner.
-        let claim = files.iter().find_map(|(file, _)| file.first_upload.try_lock().ok());
+        let claim = files.first().and_then(|(file, _)| Some((file, file.first_upload.try_lock().ok()?)));
         spool.take_own_copies(&all).await?;
-        drop(claim);
+        if let Some((file, _claim)) = claim.filter(|(file, _)| !spool.has(file) && !file.has_holder()) {
+            self.upload(&spool, file).await?;
+        }
         // A host first takes the files that no other is getting, so that several connections carry the uploads.
         for (file, _) in &all {
             let must_wait = files.iter().any(|(wanted, _)| !spool.has(wanted) && !wanted.has_holder());
@@ -96,6 +96,9 @@ impl<'a> Transfers<'a> {
                 self.share(&spool, file).await?;
             }
         }
+        // A far host gets the requests for all its fetches in one round trip.
+        let held = files.iter().filter(|(file, _)| is_far && file.has_holder());
+        try_join_all(held.map(|(file, _)| self.share(&spool, file))).await?;
         let mut paths = Vec::new();
         for (origin, _) in wanted {
             paths.push(match origin {
@@ -129,7 +132,7 @@ impl<'a> Transfers<'a> {
 
     /// Returns true if the host is far enough to gain from `upload_ahead`, and preflight does not need the listeners' port.
     pub fn suits_upload_ahead(&self, host: &HostName) -> bool {
-        self.observer.fleet.host(host).is_ok_and(|host| host.session.ping_time() > FAR)
+        self.observer.fleet.host(host).is_ok_and(|host| host.session.is_far())
             && self.observer.cluster.preflight.flows.iter().all(|flow| flow.port != spool::PORT)
     }
 
@@ -157,21 +160,22 @@ impl<'a> Transfers<'a> {
         }
         // Until a host holds the file, the others wait here for the one that is getting it. That may be this host.
         let first = Some(file.first_upload.lock().await).filter(|_| !file.has_holder());
-        if !spool.has(file) {
-            if first.is_some() || !self.fetch_from_holder(spool, file).await {
-                let _permit = self.uploads.acquire().await;
-                upload::upload(spool, file, self.report).await?;
-            }
-            spool.add(file);
+        if !spool.has(file) && (first.is_some() || !self.fetch_from_holder(spool, file).await) {
+            self.upload(spool, file).await?;
         }
         Ok(spool.path_of(file))
+    }
+
+    async fn upload(&self, spool: &Spool, file: &SharedFile) -> Result<()> {
+        let _permit = self.uploads.acquire().await;
+        upload::upload(spool, file, self.report).await.map(|()| spool.add(file))
     }
 
     /// Returns false if the host needs an upload of its own. One failure is enough, because each costs seconds.
     async fn fetch_from_holder(&self, spool: &Spool, file: &SharedFile) -> bool {
         if !spool.is_cut_off.get() {
             let fetched = file.with_holder(async |holder| spool.fetch(file, holder, self.report).await).await;
-            if let Err(error) = fetched {
+            if let Err(error) = fetched.map(|()| spool.add(file)) {
                 self.report.debug(format!("{}; this host gets its own uploads", error.headline()));
                 spool.is_cut_off.set(true);
             }

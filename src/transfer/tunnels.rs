@@ -10,7 +10,6 @@ use tokio::{
 };
 
 use super::{
-    FAR,
     shared_file::SharedFile,
     spool::{Spool, UPLOAD_ADDRESS},
 };
@@ -20,7 +19,7 @@ use crate::{
     ssh::Stream,
 };
 
-/// With 2 MB in flight on each, this many tunnels fill a link of 1 Gbit/s up to a round trip of 130 ms.
+/// With 2 MB in flight on each, this many tunnels leave the limit to TCP, whose buffers hold less by default.
 const TUNNELS: usize = 8;
 /// A firewall on the host may drop the connection, which is then given up after this time.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -39,7 +38,7 @@ pub struct Tunnels {
 impl Tunnels {
     /// Fails if sshd forbids forwarding, or if anything but this spool's listener answers.
     pub async fn open(spool: &Spool, key: String) -> io::Result<Self> {
-        let wanted = if spool.host.session.round_trip() > FAR { TUNNELS } else { 1 };
+        let wanted = if spool.host.session.is_far() { TUNNELS } else { 1 };
         let streams = timeout(OPEN_TIMEOUT, try_join_all((0..wanted).map(|_| open_one(spool)))).await??;
         Ok(Self { key, streams })
     }

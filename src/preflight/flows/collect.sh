@@ -1,7 +1,8 @@
 #!/bin/sh
 # Prints the listeners' log and the kernel's statistics for the connections to a port, and then stops the listeners.
 # Arguments: the listeners' process group, the port, how many times to poll the log, then the tokens to wait for. The
-# process group and the port may be empty.
+# process group and the port may be empty. With no polls, the senders may still be at work: the script then fails, and
+# leaves the listeners alone, unless all tokens arrive very soon.
 group=$1 port=$2 polls=$3
 shift 3
 
@@ -11,6 +12,13 @@ has_all() {
     done
 }
 
+if [ "$polls" = 0 ]; then
+    for pause in 0.005 0.01 0.01 0.015 0.02 0.04 ''; do
+        if log=$(cat "/proc/$group/fd/2") && has_all "$@"; then break; fi
+        [ -n "$pause" ]
+        sleep "$pause"
+    done
+fi
 if [ -n "$group" ]; then
     trap '[ ! -d "/proc/$group" ] || kill -KILL "-$group"' EXIT
     # A poll is not counted if the log has grown since the last poll, up to a limit of `grace` polls.

@@ -1,4 +1,5 @@
-//! Probes all flows at once, in three round trips: start the listeners, send, and collect what has arrived.
+//! Probes all flows at once, in three round trips: start the listeners, send, and collect what has arrived. On a far host
+//! whose flows are all open, the last two are one.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 
 use super::{Flow, Outcome, received::Received};
 use crate::{
@@ -60,8 +61,9 @@ pub async fn probe(fleet: &Fleet, evidence: &Evidence<'_>, flows: Vec<Flow>) -> 
         if !pending.is_empty() {
             tokio::time::sleep(attempt.pause).await;
             probe.listen(&nonce, &mut pending).await;
-            probe.send(attempt, &mut pending).await;
-            probe.collect(attempt, &mut pending).await;
+            let early = probe.collect_early(&pending);
+            let ((), logs) = futures::join!(probe.send(attempt, &mut pending), early);
+            probe.collect(attempt, &mut pending, &logs).await;
         }
     }
     join_all(flows.iter_mut().map(|(_, flow)| probe.resolve(flow))).await;
@@ -86,7 +88,21 @@ fn batches<'a>(
     batches
 }
 
-impl Probe<'_> {
+/// Makes the script that reads a host's log, once the `awaited` tokens are in it or the `polls` are used up.
+fn collect_script<'a>(
+    group: Option<&u32>,
+    flows: impl Iterator<Item = &'a (String, Flow)> + Clone,
+    polls: u32,
+    is_awaited: impl Fn(&Flow) -> bool,
+) -> Script {
+    let port = flows.clone().find(|(_, flow)| flow.is_peer).map(|(_, flow)| flow.port.number.to_string());
+    Script::new("read the listeners' log", include_str!("collect.sh"))
+        .args([group.map(u32::to_string).unwrap_or_default(), port.unwrap_or_default()])
+        .arg(polls)
+        .args(flows.filter(|(_, flow)| !flow.has_listener && is_awaited(flow)).map(|(token, _)| token))
+}
+
+impl<'a> Probe<'a> {
     /// Runs a script on `host`. If the script fails, every flow of the batch is marked as skipped.
     async fn run(&self, host: &HostName, script: Script, batch: &mut Batch<'_>) -> Option<String> {
         let output = async { self.fleet.host(host)?.run(script).await }.await;
@@ -142,8 +158,19 @@ impl Probe<'_> {
         join_all(sends).await;
     }
 
-    /// Reads what the listeners have heard, and stops them.
-    async fn collect(&self, attempt: &Attempt, flows: &mut Batch<'_>) {
+    /// Has each far host read its log right after its own sending. Returns the logs that had every token by then.
+    fn collect_early(&self, flows: &Batch<'_>) -> impl Future<Output = BTreeMap<HostName, String>> + use<'a> {
+        let reads = self.groups.iter().filter_map(|(name, group)| {
+            let host = self.fleet.host(name).ok().filter(|host| host.session.is_far())?;
+            let own = flows.iter().map(|entry| &**entry).filter(|(_, flow)| flow.to == *name && needs_attempt(flow));
+            let script = collect_script(Some(group), own, 0, |_| true);
+            Some(async move { Some((host.name.clone(), host.run(script).await.ok()?)) })
+        });
+        join_all(reads).map(|logs| logs.into_iter().flatten().collect())
+    }
+
+    /// Reads what the listeners have heard, and stops them, on each host whose log is not among the `early` ones.
+    async fn collect(&self, attempt: &Attempt, flows: &mut Batch<'_>, early: &BTreeMap<HostName, String>) {
         let mut destinations: BTreeMap<_, _> = self.groups.keys().map(|host| (host.clone(), Batch::new())).collect();
         for entry in flows.iter_mut().filter(|(_, flow)| flow.is_peer || !flow.has_listener) {
             if !matches!(entry.1.outcome, Outcome::Skipped(_)) {
@@ -151,16 +178,13 @@ impl Probe<'_> {
             }
         }
         let collections = destinations.into_iter().map(async |(host, mut batch)| {
-            let group = self.groups.get(&host).map(u32::to_string);
-            let port = batch.iter().find(|(_, flow)| flow.is_peer).map(|(_, flow)| flow.port.number.to_string());
-            let awaited = batch.iter().filter(|(_, flow)| {
-                !flow.has_listener && (flow.outcome == Outcome::WrongHost || flow.port.protocol == Protocol::Udp)
-            });
-            let script = Script::new("read the listeners' log", include_str!("collect.sh"))
-                .args([group.unwrap_or_default(), port.unwrap_or_default()])
-                .arg(attempt.token_polls)
-                .args(awaited.map(|(token, _)| token));
-            let received = Received::parse(&self.run(&host, script, &mut batch).await?);
+            let was_sent = |flow: &Flow| flow.outcome == Outcome::WrongHost || flow.port.protocol == Protocol::Udp;
+            let own = batch.iter().map(|entry| &**entry);
+            let script = collect_script(self.groups.get(&host), own, attempt.token_polls, was_sent);
+            let received = match early.get(&host) {
+                Some(log) => Received::parse(log),
+                None => Received::parse(&self.run(&host, script, &mut batch).await?),
+            };
             batch.into_iter().for_each(|(token, flow)| self.record_arrival(&received, token, flow));
             Some(())
         });
