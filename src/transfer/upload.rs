@@ -21,6 +21,8 @@ use crate::{
     ssh::{Input, Script},
 };
 
+/// A file up to this size is worth neither a sample nor tunnels.
+const SMALL_FILE_BYTES: u64 = 4 << 20;
 const SAMPLE_BYTES: u64 = 768 << 10;
 /// A sample takes this long at about 100 Mbit/s. On a faster link, compressing costs more time than it saves.
 const SLOW_SAMPLE: Duration = Duration::from_millis(60);
@@ -29,8 +31,10 @@ const LONG_ROUND_TRIP: Duration = Duration::from_millis(150);
 /// Tunnels that have been idle for longer are not used again, because sshd or a gateway may have closed them.
 const MAX_IDLE: Duration = Duration::from_millis(500);
 /// A file is compressed in pieces of this size, so that one piece is on its way while the next ones are made.
-const PIECE_BYTES: u64 = 4 << 20;
+const PIECE_BYTES: u64 = 1 << 20;
 const PIECES_AHEAD: usize = 2;
+/// This many compressed pieces fill the 2 MB that sshd takes in a round trip.
+const PIECES_IN_FLIGHT: usize = 6;
 /// This level gives nearly all that gzip can gain, at several times the speed of the default.
 const LEVEL: Compression = Compression::new(2);
 
@@ -128,7 +132,7 @@ async fn try_link(spool: &Spool, file: &SharedFile, report: &Report) -> Result<O
 
 /// Returns `None` if the file is to go through the host's shell. After one failure, every later file does.
 async fn open_tunnels(spool: &Spool, file: &SharedFile, report: &Report) -> Option<Tunnels> {
-    if file.bytes <= PIECE_BYTES || spool.link.is_slow.get() == Some(true) {
+    if file.bytes <= SMALL_FILE_BYTES || spool.link.is_slow.get() == Some(true) {
         return None;
     }
     if let Some((tunnels, _)) = spool.link.idle_tunnels.take().filter(|(_, since)| since.elapsed() < MAX_IDLE) {
@@ -145,7 +149,7 @@ async fn open_tunnels(spool: &Spool, file: &SharedFile, report: &Report) -> Opti
 /// Uploads the start of the file as two samples, back to back. The time between their replies leaves out the round trip
 /// and TCP's slow start. Returns `None` if the link has been measured before, or if the file is too small.
 async fn time_of_sample(spool: &Spool, file: &SharedFile) -> Result<Option<Duration>> {
-    if spool.link.is_slow.get().is_some() || file.bytes <= PIECE_BYTES {
+    if spool.link.is_slow.get().is_some() || file.bytes <= SMALL_FILE_BYTES {
         return Ok(None);
     }
     // Behind a script that still runs, both samples would gather on the host, and any link would look fast.
@@ -169,7 +173,7 @@ async fn upload_compressed(spool: &Spool, file: &SharedFile, from: u64, progress
         spool.host.run(script).await.map(|_| progress(part.end))
     };
     let pieces = stream::iter((from..file.bytes).step_by(PIECE_BYTES as usize)).map(compress).buffered(PIECES_AHEAD);
-    pieces.map(send).buffered(PIECES_AHEAD).try_collect::<()>().await?;
+    pieces.map(send).buffered(PIECES_IN_FLIGHT).try_collect::<()>().await?;
     let has_sum = spool.checksum(&spool.path_of(file)).await? == file.sum;
     has_sum.then_some(()).ok_or_else(|| file.changed())
 }
