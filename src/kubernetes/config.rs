@@ -161,7 +161,11 @@ fn arguments(spec: &Spec, component: Component) -> Vec<Value> {
         ];
     }
     // A standby may be blind for 10 s after a power cut, and then waits out the lease. It is to act within 30 s.
-    let mut arguments = vec![named("leader-elect-lease-duration", "10s"), named("leader-elect-renew-deadline", "7s")];
+    let mut arguments = vec![
+        named("leader-elect-lease-duration", "10s"),
+        named("leader-elect-renew-deadline", "7s"),
+        named("leader-elect-retry-period", "1s"),
+    ];
     // Through the node's proxy, a leader keeps its lease while the API server beside it restarts.
     if spec.settings.endpoint.is_none() {
         arguments.push(named("master", &format!("https://{}", layout::PROXY_ENDPOINT)));

@@ -65,28 +65,16 @@ impl Keys<'_> {
     ) -> Result<Secret> {
         let authority = self.authority(now)?;
         let identity = authority.issue_to_user(user.name, user.group, user.lifetime, now)?;
-        let [ca, cert, key] = [&authority.certificate().pem(), &identity.cert, identity.key.expose()]
-            .map(|pem| BASE64_STANDARD.encode(pem));
-        let clusters = servers.iter().map(|(name, server)| {
-            let settings = [
-                ("server", Some(&*format!("https://{server}"))),
-                ("certificate-authority-data", Some(&ca)),
-                ("tls-server-name", server_name),
-            ]
-            .map(|(key, value)| Some((key, value?.to_owned())));
-            json!({"name": name, "cluster": Value::from_iter(settings.into_iter().flatten())})
-        });
-        let contexts =
-            servers.iter().map(|(name, _)| json!({"name": name, "context": {"cluster": name, "user": user.name}}));
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": servers.first().map(|(name, _)| name),
-            "clusters": clusters.collect::<Vec<_>>(),
-            "contexts": contexts.collect::<Vec<_>>(),
-            "users": [{"name": user.name, "user": {"client-certificate-data": cert, "client-key-data": key}}],
-        });
-        to_yaml(&config).map(Secret::new)
+        let [cert, key] = [&identity.cert, identity.key.expose()].map(|pem| BASE64_STANDARD.encode(pem));
+        let credentials = json!({"client-certificate-data": cert, "client-key-data": key});
+        kubeconfig(&authority, user.name, &credentials, servers, server_name).map(Secret::new)
+    }
+
+    /// Returns a kubeconfig that names the file in which a kubelet keeps and renews its certificate.
+    pub(super) fn kubelet_kubeconfig(&self, user: &str, server: String, now: i64) -> Result<String> {
+        let file = layout::KUBELET_CERTIFICATE;
+        let credentials = json!({"client-certificate": file, "client-key": file});
+        kubeconfig(&self.authority(now)?, user, &credentials, &[("kubernetes".into(), server)], None)
     }
 
     /// Returns a new certificate for `user` and its key in one text, as a kubelet stores its own.
@@ -124,6 +112,34 @@ impl Keys<'_> {
     fn write(&self, name: &str, text: &str) -> Result<()> {
         self.0.write(&format!("{FOLDER}/{name}"), text.as_bytes()).map(drop)
     }
+}
+
+fn kubeconfig(
+    authority: &Authority,
+    user: &str,
+    credentials: &Value,
+    servers: &[(String, String)],
+    server_name: Option<&str>,
+) -> Result<String> {
+    let ca = BASE64_STANDARD.encode(authority.certificate().pem());
+    let clusters = servers.iter().map(|(name, server)| {
+        let settings = [
+            ("server", Some(&*format!("https://{server}"))),
+            ("certificate-authority-data", Some(&ca)),
+            ("tls-server-name", server_name),
+        ]
+        .map(|(key, value)| Some((key, value?.to_owned())));
+        json!({"name": name, "cluster": Value::from_iter(settings.into_iter().flatten())})
+    });
+    let contexts = servers.iter().map(|(name, _)| json!({"name": name, "context": {"cluster": name, "user": user}}));
+    to_yaml(&json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": servers.first().map(|(name, _)| name),
+        "clusters": clusters.collect::<Vec<_>>(),
+        "contexts": contexts.collect::<Vec<_>>(),
+        "users": [{"name": user, "user": credentials}],
+    }))
 }
 
 /// Whom a client certificate is for. Kubernetes reads the name and the group from the certificate.

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The first control plane runs these phases for the whole cluster.
-const SHARED_PHASES: &str = "upload-config,bootstrap-token,addon,";
+const SHARED_PHASES: [&str; 3] = ["upload-config", "bootstrap-token", "addon"];
 
 pub async fn join(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, images: &[ImageArchive]) -> Result<()> {
     let (host, mut marker) = (apply.observer.fleet.host(&node.host)?, read_marker(apply, &node.host).await?);
@@ -31,7 +31,7 @@ pub async fn join(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, images: &[Ima
     marker.control_plane = node.is_control_plane().then(|| spec.control_plane(node, etcd, apply.now()));
     apply.send(&node.host, files(apply, spec, node, &marker, images.is_empty())?).await?;
 
-    let skipped = format!("--skip-phases={}show-join-command", if marker.is_first { "" } else { SHARED_PHASES });
+    let skipped = format!("--skip-phases={}", skipped_phases(spec, &marker).join(","));
     let command: &[&str] = if node.is_control_plane() { &["init", "--skip-token-print", &skipped] } else { &["join"] };
     host.run(Script::new("start kubeadm", include_str!("kubeadm-start.sh")).args(command)).await?;
     if !images.is_empty() {
@@ -51,13 +51,24 @@ pub async fn join(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, images: &[Ima
     Ok(())
 }
 
+fn skipped_phases(spec: &Spec, marker: &Marker) -> Vec<&'static str> {
+    let mut phases = vec!["show-join-command"];
+    if !marker.is_first {
+        phases.extend(SHARED_PHASES);
+    }
+    // This phase restarts the kubelet to point its kubeconfig at the certificate that it renews. Ours points there already.
+    if spec.settings.endpoint.is_none() {
+        phases.push("kubelet-finalize");
+    }
+    phases
+}
+
 fn files(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, marker: &Marker, pulls_images: bool) -> Result<Change> {
     let (keys, mut change) = (Keys(&apply.observer.keyring.folder), Change::default());
     // kubeadm would tie a control plane's kubelet to the API server beside it. Behind the proxy, it outlasts that server.
     if !node.is_control_plane() || spec.settings.endpoint.is_none() {
-        let (name, servers) = (kubelet::user_name(node), [("kubernetes".into(), spec.endpoint())]);
-        let kubeconfig = keys.kubeconfig(&kubelet::user(&name), &servers, None, apply.now())?;
-        change.file(File::private(layout::DISCOVERY, "root", kubeconfig.expose()));
+        let kubeconfig = keys.kubelet_kubeconfig(&kubelet::user_name(node), spec.endpoint(), apply.now())?;
+        change.file(File::private(layout::DISCOVERY, "root", kubeconfig));
     }
     if let Some(control_plane) = &marker.control_plane {
         let config = KubeadmConfig::for_control_plane(spec, node, control_plane);
@@ -69,8 +80,8 @@ fn files(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, marker: &Marker, pulls
     } else {
         change.file(KubeadmConfig::for_joining(spec, node).file(&spec.overrides)?);
     }
-    // A kubelet that finds a certificate need not wait for the controller manager to sign one. And `kubeadm init` points
-    // kubelet.conf at the certificate that the kubelet renews only if that file exists by then.
+    // A kubelet that finds a certificate need not wait for the controller manager to sign one. And kubelet.conf can name
+    // the certificate that the kubelet renews only if that file exists.
     kubelet::add_certificate_to_change(apply, &mut change, node)?;
     change.file(marker.file()?);
     Ok(change)
