@@ -135,11 +135,6 @@ impl Change {
         Self { prepare, inputs, uploads, ..Self::default() }
     }
 
-    /// Splits off the reload that `enable` has made necessary, as a change of its own.
-    pub fn take_reload(&mut self) -> Self {
-        Self { needs_reload: take(&mut self.needs_reload), ..Self::default() }
-    }
-
     /// Sets the owner and mode of `path` if it exists. For a folder, the owner is also set on everything inside.
     pub fn set_owner_and_mode(&mut self, path: &str, owner: &str, mode: u32) -> &mut Self {
         self.add_action(["own", path, owner, &format!("{mode:o}")])

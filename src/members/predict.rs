@@ -15,9 +15,9 @@ pub(super) fn step(step: &MemberStep, cluster: &mut Observed) {
     match step {
         MemberStep::Record => cluster.record = cluster.to_record(),
         MemberStep::Write { host, update } => files_written(cluster, host, update),
-        MemberStep::Bootstrap { host, update, tools, .. } => {
+        MemberStep::Bootstrap { host, update, afterwards, .. } => {
             running_with(cluster, host, update);
-            tools.iter().for_each(|version| files_written(cluster, host, &Update::tools(*version)));
+            files_written(cluster, host, afterwards);
         }
         MemberStep::Start { host, update, .. } => running_with(cluster, host, update),
         MemberStep::Reissue { host, update, .. } => working_with(cluster, host, update),

@@ -26,12 +26,12 @@ pub enum MemberStep {
         host: HostName,
         update: Update,
     },
-    /// Starts an initial member of a new cluster. The `tools` of this version are uploaded after the start.
+    /// Starts an initial member of a new cluster. What etcd can start without is written `afterwards`.
     Bootstrap {
         host: HostName,
         update: Update,
         without_data: bool,
-        tools: Option<Version>,
+        afterwards: Box<Update>,
     },
     /// Starts a learner, or a voter that does not work. A process that runs is stopped first.
     Start {
@@ -227,10 +227,10 @@ impl fmt::Display for MemberStep {
             Self::SaveSnapshot { .. } => f.write_str("save a snapshot in the state folder"),
             Self::Record => f.write_str("record the members in the state folder"),
             Self::Write { update, .. } | Self::Reissue { update, .. } => update.fmt(f),
-            Self::Bootstrap { update, tools: Some(version), .. } => {
-                write!(f, "{}start etcd; then {}", first(update), Update::tools(*version))
+            Self::Bootstrap { update, afterwards, .. } if !afterwards.is_empty() => {
+                write!(f, "{}start etcd; then {afterwards}", first(update))
             }
-            Self::Bootstrap { update, tools: None, .. } | Self::Start { update, .. } => {
+            Self::Bootstrap { update, .. } | Self::Start { update, .. } => {
                 write!(f, "{}start etcd", first(update))
             }
             Self::Restart { update, .. } => write!(f, "{}restart etcd", first(update)),

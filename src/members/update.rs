@@ -55,10 +55,6 @@ impl Programs {
 }
 
 impl Update {
-    pub fn tools(version: Version) -> Self {
-        Self { programs: Some(Programs::Tools(version)), ..Self::default() }
-    }
-
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

@@ -18,6 +18,9 @@ use crate::{
     storage::format::Unreadable,
 };
 
+/// In the place of a stamp, this word says that the version of whichever programs are there is known.
+const ANY_STAMP: &str = "any";
+
 /// This is what was observed of etcd on one host: its programs, unit, files and data.
 #[derive(Debug, Clone, Default)]
 pub struct Installation {
@@ -153,6 +156,11 @@ impl Installation {
         }
     }
 
+    /// Has the next reading take the programs that it finds for this version, without running etcd.
+    pub fn vouch_for(&mut self, version: Version) {
+        (self.version, self.stamp) = (Some(version), ANY_STAMP.into());
+    }
+
     /// Reads the installation in one round trip. `data_dir` is the inventory's data folder, and `bin_dir` the folder
     /// for programs if the host has none in use.
     pub(super) async fn read(
@@ -230,9 +238,9 @@ impl Installation {
     }
 
     fn take_programs(&mut self, output: &str, earlier: &Self) {
-        let version = Version::from_version_output(output);
+        let is_known = output.lines().any(|line| line == "known");
         self.stamp = output.lines().next().unwrap_or_default().into();
-        self.version = version.or(earlier.version.filter(|_| self.stamp == earlier.stamp));
+        self.version = if is_known { earlier.version } else { Version::from_version_output(output) };
         self.has_kubeadm = output.lines().any(|line| line == "kubeadm");
         self.is_installed_node = output.lines().any(|line| line == "installed-node");
         self.has_foreign_process = output.lines().any(|line| line == "foreign-process");

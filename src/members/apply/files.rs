@@ -20,7 +20,17 @@ pub enum OldFiles {
 pub(super) async fn write(apply: &Apply<'_>, host: &HostName, update: &Update) -> Result<()> {
     let mut change = Change::default();
     add_files_to_change(apply, &mut change, host, update, OldFiles::Discard).await?;
-    apply.send(host, change).await
+    send_update(apply, host, change, update).await
+}
+
+/// Makes the `change` that writes `update`. The tools follow an etcd that has just shown its version on that host, so the
+/// next observation need not run that etcd again.
+pub(super) async fn send_update(apply: &Apply<'_>, host: &HostName, change: Change, update: &Update) -> Result<()> {
+    apply.send(host, change).await?;
+    if let Some(Programs::Tools(version)) = update.programs {
+        apply.observer.amend_last(|last| last.installation_mut(host).into_iter().for_each(|it| it.vouch_for(version)));
+    }
+    Ok(())
 }
 
 pub async fn add_files_to_change(

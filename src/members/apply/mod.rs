@@ -52,8 +52,8 @@ impl Perform for MemberStep {
             Self::SaveSnapshot { label } => snapshot::save_in_state_folder(apply, label).await,
             Self::Record => membership::record(apply),
             Self::Write { host, update } => files::write(apply, host, update).await,
-            Self::Bootstrap { host, update, without_data, tools } => {
-                process::bootstrap(apply, host, update, *without_data, *tools).await
+            Self::Bootstrap { host, update, without_data, afterwards } => {
+                process::bootstrap(apply, host, update, *without_data, afterwards).await
             }
             Self::Start { host, update, without_data } => process::start(apply, host, update, *without_data).await,
             Self::Restart { host, update, .. } => process::restart(apply, host, update, self.risk()).await,

@@ -1,20 +1,20 @@
 //! Starts, restarts and stops the etcd on a host, and rolls back a change that it does not survive.
 
 use super::{
-    files::{OldFiles, add_files_to_change, drop_previous_files},
+    files::{OldFiles, add_files_to_change, drop_previous_files, send_update},
     wait::await_members,
 };
 use crate::{
     apply::{Apply, gate},
     error::Result,
-    etcd::{Url, Version, layout},
+    etcd::{Url, layout},
     gate::Risk,
     host::{Activity, BinDir, Change, File, HostName},
     members::Update,
     observe::Member,
 };
 
-/// Starts an initial member of a new cluster, and then installs its tools.
+/// Starts an initial member of a new cluster, and then writes the rest of its files.
 ///
 /// The start counts as done when the member has a raft log. It then answers its peers.
 pub async fn bootstrap(
@@ -22,19 +22,21 @@ pub async fn bootstrap(
     host: &HostName,
     update: &Update,
     without_data: bool,
-    tools: Option<Version>,
+    afterwards: &Update,
 ) -> Result<()> {
     let mut change = prepare_start(apply, host, update, without_data).await?;
     change
         .start(layout::UNIT)
         .wait_briefly_for(&format!("{}/wal", layout::data(&apply.observer.cluster.etcd.data_dir)));
-    let Some(version) = tools else { return apply.send(host, change).await };
-    let (mut rest, tools) = (change.take_reload(), Update::tools(version));
+    if afterwards.is_empty() {
+        return apply.send(host, change).await;
+    }
     // The host works in this order, and need not wait for the controller in between.
-    let delivery = add_files_to_change(apply, &mut rest, host, &tools, OldFiles::Discard);
+    let mut rest = Change::default();
+    let delivery = add_files_to_change(apply, &mut rest, host, afterwards, OldFiles::Discard);
     let (started, delivered) = futures::join!(apply.send(host, change), delivery);
     started.and(delivered)?;
-    apply.send(host, rest).await
+    send_update(apply, host, rest, afterwards).await
 }
 
 pub async fn start(apply: &Apply<'_>, host: &HostName, update: &Update, without_data: bool) -> Result<()> {

@@ -45,23 +45,28 @@ pub fn bootstrap(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
         require_same_data_dir(draft, host)?;
         let update = wanted::initial_update(draft, host)?;
         let Some(etcd) = draft.predicted.installation(host) else { continue };
-        let start =
-            |update, tools| MemberStep::Bootstrap { host: host.clone(), update, without_data: !etcd.has_data, tools };
+        let start = |update, afterwards| MemberStep::Bootstrap {
+            host: host.clone(),
+            update,
+            without_data: !etcd.has_data,
+            afterwards: Box::new(afterwards),
+        };
         let enabled = |update| Update { enable: true, ..update };
         if !etcd.unit.is_running() {
             // The tools are most of the upload, so they are sent while the members elect their first leader.
             let version = update.programs.map(Programs::version);
             let update = Update { programs: version.map(Programs::Server), ..update };
+            let rest = enabled(Update { programs: version.map(Programs::Tools), ..Update::default() });
             if first.as_ref() == Some(host) {
                 // The first step gets the upload, and the other hosts then fetch etcd from its host.
-                installs.insert(0, start(update, None));
-                starts.extend(MemberStep::write(host, enabled(version.map(Update::tools).unwrap_or_default())));
+                installs.insert(0, start(update, Update::default()));
+                starts.extend(MemberStep::write(host, rest));
             } else {
                 installs.extend(MemberStep::write(host, update));
-                starts.push(start(enabled(Update::default()), version));
+                starts.push(start(Update::default(), rest));
             }
         } else if update.needs_restart() || update.programs.is_some() || etcd.unit.restarts > 0 {
-            starts.push(start(enabled(update), None));
+            starts.push(start(enabled(update), Update::default()));
         } else {
             installs.extend(MemberStep::write(host, update));
         }

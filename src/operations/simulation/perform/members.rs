@@ -14,11 +14,11 @@ pub fn perform(apply: &mut Apply, step: &MemberStep) -> Option<()> {
         MemberStep::SaveSnapshot { .. } => apply.world.save_snapshot(apply.world.clusters.last()?.leader?).map(drop),
         MemberStep::Record => record(apply),
         MemberStep::Write { host, update } => files::write(apply.world, apply.reach(host)?, update, false),
-        MemberStep::Bootstrap { host, update, without_data, tools } => {
+        MemberStep::Bootstrap { host, update, without_data, afterwards } => {
             let host = apply.reach(host)?;
             start(apply.world, host, update, *without_data)?;
             apply.continue_unless_interrupted()?;
-            tools.map_or(Some(()), |version| files::write(apply.world, host, &Update::tools(version), false))
+            files::write(apply.world, host, afterwards, false)
         }
         MemberStep::Start { host, update, without_data } => {
             start(apply.world, apply.reach(host)?, update, *without_data)
