@@ -8,7 +8,7 @@ use crate::{
     apply::{Apply, gate},
     error::{Error, Exit, Result},
     host::HostName,
-    plan::{Plan, Stage, Step},
+    plan::{Plan, Step},
     report::Event,
 };
 
@@ -37,11 +37,13 @@ impl<'a> Executor<'a> {
 
     pub async fn execute(&self, plan: &Plan) -> Result<()> {
         for stage in &plan.stages {
-            gate::admit(self.apply, &stage.risks()).await?;
+            if let Err(refusal) = gate::admit(self.apply, &stage.risks()).await {
+                return Err(self.undo(&stage.undo_if_refused, refusal).await);
+            }
             match (self.perform_together(&stage.steps).await, stage.advice_if_optional) {
                 (Ok(()), _) => {}
                 (Err(error), Some(advice)) => self.apply.report.warn(format!("{error}\n  {advice}")),
-                (Err(error), None) => return Err(self.undo(stage, error).await),
+                (Err(error), None) => return Err(Error { exit: Exit::Failed, ..self.undo(&stage.undo, error).await }),
             }
         }
         Ok(())
@@ -54,9 +56,9 @@ impl<'a> Executor<'a> {
         errors.reduce(|first, other| first.detail("also", other.headline())).map_or(Ok(()), Err)
     }
 
-    /// Runs the stage's undo steps, each through the gate, and adds to `error` what became of them.
-    async fn undo(&self, stage: &Stage, mut error: Error) -> Error {
-        for step in &stage.undo {
+    /// Runs undo steps, each through the gate, and adds to `error` what became of them.
+    async fn undo(&self, steps: &[Step], mut error: Error) -> Error {
+        for step in steps {
             let place = step.host().map_or("cluster", HostName::as_str);
             let undone = async {
                 self.apply.observer.observe().await?;
@@ -68,7 +70,7 @@ impl<'a> Executor<'a> {
                 Err(failure) => return error.detail(place, format!("could not {step}: {}", failure.headline())),
             }
         }
-        Error { exit: Exit::Failed, ..error }
+        error
     }
 
     async fn perform(&self, step: &Step) -> Result<()> {

@@ -35,7 +35,7 @@ pub fn drain_around(
         draft.warn(format!("{host} has the only API server, so Kubernetes' API is away until that host is back"));
     }
     before.into_iter().try_for_each(|step| draft.push_stage(Stage::new([step]).with_undo([uncordon()])))?;
-    draft.push(reboot)?;
+    draft.push_stage(Stage::new([reboot]).with_undo_if_refused((spec.nodes.len() > 1).then(uncordon)))?;
     draft.push(KubernetesStep::AwaitRebootedNode { spec: spec.clone(), node: node.clone() })?;
     draft.push_together((spec.nodes.len() > 1).then(uncordon))
 }

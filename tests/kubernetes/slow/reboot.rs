@@ -2,6 +2,7 @@
 
 use crate::kubernetes::workload::Workload;
 use crate::kubernetes::{CONTROL_PLANES, assert_settled, hosts_with_bridge_network, inventory_of, save_kubeconfig};
+use crate::lab::eventually;
 
 #[test]
 #[ignore = "needs QUORATE_TEST_KUBERNETES and QUORATE_TEST_SLOW, which `make test-slow` sets"]
@@ -37,4 +38,32 @@ fn each_node_is_drained_before_its_reboot_and_takes_pods_again_afterwards() {
     );
     lab.kubectl(&["get", "nodes"]).success().never_says("SchedulingDisabled");
     assert_settled(&lab);
+}
+
+#[test]
+#[ignore = "needs QUORATE_TEST_KUBERNETES and QUORATE_TEST_SLOW, which `make test-slow` sets"]
+fn a_drained_node_takes_pods_again_if_its_reboot_would_now_cost_the_quorum() {
+    let lab = hosts_with_bridge_network(3);
+    inventory_of(&lab, &[("node1", "ec"), ("node2", "ew"), ("node3", "ew")], "");
+    lab.quorate(&["up"]).success();
+    save_kubeconfig(&lab);
+    let kubectl = |words: &str| lab.kubectl(&Vec::from_iter(words.split(' '))).success();
+    let jsonpath = "{.items[0].metadata.name},{.items[0].spec.nodeName}";
+    let place = kubectl(&format!("-n kube-system get pods -l k8s-app=kube-dns -o jsonpath={jsonpath}")).stdout;
+    let (pod, host) = place.trim().split_once(',').unwrap();
+    let set_finalizers = |list: &str| {
+        kubectl(&format!(r#"-n kube-system patch pod {pod} --type=merge -p {{"metadata":{{"finalizers":{list}}}}}"#))
+    };
+
+    // A finalizer holds up the drain while another member fails.
+    set_finalizers(r#"["example.com/hold"]"#);
+    let etcd = lab.etcd_processes(&[host]);
+    let reboot = lab.spawn_quorate(&["reboot", host, "--yes", "--json"]);
+    eventually("the node is cordoned", || kubectl("get nodes").stdout.contains("SchedulingDisabled"));
+    lab.sh(if host == "node3" { "node2" } else { "node3" }, "systemctl stop etcd");
+    set_finalizers("null");
+
+    reboot.wait().fails_with(1, "would-lose-quorum", &[]);
+    kubectl("get nodes").never_says("SchedulingDisabled");
+    assert_eq!(lab.etcd_processes(&[host]), etcd);
 }
