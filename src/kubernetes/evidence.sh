@@ -24,7 +24,12 @@ for unit in containerd quorate-api-proxy; do
     fi
 done
 
-journalctl --quiet --no-pager --output=cat --lines=300 --identifier=kubelet | while read -r line; do
+# What an earlier kubelet has said may be mended by now, unless the kubelet keeps exiting.
+set --
+if [ "$(systemctl show -p NRestarts --value kubelet.service)" = 0 ]; then
+    set -- "_SYSTEMD_INVOCATION_ID=$(systemctl show -p InvocationID --value kubelet.service)"
+fi
+journalctl --quiet --no-pager --output=cat --lines=300 --identifier=kubelet "$@" | while read -r line; do
     case $line in
     *'command failed'* | *'Failed to start'* | *ErrImage* | *'failed to pull'*) echo "$line" ;;
     *'MountVolume.SetUp failed'* | *'Failed to create sandbox'*) echo "$line" ;;
