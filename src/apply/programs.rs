@@ -61,7 +61,10 @@ impl Apply<'_> {
     pub async fn upload_etcd_ahead(&self, host: &HostName, version: Version, may_send: &SetOnce<()>) -> Result<()> {
         let (cluster, facts) = (&self.observer.cluster, self.machine(host)?.facts);
         let download = Release::download(&cluster.etcd.source, version, self.arch(host)?)?;
-        let is_at_hand = download.is_none_or(|it| cluster.downloads == Downloads::Controller && it.is_cached());
+        let is_at_hand = match download {
+            Some(download) => cluster.downloads == Downloads::Controller && download.is_cached()?,
+            None => true,
+        };
         if !is_at_hand || !facts.has_bin_dir || !self.transfers.suits_upload_ahead(host) {
             return Ok(());
         }

@@ -39,14 +39,13 @@ impl Download {
         format!("{} {pin}", self.url.without_login())
     }
 
-    pub fn is_cached(&self) -> bool {
-        Cache::of_user(self.product).is_ok_and(|cache| cache.has(&self.cache_key()))
+    pub fn is_cached(&self) -> Result<bool> {
+        Ok(Cache::of_user(self.product)?.has(&self.cache_key()))
     }
 
     /// Requires that the file is in the cache or on the server, without downloading it.
     pub fn require_available(&self) -> Result<()> {
-        let is_there =
-            Cache::of_user(self.product)?.has(&self.cache_key()) || Fetch::new(self.product, &self.url).exists()?;
+        let is_there = self.is_cached()? || Fetch::new(self.product, &self.url).exists()?;
         if is_there { Ok(()) } else { Err(self.not_found()) }
     }
 

@@ -76,8 +76,16 @@ async fn on_hosts(arguments: &Arguments, options: &Options, report: &Report) -> 
     let version = version::to_install(&cluster, &observer.last()).await?;
     let nodes = observer.cluster.node_hosts().map(|host| host.name.clone()).collect();
     let kubernetes = kubernetes::Observation::read(&observer, &nodes).await?.source_for_preflight(&observer);
-    let run =
-        Run { observer: &observer, report, selected, version, kubernetes, dry_run: options.dry_run, for_plan: None };
+    let run = Run {
+        observer: &observer,
+        report,
+        selected,
+        version,
+        kubernetes,
+        dry_run: options.dry_run,
+        is_for_plan: false,
+        hosts_are_fit: None,
+    };
     if !arguments.fix {
         return run.check().await;
     }

@@ -25,3 +25,16 @@ pub fn revise(observed: &Observed, problems: &mut [Problem]) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnose::Claim;
+
+    #[test]
+    fn without_a_record_or_a_config_nothing_shows_that_the_creation_is_unfinished() {
+        let mut problems = [Claim::transient(ProblemId::NoQuorum, None, "no quorum", "restore").with_evidence("none")];
+        revise(&Observed::default(), &mut problems);
+        assert_eq!(problems[0].help, "restore");
+    }
+}

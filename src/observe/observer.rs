@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorId, Exit, Result},
-    etcd::{Url, within},
+    etcd::Url,
     host::{self, Address, BinDir, Facts, Fleet, Host, HostName, Locked},
     inventory::{Cluster, Role},
     mutex::locked,
@@ -206,10 +206,8 @@ impl<'a> Observer<'a> {
         observed.complete_adopted(&self.cluster);
         let is_from_voter = |(url, _): &(Url, _)| observed.member_at(url).is_some_and(Member::serves);
         observed.auth = answers.auth.filter(is_from_voter).map(|(_, auth)| auth);
-        if observed.auth.is_none()
-            && let Some(api) = observed.data_source().and_then(|member| self.api(member).ok())
-        {
-            observed.auth = within(Duration::from_secs(3), api.auth()).await.ok();
+        if observed.auth.is_none() {
+            observed.auth = self.read_auth_again(&observed).await;
         }
         *locked(&self.last) = (observed.clone(), read_at);
         Ok(observed)

@@ -54,7 +54,7 @@ impl Connections {
 }
 
 impl Observer<'_> {
-    /// Returns the API of a member. This fails if the member did not answer in the last observation.
+    /// Returns the open connection to a member's API. A member that did not answer in the last observation has none.
     pub fn api(&self, member: &Member) -> Result<Api> {
         let api = locked(&self.connections.apis).get(&member.peer_url).and_then(|cell| cell.get().cloned());
         api.ok_or_else(|| Error::failed(ErrorId::Etcd, format!("{} no longer answers", member.host)))
@@ -81,6 +81,14 @@ impl Observer<'_> {
         });
         let dial = dial.ok_or_else(|| ApiError::other("there is no way to ask it"))?;
         within(dial.from.allowing(ANSWER_TIME, 3), async { dial.get("/metrics").await.map_err(ApiError::other) }).await
+    }
+
+    /// Reads auth from a voter that serves, with more patience than `probe` has.
+    pub(super) async fn read_auth_again(&self, observed: &Observed) -> Option<Auth> {
+        let member = observed.data_source()?;
+        let session = self.fleet.host(&member.host).map(|host| &host.session);
+        let limit = session.map_or(ANSWER_TIME, |session| session.allowing(ANSWER_TIME, 2));
+        within(limit, self.api(member).ok()?.auth()).await.ok()
     }
 
     /// Asks every running etcd of this cluster, whether or not `observed` lists it as a member.

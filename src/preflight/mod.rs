@@ -69,6 +69,9 @@ impl Scope {
 pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fixed: &mut PlannedFixes) -> Result<()> {
     let mut selected = scope.blocking.clone();
     selected.extend(observer.cluster.hosts.iter().filter(|_| scope.fix).map(|host| host.name.clone()));
+    // Only far hosts get an early upload. With `--fix` the disks are tested again, and an upload would disturb that test.
+    let is_far = |host| observer.fleet.host(host).is_ok_and(|host| host.session.is_far());
+    let may_upload = !scope.fix && !scope.dry_run && scope.blocking.iter().any(is_far);
     let run = Run {
         observer,
         report,
@@ -76,7 +79,8 @@ pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fi
         version: scope.version,
         kubernetes: scope.kubernetes.clone(),
         dry_run: scope.dry_run,
-        for_plan: Some(scope),
+        is_for_plan: true,
+        hosts_are_fit: may_upload.then_some(&scope.hosts_are_fit),
     };
     let mut findings = if scope.fix { run.fix(fixed).await? } else { run.check().await? };
     let observed = observer.last();

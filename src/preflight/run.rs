@@ -7,10 +7,11 @@ use std::{
 };
 
 use futures::future::join_all;
+use tokio::sync::SetOnce;
 
 use super::{
-    CheckId, CheckResult, Evidence, Finding, KubernetesSource, Scope, Status, checks, controller, downloads, fix::Fix,
-    flows, survey, wording,
+    CheckId, CheckResult, Evidence, Finding, KubernetesSource, Status, checks, controller, downloads, fix::Fix, flows,
+    survey, wording,
 };
 use crate::{
     error::{Error, Result},
@@ -31,8 +32,10 @@ pub struct Run<'a> {
     pub version: Version,
     pub kubernetes: Option<KubernetesSource>,
     pub dry_run: bool,
-    /// This is `None` if the operator has asked for the checks, and not a plan.
-    pub for_plan: Option<&'a Scope>,
+    /// False if the operator has asked for the checks, and not a plan.
+    pub is_for_plan: bool,
+    /// See `Scope::hosts_are_fit`. This is `None` if no upload can be waiting for it.
+    pub hosts_are_fit: Option<&'a SetOnce<()>>,
 }
 
 /// The fixes that a run has planned.
@@ -75,19 +78,18 @@ impl Run<'_> {
             findings.iter_mut().for_each(|finding| finding.apply_ignores(&cluster.preflight.ignore));
             findings
         };
-        // With `--fix` the disks are tested again, and an upload would disturb that test.
-        if let Some(scope) = self.for_plan.filter(|scope| !scope.fix)
+        if let Some(hosts_are_fit) = self.hosts_are_fit
             && check(&evidence).iter().all(|finding| finding.status != Status::Fail)
         {
             // The link can be measured only on an idle shell, so the waiting uploads get their turn before the flows.
             join_all(fleet.connected().map(|host| host.session.await_idle())).await;
-            let _ = scope.hosts_are_fit.set(());
+            let _ = hosts_are_fit.set(());
             tokio::task::yield_now().await;
         }
         evidence.flows = flows::probe(fleet, &evidence, flows::plan(&evidence)).await?;
         // A plan that is to run makes its downloads next, before its first step.
-        if self.dry_run || self.for_plan.is_none() {
-            evidence.downloads = downloads::probe(fleet, &evidence, self.for_plan.is_some(), self.report).await;
+        if self.dry_run || !self.is_for_plan {
+            evidence.downloads = downloads::probe(fleet, &evidence, self.is_for_plan, self.report).await;
         }
         Ok(check(&evidence))
     }

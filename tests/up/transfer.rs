@@ -139,6 +139,27 @@ fn a_round_trip_of_a_second_makes_no_member_look_silent() {
 }
 
 #[test]
+#[ignore = "needs QUORATE_TEST_SLOW, which `make test-slow` sets"]
+fn a_connection_that_breaks_during_an_upload_is_named_as_the_cause_and_a_rerun_finishes() {
+    let lab = Lab::new(1);
+    lab.inventory(&["node1"], "");
+    // A tunnel's upload stops in dd. On a link that load has made look slow, the upload stops in gzip.
+    let hold = "#!/bin/sh\ncase $* in *seek=* | -dc) touch /run/held; sleep 5 ;; esac\nexec /bin/${0##*/} \"$@\"";
+    for program in ["/usr/local/sbin/dd", "/usr/local/sbin/gzip"] {
+        lab.put("node1", program, hold);
+        lab.sh("node1", &format!("chmod +x {program}"));
+    }
+    let up = lab.spawn_quorate(&["up", "--json"]);
+    eventually("the upload is held", || lab.try_sh("node1", "test -e /run/held").ok());
+    lab.sh("node1", "kill -KILL $(pgrep -u ops '^sshd'); rm /usr/local/sbin/dd /usr/local/sbin/gzip");
+    up.wait().fails_with(1, "ssh", &["node1"]);
+
+    eventually("the host has tidied up", || leftovers(&lab, "node1").is_empty());
+    lab.quorate(&["up"]).success();
+    assert_has_programs(&lab, "node1");
+}
+
+#[test]
 fn a_full_disk_ends_an_upload_with_its_cause() {
     let lab = Lab::new(1);
     lab.inventory(&["node1"], "");

@@ -85,7 +85,8 @@ fn member_steps() {
     let url = |host| -> Url { world.newest().member_on(host).unwrap().listed.peer_url.clone() };
     let id = |host| -> MemberId { created(3).0.newest().member_on(host).unwrap().listed.id };
     let (host, update) = (|| name(LEADER), Update::default);
-    let bootstrap = |without_data| Bootstrap { host: host(), update: update(), without_data, afterwards: Box::default() };
+    let bootstrap =
+        |without_data| Bootstrap { host: host(), update: update(), without_data, afterwards: Box::default() };
     let start = |host, without_data| Start { host: name(host), update: update(), without_data };
     let restart = |host, outage| Restart { host: name(host), update: update(), outage };
     let remove = |host, id| Remove { host: name(host), id, peer_url: url(host) };

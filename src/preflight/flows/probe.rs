@@ -179,11 +179,13 @@ impl<'a> Probe<'a> {
         }
         let collections = destinations.into_iter().map(async |(host, mut batch)| {
             let was_sent = |flow: &Flow| flow.outcome == Outcome::WrongHost || flow.port.protocol == Protocol::Udp;
-            let own = batch.iter().map(|entry| &**entry);
-            let script = collect_script(self.groups.get(&host), own, attempt.token_polls, was_sent);
             let received = match early.get(&host) {
                 Some(log) => Received::parse(log),
-                None => Received::parse(&self.run(&host, script, &mut batch).await?),
+                None => {
+                    let own = batch.iter().map(|entry| &**entry);
+                    let script = collect_script(self.groups.get(&host), own, attempt.token_polls, was_sent);
+                    Received::parse(&self.run(&host, script, &mut batch).await?)
+                }
             };
             batch.into_iter().for_each(|(token, flow)| self.record_arrival(&received, token, flow));
             Some(())
