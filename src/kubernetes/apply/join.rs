@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::{
     crash_loop::{self, CrashLoops},
-    install, kubelet, publish, read_marker,
+    install, kubelet, publish, read_marker, wait,
 };
 use crate::{
     apply::Apply,
@@ -45,8 +45,12 @@ pub async fn join(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, images: &[Ima
     }
     if marker.is_first {
         let api = Api::on(apply.observer, &node.host, node.ip)?;
-        publish::delete_own_tokens(&api).await?;
-        publish::record_digests(&api, &spec.shared_digests(&spec.version)).await?;
+        // An API server that kubeadm has seen healthy may still exit, and be started again by its kubelet.
+        wait::retry(apply, async || {
+            publish::delete_own_tokens(&api).await?;
+            publish::record_digests(&api, &spec.shared_digests(&spec.version)).await
+        })
+        .await?;
     }
     Ok(())
 }
