@@ -46,7 +46,7 @@ fn reset_removes_what_was_installed_keeps_the_data_and_lets_up_start_afresh() {
 fn reset_ends_a_cut_short_creation_and_a_wiped_cluster_and_spares_another_etcd() {
     let lab = Lab::new(2);
     lab.inventory(&TWO, "");
-    let start = "node2: start etcd; then install etcd's tools, enable etcd at boot";
+    let start = "node2: start etcd; then install etcd's tools";
     assert!(lab.quorate_killed_when(&["up"], |line| line == start));
     lab.controller_sh("rm -r .quorate");
     lab.quorate(&["reset", "--yes"]).success();

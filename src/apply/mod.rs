@@ -13,7 +13,8 @@ use std::{
 };
 
 use async_trait::async_trait;
-use tokio::sync::{Mutex, SetOnce};
+use futures::future::{join, join_all};
+use tokio::{sync::{Mutex, SetOnce}, time::timeout};
 
 use crate::{
     error::{Error, ErrorId, Result},
@@ -26,6 +27,8 @@ use crate::{
 
 /// An upload shows its progress from this size on.
 const LARGE_UPLOAD: u64 = 1_000_000;
+/// A host that hangs must not hold up the end of a run.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The side of a step that does I/O.
 #[async_trait(?Send)]
@@ -51,12 +54,27 @@ pub struct Apply<'a> {
     pub transfers: Transfers<'a>,
     releases: Mutex<BTreeMap<(Version, Arch), Release>>,
     trials: RefCell<BTreeSet<(Version, String)>>,
+    /// The hosts whose systemd is to reload its units when the run ends.
+    to_reload: RefCell<BTreeSet<HostName>>,
 }
 
 impl<'a> Apply<'a> {
     pub fn new(observer: &'a Observer<'a>, report: &'a Report, stall_timeout: Duration) -> Self {
         let transfers = Transfers::new(observer, report);
-        Self { observer, report, stall_timeout, transfers, releases: Mutex::default(), trials: RefCell::default() }
+        let (releases, trials, to_reload) = Default::default();
+        Self { observer, report, stall_timeout, transfers, releases, trials, to_reload }
+    }
+
+    /// Notes a reload that no step depends on.
+    pub fn reload_units_at_close(&self, host: &HostName) {
+        self.to_reload.borrow_mut().insert(host.clone());
+    }
+
+    /// Ends the run's work on the hosts. A host that misses its reload gets the same effect from its next boot.
+    pub async fn close(&self) {
+        let reload = async |host: HostName| self.observer.fleet.host(&host)?.reload_units_in_background().await;
+        let reloads = timeout(CLOSE_TIMEOUT, join_all(self.to_reload.take().into_iter().map(reload)));
+        let _ = join(self.transfers.close(), reloads).await;
     }
 
     /// Makes the change on the host, and has the next observation read that host's files again.

@@ -65,7 +65,7 @@ impl Apply<'_> {
             Some(download) => cluster.downloads == Downloads::Controller && download.is_cached()?,
             None => true,
         };
-        if !is_at_hand || !facts.has_bin_dir || !self.transfers.suits_upload_ahead(host) {
+        if !is_at_hand || !facts.has_bin_dir || self.transfers.is_port_probed() {
             return Ok(());
         }
         let release = self.etcd_programs(host, version).await?;

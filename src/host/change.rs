@@ -16,6 +16,8 @@ use crate::{
 /// The time limit of a change. It is longer than the time that systemd gives a unit to stop.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const COPY_TIME_LIMIT: Duration = Duration::from_secs(3600);
+const UNITS: &str = "/etc/systemd/system";
+const WANTS: &str = "/etc/systemd/system/multi-user.target.wants";
 
 /// A batch of changes to one host, which runs in two phases.
 ///
@@ -196,8 +198,15 @@ impl Change {
 
     pub fn enable(&mut self, unit: &str) -> &mut Self {
         self.needs_reload = true;
-        self.unsynced.insert("/etc/systemd/system".into());
+        self.unsynced.insert(UNITS.into());
         self.add_action(["enable", unit])
+    }
+
+    /// Enables a unit that systemd has not loaded yet, and that `multi-user.target` is to want. Unlike `enable`, this
+    /// needs no reload before the unit is started or observed. See `Host::reload_units_in_background`.
+    pub fn enable_new(&mut self, unit: &str) -> &mut Self {
+        self.unsynced.extend([UNITS.into(), WANTS.into()]);
+        self.add_action(["enable-new", &format!("{UNITS}/{unit}"), WANTS])
     }
 
     pub fn disable(&mut self, unit: &str) -> &mut Self {

@@ -170,6 +170,12 @@ while [ $# -gt 0 ]; do
         systemctl --quiet --no-reload enable -- "$2"
         shift 2
         ;;
+    enable-new) # UNIT_FILE FOLDER: makes the link that `systemctl enable` would make.
+        if [ ! -d "$3" ]; then mkdir -- "$3"; fi
+        ln -sf -t "$3" -- "$2"
+        relabel "$3" "$3/${2##*/}"
+        shift 3
+        ;;
     disable) # UNIT
         if systemctl --quiet is-enabled -- "$2" 2>/dev/null; then systemctl --quiet --no-reload disable -- "$2"; fi
         shift 2

@@ -83,6 +83,13 @@ impl Host {
         Ok(Unit::parse(&self.run(Script::new("read a unit", SHOW).arg(name).arg(Unit::PROPERTIES)).await?))
     }
 
+    /// Has systemd reload its units, and does not wait for that. Until a reload, `multi-user.target` does not know of a
+    /// unit from `Change::enable_new`, so `systemctl isolate` would stop that unit.
+    pub async fn reload_units_in_background(&self) -> Result<()> {
+        const RELOAD: &str = "[ ! -d /run/systemd/system ] || kill -HUP 1";
+        self.run(Script::new("have systemd reload its units", RELOAD)).await.map(drop)
+    }
+
     /// Returns the unit's last journal lines since boot, oldest first. They include systemd's messages about the unit.
     pub async fn journal(&self, unit: &str, lines: usize) -> Result<Vec<JournalLine>> {
         const READ: &str = r#"date +%s; exec timeout 3 journalctl -qab --no-pager -o short-unix -n "$2" -u "$1""#;

@@ -85,11 +85,11 @@ pub async fn run<'a>(context: &Context<'a>, intent: Intent) -> Result<Option<Out
             .unwrap_or_else(|error| context.report.warn(error.headline()));
     }
     if !context.dry_run {
-        // The history and the spool queue their scripts when first polled, so each host gets all three in one round trip.
+        // The history and `close` queue their scripts when first polled, so each host gets them all in one round trip.
         // Without `unconstrained`, tokio could put off one of those scripts until after `leave` has ended the shell.
         let done_hosts = observer.fleet.connected().filter(|_| !may_change_handoff(&observer, &steps));
         let leave = async { done_hosts.for_each(|host| host.session.leave()) };
-        unconstrained(join3(chronicle.end(&intent, result.is_ok()), apply.transfers.close(), leave)).await;
+        unconstrained(join3(chronicle.end(&intent, result.is_ok()), apply.close(), leave)).await;
     }
     let has_changed = executor.has_changed();
     if has_changed {

@@ -69,9 +69,8 @@ impl Scope {
 pub async fn require(observer: &Observer<'_>, scope: &Scope, report: &Report, fixed: &mut PlannedFixes) -> Result<()> {
     let mut selected = scope.blocking.clone();
     selected.extend(observer.cluster.hosts.iter().filter(|_| scope.fix).map(|host| host.name.clone()));
-    // Only far hosts get an early upload. With `--fix` the disks are tested again, and an upload would disturb that test.
-    let is_far = |host| observer.fleet.host(host).is_ok_and(|host| host.session.is_far());
-    let may_upload = !scope.fix && !scope.dry_run && scope.blocking.iter().any(is_far);
+    // Only a new cluster has an early upload. With `--fix` the disks are tested again, which an upload would disturb.
+    let may_upload = !scope.fix && !scope.dry_run && !observer.peek(Observed::is_bootstrapped);
     let run = Run {
         observer,
         report,

@@ -9,6 +9,7 @@ use super::{
     Failure, FailureKind, Stream,
     connection::Connection,
     failure::reason,
+    quick_ack,
     settings::{Proxy, Settings},
     stream::{self, Stderr},
 };
@@ -97,7 +98,7 @@ async fn tcp(host: &str, port: u16) -> io::Result<Stream> {
     }
     let (stream, _) = select_ok(attempts).await?;
     stream.set_nodelay(true)?;
-    Ok(Box::new(stream))
+    Ok(quick_ack::wrap(stream))
 }
 
 fn spawn(line: &str, greeting_timeout: Duration) -> io::Result<Dialled> {

@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! client       logs in to many hosts      settings, without_openssh, tokens, known_hosts, passwords, trial
-//! connection   is one SSH connection      dial, liveness, auth, keys, stream, throttle
+//! connection   is one SSH connection      dial, quick_ack, liveness, auth, keys, stream, throttle
 //! elevate      starts the root shell      login_command, sudo_error
 //! session      runs scripts in the shell  script, shell, log, command_line
 //! ```
@@ -22,6 +22,7 @@ mod liveness;
 mod log;
 mod login_command;
 mod passwords;
+mod quick_ack;
 mod request;
 mod script;
 mod session;

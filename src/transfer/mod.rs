@@ -130,10 +130,9 @@ impl<'a> Transfers<'a> {
         Ok(())
     }
 
-    /// Returns true if the host is far enough to gain from `upload_ahead`, and preflight does not need the listeners' port.
-    pub fn suits_upload_ahead(&self, host: &HostName) -> bool {
-        self.observer.fleet.host(host).is_ok_and(|host| host.session.is_far())
-            && self.observer.cluster.preflight.flows.iter().all(|flow| flow.port != spool::PORT)
+    /// Returns true if preflight tests the listeners' port, so that no spool may be open during preflight.
+    pub fn is_port_probed(&self) -> bool {
+        self.observer.cluster.preflight.flows.iter().any(|flow| flow.port == spool::PORT)
     }
 
     /// Returns the SHA-256 of a file that `deliver` has put on the host.

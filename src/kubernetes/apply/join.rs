@@ -55,13 +55,19 @@ pub async fn join(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, images: &[Ima
     Ok(())
 }
 
+/// Returns true if a control plane's kubelet gets its kubeconfig from quorate. kubeadm would tie that kubelet to the API
+/// server beside it. Behind the proxy, the kubelet outlasts that server.
+fn replaces_kubelet_kubeconfig(spec: &Spec) -> bool {
+    spec.settings.endpoint.is_none()
+}
+
 fn skipped_phases(spec: &Spec, marker: &Marker) -> Vec<&'static str> {
     let mut phases = vec!["show-join-command"];
     if !marker.is_first {
         phases.extend(SHARED_PHASES);
     }
     // This phase restarts the kubelet to point its kubeconfig at the certificate that it renews. Ours points there already.
-    if spec.settings.endpoint.is_none() {
+    if replaces_kubelet_kubeconfig(spec) {
         phases.push("kubelet-finalize");
     }
     phases
@@ -69,8 +75,7 @@ fn skipped_phases(spec: &Spec, marker: &Marker) -> Vec<&'static str> {
 
 fn files(apply: &Apply<'_>, spec: &Spec, node: &NodeSpec, marker: &Marker, pulls_images: bool) -> Result<Change> {
     let (keys, mut change) = (Keys(&apply.observer.keyring.folder), Change::default());
-    // kubeadm would tie a control plane's kubelet to the API server beside it. Behind the proxy, it outlasts that server.
-    if !node.is_control_plane() || spec.settings.endpoint.is_none() {
+    if !node.is_control_plane() || replaces_kubelet_kubeconfig(spec) {
         let kubeconfig = keys.kubelet_kubeconfig(&kubelet::user_name(node), spec.endpoint(), apply.now())?;
         change.file(File::private(layout::DISCOVERY, "root", kubeconfig));
     }

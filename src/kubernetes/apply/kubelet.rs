@@ -40,7 +40,7 @@ pub fn user_name(node: &NodeSpec) -> String {
     format!("system:node:{}", node.host.node_name())
 }
 
-pub fn user(name: &str) -> User<'_> {
+fn user(name: &str) -> User<'_> {
     User { name, group: Some("system:nodes"), lifetime: CERTIFICATE_LIFETIME }
 }
 

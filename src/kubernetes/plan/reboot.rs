@@ -24,9 +24,10 @@ pub fn drain_around(
         return Err(error.help("run `quorate status` to see what is wrong with the control planes").into());
     }
     let uncordon = || KubernetesStep::Uncordon { spec: spec.clone(), host: host.clone() };
-    let mut before = Vec::new();
     // The pods of the only node have nowhere to go.
-    if spec.nodes.len() > 1 {
+    let drains = spec.nodes.len() > 1;
+    let mut before = Vec::new();
+    if drains {
         before.push(KubernetesStep::Drain { spec: spec.clone(), host: host.clone(), for_good: false });
     }
     if node.is_control_plane() && spec.api_servers.len() > 1 {
@@ -35,7 +36,7 @@ pub fn drain_around(
         draft.warn(format!("{host} has the only API server, so Kubernetes' API is away until that host is back"));
     }
     before.into_iter().try_for_each(|step| draft.push_stage(Stage::new([step]).with_undo([uncordon()])))?;
-    draft.push_stage(Stage::new([reboot]).with_undo_if_refused((spec.nodes.len() > 1).then(uncordon)))?;
+    draft.push_stage(Stage::new([reboot]).with_undo_if_refused(drains.then(uncordon)))?;
     draft.push(KubernetesStep::AwaitRebootedNode { spec: spec.clone(), node: node.clone() })?;
-    draft.push_together((spec.nodes.len() > 1).then(uncordon))
+    draft.push_together(drains.then(uncordon))
 }

@@ -84,7 +84,10 @@ pub async fn add_files_to_change(
             change.reload_units();
         }
     }
-    if update.enable {
+    if update.enable && machine.etcd.unit.path.is_none() {
+        change.enable_new(layout::UNIT);
+        apply.reload_units_at_close(host);
+    } else if update.enable {
         change.enable(layout::UNIT);
     }
     Ok(())

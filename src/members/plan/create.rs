@@ -55,8 +55,8 @@ pub fn bootstrap(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
         if !etcd.unit.is_running() {
             // The tools are most of the upload, so they are sent while the members elect their first leader.
             let version = update.programs.map(Programs::version);
-            let update = Update { programs: version.map(Programs::Server), ..update };
-            let rest = enabled(Update { programs: version.map(Programs::Tools), ..Update::default() });
+            let update = enabled(Update { programs: version.map(Programs::Server), ..update });
+            let rest = Update { programs: version.map(Programs::Tools), ..Update::default() };
             if first.as_ref() == Some(host) {
                 // The first step gets the upload, and the other hosts then fetch etcd from its host.
                 installs.insert(0, start(update, Update::default()));
