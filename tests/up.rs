@@ -71,6 +71,10 @@ fn three_fresh_hosts_become_a_cluster_that_only_our_certificates_open() {
                   && openssl verify -x509_strict -purpose sslclient -CAfile peer-ca.crt peer.crt";
     lab.sh("node2", verify);
     assert_eq!(lab.sh("node2", "ps -o user= -C etcd; stat -c '%U %a' /etc/etcd/pki/peer.key"), "etcd\netcd 600");
+    // Without this, `systemctl isolate` would stop a member that has not been rebooted yet.
+    for host in THREE {
+        assert_eq!(lab.sh(host, "systemctl show --value -p WantedBy etcd"), "multi-user.target");
+    }
 }
 
 #[test]

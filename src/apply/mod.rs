@@ -14,7 +14,10 @@ use std::{
 
 use async_trait::async_trait;
 use futures::future::{join, join_all};
-use tokio::{sync::{Mutex, SetOnce}, time::timeout};
+use tokio::{
+    sync::{Mutex, SetOnce},
+    time::timeout,
+};
 
 use crate::{
     error::{Error, ErrorId, Result},

@@ -16,6 +16,8 @@ use crate::{
 /// The time limit of a change. It is longer than the time that systemd gives a unit to stop.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const COPY_TIME_LIMIT: Duration = Duration::from_secs(3600);
+/// ASCII's record separator ends each text on the way to the host.
+const END_OF_TEXT: char = '\x1e';
 const UNITS: &str = "/etc/systemd/system";
 const WANTS: &str = "/etc/systemd/system/multi-user.target.wants";
 
@@ -29,7 +31,9 @@ pub struct Change {
     prepare: Vec<String>,
     actions: Vec<String>,
     inputs: Vec<Input>,
-    /// A line with the size and the path of each upload, by the owner and the mode that the file is to get.
+    /// The path and the content of each text file. These follow the `inputs`, as one more.
+    texts: Vec<(String, String)>,
+    /// A line with the path of each upload, by the owner and the mode that the file is to get.
     uploads: BTreeMap<(String, u32), String>,
     /// The folders in which renames have not been synced to disk yet.
     unsynced: BTreeSet<String>,
@@ -68,7 +72,12 @@ impl Change {
     }
 
     pub fn file(&mut self, file: File) -> &mut Self {
-        self.add_upload(&file.path, &file.owner, file.mode, Input::Bytes(file.content.into_bytes()))
+        // A shell variable cannot hold a NUL.
+        if file.content.contains(['\0', END_OF_TEXT]) {
+            return self.add_upload(&file.path, &file.owner, file.mode, Input::Bytes(file.content.into_bytes()));
+        }
+        self.texts.push((file.path.clone(), file.content));
+        self.accept(&file.path, &file.owner, file.mode)
     }
 
     /// Copies a file of any size from the controller.
@@ -117,8 +126,12 @@ impl Change {
 
     fn add_upload(&mut self, path: &str, owner: &str, mode: u32, input: Input) -> &mut Self {
         push(&mut self.prepare, ["stage", path, &input.size().to_string()]);
-        self.uploads.entry((owner.into(), mode)).or_default().push_str(&format!("{} {path}\n", input.size()));
         self.inputs.push(input);
+        self.accept(path, owner, mode)
+    }
+
+    fn accept(&mut self, path: &str, owner: &str, mode: u32) -> &mut Self {
+        self.uploads.entry((owner.into(), mode)).or_default().push_str(&format!("{path}\n"));
         self.commit(path)
     }
 
@@ -134,7 +147,7 @@ impl Change {
     /// which renames them.
     pub fn take_uploads(&mut self) -> Self {
         let (prepare, inputs, uploads) = (take(&mut self.prepare), take(&mut self.inputs), take(&mut self.uploads));
-        Self { prepare, inputs, uploads, ..Self::default() }
+        Self { prepare, inputs, texts: take(&mut self.texts), uploads, ..Self::default() }
     }
 
     /// Sets the owner and mode of `path` if it exists. For a folder, the owner is also set on everything inside.
@@ -239,6 +252,19 @@ impl Change {
         if folders.is_empty() { self } else { self.add_action(["sync", &folders.join("\n")]) }
     }
 
+    /// Ends the first phase with the verbs that deal with many files at once.
+    fn finish_uploads(&mut self) {
+        if !self.texts.is_empty() {
+            let paths: String = self.texts.iter().map(|(path, _)| format!("{path}\n")).collect();
+            let texts: String = self.texts.iter().map(|(_, text)| format!("{text}{END_OF_TEXT}")).collect();
+            push(&mut self.prepare, ["stage-texts", &paths, &texts.len().to_string(), &END_OF_TEXT.to_string()]);
+            self.inputs.push(Input::Bytes(texts.into_bytes()));
+        }
+        for ((owner, mode), paths) in &self.uploads {
+            push(&mut self.prepare, ["accept", paths, owner, &format!("{mode:o}")]);
+        }
+    }
+
     fn add_action<const N: usize>(&mut self, words: [&str; N]) -> &mut Self {
         push(&mut self.actions, words);
         self
@@ -256,15 +282,61 @@ impl Host {
         if change.needs_reload {
             change.reload_units();
         }
-        change.sync();
-        for ((owner, mode), files) in &change.uploads {
-            push(&mut change.prepare, ["accept", files, owner, &format!("{mode:o}")]);
-        }
+        change.sync().finish_uploads();
         let script =
             Script::new("make the change", include_str!("change.sh")).args(change.prepare).args(change.actions);
         let script = change.inputs.into_iter().fold(script, Script::input);
         self.run(script.on_progress(progress).timeout(if change.is_slow { COPY_TIME_LIMIT } else { TIME_LIMIT }))
             .await
             .map(drop)
+    }
+}
+
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod tests {
+    use std::{fs, io::Write, os::unix::fs::PermissionsExt, process::Command};
+
+    use super::*;
+
+    /// Runs the change in a shell on this machine, without the last `missing` bytes of its input.
+    fn succeeds_in(shell: &str, mut change: Change, missing: usize) -> bool {
+        change.finish_uploads();
+        let mut input = Vec::new();
+        for part in &change.inputs {
+            let Input::Bytes(bytes) = part else { panic!("only texts are expected") };
+            input.extend(bytes);
+        }
+        let (stdin, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(&input[..input.len() - missing]).unwrap();
+        drop(writer);
+        let mut command = Command::new(shell);
+        command.args(["-euc", include_str!("change.sh"), "change"]).args(change.prepare).args(change.actions);
+        command.env("LC_ALL", "C").stdin(stdin).output().unwrap().status.success()
+    }
+
+    #[test]
+    fn texts_arrive_byte_for_byte_or_not_at_all() {
+        let every_character: String = ('\u{1}'..='\u{24f}').filter(|&it| it != END_OF_TEXT).collect();
+        let texts = ["", "\n\n", "a\0b", "-n %s \\n * $(exit 1)", "a\x1eb", &every_character, "", ""];
+        for shell in ["sh", "bash"] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = |index: usize| format!("{}/a folder/{index}", folder.path().display());
+            let change = || {
+                let mut change = Change::default();
+                for (index, text) in texts.into_iter().enumerate() {
+                    change.file(File { mode: 0o640, ..File::public(path(index), text) });
+                }
+                change
+            };
+            assert!(!succeeds_in(shell, change(), 1));
+            assert_eq!(fs::read_dir(folder.path().join("a folder")).unwrap().count(), 0);
+
+            assert!(succeeds_in(shell, change(), 0));
+            for (index, text) in texts.into_iter().enumerate() {
+                assert_eq!(fs::read_to_string(path(index)).unwrap(), text, "{shell}");
+                assert_eq!(fs::metadata(path(index)).unwrap().permissions().mode() & 0o777, 0o640);
+            }
+        }
     }
 }

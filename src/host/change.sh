@@ -11,6 +11,30 @@ IFS='
 # Sets $new to the temporary path under which the file $1 is uploaded.
 set_upload_path() { new="${1%/*}/.${1##*/}.new"; }
 
+# Works like set_upload_path, and makes sure that the path is free and that its folder exists.
+clear_upload_path() {
+    set_upload_path "$1"
+    arrived=$arrived$new$IFS
+    if [ ! -d "${1%/*}" ]; then mkdir -p -- "${1%/*}"; fi
+    if [ -e "$new" ] || [ -L "$new" ]; then rm -f -- "$new"; fi
+}
+
+# stage_texts END PATH...: the shell itself writes $texts, and all the files share one wait for the disk.
+stage_texts() {
+    newline=$IFS IFS=$1 staged=
+    shift
+    for text in $texts; do
+        IFS=$newline
+        clear_upload_path "$1"
+        staged=$staged$new$IFS
+        umask 077 && set -C
+        printf %s "$text" >"$new" || abort "$1 could not be written"
+        umask 022 && set +C
+        shift
+    done
+    sync -d -- $staged || abort 'the files could not be written to disk'
+}
+
 # Removes the uploaded files and exits with the message $1. No file has been replaced yet, so none is left changed.
 abort() {
     rm -f -- $arrived
@@ -41,21 +65,24 @@ while [ $# -gt 0 ]; do
         shift 4
         ;;
     stage) # PATH BYTES
-        set_upload_path "$2"
-        arrived=$arrived$new$IFS
-        if [ ! -d "${2%/*}" ]; then mkdir -p -- "${2%/*}"; fi
-        if [ -e "$new" ] || [ -L "$new" ]; then rm -f -- "$new"; fi
+        clear_upload_path "$2"
         (umask 077 && exec dd of="$new" bs=1M count="$3" iflag=count_bytes,fullblock conv=excl,fsync status=none) ||
-            abort "$2 was not uploaded completely"
+            abort "$2 could not be written"
+        [ "$(stat -c %s -- "$new")" = "$3" ] || abort "$2 was not uploaded completely"
         shift 3
         ;;
-    accept) # FILES OWNER MODE: each line of FILES has the size that an upload must have, and its PATH.
-        staged='' sizes=''
-        for file in $2; do
-            set_upload_path "${file#* }"
-            staged=$staged$new$IFS sizes=$sizes${file%% *}$IFS
+    stage-texts) # PATHS BYTES END: the rest of stdin has the text of each file, and after each text the character END.
+        texts=$(cat)
+        [ ${#texts} = "$3" ] || abort 'the files were not uploaded completely'
+        stage_texts "$4" $2
+        shift 4
+        ;;
+    accept) # PATHS OWNER MODE
+        staged=
+        for path in $2; do
+            set_upload_path "$path"
+            staged=$staged$new$IFS
         done
-        [ "$(stat -c %s -- $staged)$IFS" = "$sizes" ] || abort 'the files were not uploaded completely'
         if [ "$3" != root ]; then chown -- "$3:" $staged; fi
         chmod -- "$4" $staged
         shift 4

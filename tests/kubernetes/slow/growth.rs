@@ -1,6 +1,8 @@
 //! The set of control planes changes: during the installation, and after it.
 
-use crate::kubernetes::{hosts_with_bridge_network, inventory, save_kubeconfig};
+use crate::kubernetes::{
+    assert_no_bootstrap_token, assert_settled, hosts_with_bridge_network, inventory, save_kubeconfig,
+};
 use crate::lab::Lab;
 
 #[test]
@@ -23,6 +25,25 @@ fn another_control_plane_takes_over_from_a_first_one_that_never_came_up() {
     save_kubeconfig(&lab);
     lab.assert_nodes_ready(&["node2", "node3"]);
     lab.assert_pod_network(&["node2", "node3"]);
+}
+
+#[test]
+#[ignore = "needs QUORATE_TEST_KUBERNETES and QUORATE_TEST_SLOW, which `make test-slow` sets"]
+fn an_api_server_that_exits_just_as_kubeadm_ends_is_waited_for() {
+    let lab = hosts_with_bridge_network(2);
+    inventory(&lab, "");
+    // kubeadm's unit ends by making this file.
+    let stand_in =
+        "#!/bin/sh\ncase $1 in */joined) pkill -KILL kube-apiserver && rm \"$0\" ;; esac\nexec /bin/touch \"$@\"";
+    lab.put("node1", "/usr/local/sbin/touch", stand_in);
+    lab.sh("node1", "chmod +x /usr/local/sbin/touch");
+
+    lab.quorate(&["up"]).success();
+    lab.sh("node1", "test ! -e /usr/local/sbin/touch");
+    save_kubeconfig(&lab);
+    lab.assert_nodes_ready(&lab.hosts());
+    assert_no_bootstrap_token(&lab);
+    assert_settled(&lab);
 }
 
 #[test]
