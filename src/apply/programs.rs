@@ -69,9 +69,7 @@ impl Apply<'_> {
             return Ok(());
         }
         let release = self.etcd_programs(host, version).await?;
-        // A near host gets the tools in less time than the members need for their first election.
-        let is_far = self.observer.fleet.host(host)?.session.is_far();
-        let programs = release.places(if is_far { &layout::PROGRAMS } else { &["etcd"] }, &facts.bin_dir);
+        let programs = release.places(&layout::PROGRAMS, &facts.bin_dir);
         self.transfers.upload_ahead(host, &wanted(&programs), may_send).await
     }
 
