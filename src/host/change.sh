@@ -88,15 +88,12 @@ while [ $# -gt 0 ]; do
         shift 4
         ;;
     stage-copy) # FROM PATH
-        set_upload_path "$3"
-        arrived=$arrived$new$IFS
-        { install -D -m 755 -- "$2" "$new" && sync -d -- "$new"; } || abort "$2 could not be copied to $3"
+        clear_upload_path "$3"
+        { install -m 755 -- "$2" "$new" && sync -d -- "$new"; } || abort "$2 could not be copied to $3"
         shift 3
         ;;
     stage-link) # FROM PATH: FROM is copied if it is on another file system, or has been installed before.
-        set_upload_path "$3"
-        arrived=$arrived$new$IFS
-        if [ ! -d "${3%/*}" ]; then mkdir -p -- "${3%/*}"; fi
+        clear_upload_path "$3"
         if [ "$(stat -c %h -- "$2")" != 1 ] || ! ln -fT -- "$2" "$new" 2>/dev/null; then
             install -T -- "$2" "$new" || abort "the new $3 could not be put in place"
         fi

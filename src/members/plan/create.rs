@@ -53,7 +53,7 @@ pub fn bootstrap(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
         };
         let enabled = |update| Update { enable: true, ..update };
         if !etcd.unit.is_running() {
-            // The tools are most of the upload, so they are sent while the members elect their first leader.
+            // The tools are most of the bytes, so the hosts pass them on while the members elect their first leader.
             let version = update.programs.map(Programs::version);
             let update = enabled(Update { programs: version.map(Programs::Server), ..update });
             let rest = Update { programs: version.map(Programs::Tools), ..Update::default() };
