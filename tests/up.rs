@@ -120,6 +120,7 @@ fn up_killed_at_each_step_ends_in_one_healthy_cluster() {
         assert_eq!(lab.members().len(), 3, "after a kill at: {action}");
         for host in THREE {
             let sealed = "grep -q 'state: existing' /etc/etcd/etcd.yaml && systemctl is-enabled etcd \
+                          && systemctl show -p WantedBy etcd | grep -q multi-user \
                           && etcdctl version && { etcd --version | grep -q ' 3[.]4' || etcdutl version; }";
             // Undoing the installation by hand costs less than booting three more hosts.
             let uninstall = "systemctl disable -q etcd; systemctl kill -s KILL etcd; systemctl stop etcd; systemctl reset-failed

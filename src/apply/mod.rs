@@ -73,11 +73,11 @@ impl<'a> Apply<'a> {
         self.to_reload.borrow_mut().insert(host.clone());
     }
 
-    /// Ends the run's work on the hosts. A host that misses its reload gets the same effect from its next boot.
+    /// Ends the run's work on the hosts. A host that misses its reload gets it from the next `up`.
     pub async fn close(&self) {
         let reload = async |host: HostName| self.observer.fleet.host(&host)?.reload_units_in_background().await;
-        let reloads = timeout(CLOSE_TIMEOUT, join_all(self.to_reload.take().into_iter().map(reload)));
-        let _ = join(self.transfers.close(), reloads).await;
+        let reloads = join_all(self.to_reload.take().into_iter().map(reload));
+        let _ = timeout(CLOSE_TIMEOUT, join(self.transfers.close(), reloads)).await;
     }
 
     /// Makes the change on the host, and has the next observation read that host's files again.

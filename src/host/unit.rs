@@ -25,6 +25,8 @@ pub struct Unit {
     pub command: Option<String>,
     pub masked: bool,
     pub enabled: bool,
+    /// True if the unit is enabled, and systemd has not yet read the link that says so. See `Change::enable_new`.
+    pub awaits_reload: bool,
     pub activity: Activity,
     /// The number of automatic restarts since the unit was last started on request.
     pub restarts: u32,
@@ -34,10 +36,15 @@ pub struct Unit {
 impl Unit {
     /// The properties that `parse` reads from the output of `systemctl show`.
     pub const PROPERTIES: &str =
-        "LoadState,ActiveState,SubState,UnitFileState,FragmentPath,NRestarts,MainPID,Job,ExecStart";
+        "LoadState,ActiveState,SubState,UnitFileState,WantedBy,FragmentPath,NRestarts,MainPID,Job,ExecStart";
 
     pub fn is_running(&self) -> bool {
         matches!(self.activity, Activity::Starting | Activity::Ready)
+    }
+
+    /// Returns true unless both the disk and the running systemd have the unit as enabled.
+    pub fn needs_enabling(&self) -> bool {
+        !self.enabled || self.awaits_reload
     }
 
     /// Returns true if the unit has exited with an error, and has not become ready since.
@@ -57,11 +64,13 @@ impl Unit {
             ("failed", _) => Activity::Failed,
             _ => Activity::Stopped,
         };
+        let enabled = get("UnitFileState") == "enabled";
         Self {
             path: Some(get("FragmentPath")).filter(|path| !path.is_empty()).map(str::to_owned),
             command: Some(get("ExecStart")).filter(|command| !command.is_empty()).map(str::to_owned),
             masked: get("LoadState") == "masked",
-            enabled: get("UnitFileState") == "enabled",
+            enabled,
+            awaits_reload: enabled && get("WantedBy").is_empty(),
             activity,
             restarts: get("NRestarts").parse().unwrap_or(0),
             pid: get("MainPID").parse().ok().filter(|&pid| pid != 0),

@@ -150,6 +150,7 @@ fn files_written(cluster: &mut Observed, host: &HostName, update: &Update) {
         etcd.wrong_permissions.clear();
     }
     etcd.unit.enabled |= update.enable;
+    etcd.unit.awaits_reload &= !update.enable;
     etcd.has_previous &= !update.drop_previous;
     update.timer.iter().for_each(|change| timer_changed(etcd, change));
     for &domain in &update.trust {

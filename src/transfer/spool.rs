@@ -28,7 +28,6 @@ pub const UPLOAD_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCA
 /// `fetch.sh` gives up on a link that is slower than this, so no fetch takes longer than at this rate.
 const LEAST_BYTES_PER_SECOND: u64 = 1 << 20;
 const SLACK: Duration = Duration::from_secs(120);
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Spool {
     pub host: Host,
@@ -147,7 +146,7 @@ impl Spool {
         if self.is_open.get() {
             let script =
                 Script::new("remove the folder for new programs", format!("set +e; {CLOSE}")).arg(&self.folder);
-            let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.host.run(script)).await;
+            let _ = self.host.run(script).await;
         }
     }
 }

@@ -68,7 +68,7 @@ pub fn bootstrap(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Refusal> {
         } else if update.needs_restart() || update.programs.is_some() || etcd.unit.restarts > 0 {
             starts.push(start(enabled(update), Update::default()));
         } else {
-            installs.extend(MemberStep::write(host, update));
+            installs.extend(MemberStep::write(host, Update { enable: etcd.unit.needs_enabling(), ..update }));
         }
     }
     draft.push_together(installs)?;

@@ -46,7 +46,7 @@ pub fn set_backup_timers(draft: &mut Draft, hosts: &[HostName]) -> Result<(), Re
 /// A member that works is also enabled at boot, and loses the files that an interrupted run has kept for a rollback.
 fn write_member_lists(draft: &Draft, host: &HostName) -> Option<MemberStep> {
     let working = draft.predicted.installation(host).filter(|_| draft.predicted.is_serving(host));
-    let enable = working.is_some_and(|etcd| !etcd.unit.enabled);
+    let enable = working.is_some_and(|etcd| etcd.unit.needs_enabling());
     let drop_previous = working.is_some_and(|etcd| etcd.has_previous);
     MemberStep::write(host, Update { enable, drop_previous, ..wanted::member_lists(draft, host) })
 }

@@ -64,7 +64,7 @@ fn repair_among(draft: &mut Draft, hosts: &[HostName]) -> Result<Repair, Refusal
             }
             // An observation does not look at the owner of each file in the data, as etcd may just have done.
             let fix_permissions = update.fix_permissions || etcd.unit.has_crashed();
-            let update = Update { enable: !etcd.unit.enabled, fix_permissions, ..update };
+            let update = Update { enable: etcd.unit.needs_enabling(), fix_permissions, ..update };
             steps.push(MemberStep::Start { host: host.clone(), update, without_data: false });
         } else if update.fix_permissions || !update.leaves.is_empty() && update.trust.is_empty() {
             let Update { leaves, fix_permissions, mut trust, .. } = update;
