@@ -29,6 +29,8 @@ const WANTS: &str = "/etc/systemd/system/multi-user.target.wants";
 #[derive(Default)]
 pub struct Change {
     prepare: Vec<String>,
+    /// The verbs that run the uploaded programs, once those have their modes.
+    trials: Vec<String>,
     actions: Vec<String>,
     inputs: Vec<Input>,
     /// The path and the content of each text file. These follow the `inputs`, as one more.
@@ -103,8 +105,7 @@ impl Change {
     /// Installs a copy of a program that is on the host already.
     pub fn copy_program(&mut self, from: &str, to: &str) -> &mut Self {
         push(&mut self.prepare, ["stage-copy", from, to]);
-        self.unsynced.extend(to.rsplit_once('/').map(|(folder, _)| folder.to_owned()));
-        self.add_action(["commit", to])
+        self.sync_folder_of(to).add_action(["commit", to])
     }
 
     /// Aborts the change before any file is replaced, unless the uploaded program runs and prints this version.
@@ -114,14 +115,14 @@ impl Change {
 
     /// Works like `require_version`, for a program that prints its version when given `option`.
     pub fn require_version_by(&mut self, program: &str, option: &str, version: &str) -> &mut Self {
-        push(&mut self.prepare, ["try", program, version, option]);
+        push(&mut self.trials, ["try", program, version, option]);
         self
     }
 
     /// Installs a program from a file on the host that nothing else uses, and that stays as it is.
     pub fn link_program(&mut self, from: &str, to: &str) -> &mut Self {
         push(&mut self.prepare, ["stage-link", from, to]);
-        self.commit(to)
+        self.accept(to, "root", 0o755)
     }
 
     fn add_upload(&mut self, path: &str, owner: &str, mode: u32, input: Input) -> &mut Self {
@@ -132,22 +133,24 @@ impl Change {
 
     fn accept(&mut self, path: &str, owner: &str, mode: u32) -> &mut Self {
         self.uploads.entry((owner.into(), mode)).or_default().push_str(&format!("{path}\n"));
-        self.commit(path)
-    }
-
-    fn commit(&mut self, path: &str) -> &mut Self {
         if self.keep_previous {
             self.add_action(["keep", path]);
         }
+        self.sync_folder_of(path).add_action(["commit", path])
+    }
+
+    /// Has the next `sync` cover the folder that holds `path`.
+    fn sync_folder_of(&mut self, path: &str) -> &mut Self {
         self.unsynced.extend(path.rsplit_once('/').map(|(folder, _)| folder.to_owned()));
-        self.add_action(["commit", path])
+        self
     }
 
     /// Splits the first phase off as a change of its own, which only uploads the files. `self` keeps the second phase,
     /// which renames them.
     pub fn take_uploads(&mut self) -> Self {
         let (prepare, inputs, uploads) = (take(&mut self.prepare), take(&mut self.inputs), take(&mut self.uploads));
-        Self { prepare, inputs, texts: take(&mut self.texts), uploads, ..Self::default() }
+        let (texts, trials) = (take(&mut self.texts), take(&mut self.trials));
+        Self { prepare, trials, inputs, texts, uploads, ..Self::default() }
     }
 
     /// Sets the owner and mode of `path` if it exists. For a folder, the owner is also set on everything inside.
@@ -263,6 +266,8 @@ impl Change {
         for ((owner, mode), paths) in &self.uploads {
             push(&mut self.prepare, ["accept", paths, owner, &format!("{mode:o}")]);
         }
+        self.prepare.append(&mut self.trials);
+        push(&mut self.prepare, ["sync-uploads"]);
     }
 
     fn add_action<const N: usize>(&mut self, words: [&str; N]) -> &mut Self {

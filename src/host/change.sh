@@ -19,20 +19,18 @@ clear_upload_path() {
     if [ -e "$new" ] || [ -L "$new" ]; then rm -f -- "$new"; fi
 }
 
-# stage_texts END PATH...: the shell itself writes $texts, and all the files share one wait for the disk.
+# stage_texts END PATH...: the shell itself writes $texts.
 stage_texts() {
-    newline=$IFS IFS=$1 staged=
+    newline=$IFS IFS=$1
     shift
     for text in $texts; do
         IFS=$newline
         clear_upload_path "$1"
-        staged=$staged$new$IFS
         umask 077 && set -C
         printf %s "$text" >"$new" || abort "$1 could not be written"
         umask 022 && set +C
         shift
     done
-    sync -d -- $staged || abort 'the files could not be written to disk'
 }
 
 # Removes the uploaded files and exits with the message $1. No file has been replaced yet, so none is left changed.
@@ -66,7 +64,7 @@ while [ $# -gt 0 ]; do
         ;;
     stage) # PATH BYTES
         clear_upload_path "$2"
-        (umask 077 && exec dd of="$new" bs=1M count="$3" iflag=count_bytes,fullblock conv=excl,fsync status=none) ||
+        (umask 077 && exec dd of="$new" bs=1M count="$3" iflag=count_bytes,fullblock conv=excl status=none) ||
             abort "$2 could not be written"
         [ "$(stat -c %s -- "$new")" = "$3" ] || abort "$2 was not uploaded completely"
         shift 3
@@ -84,12 +82,12 @@ while [ $# -gt 0 ]; do
             staged=$staged$new$IFS
         done
         if [ "$3" != root ]; then chown -- "$3:" $staged; fi
-        chmod -- "$4" $staged
+        chmod -- "$4" $staged || abort 'the files could not be given their mode'
         shift 4
         ;;
     stage-copy) # FROM PATH
         clear_upload_path "$3"
-        { install -m 755 -- "$2" "$new" && sync -d -- "$new"; } || abort "$2 could not be copied to $3"
+        install -m 755 -- "$2" "$new" || abort "$2 could not be copied to $3"
         shift 3
         ;;
     stage-link) # FROM PATH: FROM is copied if it is on another file system, or has been installed before.
@@ -97,7 +95,6 @@ while [ $# -gt 0 ]; do
         if [ "$(stat -c %h -- "$2")" != 1 ] || ! ln -fT -- "$2" "$new" 2>/dev/null; then
             install -T -- "$2" "$new" || abort "the new $3 could not be put in place"
         fi
-        { chmod -- 755 "$new" && sync -d -- "$new"; } || abort "the new $3 could not be written to disk"
         shift 3
         ;;
     try) # PATH TEXT OPTION: the uploaded program must run, and print TEXT as its version when given OPTION.
@@ -108,6 +105,10 @@ while [ $# -gt 0 ]; do
         *) abort "$2 does not run as version $3: $said" ;;
         esac
         shift 4
+        ;;
+    sync-uploads) # This verb ends the first phase.
+        [ -z "$arrived" ] || sync -d -- $arrived || abort 'the files could not be written to disk'
+        shift
         ;;
     keep) # PATH: an existing PATH.previous is the last copy known to work, so it is not replaced.
         if [ -f "$2" ] && [ ! -e "$2.previous" ]; then ln -- "$2" "$2.previous"; fi

@@ -45,7 +45,8 @@ run() {
     else
         dd bs=64k iflag=count_bytes,fullblock count="$size" | {
             execute "$text" "$@"
-            exec cat >/dev/null
+            # Input that the script has left must not be taken for requests.
+            if read -r _; then exec cat >/dev/null; fi
         }
     fi
 }

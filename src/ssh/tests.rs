@@ -94,6 +94,8 @@ async fn unread_input_and_abandoned_calls_do_not_disturb_later_replies() {
     let session = session();
     let lookalike = || Input::Bytes("reply 9 taken-for-protocol\n".repeat(50_000).into());
     assert!(session.run(Script::new("abandoned", "echo lost").input(lookalike())).now_or_never().is_none());
+    let one_line = Input::Bytes("reply 9 taken-for-protocol;".repeat(10_000).into());
+    assert_eq!(stdout(&session, Script::new("read nothing", "echo own").input(one_line)).await, "own\n");
     let script = |n| Script::new("read a little", r#"head -c 5; echo "$1""#).arg(n).input(lookalike());
     let replies = join_all((0..5).map(|n| stdout(&session, script(n)))).await;
     assert_eq!(replies, ["reply0\n", "reply1\n", "reply2\n", "reply3\n", "reply4\n"]);

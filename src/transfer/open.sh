@@ -8,8 +8,8 @@ shift 3
 
 if [ ! -d "$folder" ]; then
     # A power cut may have left the spool of an earlier run.
-    rm -rf -- "${folder%-*}"-????????????????
-    mkdir -p -- "${folder%/*}"
+    for old in "${folder%-*}"-????????????????; do [ ! -e "$old" ] || rm -rf -- "$old"; done
+    [ -d "${folder%/*}" ] || mkdir -p -- "${folder%/*}"
     mkdir -m 711 -- "$folder"
     # The listener for other hosts runs as nobody, and answers only a line with the SHA-256 of a file in the folder.
     # shellcheck disable=SC2016 # The inner shells expand these.
