@@ -84,14 +84,18 @@ impl Figures {
 }
 
 fn up(figures: &mut Figures) {
+    // Nothing else runs between these two, so that each finds the machine as the other has left it.
     for _ in 0..RUNS_OF_UP {
-        let lab = Lab::new(3);
-        figures.time("the script", run_script(&lab));
-        drop(lab);
+        figures.time("the script", run_script(&Lab::new(3)));
 
-        let lab = Lab::new(4);
+        let lab = Lab::new(3);
         lab.inventory(&THREE, "");
         figures.time("up, three fresh hosts", lab.quorate(&["up"]).success());
+    }
+    for _ in 0..RUNS {
+        let lab = Lab::new(4);
+        lab.inventory(&THREE, "");
+        lab.quorate(&["up"]).success();
         thread::sleep(SETTLING);
         figures.time("up, nothing to change", lab.quorate(&["up"]).success());
         figures.time("status", lab.quorate(&["status"]).success());
