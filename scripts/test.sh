@@ -30,7 +30,7 @@ ignored() {
 
 # Succeeds if the reason names at least one variable, and all the variables that it names are set.
 can_run() {
-    variables=$(echo "$1" | grep -o 'QUORATE_TEST_[A-Z_]*') || return
+    variables=$(echo "$1" | grep -o 'QUORATE_TEST_[A-Z0-9_]*') || return
     for variable in $variables; do
         [ -n "$(printenv "$variable")" ] || return
     done
